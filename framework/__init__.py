@@ -1,0 +1,1 @@
+"""Acts: drivers, the store, the broker, the HTTP API, the dashboard and the command line."""

@@ -1,0 +1,3 @@
+from framework.cli.main import main
+
+main()

@@ -1,0 +1,70 @@
+"""Finds the command, and turns every expected failure into one line and an exit status."""
+
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from placement.errors import InputError
+
+# Imported on demand, so that client commands start without numpy, numba or the server.
+_MODULES = {
+    "demo": ("demo",),
+    "serving": ("serve", "teardown"),
+    "submitting": ("submit",),
+    "jobs": ("wait", "show", "jobs", "kill", "why", "logs", "retry", "priority"),
+    "cluster": ("queue", "hosts", "usage", "capacity", "export"),
+    "operating": ("share", "quota", "cordon", "uncordon", "drain", "pause", "resume", "token"),
+    "completion": ("completion",),
+    "placing": ("place",),
+    "simulating": ("simulate", "compare"),
+    "generating": ("generate",),
+    "recording": ("record",),
+    "benchmarking": ("bench",),
+}
+_MODULE_OF = {command: module for module, commands in _MODULES.items() for command in commands}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULE_OF)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULE_OF:
+            return None
+        module = import_module(f"framework.cli.{_MODULE_OF[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+
+@click.group("offerpack", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="offerpack")
+def cli() -> None:
+    """Place batch jobs on Mesos offers, for real or in simulation."""
+
+
+def main() -> NoReturn:
+    """Exit with 0 if done, 1 if the work failed, 2 on bad input."""
+    try:
+        sys.exit(cli.main(prog_name="offerpack", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        sys.exit(0)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except InputError as error:
+        _fail(str(error), 2)
+    except click.Abort:
+        sys.exit(130)
+    except BrokenPipeError:
+        # Python flushes standard output once more at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    line = "".join(letter if letter.isprintable() else " " for letter in message)
+    click.echo(f"offerpack: {line}", err=True)
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""Where tasks run: a Mesos cluster through either driver, or this machine."""

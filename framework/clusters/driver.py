@@ -1,0 +1,80 @@
+"""What the service needs from a cluster, whichever kind it is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from placement.actions import (
+    Acknowledge,
+    AnswerInverseOffer,
+    Decline,
+    Fence,
+    Kill,
+    Launch,
+    Reconcile,
+    Revive,
+    Suppress,
+)
+from placement.events import Event
+from placement.model.records import Attempt
+
+Call = (
+    Launch
+    | Fence
+    | Decline
+    | Suppress
+    | Revive
+    | Kill
+    | Acknowledge
+    | Reconcile
+    | AnswerInverseOffer
+)
+
+
+class CallFailedError(Exception):
+    def __init__(self, reason: str, *, outcome_unknown: bool) -> None:
+        super().__init__(reason)
+        self.outcome_unknown = outcome_unknown
+        """False only if the call never went out, or was refused outright."""
+
+
+class SessionEndedError(Exception):
+    """Subscribing again cannot help: we were replaced, removed or refused. Says what to do."""
+
+
+@dataclass(frozen=True, slots=True)
+class SandboxFile:
+    path: str
+    """Relative to the sandbox."""
+    mode: str
+    size: int
+    modified_at: float
+
+
+class Sandboxes(Protocol):
+    """Paths are relative. One that leaves the sandbox raises `InputError`; a missing one
+    `FileNotFoundError`; an agent that cannot be reached `ConnectionError`."""
+
+    async def browse(self, attempt: Attempt, path: str) -> list[SandboxFile]: ...
+
+    async def read(self, attempt: Attempt, path: str, offset: int, length: int) -> bytes: ...
+
+    async def size(self, attempt: Attempt, path: str) -> int: ...
+
+
+class Driver(Protocol):
+    @property
+    def sandboxes(self) -> Sandboxes: ...
+
+    async def run(self, framework_id: str | None, deliver: Callable[[Event], None]) -> None:
+        """Stay subscribed until cancelled, calling `deliver` on the event loop.
+
+        Every session is bracketed by `Subscribed` and `Disconnected`. Cancelling never sends
+        TEARDOWN. Raises `SessionEndedError`.
+        """
+
+    async def send(self, call: Call) -> None:
+        """Return once the master has confirmed receipt, or raise `CallFailedError`."""
+
+    def resubscribe(self) -> None:
+        """Drop this session and start another, which voids all of its offers."""

@@ -1,0 +1,1 @@
+"""Decides: no I/O, clock, thread or unseeded randomness."""

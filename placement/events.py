@@ -1,0 +1,203 @@
+"""Everything that can happen to the engine. `Engine.handle` takes these and nothing else."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from placement.actions import Timer
+from placement.model.hosts import Host
+from placement.model.jobs import Job
+from placement.model.lifecycle import JobState, TaskState
+from placement.model.offers import Offer
+from placement.model.records import JobRecord
+from placement.settings import Quota, Share
+
+# From the cluster
+
+
+@dataclass(frozen=True, slots=True)
+class Subscribed:
+    """A new session with the master. Offers of any earlier one are void."""
+
+    framework_id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Disconnected:
+    reason: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class OffersReceived:
+    offers: tuple[Offer, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class OfferRescinded:
+    offer_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class AgentsReported:
+    """The master's list of agents by id, each with all that our roles could be offered of it."""
+
+    agents: Mapping[str, Host]
+    complete: bool = False
+    """If true, an idle agent that is not listed is forgotten."""
+
+
+@dataclass(frozen=True, slots=True)
+class AgentLost:
+    agent_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class InverseOfferReceived:
+    """The operator wants an agent back for maintenance."""
+
+    offer_id: str
+    agent_id: str
+    unavailable_at: float
+    unavailable_until: float
+
+
+@dataclass(frozen=True, slots=True)
+class TaskUpdated:
+    task_id: str
+    state: TaskState
+    agent_id: str = ""
+    uuid: str | None = None
+    """Set if the update must be acknowledged."""
+    reason: str = ""
+    """Mesos's own, such as `REASON_INVALID_OFFERS`."""
+    message: str = ""
+    exit_code: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LaunchFailed:
+    """A `Launch` went wrong. One that went well needs no event: its tasks' updates show it."""
+
+    launch_id: int
+    reason: str
+    outcome_unknown: bool = False
+    """False if no ACCEPT went out, or the master refused it outright."""
+
+
+@dataclass(frozen=True, slots=True)
+class FenceConfirmed:
+    """The master answered a `Fence`, so that launch's ACCEPT can no longer take effect."""
+
+    launch_id: int
+
+
+# From users and operators
+
+
+@dataclass(frozen=True, slots=True)
+class JobsSubmitted:
+    """New jobs, taken all or none. The engine answers with `Save`s, or with a `Refuse`."""
+
+    jobs: tuple[Job, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class JobsStored:
+    """Jobs that are in the store already: fresh from `Engine.admit`, reopened, or restored."""
+
+    records: tuple[JobRecord, ...]
+    ended: Mapping[str, JobState] = field(default_factory=dict)
+    """How each prerequisite that the engine no longer holds had ended."""
+
+
+@dataclass(frozen=True, slots=True)
+class KillRequested:
+    job_id: str
+    reason: str = "killed on request"
+    task_id: str | None = None
+    """If set, only this attempt is killed. It counts as a failure, and the job may retry."""
+
+
+@dataclass(frozen=True, slots=True)
+class PriorityChanged:
+    job_id: str
+    priority: int
+
+
+@dataclass(frozen=True, slots=True)
+class ShareSet:
+    user: str
+    share: Share | None
+    """None goes back to the settings."""
+    pool: str | None = None
+    """None means every pool."""
+
+
+@dataclass(frozen=True, slots=True)
+class QuotaSet:
+    user: str
+    quota: Quota | None
+    pool: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class HostCordoned:
+    hostname: str
+    cordoned: bool = True
+    drain: bool = False
+    """Also move its tasks elsewhere, at no cost in retries."""
+
+
+@dataclass(frozen=True, slots=True)
+class PoolPaused:
+    pool: str
+    paused: bool = True
+
+
+# Answers to the engine's own requests
+
+
+@dataclass(frozen=True, slots=True)
+class TimerFired:
+    """Firing early, late or twice is harmless."""
+
+    timer: Timer
+
+
+@dataclass(frozen=True, slots=True)
+class ExtenderAnswered:
+    """The checked reply to a `CallExtender`. Only the fields of its verb are set."""
+
+    call_id: int
+    error: str | None = None
+    passed: frozenset[str] = frozenset()
+    """filter: the names of the hosts that remain."""
+    refusals: Mapping[str, str] = field(default_factory=dict)
+    """filter: why each other host was dropped, where the extender said."""
+    scores: Mapping[str, float] = field(default_factory=dict)
+    """prioritize: each host's score on the extender's scale of 0 to 10, not yet weighted."""
+    victims: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """preempt: for each host that remains, the ids of the jobs that may be preempted."""
+
+
+Event = (
+    Subscribed
+    | Disconnected
+    | OffersReceived
+    | OfferRescinded
+    | AgentsReported
+    | AgentLost
+    | InverseOfferReceived
+    | TaskUpdated
+    | LaunchFailed
+    | FenceConfirmed
+    | JobsSubmitted
+    | JobsStored
+    | KillRequested
+    | PriorityChanged
+    | ShareSet
+    | QuotaSet
+    | HostCordoned
+    | PoolPaused
+    | TimerFired
+    | ExtenderAnswered
+)

@@ -1,0 +1,1 @@
+"""Read-only answers about the engine: snapshots, and why a job waits."""

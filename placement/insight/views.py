@@ -1,0 +1,100 @@
+"""Frozen snapshots of the engine, safe to keep and to hand to another thread."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from placement.model.hosts import Host
+from placement.model.records import JobRecord
+from placement.model.resources import Resources
+from placement.settings import Quota, Share
+
+
+@dataclass(frozen=True, slots=True)
+class PoolView:
+    name: str
+    policy: str
+    paused: bool
+    window: int
+    window_max: int
+    head: str | None
+    head_wait: float
+    """Seconds that the head has spent as head, in all."""
+    head_waits_for: str
+    queued: int
+    """Jobs in the queue with no live attempt."""
+    backfilled: int
+    running: int
+    backing_off: int
+    parked: int
+    hosts: int
+    size: Resources
+    used: Resources
+    offered: Resources
+    offers_held: int
+    offers_stashed: int
+
+
+class HostView(NamedTuple):
+    agent_id: str
+    pool: str
+    host: Host
+    offered: Resources
+    status: str
+    """`ready`, `held`, `resting`, `cordoned`, `draining` or `lost`."""
+    held_for: tuple[str, ...]
+    jobs: tuple[JobRecord, ...]
+    """Those with a live attempt there."""
+
+
+@dataclass(frozen=True, slots=True)
+class UserView:
+    user: str
+    pool: str
+    used: Resources
+    """Backfilled tasks included."""
+    tasks: int
+    waiting: int
+    share: Share
+    """The share in force, set or from the equal split."""
+    quota: Quota
+    dru: float
+
+
+@dataclass(frozen=True, slots=True)
+class RuledOut:
+    hosts: int
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """Why a job is where it is, in plain words. It names no other user's job except by id."""
+
+    job_id: str
+    state: str
+    summary: str
+    """One sentence."""
+    details: tuple[str, ...] = ()
+    """Place in the queue, the window, what the head waits for, share and quota."""
+    position: int | None = None
+    """1 for the head. None if it is not queued, or too far back to count."""
+    ruled_out: tuple[RuledOut, ...] = ()
+    story: tuple[tuple[float, str], ...] = ()
+    """Its recent past, oldest first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Counters:
+    """Totals since the engine was made."""
+
+    offers: Mapping[str, int]
+    """By fate: `accepted`, `declined`, `rescinded`, `disconnected`."""
+    preemptions: Mapping[str, int]
+    """By cause: `reclaim`, `rebalance`, `drain`."""
+    offers_stashed: int
+    launch_failures: int
+    hint_errors: int
+    plugin_errors: int
+    extender_errors: int
+    flush_rescues: int

@@ -1,0 +1,1 @@
+"""The nouns: resources, hosts, offers, jobs and their states."""

@@ -1,0 +1,56 @@
+"""What a user asks for."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from placement.model.constraints import Constraint, Group
+from placement.model.resources import Resources
+
+DEFAULT_POOL = "default"
+DEFAULT_PRIORITY = 50
+
+Pairs = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Uri:
+    """A file that the agent fetches into the sandbox."""
+
+    value: str
+    executable: bool = False
+    extract: bool = True
+    cache: bool = False
+
+
+class Job(NamedTuple):
+    """A named tuple, like the other values that exist by the million: small and quick to make."""
+
+    id: str
+    resources: Resources
+    user: str = "nobody"
+    command: str = ""
+    """Run by `sh -c`."""
+    name: str = ""
+    priority: int = DEFAULT_PRIORITY
+    """Higher goes first. Compared only among one user's jobs."""
+    pool: str = DEFAULT_POOL
+    max_runtime: float | None = None
+    """Seconds for each attempt."""
+    max_attempts: int = 1
+    """How many attempts may fail by the job's own fault."""
+    free_retries: bool = True
+    """If false, a lost attempt counts against `max_attempts` too."""
+    backfill: bool = True
+    """If false, the job never starts out of turn."""
+    exclusive: bool = False
+    """If true, none of our other tasks shares its host."""
+    constraints: tuple[Constraint, ...] = ()
+    group: Group | None = None
+    after: tuple[str, ...] = ()
+    """Jobs that must succeed first."""
+    env: Pairs = ()
+    uris: tuple[Uri, ...] = ()
+    image: str | None = None
+    labels: Pairs = ()
+    annotations: Pairs = ()
+    """Kept for the API that took the job, and never read by the engine."""

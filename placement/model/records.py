@@ -1,0 +1,109 @@
+"""All that must be stored of a job for the engine to pick it up again."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from placement.errors import RefusedError
+from placement.model.jobs import Job
+from placement.model.lifecycle import JOB_ENDS, JOB_MOVES, LIVE, AttemptState, JobState
+
+
+class StopCause(StrEnum):
+    USER = "user"
+    LIMIT = "limit"
+    RECLAIM = "reclaim"
+    REBALANCE = "rebalance"
+    DRAIN = "drain"
+
+
+class Stop(NamedTuple):
+    """Why we asked for a task to be killed."""
+
+    cause: StopCause
+    reason: str
+    for_job: str | None = None
+    for_user: str | None = None
+
+
+class Attempt(NamedTuple):
+    """One Mesos task."""
+
+    task_id: str
+    agent_id: str
+    host: str
+    launched_at: float
+    backfilled: bool = False
+    """As at launch. The flag stands until `upgraded_at` is set."""
+    protected: bool = False
+    """The job had starved, so the rebalancer leaves this task alone."""
+    ports: tuple[int, ...] = ()
+    agent_url: str = ""
+    state: AttemptState = AttemptState.STAGING
+    started_at: float | None = None
+    upgraded_at: float | None = None
+    ended_at: float | None = None
+    stop: Stop | None = None
+    reason: str = ""
+    """Why it ended, in plain words."""
+    exit_code: int | None = None
+
+    @property
+    def live(self) -> bool:
+        return self.state in LIVE
+
+    @property
+    def flagged(self) -> bool:
+        return self.backfilled and self.upgraded_at is None
+
+    @property
+    def outcome(self) -> str | None:
+        return None if self.state in LIVE else self.state.value
+
+
+class JobRecord(NamedTuple):
+    job: Job
+    number: int
+    """Submission order among the jobs that have not ended."""
+    submitted_at: float
+    state: JobState = JobState.WAITING
+    attempts: tuple[Attempt, ...] = ()
+    launches: int = 0
+    """Task ids used so far. A launch that never reached Mesos uses one and leaves no attempt."""
+    failures: int = 0
+    """Attempts that counted against `max_attempts`."""
+    awaiting: tuple[str, ...] = ()
+    """Prerequisites that have not succeeded yet."""
+    ended_at: float | None = None
+    reason: str = ""
+    """Why it failed or was killed."""
+
+    @property
+    def live_attempt(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts and self.attempts[-1].state in LIVE else None
+
+    @property
+    def settled(self) -> bool:
+        """Ended, with no task still dying. The engine forgets a settled job."""
+        return self.state in JOB_ENDS and self.live_attempt is None
+
+    def reopened(self, attempts: int = 1) -> JobRecord:
+        """This failed or killed job, waiting again with `attempts` more to spend."""
+        if not self.settled or JobState.WAITING not in JOB_MOVES[self.state]:
+            state = "still stopping" if self.state in JOB_ENDS and not self.settled else self.state
+            raise RefusedError(self.job.id, "state", f"it is {state}, so it cannot be retried")
+        return self._replace(
+            job=self.job._replace(max_attempts=self.failures + attempts),
+            state=JobState.WAITING,
+            ended_at=None,
+            reason="",
+        )
+
+
+def task_id(job_id: str, launch: int) -> str:
+    return f"{job_id}.{launch}"
+
+
+def job_id_of(task: str) -> str:
+    return task.rpartition(".")[0]

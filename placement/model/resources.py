@@ -1,0 +1,130 @@
+"""Exact amounts. Scalars are whole thousandths, as in Mesos, so sums never drift."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+MILLI = 1000
+
+Scalars = tuple[tuple[str, int], ...]
+
+_new = tuple.__new__  # Skips argument parsing; every offer and task does this arithmetic.
+
+
+def to_milli(amount: float) -> int:
+    """Round to thousandths as Mesos does, halves up. Call it once, at the edge."""
+    return int(amount * MILLI + 0.5)
+
+
+def set_item(name: str, item: str) -> str:
+    """The name under which one item of a Mesos set resource is counted, as a scalar of 1."""
+    return f"{name}={item}"
+
+
+class Resources(NamedTuple):
+    """Thousandths of cpus, MB, gpus and named scalars, and a plain count of ports.
+
+    Build one from everyday units with `Resources.of`. `scalars` is sorted and holds no zeros.
+    """
+
+    cpus: int = 0
+    mem: int = 0
+    disk: int = 0
+    gpus: int = 0
+    ports: int = 0
+    scalars: Scalars = ()
+
+    @classmethod
+    def of(
+        cls,
+        cpus: float = 0,
+        mem: float = 0,
+        disk: float = 0,
+        gpus: float = 0,
+        ports: int = 0,
+        scalars: Mapping[str, float] | None = None,
+    ) -> Resources:
+        named = _tidy({name: to_milli(value) for name, value in scalars.items()}) if scalars else ()
+        return _new(
+            cls, (to_milli(cpus), to_milli(mem), to_milli(disk), to_milli(gpus), ports, named)
+        )
+
+    def plus(self, other: Resources) -> Resources:
+        cpus, mem, disk, gpus, ports, scalars = self
+        cpus2, mem2, disk2, gpus2, ports2, scalars2 = other
+        if scalars2:
+            scalars = _merge(scalars, scalars2, 1)
+        return _new(
+            Resources,
+            (cpus + cpus2, mem + mem2, disk + disk2, gpus + gpus2, ports + ports2, scalars),
+        )
+
+    def minus(self, other: Resources) -> Resources:
+        """The difference, which is negative where `other` is larger."""
+        cpus, mem, disk, gpus, ports, scalars = self
+        cpus2, mem2, disk2, gpus2, ports2, scalars2 = other
+        if scalars2:
+            scalars = _merge(scalars, scalars2, -1)
+        return _new(
+            Resources,
+            (cpus - cpus2, mem - mem2, disk - disk2, gpus - gpus2, ports - ports2, scalars),
+        )
+
+    def covers(self, need: Resources) -> bool:
+        return (
+            self.cpus >= need.cpus
+            and self.mem >= need.mem
+            and self.disk >= need.disk
+            and self.gpus >= need.gpus
+            and self.ports >= need.ports
+            and (not need.scalars or all(self.scalar(name) >= n for name, n in need.scalars))
+        )
+
+    def most(self, other: Resources) -> Resources:
+        """The larger of each amount."""
+        names = dict(self.scalars + other.scalars)
+        scalars = _tidy({name: max(self.scalar(name), other.scalar(name)) for name in names})
+        return _new(Resources, (*map(max, self[:5], other[:5]), scalars))
+
+    def least(self, other: Resources) -> Resources:
+        """The smaller of each amount."""
+        return self.plus(other).minus(self.most(other))
+
+    def scalar(self, name: str) -> int:
+        for known, amount in self.scalars:
+            if known == name:
+                return amount
+        return 0
+
+    def amounts(self) -> dict[str, float]:
+        """Every amount by name, in everyday units: cpus, MB, gpus, ports."""
+        return {
+            "cpus": self.cpus / MILLI,
+            "mem": self.mem / MILLI,
+            "disk": self.disk / MILLI,
+            "gpus": self.gpus / MILLI,
+            "ports": self.ports,
+            **{name: amount / MILLI for name, amount in self.scalars},
+        }
+
+
+NOTHING = Resources()
+
+
+def total(amounts: Iterable[Resources]) -> Resources:
+    result = NOTHING
+    for amount in amounts:
+        result = result.plus(amount)
+    return result
+
+
+def _merge(left: Scalars, right: Scalars, sign: int) -> Scalars:
+    merged = dict(left)
+    for name, amount in right:
+        merged[name] = merged.get(name, 0) + sign * amount
+    return _tidy(merged)
+
+
+def _tidy(scalars: Mapping[str, int]) -> Scalars:
+    return tuple(sorted(item for item in scalars.items() if item[1]))

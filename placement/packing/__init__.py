@@ -1,0 +1,1 @@
+"""The bin packer: hosts and jobs in, assignments and reasons out."""

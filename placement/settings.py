@@ -1,0 +1,207 @@
+"""The engine's settings. Times are seconds and sizes MB, or text such as `90m` and `4G`."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from placement.model.units import parse_duration, parse_size
+
+
+def _seconds(value: object) -> object:
+    return parse_duration(value) if isinstance(value, str) and value != "inf" else value
+
+
+def _megabytes(value: object) -> object:
+    return parse_size(value) if isinstance(value, str) else value
+
+
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0)]
+"""May be `inf`, for never."""
+Period = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
+Amount = Annotated[float, Field(ge=0, le=1e12)]
+Megabytes = Annotated[float, BeforeValidator(_megabytes), Field(ge=0, le=1e12)]
+
+Policy = Literal["window", "lookahead", "fcfs", "greedy", "easy"]
+FitnessName = Literal["best-fit", "first-fit", "spread", "aligned"]
+
+
+class Section(BaseModel):
+    """A table of settings. A misspelt name is an error, not a default."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Window(Section):
+    max: int = Field(1000, ge=1)
+    scaleback: float = Field(0.5, gt=0, le=1)
+    stall_limit: Period = 3600
+
+
+class Cycle(Section):
+    interval: Seconds = Field(0.5, le=3600)
+
+
+class Queue(Section):
+    starve_after: Seconds = 600
+    backoff: Period = Field(1, le=86400)
+    max_backoff: Period = Field(10, le=86400)
+    flush_after: Period = 300
+
+
+class Backfill(Section):
+    reclaim: bool = True
+    reclaim_after: Seconds = 60
+    max_preemptions: int = Field(2, ge=1)
+    """A job preempted this often as backfill waits its turn."""
+    lookahead_payoff: float = Field(10, ge=0)
+    """Under lookahead, how many times the lost work a reclaim must gain."""
+
+
+class Preemption(Section):
+    grace: Seconds = Field(10, le=86400)
+    hold: Period = Field(60, le=86400)
+    """How long a cleared host is held for its job, beyond the grace period."""
+
+
+class Rebalancer(Section):
+    enabled: bool = True
+    interval: Period = 15
+    safe_dru_threshold: float = Field(1.0, ge=0)
+    min_dru_diff: float = Field(0.5, ge=0)
+    max_victims: int = Field(64, ge=1)
+    max_claimants: int = Field(256, ge=1)
+
+
+class Headroom(Section):
+    cpus: Amount = 0
+    mem: Megabytes = 0
+
+
+class Offers(Section):
+    hold: Period = 15
+    hold_for_head: Period = 300
+    """How long the offers of a held host, and of the host nearest to fitting the head, are kept."""
+    refuse: Seconds = Field(1, le=86400)
+    """The decline filter while jobs wait."""
+    linger: Seconds = 1
+    """How long nothing must wait before we decline and suppress, so that REVIVE stays rare."""
+    headroom: Headroom = Headroom.model_construct()
+    """Left unused on every agent, for executors that are charged to the offer."""
+
+
+class Tasks(Section):
+    max_free_retries: int = Field(10, ge=0)
+    """Lost attempts that cost a job nothing. Preemptions never cost anything."""
+    launch_timeout: Period = 60
+    kill_timeout: Period = 30
+    """Beyond the grace period, before a kill is sent again."""
+    unreachable_grace: Seconds = 300
+    reconcile_interval: Period = 900
+
+
+class BadHosts(Section):
+    failures: int = Field(5, ge=1)
+    """This many different jobs failing in a row make a host rest."""
+    rest: Period = Field(30, le=86400)
+    max_rest: Period = Field(900, le=86400)
+
+
+class Share(Section):
+    """A weight, not a cap. An amount left out falls to user `default`, then to an equal split."""
+
+    cpus: Annotated[Amount, Field(gt=0)] | None = None
+    mem: Annotated[Megabytes, Field(gt=0)] | None = None
+    gpus: Annotated[Amount, Field(gt=0)] | None = None
+
+
+class Quota(Section):
+    """A cap on live tasks. An amount left out falls to user `default`, then to no cap."""
+
+    count: Annotated[int, Field(ge=0, le=10**12)] | None = None
+    cpus: Amount | None = None
+    mem: Megabytes | None = None
+    gpus: Amount | None = None
+
+
+class ManagedResource(Section):
+    name: str
+    ignored_by_scheduler: bool = False
+
+
+class ExtenderTls(Section):
+    insecure: bool = False
+    server_name: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    ca_file: str | None = None
+
+
+class Extender(Section):
+    url_prefix: str = Field(pattern=r"^https?://[^/\s]+")
+    filter_verb: str = ""
+    prioritize_verb: str = ""
+    preempt_verb: str = ""
+    weight: int = Field(1, ge=1)
+    http_timeout: Period = Field(5, le=3600)
+    node_cache_capable: bool = False
+    ignorable: bool = False
+    managed_resources: tuple[ManagedResource, ...] = ()
+    enable_https: bool = False
+    tls_config: ExtenderTls = ExtenderTls.model_construct()
+    refresh_after: Period = 60
+    """How old its answer about a waiting job may grow before it is asked again."""
+
+
+class PoolSettings(Section):
+    """What each pool may set for itself, under `pools.NAME`."""
+
+    policy: Policy = "window"
+    ranking: Literal["dru", "fifo"] = "dru"
+    dru_mode: Literal["default", "gpu"] = "default"
+    fitness: FitnessName = "best-fit"
+    window: Window = Window.model_construct()
+    cycle: Cycle = Cycle.model_construct()
+    queue: Queue = Queue.model_construct()
+    backfill: Backfill = Backfill.model_construct()
+    preemption: Preemption = Preemption.model_construct()
+    rebalancer: Rebalancer = Rebalancer.model_construct()
+    offers: Offers = Offers.model_construct()
+    bad_hosts: BadHosts = BadHosts.model_construct()
+    shares: dict[str, Share] = Field(default_factory=dict)
+    quotas: dict[str, Quota] = Field(default_factory=dict)
+
+
+class Settings(PoolSettings):
+    pool_attribute: str = "pool"
+    pools: dict[str, PoolSettings] = Field(default_factory=dict)
+    tasks: Tasks = Tasks.model_construct()
+    plugins: tuple[str, ...] = ()
+    """Each is `module:Class`, or the name of an entry point in the group `offerpack.plugins`."""
+    extenders: tuple[Extender, ...] = ()
+
+    @model_validator(mode="after")
+    def _each_resource_has_one_manager(self) -> Self:
+        names = [item.name for extender in self.extenders for item in extender.managed_resources]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"extenders: {name} is managed more than once")
+        return self
+
+    def for_pool(self, name: str) -> PoolSettings:
+        """These settings, with what the pool sets for itself laid over them."""
+        if name not in self.pools:
+            return self
+        common = self.model_dump(include=set(PoolSettings.model_fields))
+        own = self.pools[name].model_dump(exclude_unset=True)
+        return PoolSettings.model_validate(overlay(common, own))
+
+
+def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Merge nested tables, with `changes` winning."""
+    merged = dict(base)
+    for key, value in changes.items():
+        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = overlay(merged[key], value) if both_tables else value
+    return merged

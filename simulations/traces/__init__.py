@@ -1,0 +1,1 @@
+"""Reads the job and host files that people have."""
