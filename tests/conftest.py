@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+HERE = Path(__file__).parent
+
+pytest_plugins = [f"tests.fixtures.{path.stem}" for path in sorted(HERE.glob("fixtures/*.py"))]
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
+)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("mesos") and not os.environ.get("MESOS_LOCAL"):
+            item.add_marker(pytest.mark.skip(reason="needs Mesos: set MESOS_LOCAL"))
+        elif item.get_closest_marker("slow") and not os.environ.get("SLOW"):
+            item.add_marker(pytest.mark.skip(reason="slow: set SLOW=1"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real traces and reference programs, which is not part of the project."""
+    folder = Path(os.environ.get("OFFERPACK_SHARED", HERE.parent.parent / "shared"))
+    if not (folder / "data").is_dir():
+        pytest.skip("needs the real traces: set OFFERPACK_SHARED")
+    return folder
