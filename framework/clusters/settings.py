@@ -1,0 +1,86 @@
+"""The settings under `mesos` and `embedded`."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from placement.settings import Amount, Megabytes, Period, Section
+
+Role = Annotated[str, Field(pattern=r"^[^\s\\/\-][^\s\\]*$")]
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+class MesosTls(Section):
+    enabled: bool = False
+    """Use https for masters given with no scheme, and for those found in ZooKeeper."""
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _key_has_its_certificate(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        return self
+
+
+class MesosSettings(Section):
+    name: str = Field("offerpack", min_length=1)
+    user: str | None = Field(None, min_length=1)
+    """The account of the framework, and of the operator's own jobs. By default, the server's."""
+    roles: tuple[Role, ...] = Field(("*",), min_length=1)
+    failover_timeout: Period = Field(7 * 86400, le=10 * 365 * 86400)
+    """How long Mesos keeps our tasks while no server is subscribed."""
+    principal: str | None = None
+    secret: SecretStr | None = None
+    secret_file: Path | None = None
+    tls: MesosTls = MesosTls.model_construct()
+    call_timeout: Period = Field(10, le=3600)
+    missed_heartbeats: float = Field(5, gt=0, le=1000)
+    """How many heartbeat intervals of silence end a session."""
+    max_backoff: Period = Field(15, le=3600)
+    agents_interval: Period = Field(60, le=86400)
+    """How often the master's list of agents is read."""
+    docker_containerizer: bool = False
+    """Run images with Docker, in place of Mesos's own containerizer."""
+
+    @field_validator("roles", mode="before")
+    @classmethod
+    def _split_roles(cls, roles: object) -> object:
+        return [role.strip() for role in roles.split(",")] if isinstance(roles, str) else roles
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if len(set(self.roles)) < len(self.roles):
+            raise ValueError("roles names a role twice")
+        if self.secret and self.secret_file:
+            raise ValueError("give secret or secret_file, not both")
+        if (self.secret or self.secret_file) and not self.principal:
+            raise ValueError("a secret needs a principal")
+        return self
+
+
+class EmbeddedSettings(Section):
+    """What this machine offers. Amounts are booked, not enforced."""
+
+    hostname: str = Field("localhost", min_length=1)
+    cpus: Annotated[Amount, Field(gt=0)] | None = None
+    """By default, all that the machine has. Likewise `mem` and `disk`."""
+    mem: Annotated[Megabytes, Field(gt=0)] | None = None
+    disk: Megabytes | None = None
+    gpus: int = Field(0, ge=0, le=10**6)
+    ports: tuple[Port, Port] = (31000, 32000)
+    """The first and the last."""
+    scalars: dict[str, Amount] = Field(default_factory=dict)
+    attributes: dict[str, Annotated[str, Field(coerce_numbers_to_str=True)]] = Field(
+        default_factory=dict
+    )
+    keep_sandboxes: Period = 7 * 86400
+    """How long the files of an ended task are kept."""
+
+    @model_validator(mode="after")
+    def _ports_ascend(self) -> Self:
+        if self.ports[0] > self.ports[1]:
+            raise ValueError("ports must be the first and the last, in that order")
+        return self
