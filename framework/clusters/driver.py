@@ -4,31 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from placement.actions import (
-    Acknowledge,
-    AnswerInverseOffer,
-    Decline,
-    Fence,
-    Kill,
-    Launch,
-    Reconcile,
-    Revive,
-    Suppress,
-)
 from placement.events import Event
+from placement.mesos.calls import Call as Call
 from placement.model.records import Attempt
-
-Call = (
-    Launch
-    | Fence
-    | Decline
-    | Suppress
-    | Revive
-    | Kill
-    | Acknowledge
-    | Reconcile
-    | AnswerInverseOffer
-)
 
 
 class CallFailedError(Exception):

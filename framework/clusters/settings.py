@@ -42,8 +42,6 @@ class MesosSettings(Section):
     max_backoff: Period = Field(15, le=3600)
     agents_interval: Period = Field(60, le=86400)
     """How often the master's list of agents is read."""
-    docker_containerizer: bool = False
-    """Run images with Docker, in place of Mesos's own containerizer."""
 
     @field_validator("roles", mode="before")
     @classmethod
