@@ -1,0 +1,75 @@
+"""Who is calling, and what they may do. The API, Cook's API and the dashboard all ask here."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from framework.api.errors import ForbiddenError
+from framework.api.schemas.jobs import JobInfo
+from framework.service.service import Service
+from framework.settings import ServiceSettings
+from placement.model.records import JobRecord
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    user: str
+    """The owner of the jobs that they submit. The operator chooses it in HTTP Basic."""
+    operator: bool
+
+    def may_act_as(self, user: str) -> bool:
+        return self.operator or user == self.user
+
+    def require_owner(self, records: Iterable[JobRecord]) -> None:
+        for record in records:
+            if not self.may_act_as(record.job.user):
+                raise ForbiddenError(
+                    f"job {record.job.id} belongs to {record.job.user}, and you are {self.user}"
+                )
+
+    def sees(self, record: JobRecord) -> JobInfo:
+        """The job, without its command, environment and URIs unless it is theirs."""
+        return JobInfo.of(record, private=self.may_act_as(record.job.user))
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What a route works with."""
+
+    service: Service
+    settings: ServiceSettings
+    caller: Caller
+
+    def require_may_run(self, owners: Iterable[str]) -> None:
+        """Refuse unless the caller may have commands run as each of these users."""
+        caller = self.caller
+        if caller.operator:
+            return
+        if self.service.embedded:
+            raise ForbiddenError(
+                "the embedded host cannot separate users, so it takes only the operator's jobs; "
+                "use the operator's token, or serve with --master"
+            )
+        for owner in owners:
+            if owner != caller.user:
+                raise ForbiddenError(f"only the operator may run a job as {owner}")
+        if caller.user == "root" and not self.settings.server.allow_root:
+            raise ForbiddenError("tasks may not run as root; the operator can set server.allow_root")
+
+
+async def _context(request: Request) -> Context:
+    return Context(request.app.state.service, request.app.state.settings, request.state.caller)
+
+
+SignedIn = Annotated[Context, Depends(_context)]
+
+
+async def _operator(context: SignedIn) -> Context:
+    if not context.caller.operator:
+        raise ForbiddenError("this needs the operator's token")
+    return context
+
+
+AsOperator = Annotated[Context, Depends(_operator)]

@@ -1,0 +1,127 @@
+"""What every request passes before any route sees it, so that a new route is closed by default.
+
+The order matters: a stranger is turned away before a byte of their body is read.
+"""
+
+from itertools import accumulate
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from framework.api.credentials import READ_METHODS, SIGN_IN_PATH, Credentials, UnauthorizedError
+from framework.api.errors import ForbiddenError, problem, response_for
+from framework.api.settings import Limits
+from framework.service.errors import UnavailableError
+
+OPEN_PATHS = frozenset({"/health", SIGN_IN_PATH})
+
+_OPEN_BODY_BYTES = 4096
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_DEPTH_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+_RESPONSE_HEADERS = [
+    (b"cache-control", b"no-store"),
+    (
+        b"content-security-policy",
+        b"default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+        b"base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    ),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"referrer-policy", b"same-origin"),
+    (b"x-content-type-options", b"nosniff"),
+]
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, credentials: Credentials, limits: Limits) -> None:
+        self._app = app
+        self._credentials = credentials
+        self._limits = limits
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", ()), *_RESPONSE_HEADERS]
+            await send(message)
+
+        request = Request(scope, receive)
+        try:
+            body = await self._admit(request)
+        except ClientDisconnect:
+            return
+        except UnauthorizedError as error:
+            await _challenge(request, error)(scope, receive, send_with_headers)
+        except (HTTPException, UnavailableError) as error:
+            await response_for(error)(scope, receive, send_with_headers)
+        else:
+            await self._app(scope, _replaying(body, receive), send_with_headers)
+
+    async def _admit(self, request: Request) -> bytes:
+        if _from_another_origin(request):
+            raise ForbiddenError("a page of another origin may not call this server")
+        if request.scope["path"] in OPEN_PATHS:
+            return await _read_body(request, _OPEN_BODY_BYTES)
+        request.state.caller = self._credentials.caller(request)
+        body = await _read_body(request, int(self._limits.body * 2**20))
+        if body:
+            _check_json(request, body, self._limits.nesting)
+        return body
+
+
+def _from_another_origin(request: Request) -> bool:
+    """Whether a browser sends this for another site's page. Following a link does not count."""
+    headers = request.headers
+    if site := headers.get("sec-fetch-site"):
+        link = request.method in READ_METHODS and headers.get("sec-fetch-dest") == "document"
+        return site not in ("same-origin", "none") and not link
+    origin = headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != headers.get("host")
+
+
+def _challenge(request: Request, error: UnauthorizedError) -> Response:
+    headers = request.headers
+    if request.method in READ_METHODS and "text/html" in headers.get("accept", ""):
+        return RedirectResponse(SIGN_IN_PATH, 303)
+    # Offered Basic, a browser would ask for a password and then send it unasked for ever.
+    scheme = "Bearer" if "sec-fetch-mode" in headers else 'Basic realm="offerpack"'
+    return problem(401, error.detail, headers={"WWW-Authenticate": scheme})
+
+
+async def _read_body(request: Request, max_bytes: int) -> bytes:
+    too_large = HTTPException(413, f"the body is over {max_bytes} bytes; send it in parts")
+    if int(request.headers.get("content-length", 0)) > max_bytes:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > max_bytes:
+            raise too_large
+    return bytes(body)
+
+
+def _check_json(request: Request, body: bytes, max_nesting: int) -> None:
+    if request.headers.get("content-type", "").partition(";")[0].strip() != "application/json":
+        raise HTTPException(415, "send the body as JSON, with Content-Type: application/json")
+    if b"\0" in body:
+        raise HTTPException(400, "the body is not JSON in UTF-8")
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    # Two quotes with no bracket between them change nothing, and most strings hold none.
+    structure = unescaped.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
+    brackets = b"".join(structure.split(b'"')[::2])
+    depths = accumulate(map(_DEPTH_CHANGE.__getitem__, brackets))
+    if max_nesting + 1 in depths:
+        raise HTTPException(400, f"the body is nested deeper than {max_nesting} levels")
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    unread = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay

@@ -1,0 +1,208 @@
+"""What callers send."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from framework.api.schemas.fields import (
+    MAX_AMOUNT,
+    Amount,
+    Argument,
+    Attempts,
+    Flag,
+    Id,
+    Key,
+    PoolName,
+    Positive,
+    Priority,
+    RequestBody,
+    ShortText,
+    Text,
+    UserName,
+    Word,
+)
+from placement.model.constraints import Constraint, Group, GroupRule, Operator
+from placement.model.jobs import DEFAULT_POOL, DEFAULT_PRIORITY, Job, Pairs, Uri
+from placement.model.resources import Resources
+
+
+class ConstraintSpec(RequestBody):
+    """A test on a host's attribute, or on `hostname`."""
+
+    attribute: Word
+    operator: Operator = Operator.EQUALS
+    values: Annotated[tuple[ShortText, ...], Field(min_length=1, max_length=1000)]
+    soft: Flag = False
+    """A preference, which never keeps the job waiting."""
+
+    def to_constraint(self) -> Constraint:
+        return Constraint(self.attribute, self.operator, self.values, self.soft)
+
+
+class GroupSpec(RequestBody):
+    """Jobs of one owner that are listed together, and placed with regard to each other."""
+
+    id: Id
+    rule: GroupRule = GroupRule.ANY
+    attribute: Word = "hostname"
+    minimum: Annotated[int, Field(strict=True, ge=0, le=1_000_000)] = 0
+    """For `balanced`: how many values to spread over. 0 means all."""
+    soft: Flag = False
+    name: ShortText = ""
+
+    def to_group(self) -> Group:
+        return Group(self.id, self.rule, self.attribute, self.minimum, self.soft, self.name)
+
+
+class UriSpec(RequestBody):
+    """A file that the agent fetches into the sandbox."""
+
+    value: Annotated[Text, Field(min_length=1)]
+    executable: Flag = False
+    extract: Flag = True
+    cache: Flag = False
+
+    def to_uri(self) -> Uri:
+        return Uri(self.value, self.executable, self.extract, self.cache)
+
+
+def _meaningful(constraint: ConstraintSpec) -> ConstraintSpec:
+    constraint.to_constraint()
+    return constraint
+
+
+def _not_built_in(name: str) -> str:
+    if name in Resources._fields:
+        raise ValueError(f"{name} is not a named resource; it has a field of its own")
+    return name
+
+
+def _not_blank(command: str) -> str:
+    if not command or command.isspace():
+        raise ValueError("is empty; say what to run")
+    return command
+
+
+Command = Annotated[Argument, AfterValidator(_not_blank)]
+Environment = Annotated[dict[Key, Argument], Field(max_length=1000)]
+Labels = Annotated[dict[Key, Text], Field(max_length=100)]
+Uris = Annotated[tuple[UriSpec, ...], Field(max_length=100)]
+Gpus = Annotated[Amount, Field(multiple_of=1)]
+Ports = Annotated[int, Field(strict=True, ge=0, le=1000)]
+_ResourceName = Annotated[Word, AfterValidator(_not_built_in)]
+_Constraint = Annotated[ConstraintSpec, AfterValidator(_meaningful)]
+
+
+class JobSpec(RequestBody):
+    """One job. Only the command is required."""
+
+    command: Command
+    """Run by `sh -c`."""
+    id: Id | None = None
+    """Choose it, and sending the same job again is harmless. The default is a new UUID."""
+    user: UserName | None = None
+    """The owner. Only the operator may name someone else."""
+    name: ShortText = ""
+    cpus: Positive = 1
+    mem: Positive = 128
+    """MB."""
+    disk: Amount = 0
+    """MB."""
+    gpus: Gpus = 0
+    ports: Ports = 0
+    """How many. The command finds them in PORT0, PORT1 and so on."""
+    resources: Annotated[dict[_ResourceName, Amount], Field(max_length=16)] | None = None
+    """Named scalar resources."""
+    priority: Priority = DEFAULT_PRIORITY
+    """Higher goes first, among the owner's own jobs."""
+    pool: PoolName = DEFAULT_POOL
+    max_runtime: Positive | None = None
+    """Seconds for each attempt."""
+    max_attempts: Attempts = 1
+    """How many attempts may fail by the job's own fault."""
+    free_retries: Flag = True
+    """If false, a lost attempt counts against `max_attempts` too."""
+    backfill: Flag = True
+    """If false, the job never starts out of turn."""
+    exclusive: Flag = False
+    constraints: Annotated[tuple[_Constraint, ...], Field(max_length=32)] = ()
+    group: GroupSpec | None = None
+    after: Annotated[tuple[Id, ...], Field(max_length=10_000, fail_fast=True)] = ()
+    """Jobs that must succeed first."""
+    env: Environment | None = None
+    uris: Uris = ()
+    image: Word | None = None
+    labels: Labels | None = None
+
+    def to_job(self, job_id: str, user: str) -> Job:
+        return Job(
+            id=job_id,
+            resources=Resources.of(
+                self.cpus, self.mem, self.disk, self.gpus, self.ports, self.resources
+            ),
+            user=user,
+            command=self.command,
+            name=self.name,
+            priority=self.priority,
+            pool=self.pool,
+            max_runtime=self.max_runtime,
+            max_attempts=self.max_attempts,
+            free_retries=self.free_retries,
+            backfill=self.backfill,
+            exclusive=self.exclusive,
+            constraints=tuple(map(ConstraintSpec.to_constraint, self.constraints)),
+            group=self.group.to_group() if self.group else None,
+            after=self.after,
+            env=pairs(self.env),
+            uris=tuple(map(UriSpec.to_uri, self.uris)),
+            image=self.image,
+            labels=pairs(self.labels),
+        )
+
+
+def pairs(mapping: dict[str, str] | None) -> Pairs:
+    """Sorted, so that a job sent twice is equal to itself whatever the order of its keys."""
+    return tuple(sorted(mapping.items())) if mapping else ()
+
+
+class Batch(RequestBody):
+    """Stored whole or not at all."""
+
+    jobs: Annotated[list[JobSpec], Field(min_length=1, fail_fast=True)]
+
+
+class JobIds(RequestBody):
+    ids: Annotated[list[Id], Field(min_length=1, fail_fast=True)]
+
+
+class Retry(JobIds):
+    attempts: Attempts = 1
+    """How many more attempts each job may spend."""
+
+
+class NewPriority(RequestBody):
+    priority: Priority
+
+
+class ShareSpec(RequestBody):
+    """A weight, not a cap. An amount left out falls to user `default`, then to an equal split."""
+
+    cpus: Positive | None = None
+    mem: Positive | None = None
+    gpus: Positive | None = None
+
+
+class QuotaSpec(RequestBody):
+    """A cap on live tasks. An amount left out falls to user `default`, then to no cap."""
+
+    count: Annotated[int, Field(strict=True, ge=0, le=MAX_AMOUNT)] | None = None
+    cpus: Amount | None = None
+    mem: Amount | None = None
+    gpus: Amount | None = None
+
+
+class TokenSpec(RequestBody):
+    user: UserName
+    label: ShortText = ""
