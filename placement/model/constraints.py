@@ -86,7 +86,7 @@ class GroupRule(StrEnum):
     UNIQUE = "unique"
     """No two members share a host, or a value of the attribute if one is named."""
     BALANCED = "balanced"
-    """A member never joins the most crowded value of the attribute while another has fewer."""
+    """Members spread evenly over the values of the attribute."""
     SAME = "same"
     """All live members share one value of the attribute."""
 

@@ -1,0 +1,1 @@
+"""Where a job may run, and where it would rather: constraints, groups and plugins."""
