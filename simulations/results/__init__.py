@@ -1,0 +1,1 @@
+"""What a simulation leaves: the run, its figures and its files."""

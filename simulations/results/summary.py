@@ -1,0 +1,100 @@
+"""The figures by which runs are compared."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice, pairwise
+
+from placement.model.lifecycle import AttemptState
+from placement.model.resources import Resources
+from simulations.results.run import Run
+
+RESOURCES = ("cpus", "mem", "disk", "gpus")
+_SHORTEST_RUNTIME = 10
+"""Seconds: the bound of bounded slowdown."""
+_MAX_REASONS = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """The keys of `summary.json`. Times are seconds."""
+
+    jobs: int
+    finished: int
+    failed: int
+    unplaceable: int
+    mean_wait: float
+    max_wait: float
+    mean_bounded_slowdown: float
+    makespan: float
+    utilization: dict[str, float]
+    backfilled: int
+    preemptions: int
+    wasted_fraction: float
+    launch_failures: int
+    refused_tasks: int
+    flush_rescues: int
+    skipped_rows: dict[str, int]
+    unplaceable_reasons: dict[str, str]
+    """By job, for the first thousand. `unplaceable.csv` has them all."""
+
+
+def summarise(run: Run) -> Summary:
+    waits = []
+    slowdown = 0.0
+    backfilled = 0
+    outcomes: Counter[AttemptState] = Counter()
+    cpu_time = dict.fromkeys(AttemptState, 0.0)
+    held: dict[Resources, float] = {}
+    for job, _, submit, start, end, last, attempt in run.stints:
+        runtime, state, size = end - start, attempt.state, job.resources
+        held[size] = held.get(size, 0) + runtime
+        cpu_time[state] += size.cpus * runtime
+        outcomes[state] += 1
+        backfilled += attempt.backfilled
+        if last:
+            waits.append(start - submit)
+            slowdown += max(1, (end - submit) / max(runtime, _SHORTEST_RUNTIME))
+    finished = outcomes[AttemptState.FINISHED]
+    return Summary(
+        jobs=len(run.trace.jobs),
+        finished=finished,
+        failed=len(run.trace.jobs) - finished - len(run.unplaceable),
+        unplaceable=len(run.unplaceable),
+        mean_wait=ratio(sum(waits), len(waits)),
+        max_wait=round(max(waits, default=0), 6),
+        mean_bounded_slowdown=ratio(slowdown, len(waits)),
+        makespan=round(run.end - run.start, 6),
+        utilization=_utilization(held, _supplied(run)),
+        backfilled=backfilled,
+        preemptions=outcomes[AttemptState.PREEMPTED],
+        wasted_fraction=ratio(cpu_time[AttemptState.PREEMPTED], cpu_time[AttemptState.FINISHED]),
+        launch_failures=run.counters.launch_failures,
+        refused_tasks=run.refused_tasks,
+        flush_rescues=run.counters.flush_rescues,
+        skipped_rows=dict(sorted(run.trace.skipped.items())),
+        unplaceable_reasons=dict(islice(run.unplaceable.items(), _MAX_REASONS)),
+    )
+
+
+def ratio(part: float, whole: float) -> float:
+    return round(part / whole, 6) if whole else 0.0
+
+
+def _supplied(run: Run) -> dict[Resources, float]:
+    """For how long the cluster had each size."""
+    seconds: dict[Resources, float] = {}
+    for (since, size), (until, _) in pairwise([*run.supply, (run.end, Resources())]):
+        span = max(0, min(until, run.end) - max(since, run.start))
+        seconds[size] = seconds.get(size, 0) + span
+    return seconds
+
+
+def _utilization(held: dict[Resources, float], had: dict[Resources, float]) -> dict[str, float]:
+    def amount_seconds(seconds: dict[Resources, float], name: str) -> float:
+        return float(sum(getattr(size, name) * span for size, span in seconds.items()))
+
+    return {
+        name: ratio(amount_seconds(held, name), amount_seconds(had, name))
+        for name in RESOURCES
+        if name in ("cpus", "mem") or any(getattr(size, name) for size in had)
+    }

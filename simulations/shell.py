@@ -1,0 +1,156 @@
+"""The loop between the engine and the model master: events in, actions out, time forward."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from random import Random
+from typing import Any
+
+from placement import actions, events
+from placement.actions import Timer
+from placement.engine import Engine
+from placement.errors import RefusedError
+from placement.events import Event
+from placement.model.jobs import Job
+from placement.model.lifecycle import JobState
+from placement.model.records import JobRecord
+from simulations.cluster.clock import Clock
+from simulations.cluster.master import Master
+from simulations.lulls import Lulls
+from simulations.settings import SimulationSettings
+from simulations.traces.trace import TraceJob
+
+AskExtender = Callable[[actions.CallExtender], events.ExtenderAnswered]
+
+_TIMERS = tuple(Timer)
+_POSITION = {timer: position for position, timer in enumerate(_TIMERS)}
+_FIRED = tuple(map(events.TimerFired, _TIMERS))
+_MAX_WARNINGS = 100
+
+
+class Shell:
+    """Carries out what the engine asks for, and keeps what the results need."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        clock: Clock,
+        jobs: Mapping[str, TraceJob],
+        simulation: SimulationSettings,
+        seed: int,
+        ask_extender: AskExtender | None,
+    ) -> None:
+        self.master = Master(clock, simulation.latency, jobs, self.deliver)
+        self.ended: dict[str, JobRecord] = {}
+        self.refused: dict[str, str] = {}
+        self.cycles: list[actions.ReportCycle] = []
+        self.warnings: dict[str, None] = {}
+        self.more_to_come = 0
+        """How many sources of jobs or of supply have not run dry."""
+        self._engine = engine
+        self._clock = clock
+        self._job_count = len(jobs)
+        self._launch_failure = simulation.faults.launch_failure
+        self._random = Random(seed).random
+        self._ask_extender = ask_extender
+        self._idle_since = math.inf
+        self._timers = [math.inf] * len(_TIMERS)
+        self._lulls = Lulls(clock, self.master, self._timers)
+        allocator = self.master.allocator
+        self._carry_out: dict[type, Callable[[Any], object]] = {
+            actions.Save: self._save,
+            actions.SetTimer: self._set_timer,
+            actions.ReportCycle: self.cycles.append,
+            actions.Launch: self._launch,
+            actions.Decline: self._lulls.decline,
+            actions.Suppress: lambda _: allocator.suppress(),
+            actions.Revive: lambda _: allocator.revive(),
+            actions.Kill: self.master.kill,
+            actions.Reconcile: self.master.reconcile,
+            actions.CallExtender: self._call_extender,
+            actions.Log: self._log,
+        }
+
+    def run(self, patience: float, skip_lulls: bool) -> None:
+        """Go on until every job has ended, or nothing has run for `patience` with none to come.
+
+        Within an instant, ends and submissions go first, then offers, then timers in their order.
+        """
+        clock, timers, lulls, deliver = self._clock, self._timers, self._lulls, self.deliver
+        allocator, tasks = self.master.allocator, self.master.tasks
+        while True:
+            call_at, offers_at, timer_at = clock.next_at, allocator.next_at, min(timers)
+            if not (tasks or call_at == clock.now) and self._is_over(patience):
+                return
+            if call_at <= offers_at and call_at <= timer_at:
+                lulls.stirred_at = call_at
+                clock.step()
+            elif offers_at <= timer_at:
+                if offers := allocator.allocate():
+                    deliver(events.OffersReceived(offers))
+            else:
+                position = timers.index(timer_at)
+                timers[position] = math.inf
+                if timer_at > clock.now:
+                    clock.now = timer_at
+                if _TIMERS[position] is Timer.OFFERS and skip_lulls:
+                    lulls.expire_offers(deliver)
+                else:
+                    lulls.stirred_at = clock.now
+                    deliver(_FIRED[position])
+
+    def deliver(self, event: Event) -> None:
+        carry_out = self._carry_out
+        for action in self._engine.handle(event, self._clock.now):
+            carry_out[type(action)](action)
+
+    def submit(self, jobs: Sequence[Job]) -> None:
+        """Submit the jobs together or, if one is refused, each alone."""
+        ended = {name: state for job in jobs for name in job.after if (state := self._end(name))}
+        try:
+            records = self._engine.admit(jobs, self._clock.now, ended)
+        except RefusedError as error:
+            if len(jobs) == 1:
+                self.refused[jobs[0].id] = f"Refused at submission: {error.field}: {error.reason}"
+            else:
+                for job in jobs:
+                    self.submit((job,))
+        else:
+            self.deliver(events.JobsStored(records, ended))
+
+    def _end(self, job_id: str) -> JobState | None:
+        if job_id in self.ended:
+            return self.ended[job_id].state
+        return JobState.FAILED if job_id in self.refused else None
+
+    def _is_over(self, patience: float) -> bool:
+        if len(self.ended) + len(self.refused) == self._job_count:
+            return True
+        if self.more_to_come:
+            return False
+        self._idle_since = min(self._idle_since, self._clock.now)
+        next_at = min(self._clock.next_at, self.master.allocator.next_at, *self._timers)
+        return next_at > self._idle_since + patience
+
+    def _save(self, save: actions.Save) -> None:
+        record = save.record
+        if record.ended_at is not None:
+            self.ended[record.job.id] = record
+
+    def _set_timer(self, timer: actions.SetTimer) -> None:
+        self._timers[_POSITION[timer.timer]] = timer.at
+
+    def _launch(self, launch: actions.Launch) -> None:
+        self._idle_since = math.inf
+        if self._launch_failure and self._random() < self._launch_failure:
+            failure = events.LaunchFailed(launch.id, "the master refused the ACCEPT")
+            self._clock.at(self._clock.now, self.deliver, failure)
+        else:
+            self.master.accept(launch)
+
+    def _call_extender(self, call: actions.CallExtender) -> None:
+        assert self._ask_extender, "checked before the run"
+        self._clock.at(self._clock.now, self.deliver, self._ask_extender(call))
+
+    def _log(self, log: actions.Log) -> None:
+        if log.level != "info" and len(self.warnings) < _MAX_WARNINGS:
+            self.warnings[log.message] = None

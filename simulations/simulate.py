@@ -1,0 +1,208 @@
+"""Run a trace through the real engine, on a model cluster and a virtual clock."""
+
+import gc
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from placement.actions import Action
+from placement.engine import Engine
+from placement.errors import InputError
+from placement.events import AgentsReported, Event, Subscribed
+from placement.model.hosts import Host
+from placement.model.jobs import Job
+from placement.model.resources import NOTHING, Resources, total
+from placement.settings import Settings, overlay
+from simulations.cluster.agent import Agent
+from simulations.cluster.clock import Clock
+from simulations.cluster.replay import Change, OfferTrace
+from simulations.results.run import Run, stints_of
+from simulations.settings import Latency, SimulationSettings
+from simulations.shell import AskExtender, Shell
+from simulations.traces.trace import Trace, TraceJob
+
+T = TypeVar("T")
+
+_INSTANT: dict[str, Any] = {
+    "cycle": {"interval": 0},
+    "offers": {"hold": math.inf, "hold_for_head": math.inf, "linger": math.inf},
+}
+_NO_LATENCY = Latency.model_construct(offer=0, launch=0, kill=0)
+
+
+def simulate(
+    trace: Trace,
+    hosts: Sequence[Host] | OfferTrace,
+    settings: Settings,
+    *,
+    simulation: SimulationSettings | None = None,
+    seed: int = 0,
+    instant: bool = False,
+    validate: bool = False,
+    skip_lulls: bool = True,
+    ask_extender: AskExtender | None = None,
+    watch: Callable[[Callable[[], int]], None] | None = None,
+) -> Run:
+    """Run to the last job's end. The same arguments always give the same run.
+
+    `instant` takes away every delay and offer expiry. `validate` checks the engine after each
+    event. `skip_lulls` saves time and changes no placement. `watch` is handed a function that
+    counts the jobs done so far, which another thread may call.
+    """
+    jobs = {entry.job.id: entry for entry in trace.jobs}
+    _check(trace, hosts, distinct_jobs=len(jobs))
+    if settings.extenders and not ask_extender:
+        raise InputError("extenders: pass `ask_extender` to simulate with them")
+    simulation = simulation or SimulationSettings.model_construct()
+    if instant:
+        simulation = simulation.model_copy(update={"latency": _NO_LATENCY})
+    engine = (_ValidatedEngine if validate else Engine)(_adapted(settings, instant))
+    first, last = trace.jobs[0].submit, trace.jobs[-1].submit
+    clock = Clock(first)
+    shell = Shell(engine, clock, jobs, simulation, seed, ask_extender)
+    if watch:
+        watch(lambda: len(shell.ended) + len(shell.refused))
+    with collector_paused():
+        if isinstance(hosts, OfferTrace):
+            supply = _replay(shell, clock, hosts.on_clock_of(first, last))
+            hosts = hosts.hosts()
+        else:
+            supply = _provide(shell, clock, hosts)
+        _feed(shell, clock, _batches(trace.jobs), shell.submit)
+        shell.run(_patience(settings, simulation), skip_lulls)
+        records, unplaceable = dict(shell.ended), {}
+        for job_id in jobs:
+            if job_id in shell.refused:
+                unplaceable[job_id] = shell.refused[job_id]
+            elif job_id not in records and (record := engine.view.record(job_id)):
+                records[job_id] = record
+                unplaceable[job_id] = _why(engine, job_id, clock.now)
+        stints = stints_of(trace, records)
+    return Run(
+        trace=trace,
+        hosts=hosts,
+        supply=supply,
+        settings=settings,
+        records=records,
+        stints=stints,
+        unplaceable=unplaceable,
+        cycles=shell.cycles,
+        counters=engine.view.counters(),
+        refused_tasks=shell.master.refusals.total(),
+        warnings=list(shell.warnings),
+        start=first,
+        end=max(last, max((stint.end for stint in stints), default=last)),
+    )
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A run keeps nearly all that it makes, so looking for garbage only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class _ValidatedEngine(Engine):
+    def handle(self, event: Event, now: float) -> list[Action]:
+        actions = super().handle(event, now)
+        self.validate()
+        return actions
+
+
+def _check(trace: Trace, hosts: Sequence[Host] | OfferTrace, distinct_jobs: int) -> None:
+    if not trace.jobs:
+        raise InputError(f"{trace.name}: holds no job to simulate")
+    if distinct_jobs < len(trace.jobs):
+        job_id, _ = Counter(entry.job.id for entry in trace.jobs).most_common(1)[0]
+        raise InputError(f"{trace.name}: job {job_id} appears more than once")
+    if not isinstance(hosts, OfferTrace):
+        if not hosts:
+            raise InputError(f"{trace.name}: describes no cluster; give --hosts or --offers")
+        name, times = Counter(host.name for host in hosts).most_common(1)[0]
+        if times > 1:
+            raise InputError(f"hosts: {name} appears more than once")
+
+
+def _adapted(settings: Settings, instant: bool) -> Settings:
+    """No message is ever lost here, so there is nothing to reconcile."""
+    changes: dict[str, Any] = {"tasks": {"reconcile_interval": math.inf}}
+    if instant:
+        changes |= {**_INSTANT, "pools": dict.fromkeys(settings.pools, _INSTANT)}
+    return Settings.model_validate(overlay(settings.model_dump(exclude_unset=True), changes))
+
+
+def _patience(settings: Settings, simulation: SimulationSettings) -> float:
+    """How long an idle cluster may go without a launch before no timer can bring one."""
+    delays = [simulation.latency.offer]
+    for pool in (settings, *map(settings.for_pool, settings.pools)):
+        delays += [pool.window.stall_limit, pool.cycle.interval, pool.bad_hosts.max_rest]
+        delays += [pool.queue.flush_after, pool.queue.max_backoff, pool.queue.starve_after]
+        delays += [pool.offers.refuse, pool.preemption.grace, pool.preemption.hold]
+    return 2 * sum(delay for delay in delays if delay < math.inf)
+
+
+def _provide(shell: Shell, clock: Clock, hosts: Sequence[Host]) -> list[tuple[float, Resources]]:
+    for host in hosts:
+        shell.master.supply(Agent.of(host))
+    shell.deliver(Subscribed())
+    shell.deliver(AgentsReported({host.name: host for host in hosts}, complete=True))
+    return [(clock.now, total(host.resources for host in hosts))]
+
+
+def _replay(shell: Shell, clock: Clock, changes: Sequence[Change]) -> list[tuple[float, Resources]]:
+    """The list that this returns grows as the run goes on."""
+    clock.now = min(clock.now, changes[0].time)
+    supply = [(clock.now, NOTHING)]
+    sizes: dict[str, Resources] = {}
+
+    def apply(change: Change) -> None:
+        change.apply(shell.master)
+        before = sizes.get(change.offer.agent_id, NOTHING)
+        after = sizes[change.offer.agent_id] = total(part.resources for part in change.offer.parts)
+        supply.append((change.time, supply[-1][1].minus(before).plus(after)))
+
+    shell.deliver(Subscribed())
+    _feed(shell, clock, ((change.time, change) for change in changes), apply)
+    return supply
+
+
+def _batches(jobs: Iterable[TraceJob]) -> Iterator[tuple[float, list[Job]]]:
+    for time, together in groupby(jobs, attrgetter("submit")):
+        yield time, [entry.job for entry in together]
+
+
+def _feed(
+    shell: Shell, clock: Clock, timed: Iterator[tuple[float, T]], take: Callable[[T], None]
+) -> None:
+    """Hand over each item at its time. Only the next is on the clock, which keeps that quick."""
+
+    def plan_next() -> None:
+        if upcoming := next(timed, None):
+            clock.at(upcoming[0], hand_over, upcoming[1])
+        else:
+            shell.more_to_come -= 1
+
+    def hand_over(item: T) -> None:
+        take(item)
+        plan_next()
+
+    shell.more_to_come += 1
+    plan_next()
+
+
+def _why(engine: Engine, job_id: str, now: float) -> str:
+    explanation = engine.view.why(job_id, now)
+    assert explanation, "the engine explains every job that it holds"
+    ruled_out = "; ".join(
+        f"{out.hosts} host{'s' * (out.hosts != 1)}: {out.reason}" for out in explanation.ruled_out
+    )
+    return f"{explanation.summary} ({ruled_out})" if ruled_out else explanation.summary
