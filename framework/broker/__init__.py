@@ -1,0 +1,1 @@
+"""Background work: a heap for each kind, with priorities, leases and retries."""

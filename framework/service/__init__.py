@@ -1,0 +1,1 @@
+"""The shell round the engine. It stores first and sends second."""

@@ -1,0 +1,41 @@
+"""What the service measures of itself."""
+
+from bisect import bisect_left
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+from math import inf
+
+from framework.broker.queue import QueueFigures
+
+_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, inf)
+
+
+class Histogram:
+    """Of durations in seconds."""
+
+    def __init__(self) -> None:
+        self._counts = [0] * len(_BOUNDS)
+        self.sum = 0.0
+
+    def observe(self, seconds: float) -> None:
+        self._counts[bisect_left(_BOUNDS, seconds)] += 1
+        self.sum += seconds
+
+    @property
+    def buckets(self) -> list[tuple[float, int]]:
+        """Each upper bound, with how many durations were at most that."""
+        return list(zip(_BOUNDS, accumulate(self._counts), strict=True))
+
+
+@dataclass(frozen=True, slots=True)
+class Figures:
+    leading: bool
+    connected: bool
+    store_healthy: bool
+    store_commits: int
+    store_failures: int
+    engine_faults: int
+    cycle_seconds: Histogram
+    broker: Mapping[str, QueueFigures]
+    """By kind of work."""

@@ -1,0 +1,1 @@
+"""Durable state: jobs, controls and tokens, in SQLite or PostgreSQL."""

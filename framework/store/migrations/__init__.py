@@ -1,0 +1,1 @@
+"""The Alembic environment, with one revision for each format of the store."""

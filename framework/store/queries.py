@@ -1,0 +1,182 @@
+"""Reading jobs. Every query follows an index, so its cost does not grow with the history."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from sqlalchemy import ColumnElement, Connection, Row, Select, func, select, tuple_
+
+from framework.store.codec import decode_job, decode_record, instance_id
+from framework.store.errors import UnusableStoreError
+from framework.store.tables import instances, jobs, tallies
+from placement.errors import InputError
+from placement.model.jobs import Job
+from placement.model.lifecycle import JobState
+from placement.model.records import Attempt, JobRecord
+
+_Item = TypeVar("_Item")
+
+_MAX_PARAMETERS = 1000
+_RECORDS = select(jobs.c.id, jobs.c.job, jobs.c.progress)
+
+
+@dataclass(frozen=True, slots=True)
+class JobQuery:
+    user: str | None = None
+    states: Collection[JobState] = ()
+    """None at all means any."""
+    pool: str | None = None
+    group: str | None = None
+    name: str | None = None
+    """`*` stands for any text."""
+    since: float | None = None
+    until: float | None = None
+    """Bounds on the submit time. `since` is included and `until` is not."""
+
+
+class Page(NamedTuple):
+    records: list[JobRecord]
+    cursor: str | None
+    """Asks for the next page. None on the last."""
+
+
+def chunks(items: Collection[_Item]) -> Iterator[list[_Item]]:
+    """Pieces small enough for one `IN`."""
+    listed = list(items)
+    for start in range(0, len(listed), _MAX_PARAMETERS):
+        yield listed[start : start + _MAX_PARAMETERS]
+
+
+def get(db: Connection, ids: Collection[str]) -> dict[str, JobRecord]:
+    return {row.id: _record(row) for row in with_ids(db, _RECORDS, ids)}
+
+
+def as_submitted(db: Connection, ids: Collection[str]) -> dict[str, Job]:
+    """Without later changes of priority or attempts."""
+    rows = with_ids(db, select(jobs.c.id, jobs.c.job), ids)
+    return {row.id: decode_job(row.job) for row in rows}
+
+
+def endings(db: Connection, ids: Collection[str]) -> dict[str, JobState]:
+    """The final states of those that have settled."""
+    settled = select(jobs.c.id, jobs.c.state).where(jobs.c.settled_at.is_not(None))
+    return {row.id: JobState(row.state) for row in with_ids(db, settled, ids)}
+
+
+def with_ids(db: Connection, query: Select[Any], ids: Collection[str]) -> Iterator[Row[Any]]:
+    for chunk in chunks(ids):
+        yield from db.execute(query.where(jobs.c.id.in_(chunk))).all()
+
+
+def with_prefix(db: Connection, prefix: str, limit: int, user: str | None) -> list[str]:
+    query = select(jobs.c.id).where(jobs.c.id.between(prefix, prefix + chr(0x10FFFF)))
+    if user is not None:
+        # As an expression, so that the planner keeps to the index of ids.
+        query = query.where(jobs.c.owner + "" == user)
+    return list(db.scalars(query.order_by(jobs.c.id).limit(limit)))
+
+
+def by_instance(db: Connection, ids: Collection[str]) -> dict[str, tuple[JobRecord, Attempt]]:
+    found = {}
+    for chunk in chunks(ids):
+        owners = select(instances.c.job).where(instances.c.id.in_(chunk))
+        for record in _records(db, _RECORDS.where(jobs.c.serial.in_(owners))):
+            found |= {instance_id(each.task_id): (record, each) for each in record.attempts}
+    return {wanted: found[wanted] for wanted in ids if wanted in found}
+
+
+def in_group(db: Connection, group_id: str) -> list[JobRecord]:
+    return _records(db, _RECORDS.where(jobs.c.group_id == group_id).order_by(jobs.c.serial))
+
+
+def one_of_each_group(db: Connection, group_ids: Collection[str]) -> list[JobRecord]:
+    members = []
+    for chunk in chunks(group_ids):
+        firsts = select(func.min(jobs.c.serial)).where(jobs.c.group_id.in_(chunk))
+        members += _records(db, _RECORDS.where(jobs.c.serial.in_(firsts.group_by(jobs.c.group_id))))
+    return members
+
+
+def unsettled(db: Connection) -> list[JobRecord]:
+    return _records(db, _RECORDS.where(jobs.c.settled_at.is_(None)).order_by(jobs.c.serial))
+
+
+def oldest_first(db: Connection, after: int, limit: int) -> tuple[list[JobRecord], int]:
+    """A page of all jobs, and the `after` of the next. Start with 0."""
+    query = _RECORDS.add_columns(jobs.c.serial).where(jobs.c.serial > after)
+    rows = db.execute(query.order_by(jobs.c.serial).limit(limit)).all()
+    return [_record(row) for row in rows], rows[-1].serial if rows else after
+
+
+def counts(db: Connection, user: str | None, pool: str | None) -> dict[JobState, int]:
+    query = select(tallies.c.state, func.sum(tallies.c.jobs)).group_by(tallies.c.state)
+    for column, wanted in ((tallies.c.owner, user), (tallies.c.pool, pool)):
+        if wanted is not None:
+            query = query.where(column == wanted)
+    found = {JobState(state): int(count) for state, count in db.execute(query)}
+    return dict.fromkeys(JobState, 0) | found
+
+
+def find(db: Connection, query: JobQuery, limit: int, cursor: str | None) -> Page:
+    """Newest first. Each state is read apart, since only then is its index in time order."""
+    conditions = list(_conditions(query, db.dialect.name))
+    if cursor is not None:
+        conditions.append(tuple_(jobs.c.submitted_at, jobs.c.serial) < _position(cursor))
+    newest = (
+        _RECORDS.add_columns(jobs.c.submitted_at, jobs.c.serial)
+        .where(*conditions)
+        .order_by(jobs.c.submitted_at.desc(), jobs.c.serial.desc())
+        .limit(limit + 1)
+    )
+    rows: list[Row[Any]] = []
+    for state, count in counts(db, query.user, query.pool).items():
+        if count and (state in query.states or not query.states):
+            rows += db.execute(newest.where(jobs.c.state == state.value))
+    rows.sort(key=lambda row: (row.submitted_at, row.serial), reverse=True)
+    last = rows[limit - 1] if len(rows) > limit else None
+    return Page(
+        [_record(row) for row in rows[:limit]],
+        f"{last.submitted_at!r}_{last.serial}" if last else None,
+    )
+
+
+def _conditions(query: JobQuery, dialect: str) -> Iterator[ColumnElement[bool]]:
+    exact = (jobs.c.owner, query.user), (jobs.c.pool, query.pool), (jobs.c.group_id, query.group)
+    yield from (column == wanted for column, wanted in exact if wanted is not None)
+    if query.since is not None:
+        yield jobs.c.submitted_at >= query.since
+    if query.until is not None:
+        yield jobs.c.submitted_at < query.until
+    if query.name is not None:
+        yield _name_matches(query.name, dialect)
+
+
+def _name_matches(pattern: str, dialect: str) -> ColumnElement[bool]:
+    if dialect == "sqlite":  # Its LIKE ignores letter case.
+        return jobs.c.name.bool_op("GLOB")(pattern.replace("[", "[[]").replace("?", "[?]"))
+    escaped = pattern.replace("/", "//").replace("%", "/%").replace("_", "/_")
+    return jobs.c.name.like(escaped.replace("*", "%"), escape="/")
+
+
+def _position(cursor: str) -> tuple[float, int]:
+    time, _, serial = cursor.partition("_")
+    try:
+        if math.isfinite(float(time)) and 0 <= int(serial) < 2**63:
+            return float(time), int(serial)
+    except ValueError:
+        pass
+    raise InputError("cursor: pass the one that came with the previous page")
+
+
+def _records(db: Connection, query: Select[Any]) -> list[JobRecord]:
+    return [_record(row) for row in db.execute(query)]
+
+
+def _record(row: Row[Any]) -> JobRecord:
+    try:
+        return decode_record(row.job, row.progress)
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
+        raise UnusableStoreError(
+            f"the store is corrupt: job {row.id} cannot be read; restore it from a backup"
+        ) from error

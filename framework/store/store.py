@@ -1,0 +1,98 @@
+"""The database and the lead over it, used from the event loop without blocking it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from typing import Concatenate, ParamSpec, Self, TypeVar
+
+from sqlalchemy import URL, Connection
+
+from framework.store.database import Database
+from framework.store.errors import DeposedError, StoreError
+from framework.store.leadership import FileLock, Leadership, Lease
+
+_Result = TypeVar("_Result")
+_Arguments = ParamSpec("_Arguments")
+
+
+class Store:
+    """Writes commit one at a time, in the order asked, and only while we lead."""
+
+    def __init__(self, url: URL, lease: float) -> None:
+        with ExitStack() as stack:
+            self._database = Database(url)
+            file = self._database.file
+            self._leadership: Leadership = FileLock(file) if file else Lease(lease)
+            stack.callback(self._leadership.close)
+            stack.callback(self._database.close)
+            self._database.prepare()
+            self._resources = stack.pop_all()
+        self._writer = ThreadPoolExecutor(1, "store-writer")
+        self._readers = ThreadPoolExecutor(4, "store-reader")
+        self._valid_until = 0.0
+        self.name = self._database.name
+        self.shared = file is None
+        """Whether other servers may stand by on it."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for threads in (self._writer, self._readers):
+            threads.shutdown(wait=not self.shared, cancel_futures=True)  # A network may hang.
+        self._resources.close()
+
+    @property
+    def lead_remaining(self) -> float:
+        """Seconds for which no other server can be leading. Not positive if one might be."""
+        return self._valid_until - time.monotonic()
+
+    async def claim(self) -> bool:
+        return await asyncio.wrap_future(self._writer.submit(self._claim))
+
+    async def resign(self) -> None:
+        """Let a standby in at once."""
+        await asyncio.wrap_future(self._writer.submit(self._resign))
+
+    async def write(self, change: Callable[[Connection], _Result]) -> _Result:
+        """After `StoreError`, it is unknown whether the change was committed."""
+        return await asyncio.wrap_future(self._writer.submit(self._write, change))
+
+    async def read(
+        self,
+        query: Callable[Concatenate[Connection, _Arguments], _Result],
+        *args: _Arguments.args,
+        **kwargs: _Arguments.kwargs,
+    ) -> _Result:
+        def run() -> _Result:
+            with self._database.reading() as db:
+                return query(db, *args, **kwargs)
+
+        return await asyncio.wrap_future(self._readers.submit(run))
+
+    def _claim(self) -> bool:
+        began_at = time.monotonic()
+        with self._database.writing() as db:
+            claimed = self._leadership.claim(db)
+        if claimed:
+            self._valid_until = self._leadership.valid_until(began_at)
+        return claimed
+
+    def _resign(self) -> None:
+        self._valid_until = 0
+        with suppress(StoreError), self._database.writing() as db:  # Or the lease runs out.
+            self._leadership.resign(db)
+
+    def _write(self, change: Callable[[Connection], _Result]) -> _Result:
+        began_at = time.monotonic()
+        try:
+            with self._database.writing() as db:
+                self._leadership.fence(db)
+                result = change(db)
+        except DeposedError:
+            self._valid_until = 0
+            raise
+        self._valid_until = self._leadership.valid_until(began_at)
+        return result
