@@ -1,11 +1,14 @@
 """What every reader produces."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from placement.model.hosts import Host
 from placement.model.jobs import Job
+
+NO_RUN_TIME = "no run time"
 
 
 class TraceJob(NamedTuple):
@@ -27,3 +30,36 @@ class Trace:
     """The cluster that the file itself describes, as an SWF header does."""
     skipped: Mapping[str, int] = field(default_factory=dict)
     """Rows that could not be used, counted by reason."""
+    notes: Sequence[str] = ()
+    """What else the reader ignored or assumed, to be shown to the user."""
+
+
+@dataclass(slots=True)
+class Draft:
+    """A trace as one format's reader leaves it: in file order, and with jobs still whole."""
+
+    format: str
+    jobs: list[TraceJob] = field(default_factory=list)
+    hosts: list[Host] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+    nodes: dict[str, int] | None = None
+    """How many nodes each multi-node job ran on, if the format says."""
+    dated: bool = False
+    """Whether submissions are moments, which are to be counted from the first."""
+
+
+class UniqueNames:
+    """Gives `7`, then `7~2`. Logs repeat a requeued job's id, and agents may share a hostname."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, int] = {}
+
+    def __call__(self, name: str) -> str:
+        count = self._seen[name] = self._seen.get(name, 0) + 1
+        return name if count == 1 else self(f"{name}~{count}")
+
+
+def limit_for(runtime: float, limit: float | None) -> float | None:
+    """A limit below the run time is raised to it, and a missing one stays missing."""
+    return None if limit is None else max(limit, runtime) or None

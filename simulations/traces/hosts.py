@@ -1,0 +1,107 @@
+"""Reads a file of hosts in any format that we know, telling which from its content."""
+
+import logging
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+from placement.errors import InputError
+from placement.mesos.agents import read_agents
+from placement.model.hosts import Host
+from simulations.traces import cells
+from simulations.traces.columns import RESOURCE_COLUMNS, Column
+from simulations.traces.cook import cook_host, is_cook_host
+from simulations.traces.json_values import JsonObject, is_json, json_objects, rewritten
+from simulations.traces.sheet import Sheet
+from simulations.traces.tables import Rows, delimited_rows, json_rows
+from simulations.traces.text import Text, open_text
+from simulations.traces.trace import UniqueNames
+
+_log = logging.getLogger(__name__)
+
+_MAX_DOCUMENT = 128 << 20
+"""Room for Mesos's /slaves with 50,000 agents."""
+_EXPECTED = "a header with host, cpus and mem, or else Mesos's or Cook's JSON"
+
+
+def _port_count(cell: str) -> int:
+    """A count, or ranges as Mesos writes them: `[31000-32000]`."""
+    if not re.fullmatch(r"\[?(\d{1,5}-\d{1,5}[,; ]*)+\]?", cell):
+        return cells.count(cell)
+    ranges = [range(int(begin), int(end) + 1) for begin, end in re.findall(r"(\d+)-(\d+)", cell)]
+    if not all(ranges):
+        raise InputError("a range ends before it begins")
+    return len(set(chain.from_iterable(ranges)))
+
+
+HOST_COLUMNS = (
+    Column("host", required=True, aliases=("hostname",)),
+    *(
+        replace(column, parse=_port_count) if column.name == "ports" else column
+        for column in RESOURCE_COLUMNS
+    ),
+    Column("pool", default=""),
+)
+
+
+def read_hosts(source: str | Path) -> list[Host]:
+    """Read a path, or standard input for `-`. Raises InputError, which names the line."""
+    with open_text(source) as text:
+        if is_json(text):
+            hosts = _read_json(text)
+        else:
+            hosts = _read_table(text, delimited_rows(text, HOST_COLUMNS, _EXPECTED))
+    if not hosts:
+        raise InputError(f"{text.name}: it has no hosts")
+    return hosts
+
+
+def _read_json(text: Text) -> list[Host]:
+    rest = json_objects(text, _MAX_DOCUMENT)
+    first = next(rest, None)
+    if first is None:
+        return []
+    if "slaves" in first[1]:
+        if second := next(rest, None):
+            raise text.error(second[0], "there is more after the master's answer")
+        return _read_mesos(text, first[1])
+    objects: Iterable[tuple[int, JsonObject]] = chain([first], rest)
+    if is_cook_host(first[1]):
+        objects = rewritten(text, objects, cook_host)
+    return _read_table(text, json_rows(objects))
+
+
+def _read_mesos(text: Text, document: JsonObject) -> list[Host]:
+    try:
+        agents = read_agents(document)
+    except InputError as error:
+        raise InputError(f"{text.name}: {error}") from None
+    if agents.problems:
+        raise InputError(f"{text.name}: {agents.problems[0]}")
+    if agents.inactive:
+        _log.warning("%s: inactive agents left out: %d", text.name, len(agents.inactive))
+    unique = UniqueNames()
+    return [host._replace(name=unique(host.name)) for host in agents.hosts.values()]
+
+
+def _read_table(text: Text, batches: Iterable[Rows]) -> list[Host]:
+    hosts: list[Host] = []
+    sheet = Sheet(text, HOST_COLUMNS)
+    for rows in batches:
+        sheet.load(rows)
+        sheet.require(("host", "cpus", "mem"))
+        names, sizes = sheet.keys("host"), sheet.resources()
+        # Constraints match letter case, so `Rack` is also known as `rack`.
+        columns = {"pool": sheet.values("pool")} | {
+            spelling: values
+            for heading, values in sheet.others.items()
+            for spelling in (heading.lower(), heading)
+        }
+        attributes = (
+            tuple((name, value) for name, value in zip(columns, values, strict=True) if value)
+            for values in zip(*columns.values(), strict=True)
+        )
+        hosts += map(Host, names, sizes, attributes)
+    return hosts

@@ -1,0 +1,162 @@
+"""Our own job files: CSV and JSON Lines."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from functools import partial
+from typing import Any
+
+from placement.errors import InputError
+from placement.model.constraints import Constraint, Group, GroupRule
+from placement.model.jobs import Job, Uri
+from placement.model.units import quote
+from simulations.traces import cells
+from simulations.traces.columns import RESOURCE_COLUMNS, Column, squeeze
+from simulations.traces.notation import epoch_seconds, is_date, is_day_first, parse_date
+from simulations.traces.sheet import Sheet
+from simulations.traces.tables import Rows
+from simulations.traces.text import Text
+from simulations.traces.trace import NO_RUN_TIME, Draft, TraceJob, limit_for
+
+
+def _constraints(cell: str, *, soft: bool = False) -> tuple[Constraint, ...]:
+    return tuple(Constraint.parse(item, soft=soft) for item in cells.items(cell))
+
+
+def _group_rule(cell: str) -> GroupRule:
+    if cell.lower() not in tuple(GroupRule):
+        raise InputError(f"{quote(cell)} is not one of {', '.join(GroupRule)}")
+    return GroupRule(cell.lower())
+
+
+def _group_id(cell: str) -> str:
+    if cell.startswith("{"):
+        raise InputError("give its id here, and the rest as group_rule and group_attribute")
+    return cells.label(cell)
+
+
+def _attempts(cell: str) -> int:
+    if not (attempts := cells.count(cell)):
+        raise InputError("a job needs at least 1")
+    return attempts
+
+
+def _field(name: str, parse: Any = cells.label, *aliases: str, **options: Any) -> Column:
+    """A column for the field of Job that has the same name."""
+    return Column(name, parse, Job._field_defaults[name], aliases=aliases, **options)
+
+
+_time = partial(Column, parse=cells.duration, numeric=True, units=cells.duration)
+
+JOB_COLUMNS = (
+    Column("job", required=True, aliases=("id", "job_id")),
+    *RESOURCE_COLUMNS,
+    _time("submit", required=True, aliases=("submit_time", "submitted", "submitted_at", "arrival")),
+    _time("runtime", aliases=("duration",)),
+    Column("fails", cells.truth, False),
+    _field("user", cells.label, "owner", "username"),
+    _field("command", str, "cmd"),
+    _field("name", cells.label, "job_name"),
+    _field("priority", cells.integer, "prio", numeric=True),
+    _field("pool"),
+    _field(
+        "max_runtime", cells.limit, "time_limit", "walltime", numeric=True, units=cells.duration
+    ),
+    _field("max_attempts", _attempts, "attempts", numeric=True),
+    _field("free_retries", cells.truth),
+    _field("backfill", cells.truth),
+    _field("exclusive", cells.truth),
+    _field("constraints", _constraints, "constraint"),
+    Column("prefer", partial(_constraints, soft=True), ()),
+    _field("group", _group_id),
+    Column("group_rule", _group_rule, GroupRule.ANY),
+    Column("group_attribute", default="hostname"),
+    _field("after", partial(cells.items, separator="[;,]"), "depends_on"),
+    _field("env", cells.pairs),
+    _field("uris", lambda cell: tuple(map(Uri, cells.items(cell)))),
+    _field("image"),
+    _field("labels", cells.pairs),
+)
+_NAMES = tuple(column.name for column in JOB_COLUMNS)
+
+
+def read_job_table(text: Text, format_name: str, batches: Iterable[Rows], timed: bool) -> Draft:
+    draft = Draft(format_name)
+    sheet = Sheet(text, JOB_COLUMNS)
+    clock = _Submissions()
+    ignored: dict[str, None] = {}
+    for rows in batches:
+        sheet.load(rows)
+        _check_headings(sheet, ("job", "cpus", "mem", *(("submit", "runtime") if timed else ())))
+        ignored.update(dict.fromkeys(sheet.others))
+        if not timed:
+            jobs = _jobs(sheet, [limit or None for limit in sheet.values("max_runtime")])
+            draft.jobs += [TraceJob(job, 0.0, 0.0) for job in jobs]
+            continue
+        runtimes = sheet.values("runtime")
+        limits = map(limit_for, [time or 0.0 for time in runtimes], sheet.values("max_runtime"))
+        jobs = _jobs(sheet, list(limits))
+        found = zip(jobs, clock.read(sheet), runtimes, sheet.values("fails"), strict=True)
+        draft.jobs += [TraceJob._make(row) for row in found if row[2] is not None]
+        draft.skipped[NO_RUN_TIME] += runtimes.count(None)
+    draft.dated = clock.dated
+    if ignored:
+        draft.notes.append(f"ignored columns: {', '.join(map(quote, ignored))}")
+    return draft
+
+
+def _check_headings(sheet: Sheet, needed: Sequence[str]) -> None:
+    absent = {squeeze(name): name for name in _NAMES if name not in sheet}
+    for heading in sheet.others:
+        for near in get_close_matches(squeeze(heading), absent, n=1, cutoff=0.75):
+            raise sheet.header_error(
+                f"unknown column {quote(heading)}; did you mean {absent[near]}? If not, rename it"
+            )
+    sheet.require(needed)
+
+
+def _jobs(sheet: Sheet, limits: list[float | None]) -> list[Job]:
+    fields: dict[str, Sequence[Any]] = {
+        "id": sheet.keys("job"),
+        "resources": sheet.resources(),
+        "max_runtime": limits,
+        "annotations": [()] * len(limits),
+    }
+    if "prefer" in sheet:
+        both = zip(sheet.values("constraints"), sheet.values("prefer"), strict=True)
+        fields["constraints"] = [hard + soft for hard, soft in both]
+    if "group" in sheet:
+        parts = zip(*map(sheet.values, ("group", "group_rule", "group_attribute")), strict=True)
+        fields["group"] = [Group(*group) if group[0] else None for group in parts]
+    columns = [fields[name] if name in fields else sheet.values(name) for name in Job._fields]
+    return list(map(Job._make, zip(*columns, strict=True)))
+
+
+class _Submissions:
+    """Reads the `submit` column, which holds times of one kind throughout."""
+
+    _SECONDS = "a number of seconds"
+
+    def __init__(self) -> None:
+        self._kind: str | None = None
+        self._day_first: bool | None = None
+
+    @property
+    def dated(self) -> bool:
+        return self._kind not in (None, self._SECONDS)
+
+    def read(self, sheet: Sheet) -> list[float]:
+        if self._day_first is None and self._kind != self._SECONDS:
+            self._day_first = is_day_first(sheet.cells("submit"))
+        return sheet.values("submit", self._parse)
+
+    def _parse(self, cell: str) -> float:
+        if is_date(cell):
+            moment = parse_date(cell, self._day_first)
+            kind = f"a date {'with' if moment.tzinfo else 'without'} a time zone"
+            seconds = epoch_seconds(moment)
+        else:
+            kind, seconds = self._SECONDS, cells.duration(cell)
+        self._kind = self._kind or kind
+        if kind != self._kind:
+            raise InputError(f"{quote(cell)} is {kind}, but the first row has {self._kind}")
+        return seconds

@@ -1,0 +1,75 @@
+"""Reads a file of jobs in any format that we know, telling which from its content."""
+
+from itertools import chain
+from operator import attrgetter
+from pathlib import Path
+
+from placement.errors import InputError
+from placement.model.resources import Resources
+from simulations.traces.cook import cook_job, is_cook_job
+from simulations.traces.job_table import JOB_COLUMNS, read_job_table
+from simulations.traces.json_values import is_json, json_objects, rewritten
+from simulations.traces.sacct import read_sacct, sacct_layout
+from simulations.traces.splitting import split_jobs
+from simulations.traces.swf import is_swf, read_swf
+from simulations.traces.tables import delimited_rows, json_rows
+from simulations.traces.text import MAX_LINE, Text, open_text
+from simulations.traces.trace import Draft, Trace
+
+_EXPECTED = "a header with job, cpus and mem, or else JSON Lines, SWF, sacct or a Cook trace"
+
+
+def read_jobs(
+    source: str | Path,
+    *,
+    timed: bool = True,
+    split_to: Resources | None = None,
+    with_hosts: bool = False,
+) -> Trace:
+    """Read a path, or standard input for `-`. Raises InputError, which names the line.
+
+    With `timed` false, jobs need no times and keep the file's order. `split_to` is the size of a
+    node, to cut multi-node jobs by. `with_hosts` says that the caller has a cluster, so an SWF or
+    sacct log need not describe one.
+    """
+    with open_text(source) as text:
+        draft = _read(text, timed, with_hosts or not timed or split_to is not None)
+    jobs, skipped = draft.jobs, dict(+draft.skipped)
+    if not jobs and (timed or skipped):
+        reasons = ", ".join(f"{reason}: {count}" for reason, count in skipped.items())
+        raise InputError(
+            f"{text.name}: it has no {f'usable jobs ({reasons})' if skipped else 'jobs'}"
+        )
+    if timed:
+        jobs.sort(key=attrgetter("submit"))
+        if draft.dated:
+            origin = jobs[0].submit
+            jobs = [row._replace(submit=round(row.submit - origin, 6)) for row in jobs]
+    if split_to is not None:
+        jobs = split_jobs(jobs, split_to, draft.nodes)
+        if added := len(jobs) - len(draft.jobs):
+            draft.notes.append(f"splitting multi-node jobs added {added:,} jobs")
+    return Trace(Path(text.name).name, draft.format, jobs, draft.hosts, skipped, draft.notes)
+
+
+def _read(text: Text, timed: bool, with_hosts: bool) -> Draft:
+    if is_json(text):
+        return _read_json(text, timed)
+    if is_swf(text):
+        return read_swf(text, with_hosts)
+    if layout := sacct_layout(text):
+        return read_sacct(text, layout, with_hosts)
+    return read_job_table(text, "csv", delimited_rows(text, JOB_COLUMNS, _EXPECTED), timed)
+
+
+def _read_json(text: Text, timed: bool) -> Draft:
+    rest = json_objects(text, MAX_LINE)
+    first = next(rest, None)
+    if first is None:
+        return Draft("jsonl")
+    objects = chain([first], rest)
+    if not is_cook_job(first[1]):
+        return read_job_table(text, "jsonl", json_rows(objects), timed)
+    draft = read_job_table(text, "cook", json_rows(rewritten(text, objects, cook_job)), timed)
+    draft.dated = True
+    return draft
