@@ -25,6 +25,7 @@ _TIMERS = tuple(Timer)
 _POSITION = {timer: position for position, timer in enumerate(_TIMERS)}
 _FIRED = tuple(map(events.TimerFired, _TIMERS))
 _MAX_WARNINGS = 100
+_PROGRESS_STEP = 64
 
 
 class Shell:
@@ -38,6 +39,7 @@ class Shell:
         simulation: SimulationSettings,
         seed: int,
         ask_extender: AskExtender | None,
+        progress: Callable[[int], None] | None,
     ) -> None:
         self.master = Master(clock, simulation.latency, jobs, self.deliver)
         self.ended: dict[str, JobRecord] = {}
@@ -52,6 +54,7 @@ class Shell:
         self._launch_failure = simulation.faults.launch_failure
         self._random = Random(seed).random
         self._ask_extender = ask_extender
+        self._progress = progress
         self._idle_since = math.inf
         self._timers = [math.inf] * len(_TIMERS)
         self._lulls = Lulls(clock, self.master, self._timers)
@@ -104,16 +107,14 @@ class Shell:
             carry_out[type(action)](action)
 
     def submit(self, jobs: Sequence[Job]) -> None:
-        """Submit the jobs together or, if one is refused, each alone."""
+        """Submit the jobs together. One that is refused takes only its dependants with it."""
         ended = {name: state for job in jobs for name in job.after if (state := self._end(name))}
         try:
             records = self._engine.admit(jobs, self._clock.now, ended)
         except RefusedError as error:
-            if len(jobs) == 1:
-                self.refused[jobs[0].id] = f"Refused at submission: {error.field}: {error.reason}"
-            else:
-                for job in jobs:
-                    self.submit((job,))
+            self.refused[error.job_id] = f"Refused at submission: {error.field}: {error.reason}"
+            for job in _prerequisites_first([job for job in jobs if job.id != error.job_id]):
+                self.submit((job,))
         else:
             self.deliver(events.JobsStored(records, ended))
 
@@ -135,6 +136,8 @@ class Shell:
         record = save.record
         if record.ended_at is not None:
             self.ended[record.job.id] = record
+            if self._progress and not len(self.ended) % _PROGRESS_STEP:
+                self._progress(len(self.ended))
 
     def _set_timer(self, timer: actions.SetTimer) -> None:
         self._timers[_POSITION[timer.timer]] = timer.at
@@ -154,3 +157,17 @@ class Shell:
     def _log(self, log: actions.Log) -> None:
         if log.level != "info" and len(self.warnings) < _MAX_WARNINGS:
             self.warnings[log.message] = None
+
+
+def _prerequisites_first(jobs: Sequence[Job]) -> list[Job]:
+    """In their own order, but for those that something earlier waits for."""
+    unseen = {job.id: job for job in jobs}
+    ordered = []
+    for first in jobs:
+        path = [unseen.pop(first.id)] if first.id in unseen else []
+        while path:
+            if needed := next((name for name in path[-1].after if name in unseen), None):
+                path.append(unseen.pop(needed))
+            else:
+                ordered.append(path.pop())
+    return ordered

@@ -45,13 +45,13 @@ def simulate(
     validate: bool = False,
     skip_lulls: bool = True,
     ask_extender: AskExtender | None = None,
-    watch: Callable[[Callable[[], int]], None] | None = None,
+    progress: Callable[[int], None] | None = None,
 ) -> Run:
     """Run to the last job's end. The same arguments always give the same run.
 
     `instant` takes away every delay and offer expiry. `validate` checks the engine after each
-    event. `skip_lulls` saves time and changes no placement. `watch` is handed a function that
-    counts the jobs done so far, which another thread may call.
+    event. `skip_lulls` saves time and changes no placement. `progress` is told now and then how
+    many jobs have ended.
     """
     jobs = {entry.job.id: entry for entry in trace.jobs}
     _check(trace, hosts, distinct_jobs=len(jobs))
@@ -63,9 +63,7 @@ def simulate(
     engine = (_ValidatedEngine if validate else Engine)(_adapted(settings, instant))
     first, last = trace.jobs[0].submit, trace.jobs[-1].submit
     clock = Clock(first)
-    shell = Shell(engine, clock, jobs, simulation, seed, ask_extender)
-    if watch:
-        watch(lambda: len(shell.ended) + len(shell.refused))
+    shell = Shell(engine, clock, jobs, simulation, seed, ask_extender, progress)
     with collector_paused():
         if isinstance(hosts, OfferTrace):
             supply = _replay(shell, clock, hosts.on_clock_of(first, last))

@@ -1,0 +1,290 @@
+"""`offerpack simulate` and `offerpack compare`."""
+
+from __future__ import annotations
+
+import gc
+import json
+import math
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from itertools import islice, product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from framework.cli.configuration import configurable, load
+from placement.errors import InputError
+from placement.model.hosts import Host
+from placement.settings import Policy
+from simulations.settings import SimulationSettings
+
+if TYPE_CHECKING:
+    from simulations.cluster.replay import OfferTrace
+    from simulations.study import Outcome, Scenario
+    from simulations.traces.trace import Trace
+
+_MAX_SCENARIOS = 256
+_MAX_ADDED_HOSTS = 1_000_000
+_REASONS_SHOWN = 5
+
+
+def _study_options(command: Callable[..., None]) -> Callable[..., None]:
+    """What both commands take."""
+    options = [
+        click.argument("jobs"),
+        click.option("--hosts", metavar="FILE", help="The cluster: a table, or Mesos's /slaves."),
+        click.option("--offers", metavar="FILE", help="Replay this offer trace as the cluster."),
+        click.option(
+            "--out",
+            metavar="DIR",
+            type=click.Path(file_okay=False, path_type=Path),
+            help="Write report.html and the CSV and JSON files here.",
+        ),
+        click.option("--seed", default=0, show_default=True, help="Decides which launches fail."),
+        click.option("--instant", is_flag=True, help="No delays, and no offer expiry."),
+        click.option("--split", is_flag=True, help="Cut multi-node jobs into per-node ones."),
+        click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@_study_options
+@configurable
+def simulate(
+    jobs: str,
+    hosts: str | None,
+    offers: str | None,
+    split: bool,
+    as_json: bool,
+    config: Path | None,
+    overrides: tuple[str, ...],
+    **how: Any,
+) -> None:
+    """Run a trace through the scheduler, offline.
+
+    JOBS is CSV, JSON Lines, SWF, sacct output or a Cook trace, plain or gzipped; - reads
+    standard input. SWF and sacct logs need no --hosts.
+    """
+    gc.disable()  # Nearly all that this process makes is kept to its end.
+    from simulations.results.wording import sentences
+    from simulations.study import Scenario
+
+    settings, simulation = load(config, overrides, SimulationSettings)
+    trace, cluster = _read(jobs, hosts, offers, split)
+    scenario = Scenario(f"policy={settings.policy}", cluster, settings, simulation)
+    [outcome] = _run(trace, [scenario], **how)
+    summary = outcome.summary
+    if as_json:
+        click.echo(json.dumps(asdict(summary), indent=2))
+        return
+    for sentence in sentences(summary):
+        click.echo(sentence)
+    for job_id, reason in islice(summary.unplaceable_reasons.items(), _REASONS_SHOWN):
+        click.echo(_plain(f"Job {job_id}: {reason}"))
+    if summary.unplaceable > _REASONS_SHOWN:
+        click.echo("With --out, unplaceable.csv gives the reason for each of the others.")
+
+
+@click.command()
+@_study_options
+@click.option("--policy", metavar="A,B", help="Policies to try.")
+@click.option("--fitness", metavar="A,B", help="Fitness rules to try.")
+@click.option("--vary", metavar="KEY=A,B", multiple=True, help="Values of any setting to try.")
+@click.option("--add-hosts", metavar="N,M", help="Also try with this many more hosts, or fewer.")
+@click.option("--like", metavar="HOST", help="The host to copy.  [default: the commonest size]")
+@click.option("--workers", type=click.IntRange(1), help="Runs at a time.  [default: one a core]")
+@configurable
+def compare(
+    jobs: str,
+    hosts: str | None,
+    offers: str | None,
+    split: bool,
+    as_json: bool,
+    policy: str | None,
+    fitness: str | None,
+    vary: tuple[str, ...],
+    add_hosts: str | None,
+    like: str | None,
+    config: Path | None,
+    overrides: tuple[str, ...],
+    **how: Any,
+) -> None:
+    """Run a trace under several policies, settings or cluster sizes, and print one table.
+
+    Every combination of the values given is run. With none given, all five policies are.
+    """
+    gc.disable()
+    from simulations.study import Scenario
+
+    axes = [f"{key}={names}" for key, names in (("policy", policy), ("fitness", fitness)) if names]
+    if not (axes or vary or add_hosts):
+        axes = [f"policy={','.join(get_args(Policy))}"]
+    additions = _additions(add_hosts, like, offers)
+    loaded = {
+        choice: load(config, (*overrides, *choice), SimulationSettings)
+        for choice in _combinations([*axes, *vary], len(additions))
+    }
+    trace, cluster = _read(jobs, hosts, offers, split)
+    clusters = _sizes(cluster, additions, like)
+    scenarios = [
+        Scenario(" ".join([*choice, *size]), sized, *loaded[choice])
+        for size, sized in clusters
+        for choice in loaded
+    ]
+    outcomes = _run(trace, scenarios, **how)
+    rows = [outcome.as_json() for outcome in outcomes]
+    click.echo(json.dumps(rows, indent=2) if as_json else _table(outcomes))
+
+
+def _combinations(axes: Sequence[str], cluster_sizes: int) -> list[tuple[str, ...]]:
+    """Every way to pick one `key=value` from each `key=value,value`."""
+    choices: dict[str, list[str]] = {}
+    for axis in axes:
+        key, _, text = (part.strip() for part in axis.partition("="))
+        values = [value.strip() for value in text.split(",")]
+        if not key or not all(values):
+            raise InputError(
+                f"--vary {axis}: write a setting and its values, as in window.max=1,50"
+            )
+        choices.setdefault(key, []).extend(f"{key}={value}" for value in values)
+    distinct = [dict.fromkeys(values) for values in choices.values()]
+    if (count := math.prod(map(len, distinct)) * cluster_sizes) > _MAX_SCENARIOS:
+        raise InputError(f"compare: that makes {count:,} runs, and the most is {_MAX_SCENARIOS}")
+    return list(product(*distinct))
+
+
+def _additions(add_hosts: str | None, like: str | None, offers: str | None) -> list[int]:
+    if add_hosts is None:
+        if like is not None:
+            raise InputError("--like: it names the host for --add-hosts to copy, so give that too")
+        return [0]
+    if offers:
+        raise InputError("--add-hosts: an offer trace fixes the cluster; use --hosts instead")
+    try:
+        numbers = sorted({0, *map(int, add_hosts.split(","))})
+    except ValueError:
+        raise InputError(f"--add-hosts {add_hosts}: write whole numbers, as in 10,20") from None
+    if numbers[-1] > _MAX_ADDED_HOSTS:
+        raise InputError(f"--add-hosts {add_hosts}: the most is {_MAX_ADDED_HOSTS:,}")
+    return numbers
+
+
+def _sizes(
+    cluster: Sequence[Host] | OfferTrace, additions: list[int], like: str | None
+) -> list[tuple[tuple[str, ...], Sequence[Host] | OfferTrace]]:
+    """Each size of cluster, with what it adds to a label."""
+    from simulations.study import resized
+
+    if additions == [0] or not isinstance(cluster, Sequence):
+        return [((), cluster)]
+    return [((f"hosts={len(cluster) + n}",), resized(cluster, n, like)) for n in additions]
+
+
+def _read(
+    jobs: str, hosts: str | None, offers: str | None, split: bool
+) -> tuple[Trace, Sequence[Host] | OfferTrace]:
+    from simulations.cluster.replay import OfferTrace
+    from simulations.traces.hosts import read_hosts
+    from simulations.traces.jobs import read_jobs
+    from simulations.traces.offers import read_offer_trace
+
+    if hosts and offers:
+        raise InputError("--hosts and --offers: give one or the other")
+    if jobs == "-" and "-" in (hosts, offers):
+        raise InputError("-: only one file can come from standard input")
+    replay = OfferTrace.of(offers, read_offer_trace(offers)) if offers else None
+    known = replay.hosts() if replay else read_hosts(hosts) if hosts else []
+    if split and not known:
+        raise InputError("--split: give --hosts or --offers, for the size of a node")
+    node = max(host.resources for host in known) if split else None
+    trace = read_jobs(jobs, split_to=node, with_hosts=bool(known))
+    if not (known or trace.hosts):
+        raise InputError(f"{jobs}: it describes no cluster; give --hosts or --offers")
+    for note in trace.notes:
+        _say(f"{trace.name}: {note}")
+    for name, skipped in ((trace.name, trace.skipped), (offers, replay.skipped if replay else {})):
+        for reason, count in skipped.items():
+            _say(f"{name}: skipped {count:,}: {reason}")
+    return trace, replay or known or trace.hosts
+
+
+def _run(
+    trace: Trace,
+    scenarios: Sequence[Scenario],
+    out: Path | None,
+    seed: int,
+    instant: bool,
+    workers: int | None = None,
+) -> list[Outcome]:
+    from simulations.study import Study
+
+    ask_extender = None
+    if any(scenario.settings.extenders for scenario in scenarios):
+        from framework.extenders.client import ask_blocking as ask_extender
+    progress = _Progress(len(trace.jobs) * len(scenarios))
+    try:
+        if out:
+            out.mkdir(parents=True, exist_ok=True)
+        outcomes = Study(trace, scenarios, seed, instant, ask_extender, out).run(progress, workers)
+    except OSError as error:
+        if not out:
+            raise
+        raise InputError(f"--out {error.filename or out}: {error.strerror}") from error
+    finally:
+        progress.clear()
+    warnings = dict.fromkeys(warning for outcome in outcomes for warning in outcome.warnings)
+    for warning in islice(warnings, _REASONS_SHOWN):
+        _say(f"warning: {warning}")
+    if out:
+        _say(f"report: {out / 'report.html'}")
+    gc.freeze()  # Spares the interpreter a last collection as it exits.
+    return outcomes
+
+
+class _Progress:
+    """On standard error, once a run has taken a while: one line on a terminal, else a log."""
+
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._terminal = sys.stderr.isatty()
+        self._began = time.monotonic()
+        self._next = self._began + (1 if self._terminal else 10)
+
+    def __call__(self, ended: int) -> None:
+        now = time.monotonic()
+        if now < self._next or not ended:
+            return
+        self._next = now + (0.2 if self._terminal else 10)
+        left = (now - self._began) * (self._total - ended) / ended
+        line = f"{ended / self._total:.0%}: {ended:,} of {self._total:,} jobs, {left:,.0f} s to go"
+        self.clear()
+        click.echo(line, err=True, nl=not self._terminal)
+
+    def clear(self) -> None:
+        if self._terminal:
+            click.echo("\r\x1b[K", err=True, nl=False)
+
+
+def _table(outcomes: Sequence[Outcome]) -> str:
+    from simulations.results.wording import FIGURES
+
+    rows = [["run", *(figure.title for figure in FIGURES)]]
+    rows += [[_plain(o.label), *(figure.text(o.summary) for figure in FIGURES)] for o in outcomes]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "  ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, *cells in rows
+    )
+
+
+def _plain(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _say(line: str) -> None:
+    click.echo(_plain(line), err=True)

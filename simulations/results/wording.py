@@ -1,0 +1,87 @@
+"""A run's figures in plain words, for the terminal and the report alike."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from placement.model.units import format_duration
+from simulations.results.summary import Summary
+
+_RESOURCE_NAMES = {"mem": "memory"}
+
+
+class Figure(NamedTuple):
+    title: str
+    value: Callable[[Summary], float]
+    format: Callable[[float], str]
+    best: Callable[[Sequence[float]], float] | None = None
+
+    def text(self, summary: Summary) -> str:
+        return self.format(self.value(summary))
+
+
+def percent(fraction: float) -> str:
+    return f"{fraction:.1%}"
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def resource_name(resource: str) -> str:
+    return _RESOURCE_NAMES.get(resource, resource)
+
+
+_whole = "{:,.0f}".format
+
+FIGURES = (
+    Figure("finished", lambda s: s.finished, _whole, max),
+    Figure("mean wait", lambda s: s.mean_wait, "{:,.1f} s".format, min),
+    Figure("longest wait", lambda s: s.max_wait, "{:,.0f} s".format, min),
+    Figure("slowdown", lambda s: s.mean_bounded_slowdown, "{:,.2f}".format, min),
+    Figure("makespan", lambda s: s.makespan, format_duration, min),
+    Figure("cpus used", lambda s: s.utilization["cpus"], percent),
+    Figure("backfilled", lambda s: s.backfilled, _whole),
+    Figure("preempted", lambda s: s.preemptions, _whole),
+    Figure("work lost", lambda s: s.wasted_fraction, percent, min),
+)
+
+
+def sentences(summary: Summary) -> list[str]:
+    jobs = counted(summary.jobs, "job")
+    lines = [f"{summary.finished:,} of {jobs} finished in {format_duration(summary.makespan)}."]
+    if summary.failed:
+        lines.append(f"{counted(summary.failed, 'job')} failed.")
+    if summary.unplaceable:
+        lines.append(f"{counted(summary.unplaceable, 'job')} could not be placed.")
+    if summary.mean_bounded_slowdown:
+        lines.append(
+            f"The mean wait was {format_duration(summary.mean_wait)} and the longest "
+            f"{format_duration(summary.max_wait)}, for a mean bounded slowdown of "
+            f"{summary.mean_bounded_slowdown:,.2f}."
+        )
+        used = [f"{percent(u)} of {resource_name(r)}" for r, u in summary.utilization.items() if u]
+        if used:
+            lines.append(f"On average, tasks held {_listed(used)}.")
+        lines.append(_out_of_turn(summary))
+    if summary.launch_failures:
+        lines.append(f"{counted(summary.launch_failures, 'ACCEPT')} failed and were made good.")
+    if summary.flush_rescues:
+        lines.append(
+            f"{counted(summary.flush_rescues, 'parked job')} woke only at the flush: "
+            "a queueing hint missed a change."
+        )
+    return lines
+
+
+def _out_of_turn(summary: Summary) -> str:
+    backfilled = f"{counted(summary.backfilled, 'task')} started out of turn"
+    if not summary.preemptions:
+        return f"{backfilled}, and none was preempted."
+    return (
+        f"{backfilled}, and {counted(summary.preemptions, 'preemption')} lost "
+        f"{percent(summary.wasted_fraction)} of the useful cpu time."
+    )
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
