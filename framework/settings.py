@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from framework.api.settings import Limits, ServerSettings
+from framework.broker.queue import Policy
 from framework.clusters.settings import EmbeddedSettings, MesosSettings
 from placement.settings import Period, Section
 
@@ -27,6 +28,9 @@ class BrokerSettings(Section):
     delivery_limit: int = Field(3, ge=1, le=100)
     retry_delay: Period = Field(1, le=3600)
     """The wait before the second delivery. It doubles with each further one."""
+
+    def policy(self, workers: int) -> Policy:
+        return Policy(workers, self.deadline, self.delivery_limit, self.retry_delay)
 
 
 class ServiceSettings(Section):

@@ -81,9 +81,12 @@ class WorkQueue(Generic[Key]):
             if not request.blocked:
                 heapq.heappush(self._ready, (priority, request.ticket, key))
 
-    def lease(self, now: float) -> Delivery[Key] | None:
+    def admit_retries(self, now: float) -> None:
+        """Those that have waited long enough go back to their old places."""
         while self._retries and self._retries[0][0] <= now:
             self._unblock(heapq.heappop(self._retries)[2])
+
+    def lease(self, now: float) -> Delivery[Key] | None:
         while self._ready:
             _, ticket, key = heapq.heappop(self._ready)
             request = self._waiting.get(key)

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, Table, bindparam, select
+from sqlalchemy import Connection, Table, bindparam, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from framework.store.codec import encode_job, encode_progress, instance_id
-from framework.store.queries import chunks, with_ids
+from framework.store.queries import AnyRow, chunks, with_ids
 from framework.store.tables import instances, jobs, tallies
 from placement.model.records import JobRecord
 
@@ -77,7 +77,7 @@ def _changing_columns(record: JobRecord) -> dict[str, Any]:
     }
 
 
-def _delete(db: Connection, rows: Sequence[Row[Any]]) -> None:
+def _delete(db: Connection, rows: Sequence[AnyRow]) -> None:
     for chunk in chunks(rows):
         db.execute(jobs.delete().where(jobs.c.serial.in_([row.serial for row in chunk])))
     moves: Counter[tuple[str, str, str]] = Counter()

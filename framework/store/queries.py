@@ -16,9 +16,12 @@ from placement.model.lifecycle import JobState
 from placement.model.records import Attempt, JobRecord
 
 _Item = TypeVar("_Item")
+_Query = Select[*tuple[Any, ...]]
+AnyRow = Row[*tuple[Any, ...]]
 
 _MAX_PARAMETERS = 1000
 _RECORDS = select(jobs.c.id, jobs.c.job, jobs.c.progress)
+_STATES = select(jobs.c.id, jobs.c.state)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,11 +63,15 @@ def as_submitted(db: Connection, ids: Collection[str]) -> dict[str, Job]:
 
 def endings(db: Connection, ids: Collection[str]) -> dict[str, JobState]:
     """The final states of those that have settled."""
-    settled = select(jobs.c.id, jobs.c.state).where(jobs.c.settled_at.is_not(None))
+    settled = _STATES.where(jobs.c.settled_at.is_not(None))
     return {row.id: JobState(row.state) for row in with_ids(db, settled, ids)}
 
 
-def with_ids(db: Connection, query: Select[Any], ids: Collection[str]) -> Iterator[Row[Any]]:
+def states(db: Connection, ids: Collection[str]) -> dict[str, JobState]:
+    return {row.id: JobState(row.state) for row in with_ids(db, _STATES, ids)}
+
+
+def with_ids(db: Connection, query: _Query, ids: Collection[str]) -> Iterator[AnyRow]:
     for chunk in chunks(ids):
         yield from db.execute(query.where(jobs.c.id.in_(chunk))).all()
 
@@ -114,8 +121,12 @@ def counts(db: Connection, user: str | None, pool: str | None) -> dict[JobState,
     for column, wanted in ((tallies.c.owner, user), (tallies.c.pool, pool)):
         if wanted is not None:
             query = query.where(column == wanted)
-    found = {JobState(state): int(count) for state, count in db.execute(query)}
-    return dict.fromkeys(JobState, 0) | found
+    return _by_state(db, query)
+
+
+def group_counts(db: Connection, group_id: str) -> dict[JobState, int]:
+    members = select(jobs.c.state, func.count()).where(jobs.c.group_id == group_id)
+    return _by_state(db, members.group_by(jobs.c.state))
 
 
 def find(db: Connection, query: JobQuery, limit: int, cursor: str | None) -> Page:
@@ -129,7 +140,7 @@ def find(db: Connection, query: JobQuery, limit: int, cursor: str | None) -> Pag
         .order_by(jobs.c.submitted_at.desc(), jobs.c.serial.desc())
         .limit(limit + 1)
     )
-    rows: list[Row[Any]] = []
+    rows: list[AnyRow] = []
     for state, count in counts(db, query.user, query.pool).items():
         if count and (state in query.states or not query.states):
             rows += db.execute(newest.where(jobs.c.state == state.value))
@@ -169,11 +180,16 @@ def _position(cursor: str) -> tuple[float, int]:
     raise InputError("cursor: pass the one that came with the previous page")
 
 
-def _records(db: Connection, query: Select[Any]) -> list[JobRecord]:
+def _by_state(db: Connection, query: _Query) -> dict[JobState, int]:
+    found = {JobState(state): int(count) for state, count in db.execute(query)}
+    return dict.fromkeys(JobState, 0) | found
+
+
+def _records(db: Connection, query: _Query) -> list[JobRecord]:
     return [_record(row) for row in db.execute(query)]
 
 
-def _record(row: Row[Any]) -> JobRecord:
+def _record(row: AnyRow) -> JobRecord:
     try:
         return decode_record(row.job, row.progress)
     except (ValueError, TypeError, LookupError, AttributeError) as error:

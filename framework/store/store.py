@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, asynccontextmanager
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from sqlalchemy import URL, Connection
 
+from framework.settings import StoreSettings
 from framework.store.database import Database
 from framework.store.errors import DeposedError, StoreError
 from framework.store.leadership import FileLock, Leadership, Lease
@@ -20,11 +21,11 @@ _Arguments = ParamSpec("_Arguments")
 class Store:
     """Writes commit one at a time, in the order asked, and only while we lead."""
 
-    def __init__(self, url: URL, lease: float) -> None:
+    def __init__(self, url: URL, settings: StoreSettings) -> None:
         with ExitStack() as stack:
             self._database = Database(url)
             file = self._database.file
-            self._leadership: Leadership = FileLock(file) if file else Lease(lease)
+            self._leadership: Leadership = FileLock(file) if file else Lease(settings.lease)
             stack.callback(self._leadership.close)
             stack.callback(self._database.close)
             self._database.prepare()
@@ -35,6 +36,8 @@ class Store:
         self.name = self._database.name
         self.shared = file is None
         """Whether other servers may stand by on it."""
+        self.timeout = settings.timeout
+        self.renew_interval = min(1, settings.lease / 4)
 
     def __enter__(self) -> Self:
         return self
@@ -48,6 +51,15 @@ class Store:
     def lead_remaining(self) -> float:
         """Seconds for which no other server can be leading. Not positive if one might be."""
         return self._valid_until - time.monotonic()
+
+    @asynccontextmanager
+    async def time_limit(self) -> AsyncIterator[None]:
+        """For work that a user waits for."""
+        try:
+            async with asyncio.timeout(self.timeout):
+                yield
+        except TimeoutError:
+            raise StoreError(f"{self.name} is not answering") from None
 
     async def claim(self) -> bool:
         return await asyncio.wrap_future(self._writer.submit(self._claim))
@@ -82,7 +94,7 @@ class Store:
 
     def _resign(self) -> None:
         self._valid_until = 0
-        with suppress(StoreError), self._database.writing() as db:  # Or the lease runs out.
+        with self._database.writing() as db:
             self._leadership.resign(db)
 
     def _write(self, change: Callable[[Connection], _Result]) -> _Result:

@@ -1,0 +1,131 @@
+"""`serve` and `teardown`."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from framework.cli.configuration import Command, configurable, load
+
+
+def _locating(command: Command) -> Command:
+    """The options that say where the cluster and the state are."""
+    for option in (
+        click.option(
+            "--db",
+            metavar="URL",
+            envvar="OFFERPACK_DB",
+            show_envvar=True,
+            help="postgresql://USER@HOST/DATABASE, which allows standbys. Default: SQLite in DIR.",
+        ),
+        click.option(
+            "--state",
+            type=click.Path(path_type=Path),
+            metavar="DIR",
+            default=".offerpack",
+            envvar="OFFERPACK_STATE",
+            show_default=True,
+            show_envvar=True,
+            help="The folder for the store, the operator's token and the server's address.",
+        ),
+        click.option(
+            "--master",
+            metavar="URL",
+            help="Mesos: HOST:PORT, several with commas, or zk://HOSTS/PATH. Default: this machine.",
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+@click.command()
+@_locating
+@click.option("--host", metavar="ADDRESS", help="Where to listen.  [default: 127.0.0.1]")
+@click.option("--port", type=click.IntRange(0, 65535), help="0 takes any.  [default: 7410]")
+@click.option("--tls-cert", metavar="FILE", help="Serve HTTPS with this PEM certificate.")
+@click.option("--tls-key", metavar="FILE", help="Its key, unless that is in the same file.")
+@click.option("--insecure", is_flag=True, help="Allow plain HTTP beyond loopback.")
+@click.option(
+    "--driver",
+    type=click.Choice(["http", "pymesos"]),
+    default="http",
+    show_default=True,
+    help="The client that talks to Mesos.",
+)
+@click.option(
+    "--record",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write the offers to a trace, for `simulate --offers`.",
+)
+@configurable
+def serve(
+    master: str | None,
+    state: Path,
+    db: str | None,
+    driver: str,
+    record: Path | None,
+    config: Path | None,
+    overrides: Sequence[str],
+    **server_flags: str | int | None,
+) -> None:
+    """Run the scheduler, with its API and dashboard.
+
+    With no --master, jobs run on this machine. Stopping the server leaves their tasks running,
+    and the next start adopts them.
+    """
+    from framework.settings import ServiceSettings
+
+    flags = [
+        f"server.{name}={json.dumps(value, ensure_ascii=False)}"
+        for name, value in server_flags.items()
+        if value is not None and value is not False
+    ]
+    settings, service_settings = load(config, [*overrides, *flags], ServiceSettings)
+
+    from framework.service import logs, process
+
+    logs.log_to_stderr()
+    with _failing_in_one_line():
+        process.serve(
+            settings,
+            service_settings,
+            state=state,
+            db=db,
+            master=master,
+            driver_name=driver,
+            record=record,
+        )
+
+
+@click.command()
+@_locating
+@configurable
+def teardown(
+    master: str | None, state: Path, db: str | None, config: Path | None, overrides: Sequence[str]
+) -> None:
+    """Kill every running task and remove the framework from Mesos.
+
+    Stop the server first. Jobs stay in the store, and the next start registers a new framework
+    and runs the unfinished ones again. This is also the reset for a framework id that Mesos no
+    longer accepts.
+    """
+    from framework.service.process import tear_down
+    from framework.settings import ServiceSettings
+
+    _, settings = load(config, overrides, ServiceSettings)
+    with _failing_in_one_line():
+        click.echo(tear_down(settings, state=state, db=db, master=master))
+
+
+@contextmanager
+def _failing_in_one_line() -> Iterator[None]:
+    from framework.clusters.driver import CallFailedError, SessionEndedError
+    from framework.store.errors import DeposedError, StoreError
+
+    try:
+        yield
+    except (CallFailedError, DeposedError, SessionEndedError, StoreError) as error:
+        raise click.ClickException(str(error)) from error

@@ -1,0 +1,159 @@
+"""Batches the engine's changes into commits, and says when they are durable."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from sqlalchemy import Connection
+
+from framework.service.errors import UnavailableError
+from framework.service.figures import Measurements
+from framework.store import changes
+from framework.store.errors import DeposedError, StoreError
+from framework.store.store import Store
+from placement.model.records import JobRecord
+
+Change = Callable[[Connection], object]
+
+_log = logging.getLogger(__name__)
+
+
+class Journal:
+    """What cannot be written is kept, and tried again until the store recovers."""
+
+    def __init__(self, store: Store, measurements: Measurements) -> None:
+        self._store = store
+        self._measurements = measurements
+        self._records: dict[str, JobRecord] = {}
+        self._changes: list[Change] = []
+        self._waiters: list[Callable[[bool], None]] = []
+        self._after_recovery: list[Callable[[], None]] = []
+        self._committing = False
+        self._wanted = asyncio.Event()
+        self.failure: str | None = None
+        """Why the store is failing, while it is."""
+
+    @property
+    def leading(self) -> bool:
+        return self._store.lead_remaining > 0
+
+    def save(self, record: JobRecord) -> None:
+        self._records[record.job.id] = record
+        self._wanted.set()
+
+    def add(self, change: Change) -> None:
+        """It may be applied more than once."""
+        self._changes.append(change)
+        self._wanted.set()
+
+    def when_stored(self, callback: Callable[[bool], None]) -> None:
+        """Tell, in the order asked, whether all that was given so far could be stored."""
+        if not self.failure and (self._committing or self._records or self._changes):
+            self._waiters.append(callback)
+        else:
+            callback(not self.failure)
+
+    def when_recovered(self, callback: Callable[[], None]) -> None:
+        self._after_recovery.append(callback)
+
+    async def flush(self) -> None:
+        """Return once all that was given so far is durable."""
+        outcome: asyncio.Queue[bool] = asyncio.Queue()
+        self.when_stored(outcome.put_nowait)
+        if not await outcome.get():
+            raise _refusal(self.failure)
+
+    async def commit(self, change: Change, undo: Change) -> None:
+        """Write a user's change in a transaction of its own, before the engine hears of it.
+
+        A commit that seems to fail may have gone through, so it is undone to make the refusal true.
+        """
+        try:
+            async with self._store.time_limit():
+                await self._store.write(change)
+        except (StoreError, DeposedError) as error:
+            self._measurements.store_failures += 1
+            self.add(undo)
+            _log.error("refused a request: %s", error)
+            raise _refusal(error) from error
+        except asyncio.CancelledError:
+            self.add(undo)
+            raise
+        self._measurements.store_commits += 1
+
+    async def run(self) -> None:
+        """Commit until cancelled, or until `DeposedError`."""
+        try:
+            while True:
+                if self.failure:
+                    await asyncio.sleep(self._store.renew_interval)
+                else:
+                    await self._until_needed()
+                await self._commit_pending()
+        finally:
+            self.failure = "this server has stopped leading"
+            self._tell(len(self._waiters), stored=False)
+
+    async def _until_needed(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._store.renew_interval if self._store.shared else None):
+                await self._wanted.wait()
+
+    async def _commit_pending(self) -> None:
+        self._wanted.clear()
+        records, self._records = self._records, {}
+        others, self._changes = self._changes, []
+        self._committing = True
+        covered = len(self._waiters)
+        # A slow commit is reported but not abandoned: starting over would never get it done.
+        slow = asyncio.get_running_loop().call_later(
+            self._store.timeout, self._fail, f"{self._store.name} is not answering"
+        )
+        try:
+            await self._store.write(partial(_apply, records, others))
+        except StoreError as error:
+            self._records = records | self._records
+            self._changes = others + self._changes
+            self._fail(str(error))
+        else:
+            self._measurements.store_commits += 1
+            self._succeed(covered)
+        finally:
+            slow.cancel()
+            self._committing = False
+
+    def _succeed(self, covered: int) -> None:
+        if self.failure:
+            _log.info("the store has recovered")
+            self.failure = None
+            callbacks, self._after_recovery = self._after_recovery, []
+            for callback in callbacks:
+                callback()
+        else:
+            self._tell(covered, stored=True)
+        if not self._records and not self._changes:  # Later waiters gave nothing further.
+            self._tell(len(self._waiters), stored=True)
+
+    def _fail(self, reason: str) -> None:
+        self._measurements.store_failures += 1
+        if reason != self.failure:
+            _log.error("the store is failing, so no work is taken or launched: %s", reason)
+        self.failure = reason
+        self._tell(len(self._waiters), stored=False)
+
+    def _tell(self, count: int, *, stored: bool) -> None:
+        told, self._waiters = self._waiters[:count], self._waiters[count:]
+        for callback in told:
+            callback(stored)
+
+
+def _apply(records: dict[str, JobRecord], others: list[Change], db: Connection) -> None:
+    for change in others:
+        change(db)
+    changes.save(db, records.values())
+
+
+def _refusal(cause: object) -> UnavailableError:
+    return UnavailableError(f"the store cannot be written ({cause}); try again later")

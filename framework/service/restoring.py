@@ -1,0 +1,50 @@
+"""Makes an engine from what is stored."""
+
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection
+
+from framework.store import entries, queries
+from placement.actions import Action
+from placement.engine import Engine
+from placement.events import HostCordoned, JobsStored, PoolPaused, QuotaSet, ShareSet
+from placement.model.lifecycle import JobState
+from placement.settings import Settings
+
+Control = ShareSet | QuotaSet | HostCordoned | PoolPaused
+
+_CONTROLS: dict[str, type[Control]] = {
+    "share": ShareSet,
+    "quota": QuotaSet,
+    "cordon": HostCordoned,
+    "pause": PoolPaused,
+}
+
+
+class Restored(NamedTuple):
+    engine: Engine
+    actions: list[Action]
+
+
+def restore(db: Connection, settings: Settings, now: float) -> Restored:
+    records = queries.unsettled(db)
+    gone = {job_id for record in records for job_id in record.awaiting}
+    gone.difference_update(record.job.id for record in records)
+    # A prerequisite that has been pruned can no longer be shown to have succeeded.
+    ended = dict.fromkeys(gone, JobState.FAILED) | queries.endings(db, gone)
+    engine = Engine(settings)
+    events = [*stored_controls(db), JobsStored(tuple(records), ended)]
+    return Restored(engine, [action for event in events for action in engine.handle(event, now)])
+
+
+def stored_controls(db: Connection) -> list[Control]:
+    return [
+        TypeAdapter(_CONTROLS[entry["kind"]]).validate_python(entry["fields"])
+        for entry in entries.load(db, entries.Kind.CONTROL).values()
+    ]
+
+
+def as_entry(control: Control) -> dict[str, Any]:
+    kind = next(name for name, each in _CONTROLS.items() if isinstance(control, each))
+    return {"kind": kind, "fields": TypeAdapter(type(control)).dump_python(control, mode="json")}

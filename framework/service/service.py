@@ -1,0 +1,154 @@
+"""The running scheduler, as the HTTP API sees it. Use it only on its own event loop."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from framework.clusters.driver import Driver, Sandboxes
+from framework.service.controls import Controls
+from framework.service.errors import UnavailableError
+from framework.service.figures import Figures, Measurements
+from framework.service.jobs import Jobs
+from framework.service.term import Setup, Term
+from framework.service.timers import now
+from framework.service.tokens import Tokens
+from framework.settings import ServiceSettings
+from framework.store.errors import DeposedError, StoreError
+from framework.store.store import Store
+from placement.actions import ReportCycle
+from placement.engine import Engine
+from placement.insight.view import View
+from placement.packing.kernel import warm_up
+from placement.settings import Settings
+
+_log = logging.getLogger(__name__)
+
+_STANDBY = "this server is a standby; ask the leader"
+
+
+class Service:
+    def __init__(
+        self,
+        settings: Settings,
+        service_settings: ServiceSettings,
+        store: Store,
+        driver: Driver,
+        *,
+        embedded: bool,
+        operator_user: str,
+        operator_secret: str,
+    ) -> None:
+        Engine(settings)  # A plugin that cannot be loaded stops the start, not a later takeover.
+        self._setup = Setup(settings, service_settings, store, driver, embedded, Measurements())
+        self._store = store
+        self._term: Term | None = None
+        self._absence = "the server is starting"
+        self._stopping = asyncio.Event()
+        self.settings = settings
+        self.embedded = embedded
+        self.jobs = Jobs(store, self._leading)
+        self.controls = Controls(store, self._leading)
+        self.tokens = Tokens(store, self._leading, operator_user, operator_secret)
+
+    now = staticmethod(now)
+
+    @property
+    def not_ready(self) -> str | None:
+        """Why it cannot schedule, if it cannot."""
+        try:
+            term = self._leading()
+            shell = term.working_shell()
+        except UnavailableError as error:
+            return str(error)
+        if term.journal.failure:
+            return "the store cannot be written"
+        return None if shell.connected else "not connected to the master"
+
+    @property
+    def ready(self) -> bool:
+        return self.not_ready is None
+
+    @property
+    def view(self) -> View:
+        return self._leading().working_shell().engine.view
+
+    @property
+    def sandboxes(self) -> Sandboxes:
+        return self._setup.driver.sandboxes
+
+    @property
+    def framework_id(self) -> str | None:
+        return self._term.framework_id if self._term else None
+
+    def cycles(self, pool: str | None = None) -> list[ReportCycle]:
+        """The latest, oldest first."""
+        return [cycle for cycle in self._setup.measurements.cycles if pool in (None, cycle.pool)]
+
+    def figures(self) -> Figures:
+        term, measured = self._term, self._setup.measurements
+        shell = term.shell if term else None
+        return Figures(
+            leading=term is not None and term.journal.leading,
+            connected=shell is not None and shell.connected,
+            store_healthy=term is None or term.journal.failure is None,
+            store_commits=measured.store_commits,
+            store_failures=measured.store_failures,
+            engine_faults=measured.engine_faults,
+            cycle_seconds=measured.cycle_seconds,
+            broker=term.chores.figures() | shell.broker.figures() if term and shell else {},
+        )
+
+    async def run(self, on_leading: Callable[[], None] = lambda: None) -> None:
+        """Lead whenever the lead is free, until `stop`. Raises `SessionEndedError`."""
+        await asyncio.to_thread(warm_up)
+        while not self._stopping.is_set():
+            try:
+                if await self._claim():
+                    await self._lead(on_leading)
+                else:
+                    self._stand_by(_STANDBY)
+            except DeposedError as error:
+                _log.warning("%s", error)
+                self._stand_by(_STANDBY)
+            except StoreError as error:
+                self._stand_by("the store cannot be reached", error)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), self._store.renew_interval / 2)
+
+    def stop(self) -> None:
+        """Make `run` return. Tasks run on, and the next server adopts them."""
+        self._stopping.set()
+        if self._term:
+            self._term.stop()
+
+    async def _claim(self) -> bool:
+        async with self._store.time_limit():
+            return await self._store.claim()
+
+    async def _lead(self, on_leading: Callable[[], None]) -> None:
+        try:
+            await self.tokens.load()
+            if not self._stopping.is_set():
+                _log.info("leading, with the store at %s", self._store.name)
+                self._absence = "the server has stopped leading"
+                self._term = Term(self._setup)
+                on_leading()
+                await self._term.run()
+        finally:
+            self._term = None
+            with suppress(StoreError):  # Then the lease runs out by itself.
+                async with self._store.time_limit():
+                    await self._store.resign()
+
+    def _stand_by(self, reason: str, cause: Exception | None = None) -> None:
+        if reason != self._absence:
+            _log.info("standing by: %s", cause or "another server leads")
+        self._absence = reason
+
+    def _leading(self) -> Term:
+        if self._term is None:
+            raise UnavailableError(self._absence)
+        if not self._term.journal.leading:
+            raise UnavailableError("the store cannot be reached, so this server may not be leading")
+        return self._term

@@ -1,0 +1,86 @@
+"""Who holds a token. Users' tokens are stored only as hashes."""
+
+import hashlib
+import secrets
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+
+from framework.service.desk import Desk
+from framework.service.errors import NotFoundError
+from framework.service.term import Term
+from framework.service.timers import now
+from framework.store import entries
+from framework.store.entries import Kind
+from framework.store.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    user: str
+    operator: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    id: str
+    user: str
+    label: str
+    created_at: float
+
+
+def new_secret() -> str:
+    # In hex, since one that began with a dash would be taken for an option.
+    return secrets.token_hex(32)
+
+
+class Tokens(Desk):
+    def __init__(
+        self, store: Store, term: Callable[[], Term], operator_user: str, operator_secret: str
+    ) -> None:
+        super().__init__(store, term)
+        self.operator_user = operator_user
+        self._operator_digest = _digest(operator_secret)
+        self._by_digest: dict[str, Token] = {}
+
+    async def load(self) -> None:
+        """Read them anew at the start of a term, as another leader may have changed them."""
+        stored = await self._store.read(entries.load, Kind.TOKEN)
+        self._by_digest = {digest: Token(**fields) for digest, fields in stored.items()}
+
+    def identify(self, secret: str) -> Identity | None:
+        """A standby knows only the operator, and raises `UnavailableError` for anyone else."""
+        digest = _digest(secret)
+        if secrets.compare_digest(digest, self._operator_digest):
+            return Identity(self.operator_user, operator=True)
+        self._term()
+        token = self._by_digest.get(digest)
+        return Identity(token.user, operator=False) if token else None
+
+    def issued(self, user: str | None = None) -> list[Token]:
+        self._term()
+        tokens = [token for token in self._by_digest.values() if user in (None, token.user)]
+        return sorted(tokens, key=lambda token: token.created_at)
+
+    async def issue(self, user: str, label: str = "") -> tuple[Token, str]:
+        """The token and its secret, which cannot be read again."""
+        token, secret = Token(secrets.token_hex(6), user, label, now()), new_secret()
+        term = self._term()
+        async with term.exclusively():
+            await term.put_entry(Kind.TOKEN, _digest(secret), asdict(token), previous=None)
+            self._by_digest[_digest(secret)] = token
+        return token, secret
+
+    async def revoke(self, token_id: str) -> None:
+        term = self._term()
+        async with term.exclusively():
+            for digest, token in self._by_digest.items():
+                if token.id == token_id:
+                    await term.put_entry(Kind.TOKEN, digest, None, previous=asdict(token))
+                    del self._by_digest[digest]
+                    return
+        raise NotFoundError(f"token {token_id}: there is no such token")
+
+
+def _digest(secret: str) -> str:
+    """A secret has 256 random bits, so it needs no salt or stretching."""
+    return hashlib.sha256(secret.encode(errors="surrogatepass")).hexdigest()
