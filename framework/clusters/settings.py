@@ -1,5 +1,7 @@
 """The settings under `mesos` and `embedded`."""
 
+import getpass
+import os
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -35,6 +37,8 @@ class MesosSettings(Section):
     principal: str | None = None
     secret: SecretStr | None = None
     secret_file: Path | None = None
+    authenticate_to_agents: bool = False
+    """Also give the secret to agents, for those that guard their sandboxes with it."""
     tls: MesosTls = MesosTls.model_construct()
     call_timeout: Period = Field(10, le=3600)
     missed_heartbeats: float = Field(5, gt=0, le=1000)
@@ -42,6 +46,13 @@ class MesosSettings(Section):
     max_backoff: Period = Field(15, le=3600)
     agents_interval: Period = Field(60, le=86400)
     """How often the master's list of agents is read."""
+
+    @property
+    def account(self) -> str:
+        try:
+            return self.user or getpass.getuser()
+        except (KeyError, OSError):  # A container may run under an id that has no name.
+            return str(os.getuid())
 
     @field_validator("roles", mode="before")
     @classmethod
@@ -74,6 +85,8 @@ class EmbeddedSettings(Section):
     attributes: dict[str, Annotated[str, Field(coerce_numbers_to_str=True)]] = Field(
         default_factory=dict
     )
+    failover_timeout: Period = 3600
+    """How long tasks go on while no server is running."""
     keep_sandboxes: Period = 7 * 86400
     """How long the files of an ended task are kept."""
 

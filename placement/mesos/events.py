@@ -14,7 +14,16 @@ from placement.events import (
     Subscribed,
     TaskUpdated,
 )
-from placement.mesos.fields import MALFORMED, NANOSECONDS, Json, describe, identifier, listed, text
+from placement.mesos.fields import (
+    MALFORMED,
+    NANOSECONDS,
+    Json,
+    describe,
+    format_address,
+    identifier,
+    listed,
+    text,
+)
 from placement.mesos.resources import read_attributes, read_parts
 from placement.model.lifecycle import TaskState
 from placement.model.offers import Offer, Part
@@ -97,12 +106,8 @@ def _unavailability(offer: Json) -> tuple[float, float]:
 
 
 def _url(url: Json) -> str:
-    """A certificate names the host; otherwise the address, which needs no DNS, serves better."""
-    scheme, address = text(url, "scheme"), url["address"]
-    by_name = "hostname" in address and (scheme == "https" or "ip" not in address)
-    host = text(address, "hostname" if by_name else "ip")
-    host = f"[{host}]" if ":" in host else host
-    return f"{scheme}://{host}:{int(address['port'])}{url.get('path', '')}"
+    scheme = text(url, "scheme")
+    return f"{scheme}://{format_address(url['address'], scheme == 'https')}{url.get('path', '')}"
 
 
 def _read_inverse_offers(body: Json, reading: Reading) -> None:

@@ -30,6 +30,13 @@ def listed(message: Json, field: str) -> list[Any]:
     return items
 
 
+def format_address(address: Json, tls: bool) -> str:
+    """`HOST:PORT`. A certificate names the host; without one, the IP address spares us DNS."""
+    by_name = "hostname" in address and (tls or "ip" not in address)
+    host = text(address, "hostname" if by_name else "ip")
+    return f"{f'[{host}]' if ':' in host else host}:{int(address['port'])}"
+
+
 def describe(error: Exception) -> str:
     """What was wrong with a message, for one of the `MALFORMED` errors."""
     if isinstance(error, KeyError):

@@ -1,0 +1,198 @@
+"""A program that runs one task and writes down how it ended, whether or not a server is alive.
+
+It is started in the sandbox, as `supervisor.py TASK_FOLDER`, with the task's control pipe as its
+input. It imports only the standard library, to start quickly. No process id is ever stored, so a
+recycled one can never be signalled.
+"""
+
+import json
+import math
+import os
+import select
+import signal
+import sys
+import time
+from contextlib import suppress
+
+SPEC = "task.json"
+STARTED = "started"
+OUTCOME = "outcome.json"
+
+_SHELL = "/bin/sh"
+# Leads the task's process group. Its input closes if we die, and then it takes the group along.
+_DEAD_MANS_SWITCH = "read _; kill -s KILL 0"
+_SET_CHILD_SUBREAPER = 36
+_HEARTBEAT_CHECK_SECONDS = 1
+_DYING_CHECK_SECONDS = 0.05
+
+
+class _Task:
+    def __init__(self, group: int, pid: int, heartbeat: str, patience: float) -> None:
+        self._group = group
+        self._pid = pid
+        self._heartbeat = heartbeat
+        self._patience = patience
+        self._last_beat = 0.0, time.monotonic()
+        self._deadline = math.inf
+        self._stopped_by: str | None = None
+        self._status: int | None = None
+
+    def supervise(self, wakeup: int, default_grace: float) -> dict[str, object]:
+        while not self._is_over():
+            pause = _DYING_CHECK_SECONDS if self._stopped_by else _HEARTBEAT_CHECK_SECONDS
+            for ready in select.select([0, wakeup], [], [], pause)[0]:
+                data = os.read(ready, 65536)
+                for grace in data.split() if ready == 0 else ():
+                    self._stop("request", float(grace))
+            if self._is_abandoned():
+                self._stop("abandonment", default_grace)
+        self._leave_nothing()
+        return {"status": self._status, "stopped_by": self._stopped_by}
+
+    def _is_over(self) -> bool:
+        self._reap()
+        if self._stopped_by is None:
+            return self._status is not None
+        # The shell dies at once, but what it started is owed the grace period too.
+        all_gone = self._status is not None and not set(_descendants()) - {self._group}
+        return all_gone or time.monotonic() >= self._deadline
+
+    def _reap(self) -> None:
+        """All but the group's leader: while that is not reaped, its id cannot be recycled."""
+        ended = {self._pid} if self._status is None else set()
+        for pid in ended | _children() - {self._group}:
+            self._wait(pid, os.WNOHANG)
+
+    def _wait(self, pid: int, flags: int) -> None:
+        reaped, status = os.waitpid(pid, flags)
+        if reaped == self._pid and self._status is None:
+            self._status = os.waitstatus_to_exitcode(status)
+
+    def _stop(self, cause: str, grace: float) -> None:
+        self._reap()
+        if self._stopped_by is None and self._status is None:
+            self._stopped_by = cause
+            for group in {self._group, *_descendants().values()}:
+                _signal_group(group, signal.SIGTERM)
+        self._deadline = min(self._deadline, time.monotonic() + grace)
+
+    def _is_abandoned(self) -> bool:
+        try:
+            beat = os.stat(self._heartbeat).st_mtime
+        except FileNotFoundError:
+            return True
+        if beat != self._last_beat[0]:
+            self._last_beat = beat, time.monotonic()
+        return time.monotonic() - self._last_beat[1] > self._patience
+
+    def _leave_nothing(self) -> None:
+        _signal_group(self._group, signal.SIGKILL)
+        doomed = {self._group} | ({self._pid} if self._status is None else set())
+        # Whatever left the group becomes our child as its parents die.
+        while doomed:
+            for pid in doomed:
+                with suppress(PermissionError):
+                    os.kill(pid, signal.SIGKILL)
+                self._wait(pid, 0)
+            doomed = _children()
+
+
+def _signal_group(group: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
+
+
+def _children(pid: int | None = None) -> set[int]:
+    """Empty on a system that is not Linux, where only the process group is followed."""
+    threads = f"/proc/{pid or 'self'}/task"
+    found: set[int] = set()
+    with suppress(OSError):
+        for thread in os.listdir(threads):
+            with suppress(OSError), open(f"{threads}/{thread}/children") as file:
+                found.update(map(int, file.read().split()))
+    return found
+
+
+def _descendants() -> dict[int, int]:
+    """The process group of each."""
+    groups = {}
+    family = list(_children())
+    for pid in family:
+        with suppress(OSError):
+            groups[pid] = os.getpgid(pid)
+        family += _children(pid)
+    return groups
+
+
+def _adopt_orphans() -> None:
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _wake_on_child_exit() -> int:
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    return reader
+
+
+def _start_group() -> int:
+    reader, _held_for_life = os.pipe()
+    deaf_to = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+    for number in deaf_to:
+        signal.signal(number, signal.SIG_IGN)
+    wiring = [(os.POSIX_SPAWN_DUP2, reader, 0)]
+    leader = os.posix_spawn(
+        _SHELL, ["sh", "-c", _DEAD_MANS_SWITCH], {}, file_actions=wiring, setpgroup=0
+    )
+    for number in deaf_to:
+        signal.signal(number, signal.SIG_DFL)
+    return leader
+
+
+def _start_command(argv: list[str], environment: dict[str, str], group: int) -> int:
+    return os.posix_spawn(
+        argv[0],
+        argv,
+        environment,
+        file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)],
+        setpgroup=group,
+        setsigmask=(),
+        setsigdef=signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP},
+    )
+
+
+def write_whole(path: str, document: object) -> None:
+    """A reader sees all of it or none."""
+    with open(f"{path}.new", "w") as file:
+        json.dump(document, file)
+    os.replace(f"{path}.new", path)
+
+
+def main(folder: str) -> None:
+    with open(os.path.join(folder, SPEC)) as file:
+        spec = json.load(file)
+    _adopt_orphans()
+    wakeup = _wake_on_child_exit()
+    try:
+        group = _start_group()
+        open(os.path.join(folder, STARTED), "w").close()
+        pid = _start_command(spec["argv"], spec["environment"], group)
+    except (OSError, ValueError) as error:
+        outcome: dict[str, object] = {"error": getattr(error, "strerror", None) or str(error)}
+    else:
+        task = _Task(group, pid, spec["heartbeat"], spec["patience"])
+        outcome = task.supervise(wakeup, spec["grace"])
+    # A full disk must not turn a finished task into a lost one, which would be run again.
+    while os.path.isdir(folder):
+        with suppress(OSError):
+            write_whole(os.path.join(folder, OUTCOME), outcome)
+            return
+        time.sleep(_HEARTBEAT_CHECK_SECONDS)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

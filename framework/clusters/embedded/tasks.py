@@ -1,0 +1,186 @@
+"""Tasks as folders, so that a restarted server finds them just as the last one left them.
+
+    tasks/ID/        what to run, the control pipe, and the outcome; gone once acknowledged
+    sandboxes/ID/    the task's working directory
+    heartbeat        touched while a server runs
+
+A task's supervisor is the only reader of its pipe, so the pipe has a reader while it lives.
+"""
+
+import asyncio
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple
+
+from framework.clusters.embedded import supervisor
+from placement.actions import Task
+from placement.mesos.calls import task_environment
+from placement.mesos.fields import MALFORMED, Json
+from placement.model.lifecycle import TaskState
+from placement.model.offers import Part
+from placement.model.resources import NOTHING, Resources, total
+
+TASKS = "tasks"
+SANDBOXES = "sandboxes"
+HEARTBEAT = "heartbeat"
+POLL_SECONDS = 0.05
+
+_CONTROL = "control"
+_PYTHON = (sys.executable, "-I", "-S", "-Xutf8", "-Wignore")
+_HERE = Path(__file__).absolute().parent
+# The rest of the server's environment may hold tokens and passwords.
+_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR")
+_NEEDED_BY_PYTHON = ("LD_LIBRARY_PATH",)
+
+
+class Status(NamedTuple):
+    state: TaskState
+    message: str
+    exit_code: int | None = None
+
+
+class LocalTask:
+    def __init__(self, root: Path, task_id: str) -> None:
+        self.id = task_id
+        self.held = Part(NOTHING)
+        self._root = root
+        self._folder = root / TASKS / task_id
+        self._sandbox = root / SANDBOXES / task_id
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def start(self, task: Task, grace_seconds: float, patience_seconds: float) -> None:
+        """Raises `OSError`, and then nothing runs."""
+        ports = tuple((port, port) for port in task.ports)
+        self.held = Part(total(part.resources for part in task.parts), ports)
+        shutil.rmtree(self._sandbox, ignore_errors=True)  # Of a job long pruned, with the same id.
+        self._sandbox.mkdir(parents=True)
+        self._folder.mkdir(parents=True)
+        limits = {"grace": grace_seconds, "patience": patience_seconds}
+        supervisor.write_whole(str(self._folder / supervisor.SPEC), self._spec(task) | limits)
+        os.mkfifo(self._folder / _CONTROL)
+        with ExitStack() as files:
+            # Opened here, so that no moment passes in which a live task looks dead.
+            control = files.enter_context((self._folder / _CONTROL).open("r+b", buffering=0))
+            self._child = subprocess.Popen(
+                [*_PYTHON, _HERE / "supervisor.py", self._folder],
+                stdin=control,
+                stdout=files.enter_context((self._sandbox / "stdout").open("ab")),
+                stderr=files.enter_context((self._sandbox / "stderr").open("ab")),
+                cwd=self._sandbox,
+                env=_from_our_environment(_NEEDED_BY_PYTHON),
+                start_new_session=True,
+            )
+
+    def recall(self) -> None:
+        """Read what it holds. A crash may have come before that was written, and it started."""
+        with suppress(FileNotFoundError, *MALFORMED):
+            (*amounts, scalars), ports, _ = self._read(supervisor.SPEC)["held"]
+            resources = Resources._make([*amounts, tuple(map(tuple, scalars))])
+            self.held = Part(resources, tuple(map(tuple, ports)))
+
+    @property
+    def has_started(self) -> bool:
+        return (self._folder / supervisor.STARTED).exists()
+
+    def is_alive(self) -> bool:
+        return self._child.poll() is None if self._child else self._tell("")
+
+    def kill(self, grace_seconds: float) -> None:
+        self._tell(f"{grace_seconds}\n")
+
+    def ending(self) -> Status:
+        """Once it is no longer alive."""
+        try:
+            return _ending(self._read(supervisor.OUTCOME))
+        except (FileNotFoundError, *MALFORMED):
+            if self.has_started:
+                return Status(TaskState.GONE, "its supervisor was killed, or the machine restarted")
+            return Status(TaskState.DROPPED, "the launch was cut short before the command started")
+
+    def forget(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+        with suppress(OSError):
+            os.utime(self._sandbox)  # Its age counts from now.
+
+    def _spec(self, task: Task) -> Json:
+        argv = ["/bin/sh", "-c", task.job.command]
+        if task.job.uris:
+            argv = [*_PYTHON, str(_HERE / "fetcher.py"), str(self._folder / supervisor.SPEC), *argv]
+        environment = {
+            "PATH": os.defpath,
+            **_from_our_environment(_INHERITED + _NEEDED_BY_PYTHON),
+            **task_environment(task),
+            "MESOS_SANDBOX": str(self._sandbox),
+        }
+        return {
+            "argv": argv,
+            "environment": environment,
+            "uris": [asdict(uri) for uri in task.job.uris],
+            "held": self.held,
+            "heartbeat": str(self._root / HEARTBEAT),
+        }
+
+    def _read(self, name: str) -> Json:
+        document: Json = json.loads((self._folder / name).read_bytes())
+        return document
+
+    def _tell(self, line: str) -> bool:
+        """Whether a supervisor was there to hear it."""
+        try:
+            pipe = os.open(self._folder / _CONTROL, os.O_WRONLY | os.O_NONBLOCK)
+        except OSError as error:
+            # Any other error, such as too many open files, says nothing about the task.
+            return error.errno not in (errno.ENXIO, errno.ENOENT)
+        with suppress(OSError):
+            os.write(pipe, line.encode())
+        os.close(pipe)
+        return True
+
+
+def find_tasks(root: Path) -> list[LocalTask]:
+    tasks = [LocalTask(root, folder.name) for folder in sorted((root / TASKS).glob("*/"))]
+    for task in tasks:
+        task.recall()
+    return tasks
+
+
+async def stop_all(root: Path) -> None:
+    tasks = find_tasks(root)
+    while tasks := [task for task in tasks if task.is_alive()]:
+        for task in tasks:
+            task.kill(0)
+        await asyncio.sleep(POLL_SECONDS)
+
+
+def prune_sandboxes(root: Path, keep_seconds: float) -> None:
+    for sandbox in (root / SANDBOXES).glob("*"):
+        with suppress(OSError):
+            is_old = time.time() - sandbox.stat().st_mtime > keep_seconds
+            if is_old and not (root / TASKS / sandbox.name).exists():
+                shutil.rmtree(sandbox, ignore_errors=True)
+
+
+def _from_our_environment(names: tuple[str, ...]) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def _ending(outcome: Json) -> Status:
+    if "error" in outcome:
+        return Status(TaskState.FAILED, f"Failed to launch command: {outcome['error']}")
+    status = outcome["status"]
+    if outcome["stopped_by"] == "abandonment":
+        return Status(TaskState.GONE, "stopped, since no server ran for embedded.failover_timeout")
+    state = TaskState.FAILED if status else TaskState.FINISHED
+    state = TaskState.KILLED if outcome["stopped_by"] else state
+    if status < 0:
+        return Status(state, f"Command terminated with signal {signal.strsignal(-status)}")
+    return Status(state, f"Command exited with status {status}", status)

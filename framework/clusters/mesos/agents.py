@@ -1,0 +1,76 @@
+"""Keeps the engine told of every agent's size, which offers alone cannot show."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+import httpx
+
+from framework.clusters.mesos.security import Security, describe_failure
+from framework.clusters.settings import MesosSettings
+from placement.events import AgentLost, AgentsReported, Event, OffersReceived
+from placement.mesos.agents import read_agents
+
+log = logging.getLogger(__name__)
+
+_MIN_PAUSE_SECONDS = 1
+
+
+class AgentWatcher:
+    """Reads the master's list now and then, and soon after any sign that it has changed."""
+
+    def __init__(self, url: str, security: Security, settings: MesosSettings) -> None:
+        self._url = f"{url}/master/slaves"
+        self._security = security
+        self._settings = settings
+        self._seen: set[str] = set()
+        self._outdated = asyncio.Event()
+        self._has_warned = False
+
+    def notice(self, event: Event) -> None:
+        if isinstance(event, AgentLost):
+            self._seen.discard(event.agent_id)
+            self._outdated.set()
+        elif isinstance(event, OffersReceived):
+            offering = {offer.agent_id for offer in event.offers}
+            if not offering <= self._seen:
+                self._seen |= offering
+                self._outdated.set()
+
+    async def run(self, deliver: Callable[[Event], None]) -> NoReturn:
+        while True:
+            self._outdated.clear()
+            if report := await self._fetch():
+                self._seen.update(report.agents)
+                deliver(report)
+            await asyncio.sleep(_MIN_PAUSE_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._settings.agents_interval - _MIN_PAUSE_SECONDS):
+                    await self._outdated.wait()
+
+    async def _fetch(self) -> AgentsReported | None:
+        try:
+            async with self._security.client(self._settings.call_timeout) as client:
+                response = await client.get(self._url)
+            if response.is_success:
+                return await asyncio.to_thread(self._read, response.content)
+            self._warn(f"HTTP {response.status_code}; host sizes will come from offers")
+        except (httpx.HTTPError, OSError, ValueError, RecursionError) as error:
+            self._warn(f"{describe_failure(error)}; host sizes will come from offers")
+        return None
+
+    def _read(self, body: bytes) -> AgentsReported:
+        document = json.loads(body)
+        hosts, _, problems = read_agents(document, self._settings.roles)
+        if problems:
+            self._warn(problems[0])
+        # After a failover, agents are only "recovered" until they have registered again.
+        return AgentsReported(hosts, not problems and not document.get("recovered_slaves"))
+
+    def _warn(self, problem: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            log.warning("cannot read %s: %s", self._url, problem)

@@ -1,0 +1,109 @@
+"""A task's files, read through its agent, which itself refuses a link that leads out."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import urljoin
+
+import httpx
+
+from framework.clusters.driver import SandboxFile
+from framework.clusters.mesos.security import Security, describe_failure
+from framework.clusters.paths import check_span, inside_sandbox
+from framework.clusters.settings import MesosSettings
+from placement.errors import InputError
+from placement.mesos.fields import MALFORMED
+from placement.model.records import Attempt
+
+
+class AgentSandboxes:
+    def __init__(self, security: Security, settings: MesosSettings) -> None:
+        self.framework_id: str | None = None
+        self._security = security
+        self._settings = settings
+
+    async def browse(self, attempt: Attempt, path: str) -> list[SandboxFile]:
+        with _from_agent(attempt):
+            entries = await self._get(attempt, "browse", path)
+            if not entries and await self._is_file(attempt, path):
+                raise InputError(f"{path}: not a directory")
+            folder = inside_sandbox(path)
+            files = [
+                SandboxFile(
+                    str(
+                        folder
+                        / _as_bytes(entry["path"].rpartition("/")[2]).decode(errors="replace")
+                    ),
+                    str(entry["mode"]),
+                    int(entry["size"]),
+                    float(entry["mtime"]),
+                )
+                for entry in entries
+            ]
+        return sorted(files, key=lambda file: file.path)
+
+    async def read(self, attempt: Attempt, path: str, offset: int, length: int) -> bytes:
+        check_span(offset, length)
+        data = b""
+        with _from_agent(attempt):
+            # An agent returns at most 16 pages at a time.
+            while len(data) < length:
+                span = {"offset": offset + len(data), "length": length - len(data)}
+                piece = _as_bytes((await self._get(attempt, "read", path, **span))["data"])
+                if not piece:
+                    break
+                data += piece
+        return data
+
+    async def size(self, attempt: Attempt, path: str) -> int:
+        with _from_agent(attempt):
+            return int((await self._get(attempt, "read", path, offset=-1))["offset"])
+
+    async def _is_file(self, attempt: Attempt, path: str) -> bool:
+        try:
+            await self.size(attempt, path)
+        except InputError:
+            return False
+        return True
+
+    async def _get(self, attempt: Attempt, verb: str, path: str, **span: int) -> Any:
+        relative = inside_sandbox(path)
+        if not self.framework_id or not attempt.agent_url:
+            raise ConnectionError(f"the address of the sandbox on {attempt.host} is not known")
+        # A command's executor has the id of its task.
+        sandbox = f"/frameworks/{self.framework_id}/executors/{attempt.task_id}/runs/latest"
+        settings = self._settings
+        async with self._security.client(
+            settings.call_timeout, authenticate=settings.authenticate_to_agents
+        ) as client:
+            response = await client.get(
+                urljoin(attempt.agent_url, f"/files/{verb}"),
+                params={"path": str(sandbox / relative), **span},
+            )
+        if response.status_code == HTTPStatus.NOT_FOUND:
+            raise FileNotFoundError(f"{path}: no such file in the sandbox")
+        if response.status_code == HTTPStatus.BAD_REQUEST:
+            is_directory = "directory" in response.text
+            raise InputError(f"{path}: {'a directory' if is_directory else 'outside the sandbox'}")
+        if not response.is_success:
+            raise ConnectionError(f"{attempt.host} answered HTTP {response.status_code}")
+        return json.loads(response.content.decode("latin-1"))
+
+
+def _as_bytes(text: str) -> bytes:
+    """Agents put a file's bytes into JSON as they are, whatever their encoding."""
+    return text.encode("latin-1")
+
+
+@contextmanager
+def _from_agent(attempt: Attempt) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise ConnectionError(f"cannot reach {attempt.host}: {describe_failure(error)}") from None
+    except MALFORMED:
+        raise ConnectionError(f"{attempt.host} gave an answer that is not an agent's") from None

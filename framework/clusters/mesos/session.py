@@ -1,0 +1,142 @@
+"""One subscription, from SUBSCRIBED until its stream is given up."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Any
+
+from framework.clusters.driver import CallFailedError
+from framework.clusters.mesos.agents import AgentWatcher
+from framework.clusters.mesos.link import LinkError, StatusError
+from framework.clusters.mesos.masters import Masters
+from framework.clusters.mesos.subscriber import Subscription, ended_by
+from framework.clusters.settings import MesosSettings
+from placement.actions import Decline, Fence, Launch
+from placement.events import Event, OfferRescinded, OffersReceived
+from placement.mesos.calls import Call, write_call
+from placement.mesos.events import read_event
+
+log = logging.getLogger(__name__)
+
+_CALLS_IN_FLIGHT = 8
+_UNUSABLE_OFFER_SECONDS = 60
+# The master's own reasons for a 503. A proxy's 503 may come after it has passed the call on.
+_NOT_READY = ("No leader elected", "Master has not finished recovery")
+
+
+class Session:
+    def __init__(
+        self, subscription: Subscription, agents: AgentWatcher, settings: MesosSettings
+    ) -> None:
+        self._subscription = subscription
+        self._agents = agents
+        self._call_timeout = settings.call_timeout
+        self._patience = subscription.heartbeat_seconds * settings.missed_heartbeats
+        self._slots = asyncio.Semaphore(_CALLS_IN_FLIGHT)
+        self._offers: set[str] = set()
+        self._unusable: asyncio.Queue[Decline] = asyncio.Queue()
+        self._dropped: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    async def run(self, deliver: Callable[[Event], None], masters: Masters) -> str:
+        """Returns why the session is over."""
+        duties = [
+            asyncio.create_task(duty)
+            for duty in (
+                self._listen(deliver),
+                self._agents.run(deliver),
+                self._decline_unusable(),
+                self._watch_leader(masters),
+            )
+        ]
+        endings: list[asyncio.Future[Any]] = [self._dropped, *duties]
+        try:
+            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self.drop("stopped")
+            for duty in duties:
+                duty.cancel()
+            await asyncio.wait(duties)
+        for duty in duties:
+            if not duty.cancelled():
+                duty.result()
+        return self._dropped.result()
+
+    def drop(self, reason: str) -> None:
+        if not self._dropped.done():
+            self._dropped.set_result(reason)
+
+    async def send(self, call: Call) -> None:
+        async with self._slots:
+            if self._dropped.done():
+                raise CallFailedError("not subscribed", outcome_unknown=False)
+            if isinstance(call, Launch) and not self._offers.issuperset(call.offer_ids):
+                raise CallFailedError("an offer is no longer valid", outcome_unknown=False)
+            await self._post(call)
+        if isinstance(call, Launch | Decline | Fence):
+            self._offers.difference_update(call.offer_ids)
+
+    async def _post(self, call: Call) -> None:
+        body = write_call(call, self._subscription.framework_id)
+        try:
+            async with asyncio.timeout(self._call_timeout):
+                await self._subscription.link.post(body)
+        except TimeoutError:
+            reason = f"{body['type']}: no answer in {self._call_timeout:g} s"
+            raise CallFailedError(reason, outcome_unknown=True) from None
+        except LinkError as error:
+            if _means_unsubscribed(error):
+                self.drop(f"a call was answered with {error}")
+            unknown = error.sent and not _is_refusal(error)
+            raise CallFailedError(f"{body['type']}: {error}", outcome_unknown=unknown) from None
+
+    async def _listen(self, deliver: Callable[[Event], None]) -> None:
+        while True:
+            try:
+                async with asyncio.timeout(self._patience):
+                    reading = read_event(await self._subscription.link.receive())
+            except TimeoutError:
+                return self.drop(f"the master was silent for {self._patience:g} s")
+            except LinkError as error:
+                return self.drop(str(error))
+            if reading.error is not None:
+                raise ended_by(reading.error, self._subscription.framework_id)
+            for problem in reading.problems:
+                log.warning("skipped part of the master's stream: %s", problem)
+            if unusable := tuple(reading.unusable_offers):
+                self._unusable.put_nowait(Decline(unusable, _UNUSABLE_OFFER_SECONDS))
+            for event in reading.events:
+                self._notice(event)
+                deliver(event)
+
+    def _notice(self, event: Event) -> None:
+        self._agents.notice(event)
+        if isinstance(event, OffersReceived):
+            self._offers.update(offer.id for offer in event.offers)
+        elif isinstance(event, OfferRescinded):
+            self._offers.discard(event.offer_id)
+
+    async def _decline_unusable(self) -> None:
+        try:
+            while True:
+                await self.send(await self._unusable.get())
+        except CallFailedError as error:
+            self.drop(f"cannot hand back a malformed offer: {error}")
+
+    async def _watch_leader(self, masters: Masters) -> None:
+        await masters.leader_changed()
+        self.drop("another master was elected")
+
+
+def _is_refusal(error: LinkError) -> bool:
+    return isinstance(error, StatusError) and (
+        HTTPStatus.MULTIPLE_CHOICES <= error.status < HTTPStatus.INTERNAL_SERVER_ERROR
+        or any(words in str(error) for words in _NOT_READY)
+    )
+
+
+def _means_unsubscribed(error: LinkError) -> bool:
+    """Not a 400 for a stale stream id: we were replaced then, and must not take the id back."""
+    return isinstance(error, StatusError) and (
+        error.status == HTTPStatus.TEMPORARY_REDIRECT or "is not subscribed" in str(error)
+    )
