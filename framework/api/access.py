@@ -19,6 +19,10 @@ class Caller:
     """The owner of the jobs that they submit. The operator chooses it in HTTP Basic."""
     operator: bool
 
+    @property
+    def kill_reason(self) -> str:
+        return "killed by the operator" if self.operator else f"killed by {self.user}"
+
     def may_act_as(self, user: str) -> bool:
         return self.operator or user == self.user
 
@@ -56,7 +60,9 @@ class Context:
             if owner != caller.user:
                 raise ForbiddenError(f"only the operator may run a job as {owner}")
         if caller.user == "root" and not self.settings.server.allow_root:
-            raise ForbiddenError("tasks may not run as root; the operator can set server.allow_root")
+            raise ForbiddenError(
+                "tasks may not run as root; the operator can set server.allow_root"
+            )
 
 
 async def _context(request: Request) -> Context:

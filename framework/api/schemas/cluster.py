@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 from framework.api.schemas.fields import Reply
 from placement.insight.views import HostView, PoolView, UserView
+from placement.model.constraints import Constraint, Group
 from placement.model.records import JobRecord
 from placement.settings import Quota, Share
 
@@ -104,6 +105,17 @@ class HostInfo(Reply):
         )
 
 
+class Demand(Reply):
+    """Waiting jobs that ask for the same."""
+
+    jobs: int
+    pool: str
+    resources: Amounts
+    constraints: tuple[Constraint, ...]
+    exclusive: bool
+    group: Group | None
+
+
 class UsageInfo(Reply):
     user: str
     pool: str
@@ -153,3 +165,5 @@ class Identity(Reply):
 
 class Health(Reply):
     ready: bool
+    reason: str | None = None
+    """Why it cannot schedule."""

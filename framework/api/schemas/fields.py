@@ -4,6 +4,7 @@ Every text has a pattern. That keeps NUL out, and makes pydantic refuse a lone s
 nothing reaches the store or a process that it could not take.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
@@ -11,11 +12,13 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 MAX_AMOUNT = 10**9
 MAX_PRIORITY = 16_000_000
+MAX_OFFSET = 2**53
+_MAX_ID = 128
 _MAX_ARGUMENT_BYTES = 128_000  # Linux refuses to run a program with one argument over 128 KiB.
 
 _ID = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
 _USER = r"^[A-Za-z_][A-Za-z0-9._@-]*$"
-_POOL = r"^[A-Za-z0-9_][A-Za-z0-9._/-]*$"
+_POOL = r"^[A-Za-z0-9_][A-Za-z0-9._-]*$"
 _WORD = r"^[^\x00-\x20\x7f]+$"
 _TEXT = r"^[^\x00]*$"
 _KEY = r"^[^\x00=]+$"
@@ -23,7 +26,7 @@ _KEY = r"^[^\x00=]+$"
 _PATTERN_MEANINGS = {
     _ID: "use letters, digits and ._- and start with a letter or digit",
     _USER: "use letters, digits and ._@- and start with a letter",
-    _POOL: "use letters, digits and ._/- and start with a letter or digit",
+    _POOL: "use letters, digits and ._- and start with a letter, digit or _",
     _WORD: "must be one word, with no spaces or control characters",
     _TEXT: "must not hold a NUL character",
     _KEY: "must not be empty, or hold = or a NUL character",
@@ -36,7 +39,7 @@ def _fits_an_argument(text: str) -> str:
     return text
 
 
-Id = Annotated[str, Field(pattern=_ID, max_length=128)]
+Id = Annotated[str, Field(pattern=_ID, max_length=_MAX_ID)]
 """Safe as a Mesos task id, a folder name, a URL segment and a CSV cell."""
 UserName = Annotated[str, Field(pattern=_USER, max_length=64)]
 """Never a number, which a container runtime would take for a uid."""
@@ -53,6 +56,7 @@ Positive = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=0.001, le
 """At least a thousandth, the smallest amount that Mesos counts."""
 Priority = Annotated[int, Field(strict=True, ge=-MAX_PRIORITY, le=MAX_PRIORITY)]
 Attempts = Annotated[int, Field(strict=True, ge=1, le=1000)]
+Time = Annotated[float, Field(allow_inf_nan=False)]
 
 
 class RequestBody(BaseModel):
@@ -73,6 +77,14 @@ class Problem(Reply):
     error: str
     field: str | None = None
     """Where in the request the fault is, such as `jobs[3].cpus`."""
+
+
+def is_id(text: str) -> bool:
+    return len(text) <= _MAX_ID and re.fullmatch(_ID, text) is not None
+
+
+def is_uuid(text: str) -> bool:
+    return re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", text) is not None
 
 
 def describe_fault(place: Sequence[int | str], fault: Mapping[str, Any]) -> tuple[str, str]:

@@ -88,7 +88,6 @@ def _not_blank(command: str) -> str:
 Command = Annotated[Argument, AfterValidator(_not_blank)]
 Environment = Annotated[dict[Key, Argument], Field(max_length=1000)]
 Labels = Annotated[dict[Key, Text], Field(max_length=100)]
-Uris = Annotated[tuple[UriSpec, ...], Field(max_length=100)]
 Gpus = Annotated[Amount, Field(multiple_of=1)]
 Ports = Annotated[int, Field(strict=True, ge=0, le=1000)]
 _ResourceName = Annotated[Word, AfterValidator(_not_built_in)]
@@ -132,7 +131,7 @@ class JobSpec(RequestBody):
     after: Annotated[tuple[Id, ...], Field(max_length=10_000, fail_fast=True)] = ()
     """Jobs that must succeed first."""
     env: Environment | None = None
-    uris: Uris = ()
+    uris: Annotated[tuple[UriSpec, ...], Field(max_length=100)] = ()
     image: Word | None = None
     labels: Labels | None = None
 
@@ -201,6 +200,11 @@ class QuotaSpec(RequestBody):
     cpus: Amount | None = None
     mem: Amount | None = None
     gpus: Amount | None = None
+
+
+class Cordon(RequestBody):
+    drain: Flag = False
+    """Also move the host's tasks elsewhere, at no cost in retries."""
 
 
 class TokenSpec(RequestBody):

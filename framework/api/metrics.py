@@ -1,0 +1,128 @@
+"""The service's figures, read afresh for each scrape. No label holds text that a user chose."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from framework.service.errors import UnavailableError
+from framework.service.figures import Figures
+from framework.service.service import Service
+from placement.insight.views import Counters, PoolView
+
+_Samples = Iterable[tuple[list[str], float]]
+
+_POOL_GAUGES = {
+    "window": ("window", "How many queued jobs the next cycle may try"),
+    "window_max": ("window_max", "The window's full size"),
+    "head_wait_seconds": ("head_wait", "How long the head has been the head"),
+    "paused": ("paused", "1 if the pool is paused"),
+    "hosts": ("hosts", "Known hosts"),
+    "offers_held": ("offers_held", "Offers in hand"),
+    "stash_offers": ("offers_stashed", "Offers in the stash"),
+}
+_ENGINE_COUNTERS = {
+    "offers_stashed": "Offers that went to the stash",
+    "launch_failures": "Launches that failed between packing and the master",
+    "hint_errors": "Queueing hints that raised",
+    "plugin_errors": "Plugins that raised",
+    "extender_errors": "Extender calls that failed",
+    "flush_rescues": "Parked jobs that only the periodic flush woke",
+}
+_SERVICE_GAUGES = {
+    "leading": "1 on the leader, 0 on a standby",
+    "connected": "1 while subscribed to the master",
+    "store_healthy": "1 while the store takes writes",
+}
+_SERVICE_COUNTERS = {
+    "store_commits": "Transactions committed",
+    "store_failures": "Transactions that failed",
+    "engine_faults": "Events on which the engine raised",
+}
+
+
+class ServiceCollector(Collector):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def collect(self) -> Iterator[Metric]:
+        service = self._service
+        yield from _of_service(service.figures())
+        with suppress(UnavailableError):  # A standby has no engine.
+            yield from _of_pools(service.view.pools(service.now()))
+            yield from _of_engine(service.view.counters())
+
+
+def _of_service(figures: Figures) -> Iterator[Metric]:
+    for name, meaning in _SERVICE_GAUGES.items():
+        yield _gauge(name, meaning, [], [([], getattr(figures, name))])
+    for name, meaning in _SERVICE_COUNTERS.items():
+        yield _counter(name, meaning, [], [([], getattr(figures, name))])
+    cycles = figures.cycle_seconds
+    yield HistogramMetricFamily(
+        "offerpack_cycle_seconds",
+        "How long scheduling cycles took",
+        [(str(float(bound)).replace("inf", "+Inf"), count) for bound, count in cycles.buckets],
+        cycles.sum,
+    )
+    queues = figures.broker.items()
+    depths = (
+        ([kind, state], getattr(queue, state))
+        for kind, queue in queues
+        for state in ("ready", "blocked", "leased")
+    )
+    yield _gauge("broker_depth", "Background work in the broker", ["kind", "state"], depths)
+    for name, meaning in (("retried", "Work delivered again"), ("exhausted", "Work given up")):
+        counts = (([kind], getattr(queue, name)) for kind, queue in queues)
+        yield _counter(f"broker_{name}", meaning, ["kind"], counts)
+
+
+def _of_pools(pools: list[PoolView]) -> Iterator[Metric]:
+    for name, (field, meaning) in _POOL_GAUGES.items():
+        yield _gauge(name, meaning, ["pool"], (([p.name], getattr(p, field)) for p in pools))
+    jobs = (
+        ([pool.name, state], getattr(pool, state))
+        for pool in pools
+        for state in ("queued", "backfilled", "running", "backing_off", "parked")
+    )
+    yield _gauge("jobs", "Jobs that have not ended", ["pool", "state"], jobs)
+    resources = (
+        ([pool.name, resource, part], amount)
+        for pool in pools
+        for part in ("size", "used", "offered")
+        for resource, amount in getattr(pool, part).amounts().items()
+    )
+    yield _gauge(
+        "resources", "In cpus, MB, gpus and ports", ["pool", "resource", "part"], resources
+    )
+
+
+def _of_engine(counters: Counters) -> Iterator[Metric]:
+    yield _counter("offers", "Offers, by how they ended", ["fate"], _each(counters.offers))
+    yield _counter("preemptions", "Tasks preempted", ["cause"], _each(counters.preemptions))
+    for name, meaning in _ENGINE_COUNTERS.items():
+        yield _counter(name, meaning, [], [([], getattr(counters, name))])
+
+
+def _each(counts: Mapping[str, int]) -> _Samples:
+    return (([label], count) for label, count in counts.items())
+
+
+def _gauge(name: str, meaning: str, labels: list[str], samples: _Samples) -> Metric:
+    return _filled(GaugeMetricFamily(f"offerpack_{name}", meaning, labels=labels), samples)
+
+
+def _counter(name: str, meaning: str, labels: list[str], samples: _Samples) -> Metric:
+    return _filled(CounterMetricFamily(f"offerpack_{name}", meaning, labels=labels), samples)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, samples: _Samples) -> Metric:
+    for labels, value in samples:
+        family.add_metric(labels, value)
+    return family

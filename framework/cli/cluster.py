@@ -1,0 +1,196 @@
+"""Commands that look at the whole cluster."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING, TextIO
+
+import click
+
+from framework.cli.connecting import connect
+from framework.cli.printing import (
+    amount,
+    json_option,
+    needs,
+    note,
+    print_json,
+    print_table,
+    say,
+    state_of,
+    title_of,
+)
+from framework.cli.quantities import DURATION
+from placement.model.hosts import Host
+from placement.model.jobs import Job
+from placement.model.resources import Resources
+from placement.model.units import format_duration
+
+if TYPE_CHECKING:
+    from framework.api.schemas.cluster import Amounts, Demand, HostInfo, PoolInfo, UsageInfo
+
+_pool = click.option("--pool", help="Only this pool.")
+
+
+@click.command()
+@_pool
+@click.option("--limit", type=int, default=20, show_default=True, help="Jobs of each pool.")
+@json_option
+def queue(pool: str | None, limit: int, as_json: bool) -> None:
+    """Show each pool's window, what its head waits for, and the front of its queue."""
+    with connect() as client:
+        pools = {info.name: info for info in client.pools()}
+        queues = {name: client.queue(name, limit) for name in ([pool] if pool else pools)}
+    if as_json:
+        print_json([dict(pools[name], jobs=queues[name]) for name in queues if name in pools])
+        return
+    for name, jobs in queues.items():
+        if name in pools:
+            _describe_pool(pools[name])
+        rows = (
+            (place, job.id, job.user, state_of(job), needs(job), job.host or "-", title_of(job))
+            for place, job in enumerate(jobs, 1)
+        )
+        header = ("place", "id", "user", "state", "needs", "host", "name or command")
+        print_table(header, rows, "the queue is empty")
+
+
+def _describe_pool(pool: PoolInfo) -> None:
+    say(
+        f"pool {pool.name}{' (paused)' if pool.paused else ''}: "
+        f"window {pool.window} of {pool.window_max}; {pool.queued} queued, "
+        f"{pool.backfilled} backfilled, {pool.running} running, "
+        f"{pool.backing_off} backing off, {pool.parked} parked"
+    )
+    if pool.head:
+        say(f"head for {format_duration(pool.head_wait)}: {pool.head}: {pool.head_waits_for}")
+
+
+@click.command()
+@_pool
+@json_option
+def hosts(pool: str | None, as_json: bool) -> None:
+    """List the hosts, with how much of each our tasks use."""
+    with connect() as client:
+        found = client.hosts(pool)
+    if as_json:
+        print_json(found)
+        return
+    rows = (
+        (
+            host.name,
+            host.pool,
+            host.status,
+            *(_part(name, host.used[name], host.size[name]) for name in ("cpus", "mem", "gpus")),
+            len(host.tasks),
+            " ".join(f"{name}={value}" for name, value in host.attributes),
+        )
+        for host in found
+    )
+    header = ("host", "pool", "status", "cpus", "mem", "gpus", "tasks", "attributes")
+    print_table(header, rows, "no host is known yet")
+
+
+def _part(resource: str, used: float, whole: float | None) -> str:
+    if not whole:
+        return amount(resource, used or None)
+    return f"{amount(resource, used)} / {amount(resource, whole)}"
+
+
+@click.command()
+@click.option("--user", help="Only this user.")
+@_pool
+@json_option
+def usage(user: str | None, pool: str | None, as_json: bool) -> None:
+    """Show what each user runs, as used / share."""
+    with connect() as client:
+        found = client.usage(user, pool)
+    if as_json:
+        print_json(found)
+        return
+    header = ("user", "pool", "tasks", "waiting", "cpus", "mem", "gpus", "dru", "quota")
+    print_table(header, map(_usage_row, found), "nothing is running or waiting")
+
+
+def _usage_row(info: UsageInfo) -> tuple[object, ...]:
+    parts = (_part(name, info.used[name], share) for name, share in info.share)
+    caps = (f"{name} {amount(name, cap)}" for name, cap in info.quota if cap is not None)
+    dru = f"{info.dru:.2f}"
+    return info.user, info.pool, info.tasks, info.waiting, *parts, dru, ", ".join(caps) or "-"
+
+
+@click.command()
+@_pool
+@json_option
+def capacity(pool: str | None, as_json: bool) -> None:
+    """Say how many more hosts would place the waiting jobs, and which hosts are idle."""
+    from simulations.capacity import advise
+
+    with connect() as client:
+        known, demand = client.hosts(pool), client.demand(pool)
+    pools = sorted({host.pool for host in known} | {kind.pool for kind in demand})
+    advice = {
+        name: advise(
+            [_host(host) for host in known if host.pool == name and host.status != "lost"],
+            list(_waiting([kind for kind in demand if kind.pool == name])),
+        )
+        for name in pools
+    }
+    if as_json:
+        print_json({name: asdict(answer) for name, answer in advice.items()})
+        return
+    if not advice:
+        note("no host is known yet, and no job waits")
+    for name, answer in advice.items():
+        say(f"pool {name}")
+        for sentence in answer.sentences():
+            say(f"  {sentence}")
+
+
+def _resources(named: Amounts) -> Resources:
+    rest = dict(named)
+    cpus, mem, disk, gpus = (rest.pop(name) for name in ("cpus", "mem", "disk", "gpus"))
+    return Resources.of(cpus, mem, disk, gpus, int(rest.pop("ports")), rest)
+
+
+def _host(info: HostInfo) -> Host:
+    return Host(info.name, _resources(info.size), info.attributes, _resources(info.used))
+
+
+def _waiting(demand: list[Demand]) -> Iterator[Job]:
+    for number, kind in enumerate(demand):
+        job = Job(
+            "",
+            _resources(kind.resources),
+            pool=kind.pool,
+            exclusive=kind.exclusive,
+            constraints=kind.constraints,
+            group=kind.group,
+        )
+        yield from (job._replace(id=f"{number}-{copy}") for copy in range(kind.jobs))
+
+
+@click.command()
+@click.option("--out", type=click.File("w", "utf-8"), default="-", help="Write to this file.")
+@click.option("--user", help="Only this user's jobs.")
+@_pool
+@click.option("--since", type=DURATION, help="Only those submitted this recently, as in 7d.")
+@json_option
+def export(
+    out: TextIO, user: str | None, pool: str | None, since: float | None, as_json: bool
+) -> None:
+    """Write the jobs that have ended as a trace for `offerpack simulate`, in CSV."""
+    from framework.cli.exporting import trace_rows, write_csv
+
+    with connect() as client:
+        start = None if since is None else time.time() - since
+        rows, left_out = trace_rows(client.jobs(user=user, pool=pool, since=start))
+    if as_json:
+        json.dump(rows, out, indent=2)
+        out.write("\n")
+    else:
+        write_csv(rows, out)
+    for reason, count in left_out.items():
+        note(f"left out, as they {reason}: {count}")

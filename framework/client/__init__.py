@@ -1,0 +1,24 @@
+"""A typed client for the HTTP API. It imports neither the server nor numpy."""
+
+from framework.api.schemas.requests import (
+    ConstraintSpec,
+    GroupSpec,
+    JobSpec,
+    QuotaSpec,
+    ShareSpec,
+    UriSpec,
+)
+from framework.client.client import Client
+from framework.client.connection import ApiError, UnreachableError
+
+__all__ = [
+    "ApiError",
+    "Client",
+    "ConstraintSpec",
+    "GroupSpec",
+    "JobSpec",
+    "QuotaSpec",
+    "ShareSpec",
+    "UnreachableError",
+    "UriSpec",
+]

@@ -1,0 +1,134 @@
+"""Finds the server, sends it requests, and rides out its restarts."""
+
+import os
+import re
+import ssl
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from placement.errors import InputError
+
+_RETRY_SECONDS = 0.25
+
+
+class ApiError(Exception):
+    """The server refused the request."""
+
+    def __init__(self, status: int, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.field = field
+
+
+class UnreachableError(ConnectionError):
+    """No answer came. The request may or may not have taken effect."""
+
+
+class Connection:
+    def __init__(self, url: str | None, token: str | None, patience: float) -> None:
+        self.patience = patience
+        self._given = url, token
+        self._reached = False
+        self._http = self._open()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, Any] | None = None,
+        body: Any = None,
+        *,
+        repeatable: bool = True,
+    ) -> httpx.Response:
+        params = {name: value for name, value in (query or {}).items() if value is not None}
+        give_up_at = None
+        while True:
+            try:
+                return self._send_once(method, path, params, body)
+            except (ApiError, UnreachableError) as error:
+                passing = error.status == 503 if isinstance(error, ApiError) else self._reached
+                give_up_at = give_up_at or time.monotonic() + self.patience
+                if not (passing and repeatable) or time.monotonic() >= give_up_at:
+                    raise
+            time.sleep(_RETRY_SECONDS)
+            self._reopen()
+
+    def _send_once(
+        self, method: str, path: str, params: Mapping[str, Any], body: Any
+    ) -> httpx.Response:
+        try:
+            response = self._http.request(method, f"/v1{path}", params=params, json=body)
+        except httpx.RequestError as error:
+            self._reached |= not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            raise UnreachableError(
+                f"cannot reach the server at {self._http.base_url}: {error or 'no answer'}"
+            ) from error
+        self._reached = True
+        if not response.is_success:
+            raise _refusal(response)
+        return response
+
+    def _reopen(self) -> None:
+        """A server that starts again may have taken another port."""
+        try:
+            fresh = self._open()
+        except InputError:
+            return  # It has not written its address yet.
+        self._http.close()
+        self._http = fresh
+
+    def _open(self) -> httpx.Client:
+        url = _parse_url(self._given[0] or _find("url"))
+        token = self._given[1] or _find("token")
+        if not re.fullmatch(r"[!-~]+", token):
+            raise InputError("the token holds spaces or odd characters; copy it again")
+        return httpx.Client(
+            base_url=url,
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=httpx.Timeout(120, connect=5),
+            # Loading the trusted certificates is slow, and plain HTTP has no use for them.
+            verify=url.scheme == "https" and ssl.create_default_context(),
+            # A proxy would see the token of a plain request.
+            trust_env=url.scheme == "https" and url.host not in ("localhost", "127.0.0.1", "::1"),
+        )
+
+
+def _find(name: str) -> str:
+    variable = f"OFFERPACK_{name.upper()}"
+    if value := os.environ.get(variable, "").strip():
+        return value
+    path = Path(os.environ.get("OFFERPACK_STATE") or ".offerpack") / name
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError as error:
+        raise InputError(
+            f"cannot find the server's {name}: {variable} is not set, and {path}: "
+            f"{error.strerror}; start one with `offerpack serve`, or set OFFERPACK_STATE "
+            "to its folder, or set OFFERPACK_URL and OFFERPACK_TOKEN"
+        ) from None
+
+
+def _parse_url(text: str) -> httpx.URL:
+    try:
+        url = httpx.URL(text if "://" in text else f"http://{text}")
+        if url.scheme in ("http", "https") and url.host and (url.port or 0) <= 65535:
+            return url
+    except (httpx.InvalidURL, UnicodeError):
+        pass
+    raise InputError(f"{text!r} is not a server's URL; write one like http://127.0.0.1:7410")
+
+
+def _refusal(response: httpx.Response) -> ApiError:
+    try:
+        problem = response.json()
+        return ApiError(response.status_code, problem["error"], problem.get("field"))
+    except (ValueError, KeyError, TypeError):
+        status = f"{response.status_code} {response.reason_phrase}"
+        return ApiError(response.status_code, f"{response.url.netloc.decode()} answered {status}")
