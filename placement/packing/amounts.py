@@ -1,5 +1,8 @@
 """Resources by row, so that one question can be put to every host at once."""
 
+from collections.abc import Iterable, Iterator
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,44 +18,95 @@ class Amounts:
 
     def __init__(self) -> None:
         self.rows = 0
-        self._columns = {name: index for index, name in enumerate(BUILT_IN)}
-        self._matrix = np.zeros((len(BUILT_IN), 8), np.int64)
+        self.columns = {name: index for index, name in enumerate(BUILT_IN)}
+        self.matrix = np.zeros((len(BUILT_IN), 1), np.int64)
+        """By column and row, with spare rows at the end. Growing replaces it."""
+
+    @classmethod
+    def of(cls, rows: Iterable[Resources]) -> Self:
+        amounts = cls()
+        *built_in, scalars = [*zip(*rows, strict=True)] or [()] * len(Resources._fields)
+        amounts.grow(len(scalars))
+        for column, values in enumerate(built_in):
+            if any(values):
+                amounts.matrix[column, : amounts.rows] = np.fromiter(values, np.int64, len(values))
+        if any(scalars):
+            for row, named in enumerate(scalars):
+                for name, amount in named:
+                    amounts._set_scalar(row, name, amount)
+        return amounts
+
+    def copy(self) -> Self:
+        twin = type(self)()
+        twin.rows, twin.columns, twin.matrix = self.rows, dict(self.columns), self.matrix.copy()
+        return twin
 
     def grow(self, rows: int) -> None:
         """Have at least this many rows. New ones hold nothing."""
-        if rows > self._matrix.shape[1]:
-            self._matrix = np.pad(self._matrix, ((0, 0), (0, rows)))
+        room = self.matrix.shape[1]
+        if rows > room:
+            self.matrix = np.pad(self.matrix, ((0, 0), (0, max(rows - room, room // 2))))
         self.rows = max(self.rows, rows)
 
     def set(self, row: int, resources: Resources) -> None:
-        self._matrix[:5, row] = resources[:5]
-        self._matrix[5:, row] = 0
-        for name, amount in resources.scalars:
-            if name not in self._columns:
-                self._columns[name] = len(self._columns)
-                self._matrix = np.pad(self._matrix, ((0, 1), (0, 0)))
-            self._matrix[self._columns[name], row] = amount
+        cells = self.matrix[:, row]
+        cells[0], cells[1], cells[2], cells[3], cells[4], scalars = resources
+        if len(cells) > len(BUILT_IN):
+            cells[len(BUILT_IN) :] = 0
+        for name, amount in scalars:
+            self._set_scalar(row, name, amount)
+
+    def get(self, row: int) -> Resources:
+        return self._resources(self.matrix[:, row].tolist())
+
+    def total(self, among: Mask | bool = True) -> Resources:
+        # In floats, which lose nothing below 2**53 and cannot wrap around above it.
+        sums = self.matrix[:, : self.rows].sum(axis=1, dtype=np.float64, where=among)
+        return self._resources([*map(int, sums)])
 
     def covering(self, need: Resources) -> Mask:
-        mask = np.ones(self.rows, np.bool_)
-        for name, amount in (*zip(BUILT_IN, need[:5], strict=True), *need.scalars):
-            if amount:
+        """A fresh mask of the rows that hold at least `need`."""
+        mask = self.matrix[0, : self.rows] >= need.cpus
+        for name, amount in _wanted(need):
+            if name != "cpus":
                 mask &= self.column(name) >= amount
         return mask
 
     def nearest(self, need: Resources, allowed: Mask) -> int:
-        """The allowed row that lacks the least of `need`, or -1 if none is allowed."""
-        rows = np.flatnonzero(allowed)
-        if not len(rows):
-            return -1
+        """The allowed row that lacks least, or -1 if none is allowed.
+
+        A row lacks the largest fraction that it misses of any one resource; ties go to the smaller
+        sum of those fractions, and then to the first row.
+        """
+        rows = allowed.nonzero()[0]
+        if len(rows) < 2:
+            return int(rows[0]) if len(rows) else -1
         worst, summed = np.zeros((2, len(rows)))
-        for name, amount in (*zip(BUILT_IN, need[:5], strict=True), *need.scalars):
-            if amount:
-                missing = np.maximum(amount - self.column(name)[rows], 0) / amount
-                worst, summed = np.maximum(worst, missing), summed + missing
-        return int(rows[np.lexsort((summed, worst))[0]])
+        for name, amount in _wanted(need):
+            missing = np.maximum(amount - self.column(name)[rows], 0) / amount
+            np.maximum(worst, missing, out=worst)
+            summed += missing
+        return int(rows[np.where(worst == worst.min(), summed, np.inf).argmin()])
 
     def column(self, resource: str) -> NDArray[np.int64]:
-        if resource not in self._columns:
+        """Each row's amount of `cpus`, `mem`, `disk`, `gpus`, `ports` or a named scalar."""
+        if resource not in self.columns:
             return np.zeros(self.rows, np.int64)
-        return self._matrix[self._columns[resource], : self.rows]
+        return self.matrix[self.columns[resource], : self.rows]
+
+    def _resources(self, cells: list[int]) -> Resources:
+        cpus, mem, disk, gpus, ports, *more = cells
+        if not more:
+            return Resources(cpus, mem, disk, gpus, ports)
+        named = zip([*self.columns][len(BUILT_IN) :], more, strict=True)
+        return Resources(cpus, mem, disk, gpus, ports, tuple(sorted(n for n in named if n[1])))
+
+    def _set_scalar(self, row: int, name: str, amount: int) -> None:
+        if name not in self.columns:
+            self.columns[name] = len(self.columns)
+            self.matrix = np.pad(self.matrix, ((0, 1), (0, 0)))
+        self.matrix[self.columns[name], row] = amount
+
+
+def _wanted(need: Resources) -> Iterator[tuple[str, int]]:
+    return (item for item in (*zip(BUILT_IN, need[:5], strict=True), *need.scalars) if item[1])

@@ -1,53 +1,186 @@
-"""The free resources of all hosts, and the choice of one for a job."""
+"""The free resources of all hosts, and the choice of one for each job."""
 
+from __future__ import annotations
+
+import struct
+from collections import deque
 from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from placement.model.resources import NOTHING, Resources
-from placement.packing.amounts import Amounts, Mask
+from placement.errors import InputError
+from placement.model.resources import Resources
+from placement.packing.amounts import BUILT_IN, Amounts, Mask
+from placement.packing.shapes import no_shapes, typical_shapes
 from placement.settings import FitnessName
+
+if TYPE_CHECKING:
+    from placement.packing.kernel import Index
+
+_NO_OFFER = -1
+"""As a row's free cpus, which then cover no need at all."""
+_NO_MASK, _NO_BONUS = np.zeros(0, np.bool_), np.zeros(0)
+_NEEDS_REMEMBERED = 1024
+_NEWS_PER_WINDOW = 64
+"""A long window is mostly the last one over again, so only this much of it counts as new."""
+
+_write_built_in = struct.Struct(f"{len(BUILT_IN)}q").pack_into
+
+
+def load_kernel() -> None:
+    """Load or compile the kernel now, and not when a table first has two hosts to choose from."""
+    import_module("placement.packing.kernel")
 
 
 class HostTable:
+    """Long-lived: rows change between passes, and the index catches up when a job is placed."""
+
     def __init__(self, fitness: FitnessName) -> None:
+        if fitness not in get_args(FitnessName):
+            raise InputError(f"fitness: {fitness!r} is none of {', '.join(get_args(FitnessName))}")
         self._fitness = fitness
         self._free, self._size = Amounts(), Amounts()
-        self._offered: dict[int, Resources] = {}
+        self._index: Index | None = None
+        self._changed: set[int] = set()
+        self._need = np.zeros(len(BUILT_IN), np.int64)
+        self._recent: deque[Resources] = deque(maxlen=_NEEDS_REMEMBERED)
+        self._typical = Amounts()
+        self._news = 0
+
+    @classmethod
+    def filled(
+        cls, fitness: FitnessName, free: Amounts, size: Amounts, needs: Amounts
+    ) -> HostTable:
+        """A table with an offer in every row, expecting `needs`. It uses up `free` in place."""
+        table = cls(fitness)
+        table._free, table._size, table._typical = free, size, needs
+        free.matrix[0, free.rows :] = _NO_OFFER
+        return table
 
     def grow(self, rows: int) -> None:
+        """Have at least this many rows. New ones have no offer."""
+        known, matrix = self._free.rows, self._free.matrix
         self._free.grow(rows)
         self._size.grow(rows)
+        if self._free.matrix is not matrix or not known:
+            self._free.matrix[0, known:] = _NO_OFFER
+            self._index = None
 
     def set(self, row: int, free: Resources, size: Resources) -> None:
-        self._offered[row] = free
+        """`size` is what is offered plus what we run there."""
         self._free.set(row, free)
         self._size.set(row, size)
+        self._changed.add(row)
 
     def clear(self, row: int) -> None:
-        self._offered.pop(row, NOTHING)
+        """No offer is in hand, so the row is never chosen, even for a need of nothing."""
+        self._free.matrix[0, row] = _NO_OFFER
+        self._changed.add(row)
+
+    def covering(self, need: Resources) -> Mask:
+        """The rows with an offer that have room now."""
+        return self._free.covering(need)
 
     def expect(self, needs: Sequence[Resources]) -> None:
-        pass
+        """Show `aligned` the window before a pass. New prices cost a new index, so they lag."""
+        if self._fitness != "aligned":
+            return
+        self._recent.extend(needs[:_NEEDS_REMEMBERED])
+        self._news += min(len(needs), _NEWS_PER_WINDOW)
+        if 2 * self._news > self._typical.rows:
+            self._typical, self._news, self._index = Amounts.of(self._recent), 0, None
 
     def place(
         self, need: Resources, allowed: Mask | None = None, bonus: NDArray[np.float64] | None = None
     ) -> int:
-        fits = self.covering(need) if allowed is None else self.covering(need) & allowed
-        if not fits.any():
+        """Take `need` from the best row and return it, or -1. Ties go to the first row.
+
+        `bonus` is added to each row's fitness, which lies in 0..1.
+        """
+        rows = self._free.rows
+        # The kernel checks no bounds.
+        if (allowed is not None and len(allowed) != rows) or (
+            bonus is not None and len(bonus) != rows
+        ):
+            raise ValueError(f"a mask or bonus must have one entry for each of the {rows} rows")
+        if rows < 2:
+            return self._place_alone(need) if rows and (allowed is None or allowed[0]) else -1
+        index = self._index
+        if index is None or self._changed:
+            index = self._catch_up()
+        if not self._write_need(need):
             return -1
-        score = np.zeros(len(fits))
-        for name, amount in (("cpus", need.cpus), ("mem", need.mem)):
-            size = self._size.column(name)
-            score += (size - self._free.column(name) + amount) / np.maximum(size, 1) / 2
-        score = {"first-fit": 0 * score, "spread": 1 - score}.get(self._fitness, score)
-        row = int(np.where(fits, score if bonus is None else score + bonus, -np.inf).argmax())
-        self._offered[row] = self._offered[row].minus(need)
-        self._free.set(row, self._offered[row])
+        mask = _NO_MASK if allowed is None else allowed
+        scores, top = (_NO_BONUS, 0.0) if bonus is None else (bonus, bonus[bonus.argmax()])
+        row: int = self._kernel.place(index, self._need, mask, scores, top, 16 + rows // 256)
+        if row == self._kernel.UNDECIDED:
+            among = np.arange(rows) if allowed is None else allowed.nonzero()[0]
+            row = self._kernel.place_among(index, self._need, among, scores)
         return row
 
-    def covering(self, need: Resources) -> Mask:
-        offered = np.zeros(self._free.rows, np.bool_)
-        offered[list(self._offered)] = True
-        return offered & self._free.covering(need)
+    def place_each(
+        self, needs: Amounts, jobs: slice, masks: Sequence[Mask], mask_of: NDArray[np.intp]
+    ) -> NDArray[np.int64]:
+        """`place` these rows of `needs` in turn, each under its mask, in one compiled call."""
+        index, columns = self._catch_up(), self._free.columns
+        wanted = np.stack([needs.column(name)[jobs] for name in columns], axis=1)
+        for name in needs.columns.keys() - columns.keys():
+            wanted[needs.column(name)[jobs] > 0, 0] = np.iinfo(np.int64).max
+        allowed = [mask.nonzero()[0] for mask in masks]
+        starts = np.cumsum([0, *map(len, allowed)])
+        choices = mask_of.astype(np.int64)
+        self._kernel.place_each(
+            index, wanted, np.stack(masks), np.concatenate(allowed), starts, choices
+        )
+        return choices
+
+    def _place_alone(self, need: Resources) -> int:
+        """One host leaves nothing to choose, which spares such a cluster the kernel's loading."""
+        free = self._free.get(0)
+        if not free.covers(need):
+            return -1
+        self._free.set(0, free.minus(need))
+        self._changed.add(0)
+        return 0
+
+    def _write_need(self, need: Resources) -> bool:
+        """Returns False if it names a scalar that no host ever had."""
+        cpus, mem, disk, gpus, ports, scalars = need
+        _write_built_in(self._need.data, 0, cpus, mem, disk, gpus, ports)
+        if len(self._need) > len(BUILT_IN):
+            self._need[len(BUILT_IN) :] = 0
+        for name, amount in scalars:
+            if name not in self._free.columns:
+                return False
+            self._need[self._free.columns[name]] = amount
+        return True
+
+    def _catch_up(self) -> Index:
+        index, changed = self._index, self._changed
+        free, size = self._free.matrix, self._size.matrix
+        if (
+            index is None
+            or index.free is not free
+            or index.size is not size
+            or len(changed) > 32 + self._free.rows // 3
+        ):
+            index = self._index = self._new_index()
+        else:
+            self._kernel.refile(index, np.fromiter(changed, np.int64, len(changed)))
+        changed.clear()
+        return index
+
+    def _new_index(self) -> Index:
+        from placement.packing import kernel
+
+        self._kernel = kernel
+        names = self._free.columns
+        self._need = np.zeros(len(names), np.int64)
+        shapes = no_shapes(len(names))
+        if self._fitness == "aligned":
+            needs = np.stack([self._typical.column(name) for name in names])
+            shapes = typical_shapes(needs, np.stack([self._size.column(name) for name in names]))
+        return kernel.new_index(self._fitness, self._free.matrix, self._size.matrix, *shapes)

@@ -1,0 +1,357 @@
+"""The compiled search for the best host. Importing this module loads or compiles it.
+
+Rows are the leaves of a binary radix tree. A row's key interleaves the logarithms of its free cpus
+and memory, so a subtree holds hosts with about the same room, and a host that changes moves in a
+few steps. Each node keeps the most of every resource below it and the least of every term of the
+cost. From those, `_cost` gives a bound for a subtree and the exact cost for a leaf, and the search
+skips each subtree that has no room or cannot beat the best row so far. It returns just what
+scoring every row would.
+
+It is one file because numba's cache notices a change only in the file of the cached function.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from placement.packing.compiling import exported, internal
+
+Integers = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+BEST_FIT, FIRST_FIT, SPREAD, ALIGNED = range(4)
+RULES = {"best-fit": BEST_FIT, "first-fit": FIRST_FIT, "spread": SPREAD, "aligned": ALIGNED}
+UNDECIDED = -2
+
+CPUS, MEM, GPUS = 0, 1, 3
+# The columns of `links`. SPLIT is the bit of the key that tells a joint's children apart.
+LEFT, RIGHT, PARENT, KEY, SPLIT = range(5)
+# The columns of `bounds`. A node holds the least value below it, so what should be the most is
+# stored negated. SHARE (free over size) and INVERSE (one over free) have a column each for cpus and
+# memory. ROOM has one for each resource, and under `aligned` a price for each follows.
+FIRST_ROW, SHARE, INVERSE, ROOM = 0, 1, 3, 5
+
+ROW_BITS, LEVEL_BITS, LEVELS_PER_DOUBLING = 24, 11, 32
+ROUNDING = 2.0**16
+"""Adding this rounds a cost to 1e-11, so that equal costs tie however they were reached."""
+TIGHTNESS = 0.07
+"""Under `aligned`, how much best fit counts beside the price."""
+SCANS_PER_MISS = 32
+"""About how many rows can be scored in the time that a search takes to reach one more leaf."""
+
+
+class Index(NamedTuple):
+    rule: int
+    free: Integers
+    """By resource and row. A row whose cpus are negative has no offer."""
+    size: Integers
+    unit: Floats
+    shapes: Floats
+    """These two are for `aligned`, and `placement.packing.shapes` explains them."""
+    links: Integers
+    """By node: first the rows, then the joints between them, and last a holder for the root."""
+    bounds: Floats
+    pending: Floats
+    """The search's stack of nodes and their costs."""
+
+
+def new_index(fitness: str, free: Integers, size: Integers, unit: Floats, shapes: Floats) -> Index:
+    """Index the rows of `free` and `size`, which are shared and not copied."""
+    rule, (resources, rows) = RULES[fitness], free.shape
+    if rows > 2**ROW_BITS:
+        raise OverflowError(f"the packer holds at most {2**ROW_BITS} hosts")
+    links = np.zeros((2 * rows, 5), np.int64)
+    bounds = np.empty((2 * rows, ROOM + resources * (2 if rule == ALIGNED else 1)))
+    index = Index(rule, free, size, unit, shapes, links, bounds, np.empty((64, 2)))
+    _describe_all(index)
+    _build(index, np.sort(links[:rows, KEY]) % 2**ROW_BITS)
+    return index
+
+
+@internal
+def _price(index: Index, row: int) -> int:
+    """Each shape of job would run out of one resource first here, which makes that one dear.
+
+    Returns 15 bits that are the same for rows with the same prices.
+    """
+    free, shapes = index.free, index.shapes
+    prices, kind = ROOM + len(free), 0
+    for resource in range(len(free)):
+        index.bounds[row, prices + resource] = 0.0
+    for shape in range(len(shapes)):
+        least, scarcest = math.inf, 0
+        for resource in range(len(free)):
+            work = free[resource, row] * shapes[shape, resource]
+            if shapes[shape, resource] and work < least:
+                least, scarcest = work, resource
+        if least > 0:
+            index.bounds[row, prices + scarcest] += shapes[shape, scarcest]
+            kind += 1 << 5 * min(scarcest, 2)
+    return kind
+
+
+@internal
+def _describe(index: Index, row: int) -> int:
+    """Fill in a leaf's bounds, and return its key."""
+    free, bounds = index.free, index.bounds
+    if free[CPUS, row] < 0:
+        for column in range(bounds.shape[1]):
+            bounds[row, column] = math.inf
+        return int(index.links[row, KEY] | row)  # It stays where it is, to return there soon.
+    bounds[row, FIRST_ROW] = row
+    sign = -1 if index.rule == SPREAD else 1  # Spread is best fit upside down.
+    for resource in (CPUS, MEM):
+        amount = max(free[resource, row], 0)
+        bounds[row, SHARE + resource] = sign * amount / max(index.size[resource, row], amount, 1)
+        bounds[row, INVERSE + resource] = -sign / max(amount, 1)
+    for resource in range(len(free)):
+        bounds[row, ROOM + resource] = -max(free[resource, row], 0)
+    key = int(free[GPUS, row] > 0) << 15 | (_price(index, row) if index.rule == ALIGNED else 0)
+    cpus = int(math.log2(max(free[CPUS, row], 1)) * LEVELS_PER_DOUBLING)
+    mem = int(math.log2(max(free[MEM, row], 1)) * LEVELS_PER_DOUBLING)
+    for bit in range(LEVEL_BITS - 1, -1, -1):
+        key = key << 2 | (cpus >> bit & 1) << 1 | mem >> bit & 1
+    return key << ROW_BITS | row
+
+
+@internal
+def _highest_bit(number: int) -> int:
+    for shift in (1, 2, 4, 8, 16, 32):
+        number |= number >> shift
+    return number // 2 + 1
+
+
+@internal
+def _merge(index: Index, joint: int) -> bool:
+    """Take a joint's bounds from its children. Returns whether they changed."""
+    bounds, left, right = index.bounds, index.links[joint, LEFT], index.links[joint, RIGHT]
+    changed = False
+    for column in range(bounds.shape[1]):
+        least = min(bounds[left, column], bounds[right, column])
+        changed |= least != bounds[joint, column]
+        bounds[joint, column] = least
+    return changed
+
+
+@internal
+def _merge_above(index: Index, node: int) -> None:
+    joint = index.links[node, PARENT]
+    while joint != len(index.links) - 1 and _merge(index, joint):
+        joint = index.links[joint, PARENT]
+
+
+@internal
+def _attach(links: Integers, parent: int, child: int) -> None:
+    links[parent, RIGHT if links[child, KEY] & links[parent, SPLIT] else LEFT] = child
+    links[child, PARENT] = parent
+
+
+@internal
+def _join(links: Integers, joint: int, node: int, row: int) -> None:
+    """Put a spare joint in the place of `node`, and hang `node` and `row` from it."""
+    links[joint, KEY] = links[row, KEY]
+    links[joint, SPLIT] = _highest_bit(links[row, KEY] ^ links[node, KEY])
+    _attach(links, links[node, PARENT], joint)
+    _attach(links, joint, node)
+    _attach(links, joint, row)
+
+
+@internal
+def _refile(index: Index, row: int) -> None:
+    """Bring the tree up to date with one row's amounts."""
+    links, key = index.links, _describe(index, row)
+    if key != links[row, KEY]:
+        joint = links[row, PARENT]
+        sibling = links[joint, LEFT] + links[joint, RIGHT] - row
+        _attach(links, links[joint, PARENT], sibling)
+        _merge_above(index, sibling)
+        links[row, KEY] = key
+        node = links[-1, LEFT]
+        while key ^ links[node, KEY] < 2 * links[node, SPLIT]:
+            node = links[node, RIGHT if key & links[node, SPLIT] else LEFT]
+        _join(links, joint, node, row)
+        _merge(index, joint)
+        _merge_above(index, joint)
+    else:
+        _merge_above(index, row)
+
+
+@internal
+def _cost(index: Index, node: int, need: Integers, weight: float) -> float:
+    """A constant minus the best fitness that a row under this node can have, or infinity."""
+    bounds, lacking = index.bounds, False
+    for resource in range(len(need)):
+        lacking |= -bounds[node, ROOM + resource] < need[resource]
+    if lacking:
+        return math.inf
+    if index.rule == FIRST_FIT:
+        return ROUNDING
+    # The share of the host that stays free, as the share free now times the part of that to stay.
+    left = 0.0
+    for resource in (CPUS, MEM):
+        stays = max(1.0 - need[resource] * abs(bounds[node, INVERSE + resource]), 0.0)
+        left += bounds[node, SHARE + resource] * stays * 0.5
+    if index.rule != ALIGNED:
+        return ROUNDING + left
+    price = 0.0
+    for resource in range(len(need)):
+        price += need[resource] * bounds[node, ROOM + len(index.free) + resource]
+    return ROUNDING - 1.0 / (1.0 + price * weight + TIGHTNESS * left)
+
+
+@internal
+def _length(need: Integers) -> int:
+    """Most jobs ask for cpus and memory only, and the loops over resources can stop there."""
+    length = len(need)
+    while length > MEM + 1 and not need[length - 1]:
+        length -= 1
+    return length
+
+
+@internal
+def _weight(index: Index, need: Integers) -> float:
+    """What scales a need to a volume of 1, so that prices compare alike for big and small jobs."""
+    volume = 0.0
+    for resource in range(len(need)):
+        volume += need[resource] * index.unit[resource]
+    return 1.0 / volume if volume else 0.0
+
+
+@internal
+def _precedes(cost: float, row: float, other_cost: float, other_row: float) -> bool:
+    return (cost < other_cost) | ((cost == other_cost) & (row < other_row))
+
+
+@internal
+def _search(
+    index: Index, need: Integers, allowed: Flags, bonus: Floats, top_bonus: float, patience: int
+) -> int:
+    """Depth first, the more promising child first."""
+    links, bounds, pending = index.links, index.bounds, index.pending
+    need, weight = need[: _length(need)], _weight(index, need)
+    best_cost, best = math.inf, -1
+    node, depth = links[-1, LEFT], 0
+    cost = _cost(index, node, need, weight) - top_bonus
+    while patience:
+        if _precedes(cost, bounds[node, FIRST_ROW], best_cost, best):
+            if links[node, SPLIT]:
+                node, other = links[node, LEFT], links[node, RIGHT]
+                cost = _cost(index, node, need, weight) - top_bonus
+                other_cost = _cost(index, other, need, weight) - top_bonus
+                if _precedes(other_cost, bounds[other, FIRST_ROW], cost, bounds[node, FIRST_ROW]):
+                    node, cost, other, other_cost = other, other_cost, node, cost
+                pending[depth, 0], pending[depth, 1] = other, other_cost
+                depth += other_cost < math.inf
+                continue
+            if len(allowed) and not allowed[node]:
+                cost, patience = math.inf, patience - 1
+            elif len(bonus) and bonus[node] < top_bonus:
+                cost, patience = _cost(index, node, need, weight) - bonus[node], patience - 1
+            if _precedes(cost, node, best_cost, best):
+                best_cost, best = cost, node
+        if not depth:
+            return best
+        depth -= 1
+        node, cost = int(pending[depth, 0]), pending[depth, 1]
+    return UNDECIDED
+
+
+@internal
+def _scan(index: Index, need: Integers, rows: Integers, bonus: Floats) -> int:
+    need, weight = need[: _length(need)], _weight(index, need)
+    best_cost, best = math.inf, -1
+    for row in rows:
+        cost = _cost(index, row, need, weight) - (bonus[row] if len(bonus) else 0.0)
+        if cost < best_cost:
+            best_cost, best = cost, row
+    return best
+
+
+@internal
+def _take(index: Index, need: Integers, row: int) -> int:
+    if row >= 0:
+        for resource in range(len(need)):
+            index.free[resource, row] -= need[resource]
+        _refile(index, row)
+    return row
+
+
+def _input(element: types.Type, dimensions: int = 1) -> types.Type:
+    return types.Array(element, dimensions, "C", readonly=True)
+
+
+_INTS, _REALS, _LIST = types.int64[:, ::1], types.float64[:, ::1], _input(types.int64)
+_INDEX = types.NamedTuple(
+    [types.int64, _INTS, _INTS, types.float64[::1], _REALS, _INTS, _REALS, _REALS], Index
+)
+
+
+@exported(_INDEX)
+def _describe_all(index: Index) -> None:
+    for row in range(index.free.shape[1]):
+        index.links[row, KEY] = _describe(index, row)
+
+
+@exported(_INDEX, _LIST)
+def _build(index: Index, order: Integers) -> None:
+    """With rows in key order the tree grows only at its right edge, and what it leaves is final."""
+    links, holder = index.links, len(index.links) - 1
+    _attach(links, holder, order[0])
+    for count in range(1, len(order) + 1):
+        node, done = order[count - 1], count == len(order)
+        differing = 2**62 if done else links[node, KEY] ^ links[order[count], KEY]
+        while links[node, PARENT] != holder and links[links[node, PARENT], SPLIT] < differing:
+            node = links[node, PARENT]
+            _merge(index, node)
+        if not done:
+            _join(links, holder - count, node, order[count])
+
+
+@exported(_INDEX, _LIST)
+def refile(index: Index, rows: Integers) -> None:
+    """Take note that these rows of `free` and `size` have changed."""
+    for row in rows:
+        _refile(index, row)
+
+
+@exported(_INDEX, _LIST, _input(types.bool_), _input(types.float64), types.float64, types.int64)
+def place(
+    index: Index, need: Integers, allowed: Flags, bonus: Floats, top_bonus: float, patience: int
+) -> int:
+    """Take `need` from the best row and return it, or -1. An empty mask or bonus stands for none.
+
+    The bounds know nothing of `allowed` and `bonus`. Once those have spoilt `patience` rows that
+    looked best, the answer is UNDECIDED, and `place_among` is the quicker way.
+    """
+    return _take(index, need, _search(index, need, allowed, bonus, top_bonus, patience))
+
+
+@exported(_INDEX, _LIST, _LIST, _input(types.float64))
+def place_among(index: Index, need: Integers, rows: Integers, bonus: Floats) -> int:
+    """The same by scoring each of `rows`, which ascend."""
+    return _take(index, need, _scan(index, need, rows, bonus))
+
+
+@exported(_INDEX, _input(types.int64, 2), _input(types.bool_, 2), _LIST, _LIST, types.int64[::1])
+def place_each(
+    index: Index, needs: Integers, masks: Flags, rows: Integers, starts: Integers, choices: Integers
+) -> None:
+    """Place one need after another. `choices` holds the mask of each, and gets its row in return.
+
+    `rows[starts[m] : starts[m + 1]]` are those that mask m allows.
+    """
+    no_bonus = index.pending[0, :0]
+    for job, need in enumerate(needs):
+        mask = choices[job]
+        among = rows[starts[mask] : starts[mask + 1]]
+        # A search meets about `all / allowed` spoilt rows for each good one.
+        sparse = len(among) ** 2 < SCANS_PER_MISS * masks.shape[1]
+        patience = 0 if sparse else len(among) // 4 + 1
+        row = _search(index, need, masks[mask], no_bonus, 0.0, patience)
+        if row == UNDECIDED:
+            row = _scan(index, need, among, no_bonus)
+        choices[job] = _take(index, need, row)
