@@ -14,6 +14,8 @@ class Figure(NamedTuple):
     value: Callable[[Summary], float]
     format: Callable[[float], str]
     best: Callable[[Sequence[float]], float] | None = None
+    phrase: str = ""
+    """Begins a sentence that compares runs, if the figure deserves one."""
 
     def text(self, summary: Summary) -> str:
         return self.format(self.value(summary))
@@ -34,15 +36,15 @@ def resource_name(resource: str) -> str:
 _whole = "{:,.0f}".format
 
 FIGURES = (
-    Figure("finished", lambda s: s.finished, _whole, max),
-    Figure("mean wait", lambda s: s.mean_wait, "{:,.1f} s".format, min),
-    Figure("longest wait", lambda s: s.max_wait, "{:,.0f} s".format, min),
+    Figure("finished", lambda s: s.finished, _whole, max, "Jobs finished"),
+    Figure("mean wait", lambda s: s.mean_wait, "{:,.1f} s".format, min, "The mean wait"),
+    Figure("longest wait", lambda s: s.max_wait, "{:,.0f} s".format, min, "The longest wait"),
     Figure("slowdown", lambda s: s.mean_bounded_slowdown, "{:,.2f}".format, min),
     Figure("makespan", lambda s: s.makespan, format_duration, min),
     Figure("cpus used", lambda s: s.utilization["cpus"], percent),
     Figure("backfilled", lambda s: s.backfilled, _whole),
     Figure("preempted", lambda s: s.preemptions, _whole),
-    Figure("work lost", lambda s: s.wasted_fraction, percent, min),
+    Figure("work lost", lambda s: s.wasted_fraction, percent, min, "Work lost"),
 )
 
 

@@ -1,0 +1,1 @@
+"""Seeded fault simulation: `python -m simulations.faults --help`."""

@@ -1,0 +1,166 @@
+"""What must hold, judged by the master's truth and the store, and not by the engine's beliefs."""
+
+from collections.abc import Iterator
+
+from placement import actions, events
+from placement.actions import Action, Task
+from placement.events import Event
+from placement.model.constraints import GroupRule
+from placement.model.hosts import Host
+from placement.model.jobs import Job
+from placement.model.lifecycle import JobState, TaskState
+from placement.model.records import JobRecord, job_id_of
+from placement.model.resources import MILLI
+from placement.settings import Quota
+from simulations.cluster.agent import Agent
+from simulations.faults.master import FallibleMaster
+from simulations.faults.plan import ENDLESS, Plan
+from simulations.faults.scheduler import Store
+
+
+class ViolationError(AssertionError):
+    pass
+
+
+def require(condition: object, promise: str) -> None:
+    if not condition:
+        raise ViolationError(promise)
+
+
+class Audit:
+    def __init__(self, plan: Plan, master: FallibleMaster, store: Store) -> None:
+        self.killed: set[str] = set()
+        """Jobs whose kill was acknowledged before they had ended."""
+        self._plan = plan
+        self._master = master
+        self._store = store
+        self._task_ids: set[str] = set()
+        self._ends: dict[str, JobState] = {}
+
+    # Safety, at every step
+
+    def batch_stored(self, event: Event, batch: list[Action]) -> None:
+        for action in batch:
+            if isinstance(action, actions.Save):
+                self._saved(self._store.records[action.record.job.id])
+            elif isinstance(action, actions.Launch):
+                for task in action.tasks:
+                    self._decided(task)
+        if isinstance(event, events.TaskUpdated):
+            uuids = [action.uuid for action in batch if isinstance(action, actions.Acknowledge)]
+            require(uuids == [event.uuid] * bool(event.uuid), f"{event} is acknowledged as {uuids}")
+        require(not self._master.refusals[TaskState.ERROR], "the master answered TASK_ERROR")
+
+    def task_launched(self, task: Task, agent: Agent) -> None:
+        job, master = task.job, self._master
+        require(_suits(job, agent.host()), f"{task.id} may not run on {agent.hostname}")
+        for other in master.history.values():
+            if other.id in master.given_up:
+                continue
+            peer, live = self._plan.jobs[job_id_of(other.id)].job, other.id in master.tasks
+            if peer.id == job.id:
+                require(not live, f"{task.id} starts while {other.id} is live")
+                require(other.state is not TaskState.FINISHED, f"{task.id} repeats {other.id}")
+            elif live:
+                apart = not (other.agent is agent and (job.exclusive or peer.exclusive))
+                require(apart, f"{task.id} and {other.id} share an exclusive host")
+                in_order = _keeps_group_rule(job, agent.host(), peer, other.agent.host())
+                require(in_order, f"{task.id} and {other.id} break their group's rule")
+
+    def _saved(self, record: JobRecord) -> None:
+        job_id = record.job.id
+        require(sum(a.live for a in record.attempts) <= 1, f"{job_id} has two live attempts")
+        if record.ended_at is not None:
+            self._ends.setdefault(job_id, record.state)
+        require(self._ends.get(job_id, record.state) is record.state, f"{job_id} ends twice")
+        if record.state is JobState.SUCCEEDED:
+            tasks = (self._master.history.get(attempt.task_id) for attempt in record.attempts)
+            finished = any(task and task.state is TaskState.FINISHED for task in tasks)
+            require(finished, f"{job_id} succeeded, but no task of it finished")
+
+    def _decided(self, task: Task) -> None:
+        job, records = task.job, self._store.records
+        attempt = records[job.id].live_attempt
+        require(attempt and attempt.task_id == task.id, f"{task.id} is launched but not stored")
+        require(task.id not in self._task_ids, f"the task id {task.id} is used again")
+        self._task_ids.add(task.id)
+        require(job.id not in self._ends, f"{task.id} is launched after its job ended")
+        ready = all(records[name].state is JobState.SUCCEEDED for name in job.after)
+        require(ready, f"{task.id} is launched before its prerequisites succeeded")
+        quotas = [self._plan.settings.quotas.get(name, Quota()) for name in (job.user, "default")]
+        for order in self._store.orders.values():
+            match order:
+                case events.HostCordoned(hostname, True):
+                    require(attempt and attempt.host != hostname, f"{task.id} ignores a cordon")
+                case events.PoolPaused(pool, True):
+                    require(job.pool != pool, f"{task.id} ignores a pause")
+                case events.QuotaSet(job.user, Quota() as quota):
+                    quotas[0] = quota
+        live = [record.job for record in records.values() if record.live_attempt]
+        own = [
+            peer.resources.cpus for peer in live if (peer.user, peer.pool) == (job.user, job.pool)
+        ]
+        for name, used in (("count", len(own)), ("cpus", sum(own) / MILLI)):
+            cap = next(filter(None, (getattr(quota, name) for quota in quotas)), used)
+            require(used <= cap, f"{task.id} takes {job.user} over the {name} quota")
+
+    # Liveness, in the calm
+
+    def outstanding(self) -> Iterator[str]:
+        """All that has yet to happen."""
+        master, records = self._master, self._store.records
+        for job_id, record in records.items():
+            if not record.settled and (job_id in self.killed or self._must_end(record.job)):
+                yield f"{job_id} has not ended"
+        yield from (f"{task_id} still runs" for task_id in master.tasks)
+        yield from (
+            f"an update of {task_id} is not acknowledged" for task_id in master.unacknowledged
+        )
+        if all(record.settled for record in records.values()):
+            yield from (f"offer {offer_id} has not ended" for offer_id in master.allocator.offered)
+
+    def check_ends(self) -> None:
+        records = self._store.records
+        for job_id, record in records.items():
+            job, _, runtime, fails = self._plan.jobs[job_id]
+            doomed = any(
+                self._ends.get(name) not in (None, JobState.SUCCEEDED) for name in job.after
+            )
+            if job_id in self.killed:
+                allowed = {JobState.KILLED}
+            elif doomed:
+                allowed = {JobState.FAILED}
+            elif not self._must_end(job):
+                allowed = {JobState.WAITING}
+            elif fails or runtime == ENDLESS:
+                allowed = {JobState.FAILED}
+            else:
+                # A limit can pass while the news that the task finished is held up.
+                allowed = {JobState.SUCCEEDED, *[JobState.FAILED] * _hit_limit(record)}
+            require(record.state in allowed, f"{job_id} is {record.state}: {record.reason}")
+
+    def _must_end(self, job: Job) -> bool:
+        prerequisites = [self._store.records[name] for name in job.after]
+        if any(record.state in (JobState.FAILED, JobState.KILLED) for record in prerequisites):
+            return True
+        ready = all(record.state is JobState.SUCCEEDED for record in prerequisites)
+        return ready and any(_suits(job, host) for host in self._plan.hosts)
+
+
+def _suits(job: Job, host: Host) -> bool:
+    return (
+        host.resources.covers(job.resources)
+        and job.pool in host.values("pool")
+        and all(constraint.soft or constraint.allows(host) for constraint in job.constraints)
+    )
+
+
+def _keeps_group_rule(job: Job, host: Host, peer: Job, peer_host: Host) -> bool:
+    if not job.group or job.group != peer.group:
+        return True
+    alike = host.values(job.group.attribute) == peer_host.values(job.group.attribute)
+    return job.group.rule is not (GroupRule.UNIQUE if alike else GroupRule.SAME)
+
+
+def _hit_limit(record: JobRecord) -> bool:
+    return any(attempt.stop and attempt.stop.cause == "limit" for attempt in record.attempts)

@@ -1,0 +1,1 @@
+"""report.html: one self-contained page on a run or a comparison."""
