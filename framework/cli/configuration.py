@@ -49,7 +49,7 @@ def load(
     config: str | Path | None, overrides: Sequence[str], *extra: type[Section]
 ) -> tuple[Section, ...]:
     """The engine's settings, then those asked for. Other commands' settings are checked too."""
-    wanted = (Settings, *extra)
+    wanted: tuple[type[Section], ...] = (Settings, *extra)
     layers = [] if config is None else [_read_file(config)]
     layers += [("--set", _read_override(override)) for override in overrides]
     merged: Table = {}

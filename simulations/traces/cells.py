@@ -59,10 +59,17 @@ def truth(cell: str) -> bool:
 
 def label(cell: str) -> str:
     """An id or a name, which will be shown in terminals and written to one-line records."""
-    if not cell.isprintable():
-        cell = cell.replace("\xa0", " ")
-        if not cell.isprintable():
-            raise InputError(f"{quote(cell)} has a line break or a control character")
+    if cell.isprintable():
+        return cell
+    if re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", cell):
+        raise InputError(f"{quote(cell)} has a line break or a control character")
+    return free_text(cell).replace("\xa0", " ")
+
+
+def free_text(cell: str) -> str:
+    """Anything that a program can be given as an argument."""
+    if re.search(r"[\x00\ud800-\udfff]", cell):
+        raise InputError(f"{quote(cell)} has a NUL or half of a character")
     return cell
 
 

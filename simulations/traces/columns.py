@@ -72,12 +72,12 @@ def match_headings(texts: Sequence[str], columns: Iterable[Column]) -> list[Head
     headings = [Heading(text.strip()) for text in texts]
     spellings = [_spellings(heading.text) for heading in headings]
     for column in columns:
-        for names in ((column.name,), column.aliases):
+        for names in ({squeeze(column.name)}, set(map(squeeze, column.aliases))):
             found = [
                 (index, unit)
                 for index, readings in enumerate(spellings)
                 for name, unit in readings
-                if name in map(squeeze, names) and (not unit or _is_unit(unit, column))
+                if name in names and (not unit or _is_unit(unit, column))
             ]
             if len(found) > 1:
                 both = " and ".join(repr(headings[index].text) for index, _ in found[:2])

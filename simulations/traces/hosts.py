@@ -28,7 +28,7 @@ _EXPECTED = "a header with host, cpus and mem, or else Mesos's or Cook's JSON"
 
 def _port_count(cell: str) -> int:
     """A count, or ranges as Mesos writes them: `[31000-32000]`."""
-    if not re.fullmatch(r"\[?(\d{1,5}-\d{1,5}[,; ]*)+\]?", cell):
+    if not re.fullmatch(r"\[?(\d{1,5}-\d{1,5}\b[,; ]*){1,100}\]?", cell):
         return cells.count(cell)
     ranges = [range(int(begin), int(end) + 1) for begin, end in re.findall(r"(\d+)-(\d+)", cell)]
     if not all(ranges):
@@ -70,7 +70,7 @@ def _read_json(text: Text) -> list[Host]:
     objects: Iterable[tuple[int, JsonObject]] = chain([first], rest)
     if is_cook_host(first[1]):
         objects = rewritten(text, objects, cook_host)
-    return _read_table(text, json_rows(objects))
+    return _read_table(text, json_rows(text, objects))
 
 
 def _read_mesos(text: Text, document: JsonObject) -> list[Host]:
@@ -92,6 +92,10 @@ def _read_table(text: Text, batches: Iterable[Rows]) -> list[Host]:
     for rows in batches:
         sheet.load(rows)
         sheet.require(("host", "cpus", "mem"))
+        for heading, name in () if hosts else sheet.misspellings().items():
+            _log.warning(
+                "%s: %r is read as an attribute; did you mean %s?", text.name, heading, name
+            )
         names, sizes = sheet.keys("host"), sheet.resources()
         # Constraints match letter case, so `Rack` is also known as `rack`.
         columns = {"pool": sheet.values("pool")} | {

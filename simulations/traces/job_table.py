@@ -1,7 +1,6 @@
 """Our own job files: CSV and JSON Lines."""
 
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
@@ -10,7 +9,7 @@ from placement.model.constraints import Constraint, Group, GroupRule
 from placement.model.jobs import Job, Uri
 from placement.model.units import quote
 from simulations.traces import cells
-from simulations.traces.columns import RESOURCE_COLUMNS, Column, squeeze
+from simulations.traces.columns import RESOURCE_COLUMNS, Column
 from simulations.traces.notation import epoch_seconds, is_date, is_day_first, parse_date
 from simulations.traces.sheet import Sheet
 from simulations.traces.tables import Rows
@@ -54,7 +53,7 @@ JOB_COLUMNS = (
     _time("runtime", aliases=("duration",)),
     Column("fails", cells.truth, False),
     _field("user", cells.label, "owner", "username"),
-    _field("command", str, "cmd"),
+    _field("command", cells.free_text, "cmd"),
     _field("name", cells.label, "job_name"),
     _field("priority", cells.integer, "prio", numeric=True),
     _field("pool"),
@@ -76,7 +75,6 @@ JOB_COLUMNS = (
     _field("image"),
     _field("labels", cells.pairs),
 )
-_NAMES = tuple(column.name for column in JOB_COLUMNS)
 
 
 def read_job_table(text: Text, format_name: str, batches: Iterable[Rows], timed: bool) -> Draft:
@@ -99,18 +97,26 @@ def read_job_table(text: Text, format_name: str, batches: Iterable[Rows], timed:
         draft.jobs += [TraceJob._make(row) for row in found if row[2] is not None]
         draft.skipped[NO_RUN_TIME] += runtimes.count(None)
     draft.dated = clock.dated
+    if _look_like_spreadsheet_days(draft.jobs):
+        draft.notes.append(
+            "submit is read as seconds, but looks like a spreadsheet's day numbers; "
+            "if it is, format the column as dates"
+        )
     if ignored:
         draft.notes.append(f"ignored columns: {', '.join(map(quote, ignored))}")
     return draft
 
 
+def _look_like_spreadsheet_days(jobs: Sequence[TraceJob]) -> bool:
+    """A spreadsheet keeps a date of this century as a count of days from 1900."""
+    return all(36_526 < row.submit < 55_000 for row in jobs) and any(row.submit % 1 for row in jobs)
+
+
 def _check_headings(sheet: Sheet, needed: Sequence[str]) -> None:
-    absent = {squeeze(name): name for name in _NAMES if name not in sheet}
-    for heading in sheet.others:
-        for near in get_close_matches(squeeze(heading), absent, n=1, cutoff=0.75):
-            raise sheet.header_error(
-                f"unknown column {quote(heading)}; did you mean {absent[near]}? If not, rename it"
-            )
+    for heading, name in sheet.misspellings().items():
+        raise sheet.header_error(
+            f"unknown column {quote(heading)}; did you mean {name}? If not, rename it"
+        )
     sheet.require(needed)
 
 

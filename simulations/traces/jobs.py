@@ -1,5 +1,8 @@
 """Reads a file of jobs in any format that we know, telling which from its content."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
@@ -32,7 +35,7 @@ def read_jobs(
     node, to cut multi-node jobs by. `with_hosts` says that the caller has a cluster, so an SWF or
     sacct log need not describe one.
     """
-    with open_text(source) as text:
+    with _no_collections(), open_text(source) as text:
         draft = _read(text, timed, with_hosts or not timed or split_to is not None)
     jobs, skipped = draft.jobs, dict(+draft.skipped)
     if not jobs and (timed or skipped):
@@ -52,6 +55,18 @@ def read_jobs(
     return Trace(Path(text.name).name, draft.format, jobs, draft.hosts, skipped, draft.notes)
 
 
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """Jobs form no cycles, and the collector would spend half of the time looking for some."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 def _read(text: Text, timed: bool, with_hosts: bool) -> Draft:
     if is_json(text):
         return _read_json(text, timed)
@@ -69,7 +84,7 @@ def _read_json(text: Text, timed: bool) -> Draft:
         return Draft("jsonl")
     objects = chain([first], rest)
     if not is_cook_job(first[1]):
-        return read_job_table(text, "jsonl", json_rows(objects), timed)
-    draft = read_job_table(text, "cook", json_rows(rewritten(text, objects, cook_job)), timed)
+        return read_job_table(text, "jsonl", json_rows(text, objects), timed)
+    draft = read_job_table(text, "cook", json_rows(text, rewritten(text, objects, cook_job)), timed)
     draft.dated = True
     return draft

@@ -74,7 +74,6 @@ class _Cursor:
     def take_object(self) -> JsonObject:
         while True:
             try:
-                value: JsonObject
                 value, end = _decode(self._buffer, self.at)
             except json.JSONDecodeError as error:
                 line = self.line + self._buffer.count("\n", self.at, error.pos)
@@ -86,7 +85,7 @@ class _Cursor:
             except (RecursionError, ValueError):
                 raise self._text.error(self.line, "bad JSON: too deep, or a huge number") from None
             self.move_to(end)
-            return value
+            return dict(value)
 
     def _read_more(self) -> bool:
         """Double what is in hand, so that a large object is parsed only a few times."""

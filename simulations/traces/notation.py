@@ -17,15 +17,21 @@ COMMA: DecimalMarks = {".": False, ",": True}
 _LEADING_NUMBER = re.compile(r"\+?([\d.,](?:[\d.,]|[\s'\u2019_](?=\d{3}))*)(.*)", re.DOTALL)
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _SHAPES = [
-    (marks, re.compile(rf"(?:\d*|[1-9]\d{{0,2}}(?:{group}\d\d\d?)*{group}\d{{3}})(?:{mark}\d*)?"))
+    (marks, re.compile(rf"(?:\d*|[1-9]\d{{0,2}}({group})(?:\d\d\d?\1)*\d{{3}})(?:{mark}\d*)?"))
     for marks, mark, group in (
         (POINT, r"\.", r"[,\s'\u2019_]"),
         (COMMA, ",", r"[.\s'\u2019_]"),
     )
 ]
 
-_DATE = re.compile(r"(\d{1,4})([-/.])(\d\d?)\2(\d{1,4})(?:,?[ T]+(.+))?", re.IGNORECASE)
-_TIME = re.compile(r"(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*([AP]M)?\s*(Z|UTC|GMT|[-+][\d:]+)?")
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[A-Z]*\.?"
+_NAMED_DATES = [
+    re.compile(rf"(?:[A-Z]+,? )?{order},?[ -](?P<year>\d{{4}})", re.IGNORECASE)
+    for order in (rf"(?P<day>\d\d?)[ -]{_MONTH}", rf"{_MONTH} (?P<day>\d\d?)")
+]
+_DATE = re.compile(r"(\d{1,4})([-/.])(\d\d?)\2(\d{1,4})(?:,?[ T]++(.+))?", re.IGNORECASE)
+_TIME = re.compile(r"(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*+([AP]M)?\s*+(Z|UTC|GMT|[-+][\d:]+)?")
 
 
 def decimal_marks(cells: Iterable[str]) -> DecimalMarks | None:
@@ -61,7 +67,9 @@ def plain_number(cell: str, marks: DecimalMarks) -> str:
 
 
 def is_date(cell: str) -> bool:
-    return _DATE.match(cell) is not None
+    if cell.replace(".", "", 1).isdigit():
+        return False
+    return any(pattern.match(cell) for pattern in (_DATE, *_NAMED_DATES))
 
 
 def is_day_first(cells: Iterable[str]) -> bool | None:
@@ -92,12 +100,16 @@ def epoch_seconds(moment: datetime) -> float:
 
 
 def _as_iso(cell: str, day_first: bool | None) -> str:
+    for named in filter(None, (pattern.match(cell) for pattern in _NAMED_DATES)):
+        month_number = _MONTHS.index(named["month"]) + 1
+        cell = f"{named['year']}-{month_number}-{named['day']}{cell[named.end() :]}"
     date = _DATE.fullmatch(cell)
     time = date and _TIME.fullmatch(date[5] or "0:00")
     if not date or not time:
         return cell
     year, separator, month, day = date.group(1, 2, 3, 4)
     if len(year) <= 2:
+        day_first = is_day_first([cell]) if day_first is None else day_first
         day, year = year, f"20{day}" if len(day) == 2 else day
         if day_first is None and separator != "." and int(day) != int(month):
             raise InputError(

@@ -12,6 +12,7 @@ from placement.model.jobs import Job
 from placement.model.resources import NOTHING, Resources
 from placement.model.units import format_amount
 from simulations.traces import cells
+from simulations.traces.columns import squeeze
 from simulations.traces.notation import epoch_seconds, parse_date
 from simulations.traces.tables import first_lines, split_line
 from simulations.traces.text import Text
@@ -57,19 +58,20 @@ def sacct_layout(text: Text) -> Layout | None:
         if _XDMOD_ROW.match(line):
             fields = _XDMOD_FIELDS.split()
             return Layout(number - 1, fields, partial(_split_parsable, fields))
-        if "jobid" not in line.lower():
+        if "jobid" not in squeeze(line):
             continue
         for delimiter in "|,;\t ":
-            fields = [field.strip().lower() for field in split_line(line, delimiter)]
+            fields = list(map(squeeze, split_line(line, delimiter)))
             if not _is_header(set(fields)):
                 continue
-            if delimiter == "|":
+            if delimiter == "|" and '"' not in line:
                 return Layout(number, fields, partial(_split_parsable, fields))
-            if delimiter == " " and below.startswith("-"):
+            if delimiter != " ":
+                return Layout(number, fields, partial(split_line, delimiter=delimiter))
+            if below.startswith("-"):
                 spans = [slice(*rule.span()) for rule in re.finditer("-+", below)]
                 cut = partial(_split_aligned, spans)
-                return Layout(number + 1, [field.strip().lower() for field in cut(line)], cut)
-            return Layout(number, fields, partial(split_line, delimiter=delimiter))
+                return Layout(number + 1, list(map(squeeze, cut(line))), cut)
     return None
 
 
@@ -138,7 +140,7 @@ def _records(text: Text, layout: Layout) -> Iterator[tuple[int, Record]]:
         raise InputError(f"{text.name}: sacct's {' and '.join(missing)} is missing; run {_COMMAND}")
     for number, line in islice(enumerate(text.lines(), 1), above, None):
         row = [cell.strip() for cell in split(line)]
-        if not any(row) or line[0] == "#" or row[0].lower() == fields[0] != "":
+        if not any(row) or line[0] in "#`-" or squeeze(row[0]) == fields[0] != "":
             continue
         if len(row) < len(fields) or any(row[len(fields) :]):
             raise text.error(number, f"the row has {len(row)} fields, not {len(fields)}")

@@ -1,13 +1,14 @@
 """Turns batches of rows into typed columns, and names the cell that cannot be read."""
 
 from collections.abc import Callable, Sequence
+from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
 from placement.errors import InputError
 from placement.model.resources import Resources
 from placement.model.units import quote
-from simulations.traces.columns import RESOURCE_COLUMNS, Column, Heading, match_headings
+from simulations.traces.columns import RESOURCE_COLUMNS, Column, Heading, match_headings, squeeze
 from simulations.traces.notation import POINT, DecimalMarks, decimal_marks, plain_number
 from simulations.traces.tables import Rows
 from simulations.traces.text import Text
@@ -41,7 +42,7 @@ class Sheet:
             raise self.header_error(error) from None
         for index, heading in enumerate(headings):
             found = [row[index].strip() for row in rows.cells]
-            if heading.column:
+            if heading.column and not _only_sounds_alike(heading, found):
                 self._known[heading.column.name] = heading, found
             elif heading.text in self.others:
                 raise self.header_error(f"the column {quote(heading.text)} appears twice")
@@ -66,6 +67,15 @@ class Sheet:
             raise self.header_error(
                 f"no column for {' or '.join(missing)}; the file needs {', '.join(names)}"
             )
+
+    def misspellings(self) -> dict[str, str]:
+        """Each unknown heading that is close to the name of a column that the table lacks."""
+        absent = {squeeze(name): name for name in self._columns if name not in self._known}
+        return {
+            heading: absent[near]
+            for heading in self.others
+            for near in get_close_matches(squeeze(heading), absent, n=1, cutoff=0.75)
+        }
 
     def cells(self, name: str) -> list[str]:
         return self._known[name][1]
@@ -122,6 +132,16 @@ class Sheet:
         if name in ("cpus", "gpus"):  # Nobody has thousands of these and groups the digits.
             return {".": True, ",": True}
         return {} if self._rows.delimiter == ";" else {".": True}
+
+
+def _only_sounds_alike(heading: Heading, found: list[str]) -> bool:
+    """A column `gpu` may give `gpus`, but not if it holds words such as `a100`."""
+    column = heading.column
+    if not column or column.required or not column.numeric or column.units:
+        return False
+    return squeeze(heading.text) in map(squeeze, column.aliases) and any(
+        cell[:1].isalpha() and cell.lower() not in NO_VALUE for cell in found
+    )
 
 
 def _read(

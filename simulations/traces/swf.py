@@ -1,14 +1,15 @@
 """The Standard Workload Format of the Parallel Workloads Archive."""
 
+import math
 import re
 from functools import cache
+from operator import itemgetter
 
 from placement.errors import InputError
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.resources import Resources
-from placement.model.units import quote
-from simulations.traces.cells import MAX_AMOUNT
+from simulations.traces.cells import MAX_AMOUNT, number
 from simulations.traces.text import Text
 from simulations.traces.trace import NO_RUN_TIME, Draft, TraceJob, UniqueNames, limit_for
 
@@ -22,10 +23,11 @@ _FIELD_NAMES = {
     8: "requested time",
     9: "requested memory",
 }
+_used_fields = itemgetter(*_FIELD_NAMES)
 _FIRST_JOB = re.compile(r"^[ \t]*[^;#\s].*", re.MULTILINE)
 _NUMBERS = re.compile(r"\s*\d+(?:\s+-?[\d.]+){10,}\s*(?:;.*)?")
 _HEADER = re.compile(
-    r"^\s*;\s*(Version|Computer|MaxJobs|MaxProcs|MaxNodes)\s*:\s*(\d*)", re.I | re.M
+    r"^[ \t]*;[ \t]*(Version|Computer|MaxJobs|MaxProcs|MaxNodes) *:[ \t]*(\d*)", re.I | re.M
 )
 
 
@@ -69,19 +71,23 @@ def _numbers(fields: list[str]) -> tuple[float, float, float, float, float]:
     """Submit time, run time, processors, limit, and KB for each processor."""
     if len(fields) < _WIDTH:
         raise InputError(f"an SWF job has {_WIDTH} fields, but this line has {len(fields)}")
-    numbers = []
-    for index in _FIELD_NAMES:
-        try:
-            number = float(fields[index])
-        except ValueError:
-            number = MAX_AMOUNT
-        if not -MAX_AMOUNT < number < MAX_AMOUNT:
-            name = f"field {index + 1} ({_FIELD_NAMES[index]})"
-            raise InputError(f"{name}: {quote(fields[index])} is not a usable number")
-        numbers.append(number)
+    try:
+        numbers = tuple(map(float, _used_fields(fields)))
+    except ValueError:
+        numbers = (math.nan,)
+    if not math.hypot(*numbers) < MAX_AMOUNT:
+        _name_bad_field(fields)
     submit, runtime, allocated, used_memory, requested, limit, memory = numbers
     size = requested if requested > 0 else allocated
     return submit, runtime, size, limit, memory if memory > 0 else used_memory
+
+
+def _name_bad_field(fields: list[str]) -> None:
+    for index, name in _FIELD_NAMES.items():
+        try:
+            number(re.sub(r"^-(?=\d)", "", fields[index]))
+        except InputError as error:
+            raise InputError(f"field {index + 1} ({name}): {error}") from None
 
 
 def _user_name(field: str) -> str:

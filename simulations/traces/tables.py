@@ -14,6 +14,7 @@ from simulations.traces.text import Text
 
 _BATCH = 8192
 _DELIMITERS = ",;\t| "
+_MAX_COLUMNS = 1000
 _MAX_LINES_ABOVE_HEADER = 100
 
 
@@ -38,7 +39,7 @@ def delimited_rows(text: Text, columns: Sequence[Column], expected: str) -> Iter
             return
 
 
-def json_rows(objects: Iterable[tuple[int, JsonObject]]) -> Iterator[Rows]:
+def json_rows(text: Text, objects: Iterable[tuple[int, JsonObject]]) -> Iterator[Rows]:
     """Objects as rows under the union of their keys, whatever their letter case."""
     objects = iter(objects)
     while batch := list(islice(objects, _BATCH)):
@@ -48,6 +49,8 @@ def json_rows(objects: Iterable[tuple[int, JsonObject]]) -> Iterator[Rows]:
             for _, row in batch
         ]
         header = list(spelling.values())
+        if len(header) > _MAX_COLUMNS:
+            raise text.error(batch[0][0], f"the objects have over {_MAX_COLUMNS} different keys")
         cells = [[row.get(key, "") for key in header] for row in rows]
         yield Rows(batch[0][0], header, [line for line, _ in batch], cells)
 
@@ -72,7 +75,7 @@ def _find_header(
     best, found = (1, True), None
     for number, line in first_lines(text):
         for delimiter in filter(line.__contains__, _DELIMITERS):
-            header = split_line(line, delimiter)
+            header = split_line(line, delimiter)[:_MAX_COLUMNS]
             try:
                 known = sum(1 for heading in match_headings(header, columns) if heading.column)
             except InputError:
@@ -114,7 +117,7 @@ def _numbered_rows(
 
 
 def _holds_data(row: list[str], header: list[str]) -> bool:
-    if row == header or not "".join(row).strip("-=:+ \t\xa0"):
+    if row == header or not "".join(row).strip("-=:+` \t\xa0"):
         return False
     # A commented-out row has every cell, but so has a job called `#1`, whose mark touches a digit.
     return not row[0].startswith("#") or (len(row) == len(header) and row[0][1:].isdigit())

@@ -17,6 +17,7 @@ MAX_GZIP_RATIO = 200
 """Real traces shrink 5 to 60 times."""
 
 _RATIO_COUNTS_FROM = 8 << 20
+_MAX_BLANK = 1 << 20
 _BLOCK = 1 << 18
 _GZIP = b"\x1f\x8b"
 _NOT_TEXT = {
@@ -121,11 +122,15 @@ def _decode(name: str, blocks: Iterator[bytes]) -> Iterator[str]:
     encoding = _encoding(first)
     errors = "offerpack-windows-1252" if encoding == "utf-8" else "strict"
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
+    blank = 0
     try:
         for block in chain([first], filter(None, blocks), [b""]):
             piece = decoder.decode(block, final=not block)
             if "\0" in piece:
                 raise InputError(f"{name}: it is not a text file")
+            blank = blank + len(piece) if piece.isspace() else 0
+            if blank > _MAX_BLANK:
+                raise InputError(f"{name}: over {_MAX_BLANK >> 20} MB on end is only white space")
             # Files joined with `cat` have byte order marks in the middle too; DOS ends with ^Z.
             yield piece.replace("\ufeff", "").removesuffix("\x1a")
     except UnicodeError:

@@ -1,0 +1,99 @@
+import json
+
+import pytest
+
+from placement.errors import InputError
+from placement.model.hosts import Host
+from placement.model.resources import Resources
+from simulations.traces.hosts import read_hosts
+
+COOK = [
+    {
+        "hostname": "a",
+        "attributes": {"rack": "r1"},
+        "resources": {
+            "cpus": {"*": 6, "batch": 2},
+            "mem": {"*": 1024},
+            "ports": {"*": [{"begin": 1, "end": 10}]},
+        },
+    }
+]
+AGENT = {
+    "id": "S1",
+    "hostname": "a",
+    "attributes": {"rack": "r1"},
+    "resources": {"cpus": 8, "mem": 1024, "ports": "[1-10]"},
+}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "host,cpus,mem,ports,rack\na,8,1024,10,r1\n",
+        "Hostname;Cores;RAM (GB);ports;rack;zone\na;8,0;1;[1-8, 5-10];r1;\n",
+        '{"host": "a", "cpus": 8, "mem": "1G", "ports": 10, "rack": "r1"}',
+        json.dumps(COOK),
+        json.dumps({"slaves": [AGENT]}),
+    ],
+    ids=["csv", "spreadsheet", "json lines", "cook", "mesos"],
+)
+def test_every_format_gives_the_same_host(saved, content):
+    assert read_hosts(saved(content)) == [
+        Host("a", Resources.of(8, 1024, ports=10), (("rack", "r1"),))
+    ]
+
+
+def test_other_columns_are_attributes_in_either_letter_case(saved):
+    (host,) = read_hosts(saved("HOST,CPUS,MEM,POOL,Rack,gpu\na,1,1,p,R1,a100\n"))
+    assert [host.values(name) for name in ("pool", "rack", "Rack", "gpu")] == [
+        ("p",),
+        ("R1",),
+        ("R1",),
+        ("a100",),
+    ]
+
+
+def test_an_attribute_that_looks_like_a_misspelt_resource_is_pointed_out(saved, caplog):
+    read_hosts(saved("host,cpus,mem,gups\na,1,1,4\n"))
+    assert "'gups' is read as an attribute; did you mean gpus?" in caplog.text
+
+
+def test_agents_that_share_a_name_stay_apart_and_inactive_ones_are_reported(saved, caplog):
+    agents = [AGENT, AGENT | {"id": "S2"}, AGENT | {"id": "S3", "active": False}]
+    assert [host.name for host in read_hosts(saved(json.dumps({"slaves": agents})))] == ["a", "a~2"]
+    assert "inactive agents left out: 1" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("host,cpus,mem\n", "it has no hosts"),
+        ('{"slaves": []}', "it has no hosts"),
+        ("job,cpus,mem\na,1,1\n", "line 1: no column for host"),
+        ("host,cpus,mem\na,1,1\na,1,1\n", "line 3: host: 'a' is also on line 2"),
+        ("host,cpus,mem,ports\na,1,1,9-1\n", "line 2: ports: a range ends before it begins"),
+        ("host,cpus,mem,ports\na,1,1," + "111-" * 60, "line 2: ports: .* is not a number"),
+        ('[{"hostname": "a", "resources": {"cpus": 1}}]', "line 1: resources: expected amounts"),
+        ('{"slaves": [{"id": "S1", "hostname": "a"}]}', "agent 1: .*resources"),
+    ],
+)
+def test_a_fault_is_named(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        read_hosts(saved(content))
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    {
+        "google-2011/hosts-all.csv.gz": 12477,
+        "alibaba-2023/hosts.csv": 1523,
+        "cook/example-hosts.json": 5,
+        "mesos/agents.json": 11,
+        "mesos/dcos-go-state.json": 2,
+        "mesos/dcos-ui-state-summary.json": 6,
+    }.items(),
+)
+def test_real_host_files(shared, name, count):
+    hosts = read_hosts(shared / "data" / name)
+    assert len(hosts) == count
+    assert all(host.resources.cpus and host.resources.mem for host in hosts)
