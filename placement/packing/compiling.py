@@ -9,12 +9,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The kernel allocates nothing, so it can do without reference counts, which are atomic and slow.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
 
 
 def internal(function: Function) -> Function:
     """A function that only compiled code calls. It is cached as part of its callers."""
-    compile_ = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-    return cast(Function, compile_(function))
+    return cast(Function, numba.njit(**_OPTIONS, **_INLINED)(function))
 
 
 def exported(*argument_types: object) -> Callable[[Function], Function]:

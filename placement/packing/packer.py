@@ -49,10 +49,13 @@ class Problem:
             pools[named[0] if named else DEFAULT_POOL][0].append(host)
         for job in jobs:
             pools[job.pool][1].append(job)
-        self._pools = [PoolProblem(*members) for members in pools.values()]
+        self._pools = {name: PoolProblem(*members) for name, members in pools.items()}
 
-    def pack(self, fitness: FitnessName = "best-fit") -> Packing:
-        return Packing([Pass(pool, fitness) for pool in self._pools])
+    def pack(
+        self, fitness: FitnessName = "best-fit", by_pool: Mapping[str, FitnessName] | None = None
+    ) -> Packing:
+        own = by_pool or {}
+        return Packing([Pass(pool, own.get(name, fitness)) for name, pool in self._pools.items()])
 
 
 def pack(hosts: Sequence[Host], jobs: Sequence[Job], fitness: FitnessName = "best-fit") -> Packing:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import struct
 from collections import deque
 from collections.abc import Sequence
-from importlib import import_module
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from placement.errors import InputError
-from placement.model.resources import Resources
+from placement.model.resources import NOTHING, Resources
 from placement.packing.amounts import BUILT_IN, Amounts, Mask
 from placement.packing.shapes import no_shapes, typical_shapes
 from placement.settings import FitnessName
@@ -32,7 +31,11 @@ _write_built_in = struct.Struct(f"{len(BUILT_IN)}q").pack_into
 
 def load_kernel() -> None:
     """Load or compile the kernel now, and not when a table first has two hosts to choose from."""
-    import_module("placement.packing.kernel")
+    # A first call also settles the types of its arguments.
+    pair = Amounts.of([NOTHING, NOTHING])
+    table = HostTable.filled("aligned", pair.copy(), pair, pair)
+    table.place(NOTHING)
+    table.place_each(pair, slice(2), [np.ones(2, np.bool_)], np.zeros(2, np.intp))
 
 
 class HostTable:

@@ -1,0 +1,1 @@
+"""Calls to extenders over HTTP."""
