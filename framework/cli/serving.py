@@ -33,7 +33,7 @@ def _locating(command: Command) -> Command:
         click.option(
             "--master",
             metavar="URL",
-            help="Mesos: HOST:PORT, several with commas, or zk://HOSTS/PATH. Default: this machine.",
+            help="HOST:PORT, several with commas, or zk://HOSTS/PATH. Default: this machine.",
         ),
     ):
         command = option(command)

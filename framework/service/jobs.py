@@ -1,7 +1,7 @@
 """What users do with jobs. Reads come from the store, so they show only what is durable."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 
 from framework.broker.queue import Priority
@@ -17,7 +17,6 @@ from placement.model.jobs import Job
 from placement.model.lifecycle import JobState
 from placement.model.records import Attempt, JobRecord
 
-_EXPORT_PAGE = 2000
 _ON_REQUEST = "killed on request"
 
 
@@ -95,8 +94,8 @@ class Jobs(Desk):
     async def states(self, ids: Collection[str]) -> dict[str, JobState]:
         return await self._read(queries.states, ids)
 
-    async def with_prefix(self, prefix: str, limit: int = 10, user: str | None = None) -> list[str]:
-        return await self._read(queries.with_prefix, prefix, limit, user)
+    async def with_prefix(self, prefix: str, limit: int = 10) -> list[str]:
+        return await self._read(queries.with_prefix, prefix, limit)
 
     async def by_instance(self, uuids: Collection[str]) -> dict[str, tuple[JobRecord, Attempt]]:
         return await self._read(queries.by_instance, uuids)
@@ -112,15 +111,6 @@ class Jobs(Desk):
 
     async def group_counts(self, group_id: str) -> dict[JobState, int]:
         return await self._read(queries.group_counts, group_id)
-
-    async def export(self) -> AsyncIterator[list[JobRecord]]:
-        """Every job, oldest first."""
-        after = 0
-        while True:
-            records, after = await self._read(queries.oldest_first, after, _EXPORT_PAGE)
-            if not records:
-                return
-            yield records
 
     async def _request(self, ids: Collection[str], events: Sequence[Event]) -> None:
         term = self._term()

@@ -2,9 +2,7 @@
 
 import asyncio
 import gc
-import getpass
 import logging
-import os
 import signal
 import socket
 from contextlib import ExitStack
@@ -53,7 +51,7 @@ def serve(
             store,
             open_driver(master, driver_name, mesos, embedded, folder.path, record),
             embedded=master is None,
-            operator_user=_own_user(),
+            operator_user=mesos.account,
             operator_secret=folder.operator_secret(),
         )
         http = HttpServer(create_app(service, service_settings), service_settings.server)
@@ -120,10 +118,3 @@ async def _tear_down(
 def _open_store(db: str | None, folder: StateFolder, settings: ServiceSettings) -> Store:
     with folder.blaming():
         return Store(locate(db, folder.path), settings.store)
-
-
-def _own_user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container may run under a number that has no name.
-        return f"uid{os.getuid()}"

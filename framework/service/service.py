@@ -19,7 +19,7 @@ from framework.store.store import Store
 from placement.actions import ReportCycle
 from placement.engine import Engine
 from placement.insight.view import View
-from placement.packing.kernel import warm_up
+from placement.packing.table import load_kernel
 from placement.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -101,7 +101,8 @@ class Service:
 
     async def run(self, on_leading: Callable[[], None] = lambda: None) -> None:
         """Lead whenever the lead is free, until `stop`. Raises `SessionEndedError`."""
-        await asyncio.to_thread(warm_up)
+        if not self.embedded:  # A single host is packed without it.
+            await asyncio.to_thread(load_kernel)
         while not self._stopping.is_set():
             try:
                 if await self._claim():

@@ -76,16 +76,13 @@ def with_ids(db: Connection, query: _Query, ids: Collection[str]) -> Iterator[An
         yield from db.execute(query.where(jobs.c.id.in_(chunk))).all()
 
 
-def with_prefix(db: Connection, prefix: str, limit: int, user: str | None) -> list[str]:
-    query = select(jobs.c.id).where(jobs.c.id.between(prefix, prefix + chr(0x10FFFF)))
-    if user is not None:
-        # As an expression, so that the planner keeps to the index of ids.
-        query = query.where(jobs.c.owner + "" == user)
+def with_prefix(db: Connection, prefix: str, limit: int) -> list[str]:
+    query = select(jobs.c.id).where(jobs.c.id >= prefix, jobs.c.id < prefix + chr(0x10FFFF))
     return list(db.scalars(query.order_by(jobs.c.id).limit(limit)))
 
 
 def by_instance(db: Connection, ids: Collection[str]) -> dict[str, tuple[JobRecord, Attempt]]:
-    found = {}
+    found: dict[str, tuple[JobRecord, Attempt]] = {}
     for chunk in chunks(ids):
         owners = select(instances.c.job).where(instances.c.id.in_(chunk))
         for record in _records(db, _RECORDS.where(jobs.c.serial.in_(owners))):
@@ -107,13 +104,6 @@ def one_of_each_group(db: Connection, group_ids: Collection[str]) -> list[JobRec
 
 def unsettled(db: Connection) -> list[JobRecord]:
     return _records(db, _RECORDS.where(jobs.c.settled_at.is_(None)).order_by(jobs.c.serial))
-
-
-def oldest_first(db: Connection, after: int, limit: int) -> tuple[list[JobRecord], int]:
-    """A page of all jobs, and the `after` of the next. Start with 0."""
-    query = _RECORDS.add_columns(jobs.c.serial).where(jobs.c.serial > after)
-    rows = db.execute(query.order_by(jobs.c.serial).limit(limit)).all()
-    return [_record(row) for row in rows], rows[-1].serial if rows else after
 
 
 def counts(db: Connection, user: str | None, pool: str | None) -> dict[JobState, int]:
