@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import gc
-import json
 import math
 import sys
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from itertools import islice, product
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from framework.cli.configuration import configurable, load
+from framework.cli.printing import json_option, note, print_json, print_table, say
 from placement.errors import InputError
 from placement.model.hosts import Host
 from placement.settings import Policy
@@ -46,7 +45,7 @@ def _study_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--seed", default=0, show_default=True, help="Decides which launches fail."),
         click.option("--instant", is_flag=True, help="No delays, and no offer expiry."),
         click.option("--split", is_flag=True, help="Cut multi-node jobs into per-node ones."),
-        click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON."),
+        json_option,
     ]
     for option in reversed(options):
         command = option(command)
@@ -81,14 +80,14 @@ def simulate(
     [outcome] = _run(trace, [scenario], **how)
     summary = outcome.summary
     if as_json:
-        click.echo(json.dumps(asdict(summary), indent=2))
+        print_json(summary)
         return
     for sentence in sentences(summary):
-        click.echo(sentence)
+        say(sentence)
     for job_id, reason in islice(summary.unplaceable_reasons.items(), _REASONS_SHOWN):
-        click.echo(_plain(f"Job {job_id}: {reason}"))
+        say(f"Job {job_id}: {reason}")
     if summary.unplaceable > _REASONS_SHOWN:
-        click.echo("With --out, unplaceable.csv gives the reason for each of the others.")
+        say("With --out, unplaceable.csv gives the reason for each of the others.")
 
 
 @click.command()
@@ -138,8 +137,10 @@ def compare(
         for choice in loaded
     ]
     outcomes = _run(trace, scenarios, **how)
-    rows = [outcome.as_json() for outcome in outcomes]
-    click.echo(json.dumps(rows, indent=2) if as_json else _table(outcomes))
+    if as_json:
+        print_json([outcome.as_json() for outcome in outcomes])
+    else:
+        _print_comparison(outcomes)
 
 
 def _combinations(axes: Sequence[str], cluster_sizes: int) -> list[tuple[str, ...]]:
@@ -206,11 +207,11 @@ def _read(
     trace = read_jobs(jobs, split_to=node, with_hosts=bool(known))
     if not (known or trace.hosts):
         raise InputError(f"{jobs}: it describes no cluster; give --hosts or --offers")
-    for note in trace.notes:
-        _say(f"{trace.name}: {note}")
+    for remark in trace.notes:
+        note(f"{trace.name}: {remark}")
     for name, skipped in ((trace.name, trace.skipped), (offers, replay.skipped if replay else {})):
         for reason, count in skipped.items():
-            _say(f"{name}: skipped {count:,}: {reason}")
+            note(f"{name}: skipped {count:,}: {reason}")
     return trace, replay or known or trace.hosts
 
 
@@ -225,8 +226,11 @@ def _run(
     from simulations.study import Study
 
     ask_extender = None
-    if any(scenario.settings.extenders for scenario in scenarios):
-        from framework.extenders.client import ask_blocking as ask_extender
+    if extenders := [one for scenario in scenarios for one in scenario.settings.extenders]:
+        from framework.extenders.client import ask_blocking, check_extenders
+
+        check_extenders(extenders)
+        ask_extender = ask_blocking
     progress = _Progress(len(trace.jobs) * len(scenarios))
     try:
         if out:
@@ -240,9 +244,9 @@ def _run(
         progress.clear()
     warnings = dict.fromkeys(warning for outcome in outcomes for warning in outcome.warnings)
     for warning in islice(warnings, _REASONS_SHOWN):
-        _say(f"warning: {warning}")
+        note(f"warning: {warning}")
     if out:
-        _say(f"report: {out / 'report.html'}")
+        note(f"report: {out / 'report.html'}")
     gc.freeze()  # Spares the interpreter a last collection as it exits.
     return outcomes
 
@@ -253,11 +257,11 @@ class _Progress:
     def __init__(self, total: int) -> None:
         self._total = total
         self._terminal = sys.stderr.isatty()
-        self._began = time.monotonic()
+        self._began = monotonic()
         self._next = self._began + (1 if self._terminal else 10)
 
     def __call__(self, ended: int) -> None:
-        now = time.monotonic()
+        now = monotonic()
         if now < self._next or not ended:
             return
         self._next = now + (0.2 if self._terminal else 10)
@@ -271,20 +275,10 @@ class _Progress:
             click.echo("\r\x1b[K", err=True, nl=False)
 
 
-def _table(outcomes: Sequence[Outcome]) -> str:
+def _print_comparison(outcomes: Sequence[Outcome]) -> None:
     from simulations.results.wording import FIGURES
 
-    rows = [["run", *(figure.title for figure in FIGURES)]]
-    rows += [[_plain(o.label), *(figure.text(o.summary) for figure in FIGURES)] for o in outcomes]
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "  ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, *cells in rows
+    print_table(
+        ["run", *(figure.title for figure in FIGURES)],
+        [[one.label, *(figure.text(one.summary) for figure in FIGURES)] for one in outcomes],
     )
-
-
-def _plain(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text)
-
-
-def _say(line: str) -> None:
-    click.echo(_plain(line), err=True)

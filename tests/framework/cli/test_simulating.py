@@ -1,0 +1,126 @@
+import gc
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from framework.cli import simulating
+from framework.cli.main import main
+
+EXAMPLES = Path(__file__).parents[3] / "examples"
+JOBS = "job,user,submit,runtime,cpus,mem\na,ann,0,100,3,10\nb,bob,1,100,4,10\nc,cat,2,50,1,10\n"
+HOSTS = "host,cpus,mem\nh,4,100\n"
+
+
+@pytest.fixture
+def offerpack(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("jobs.csv").write_text(JOBS)
+    Path("hosts.csv").write_text(HOSTS)
+
+    def run(command, status=0):
+        monkeypatch.setattr(sys, "argv", ["offerpack", *command.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        printed = capsys.readouterr()
+        assert (stopped.value.code or 0) == status, printed.err
+        return printed
+
+    yield run
+    gc.unfreeze()
+    gc.enable()
+
+
+def test_simulate_prints_the_summary_that_it_writes(offerpack):
+    printed = offerpack("simulate jobs.csv --hosts hosts.csv --instant --json --out out/run")
+    summary = json.loads(printed.out)
+    assert summary == json.loads(Path("out/run/summary.json").read_text())
+    assert (summary["finished"], summary["mean_wait"]) == (3, 33)
+    written = {file.name for file in Path("out/run").iterdir()}
+    assert written == {
+        "attempts.csv",
+        "cycles.csv",
+        "report.html",
+        "summary.json",
+        "unplaceable.csv",
+    }
+
+
+def test_a_wide_job_is_explained_unless_it_is_split(offerpack):
+    Path("jobs.csv").write_text(JOBS + "wide,ann,3,10,8,10\n")
+    printed = offerpack("simulate jobs.csv --hosts hosts.csv").out
+    assert "3 of 4 jobs finished" in printed
+    assert "Job wide: " in printed
+    assert "5 of 5 jobs finished" in offerpack("simulate jobs.csv --hosts hosts.csv --split").out
+
+
+def test_compare_runs_every_combination_as_simulate_would(offerpack):
+    both = "jobs.csv --hosts hosts.csv --instant --json"
+    rows = json.loads(offerpack(f"compare {both} --policy fcfs,greedy --add-hosts 1 --out o").out)
+    assert [(row["label"], row["max_wait"]) for row in rows] == [
+        ("policy=fcfs hosts=1", 198),
+        ("policy=greedy hosts=1", 99),
+        ("policy=fcfs hosts=2", 0),
+        ("policy=greedy hosts=2", 0),
+    ]
+    alone = json.loads(offerpack(f"simulate {both} --set policy=fcfs").out)
+    assert rows[0] == {"label": "policy=fcfs hosts=1", **alone}
+    assert json.loads(Path("o/comparison.json").read_text()) == rows
+    assert Path("o/4-policy=greedy_hosts=2/attempts.csv").exists()
+
+
+def test_compare_tries_the_five_policies_unless_told_otherwise(offerpack):
+    def labels(options):
+        lines = offerpack(f"compare jobs.csv --hosts hosts.csv {options}").out.splitlines()
+        return [line.split()[0].partition("=")[2] for line in lines[1:]]
+
+    assert labels("") == ["window", "lookahead", "fcfs", "greedy", "easy"]
+    assert labels("--vary latency.launch=1,2m") == ["1", "2m"]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("simulate jobs.csv", "give --hosts or --offers"),
+        ("simulate missing.csv --hosts hosts.csv", "missing.csv"),
+        ("simulate jobs.csv --hosts hosts.csv --offers hosts.csv", "one or the other"),
+        ("simulate - --hosts -", "standard input"),
+        ("simulate jobs.csv --split", "size of a node"),
+        ("simulate jobs.csv --hosts hosts.csv --out jobs.csv/x", "--out jobs.csv/x: Not a dir"),
+        ("simulate jobs.csv --hosts hosts.csv --set faults.launch_failure=1", "launch_failure"),
+        ("compare jobs.csv --hosts hosts.csv --policy window,fast", "policy"),
+        ("compare jobs.csv --hosts hosts.csv --vary window.max", "--vary window.max"),
+        ("compare jobs.csv --hosts hosts.csv --add-hosts ten", "whole numbers"),
+        ("compare jobs.csv --hosts hosts.csv --add-hosts -1", "one host must remain"),
+        ("compare jobs.csv --hosts hosts.csv --add-hosts 1 --like x", "no host named x"),
+        ("compare jobs.csv --hosts hosts.csv --set plugins=no.such:Class", "cannot load"),
+    ],
+)
+def test_bad_input_gets_one_line(offerpack, command, message):
+    printed = offerpack(command, status=2)
+    [line] = printed.err.splitlines()
+    assert message in line
+    assert not printed.out
+
+
+def test_progress_shows_only_once_a_run_has_taken_a_while(monkeypatch, capsys):
+    times = iter([0, 1, 20])
+    monkeypatch.setattr(simulating, "monotonic", lambda: next(times))
+    progress = simulating._Progress(total=400)
+    progress(10)
+    progress(100)
+    assert capsys.readouterr().err == "25%: 100 of 400 jobs, 60 s to go\n"
+
+
+def test_two_processes_write_identical_files_whatever_their_hash_seed(tmp_path):
+    for hash_seed in "12":
+        command = [sys.executable, "-m", "framework.cli", "simulate", EXAMPLES / "jobs.csv"]
+        command += ["--hosts", EXAMPLES / "hosts.csv", "--out", tmp_path / hash_seed]
+        command += ["--set", "faults.launch_failure=0.1"]
+        subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": hash_seed}, check=True)
+    first, second = ({f.name: f.read_bytes() for f in (tmp_path / s).iterdir()} for s in "12")
+    assert len(first) == 5
+    assert first == second

@@ -1,0 +1,67 @@
+import pytest
+from placement.engine import Engine
+
+from placement import actions, events
+from placement.model.lifecycle import TaskState
+from simulations.faults.trial import Trial, TrialFailedError
+
+
+def test_the_engine_comes_through_a_few_storms():
+    for seed in range(25):
+        Trial(seed).run()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(100, 500, 100))
+def test_the_engine_comes_through_hundreds_of_storms(first):
+    for seed in range(first, first + 100):
+        Trial(seed).run()
+
+
+def test_a_seed_always_tells_the_same_story():
+    first, second = [], []
+    Trial(7, first.append).run()
+    Trial(7, second.append).run()
+    assert len(first) > 50
+    assert first == second
+
+
+def withholding(kind):
+    return lambda handle, event: [
+        action for action in handle(event) if not isinstance(action, kind)
+    ]
+
+
+def taking_silence_for_refusal(handle, event):
+    if isinstance(event, events.LaunchFailed):
+        event = events.LaunchFailed(event.launch_id, event.reason, outcome_unknown=False)
+    return handle(event)
+
+
+def taking_failure_for_success(handle, event):
+    if isinstance(event, events.TaskUpdated) and event.state is TaskState.FAILED:
+        event = events.TaskUpdated(event.task_id, TaskState.FINISHED, event.agent_id, event.uuid)
+    return handle(event)
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "complaint"),
+    [
+        (withholding(actions.Save), "launched but not stored"),
+        (withholding(actions.Acknowledge), "is acknowledged as"),
+        (withholding(actions.Reconcile), "after the calm"),
+        (withholding(actions.Decline), "after the calm"),
+        (taking_silence_for_refusal, "is live|repeats|share an exclusive|group's rule"),
+        (taking_failure_for_success, "no task of it finished"),
+    ],
+)
+def test_a_broken_engine_is_caught_and_its_seed_is_printed(monkeypatch, sabotage, complaint):
+    handle = Engine.handle
+
+    def sabotaged(self, event, now):
+        return sabotage(lambda event: handle(self, event, now), event)
+
+    monkeypatch.setattr(Engine, "handle", sabotaged)
+    with pytest.raises(TrialFailedError, match=rf"seed (\d+),.*({complaint}).*--first \1 "):
+        for seed in range(100):
+            Trial(seed).run()

@@ -1,0 +1,122 @@
+"""Whole public traces, against independent results where there are any."""
+
+import csv
+import gzip
+import json
+import os
+import subprocess
+import sys
+from collections import defaultdict
+
+import pytest
+
+from simulations.traces.hosts import read_hosts
+
+pytestmark = pytest.mark.slow
+
+KTH = ["swf/KTH-SP2-filtered.swf.gz", "--instant", "--set", "ranking=fifo"]
+GOOGLE = ["google-2011/jobs.csv.gz", "--hosts", "google-2011/hosts.csv"]
+
+
+@pytest.fixture
+def simulate(shared):
+    def run(*arguments, hash_seed="0"):
+        """The summary, with the process's peak memory added."""
+        process = subprocess.Popen(
+            [sys.executable, "-m", "framework.cli", "simulate", *map(str, arguments), "--json"],
+            cwd=shared / "data",
+            env=os.environ | {"PYTHONHASHSEED": hash_seed},
+            stdout=subprocess.PIPE,
+        )
+        with process:
+            printed = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        summary = json.loads(printed)
+        assert (summary["flush_rescues"], summary["refused_tasks"]) == (0, 0)
+        return summary | {"megabytes": usage.ru_maxrss / 1024}
+
+    return run
+
+
+def rows(path):
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
+        return list(csv.DictReader(file))
+
+
+def assert_no_host_is_over_its_size(attempts, hosts):
+    for resource in ("cpus", "mem"):
+        steps = defaultdict(list)
+        for row in attempts:
+            amount = round(float(row[resource]) * 1000)
+            steps[row["host"]] += [(float(row["start"]), amount), (float(row["end"]), -amount)]
+        for host in hosts:
+            used = 0
+            for time, step in sorted(steps[host.name]):
+                used += step
+                assert used <= getattr(host.resources, resource), (host.name, resource, time)
+
+
+@pytest.mark.parametrize("failure", [0, 0.2])
+def test_the_google_trace_finishes_within_every_hosts_size(simulate, shared, tmp_path, failure):
+    summary = simulate(*GOOGLE, "--set", f"faults.launch_failure={failure}", "--out", tmp_path)
+    assert summary["jobs"] == summary["finished"] == 38_247
+    assert summary["megabytes"] < 500
+    assert (summary["launch_failures"] > 1000) == bool(failure)
+    hosts = read_hosts(shared / "data" / GOOGLE[-1])
+    assert_no_host_is_over_its_size(rows(tmp_path / "attempts.csv"), hosts)
+    if failure:
+        again = tmp_path / "again"
+        simulate(
+            *GOOGLE, "--set", f"faults.launch_failure={failure}", "--out", again, hash_seed="1"
+        )
+        for file in again.iterdir():
+            assert file.read_bytes() == (tmp_path / file.name).read_bytes(), file.name
+
+
+def test_fcfs_on_kth_gives_every_job_the_wait_that_pyss_gives(simulate, shared, tmp_path):
+    simulate(*KTH, "--set", "policy=fcfs", "--out", tmp_path)
+    ours = {
+        r["job"]: float(r["start"]) - float(r["submit"]) for r in rows(tmp_path / "attempts.csv")
+    }
+    reference = rows(shared / "data/swf/KTH-SP2-filtered-waits.csv.gz")
+    assert ours == {row["job"]: float(row["fcfs_wait"]) for row in reference}
+
+
+def test_easy_on_kth_is_textbook_easy(simulate):
+    summary = simulate(*KTH, "--set", "policy=easy")
+    assert summary["mean_wait"] == pytest.approx(6835, rel=0.01)
+    assert summary["mean_bounded_slowdown"] == pytest.approx(92.7, rel=0.02)
+    assert summary["wasted_fraction"] == 0
+
+
+def test_the_window_on_kth_keeps_waits_and_waste_down(simulate):
+    summary = simulate(*KTH, "--set", "policy=window")
+    assert summary["mean_wait"] <= 55_000
+    assert summary["max_wait"] <= 500_000
+    assert summary["wasted_fraction"] <= 0.05
+
+
+def test_lookahead_on_kth_beats_easy(simulate):
+    summary = simulate(*KTH, "--set", "policy=lookahead")
+    assert summary["mean_wait"] <= 6100
+    assert summary["mean_bounded_slowdown"] <= 72
+    assert summary["max_wait"] <= 300_000
+    assert summary["wasted_fraction"] <= 0.01
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sacct/slurm2sql-test-data1.csv",
+        "sacct/xdmod-job-arrays.log",
+        "sacct/xdmod-phillips.log.gz",
+        "cook/example-trace.json --hosts cook/example-hosts.json",
+        "cook/example-trace.json --hosts mesos/agents.json",
+        "cook/example-trace.json --offers mesos/offers.jsonl",
+    ],
+)
+def test_other_formats_run_with_one_command(simulate, tmp_path, command):
+    summary = simulate(*command.split(), "--out", tmp_path)
+    assert summary["finished"] > 0
+    assert summary["finished"] + summary["failed"] == summary["jobs"]
