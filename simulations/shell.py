@@ -5,10 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from random import Random
 from typing import Any
 
-from placement.engine import Engine
-
 from placement import actions, events
 from placement.actions import Timer
+from placement.engine import Engine
 from placement.errors import RefusedError
 from placement.events import Event
 from placement.model.jobs import Job

@@ -9,9 +9,8 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from placement.engine import Engine
-
 from placement.actions import Action
+from placement.engine import Engine
 from placement.errors import InputError
 from placement.events import AgentsReported, Event, Subscribed
 from placement.model.hosts import Host

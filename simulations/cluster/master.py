@@ -154,7 +154,8 @@ class Master:
 
     def _answer(self, task_id: str, agent_id: str) -> None:
         task = self.tasks.get(task_id)
-        state = task.state if task else TaskState.UNKNOWN
+        missing = TaskState.GONE if agent_id in self.agents else TaskState.UNKNOWN
+        state = task.state if task else missing
         self._soon(TaskUpdated(task_id, state, agent_id, None, "REASON_RECONCILIATION"))
 
     def _refuse(self, task: Task, launch: Launch, state: TaskState, reason: str) -> None:

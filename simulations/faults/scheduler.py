@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from random import Random
 
-from placement.engine import Engine
-
 from placement import actions, events
 from placement.actions import Action, Timer
+from placement.engine import Engine
 from placement.errors import RefusedError
 from placement.events import Event
 from placement.model.jobs import Job

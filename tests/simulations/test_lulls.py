@@ -1,6 +1,6 @@
 import pytest
-from placement.engine import Engine
 
+from placement.engine import Engine
 from simulations.settings import Latency, SimulationSettings
 from tests.fixtures.traces import busy_entries, entry, host, simulated
 

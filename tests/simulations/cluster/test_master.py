@@ -150,11 +150,11 @@ def test_a_kill_takes_its_delay_or_the_grace_period_if_shorter(cluster, grace, g
     assert cluster.states()[1:] == [("job.1", TaskState.KILLED)]
 
 
-def test_killing_or_reconciling_a_stranger_answers_unknown(cluster):
+def test_killing_or_reconciling_a_stranger_answers_gone_if_its_agent_is_known(cluster):
     cluster.master.kill(Kill("x", "a", 0))
-    cluster.master.reconcile(Reconcile((("y", "a"),)))
+    cluster.master.reconcile(Reconcile((("y", "z"),)))
     cluster.run_until(0)
-    assert cluster.states() == [("x", TaskState.UNKNOWN), ("y", TaskState.UNKNOWN)]
+    assert cluster.states() == [("x", TaskState.GONE), ("y", TaskState.UNKNOWN)]
 
 
 def test_a_filter_holds_until_it_expires_or_more_comes_free(cluster):

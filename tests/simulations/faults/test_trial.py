@@ -1,7 +1,7 @@
 import pytest
-from placement.engine import Engine
 
 from placement import actions, events
+from placement.engine import Engine
 from placement.model.lifecycle import TaskState
 from simulations.faults.trial import Trial, TrialFailedError
 

@@ -5,7 +5,7 @@ from tests.fixtures.traces import entry, simulated
 
 
 def test_the_figures_of_a_run_with_a_reclaim():
-    # `filler` starts out of turn at 2, and is reclaimed at 100, when `first` leaves room for `head`.
+    # `filler` starts out of turn at 2, and is reclaimed for `head` when `first` ends.
     jobs = [
         entry("first", 0, 100, cpus=3, mem=1024),
         entry("head", 1, 5, cpus=4, mem=1024),
