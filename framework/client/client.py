@@ -249,4 +249,5 @@ class Client:
 
 def _path(*segments: str) -> str:
     # Dots too, or a name such as `..` would lead to another route.
-    return "".join(f"/{quote(segment, safe='').replace('.', '%2E')}" for segment in segments)
+    quoted = (quote(segment, safe="", errors="surrogatepass") for segment in segments)
+    return "".join(f"/{segment.replace('.', '%2E')}" for segment in quoted)

@@ -65,6 +65,8 @@ class Connection:
     ) -> httpx.Response:
         try:
             response = self._http.request(method, f"/v1{path}", params=params, json=body)
+        except UnicodeEncodeError:
+            raise InputError("a name in the request is not valid Unicode text") from None
         except httpx.RequestError as error:
             self._reached |= not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             raise UnreachableError(

@@ -55,6 +55,12 @@ def _refused(reason: str, *harmless: object) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _limit_or_none(milliseconds: float) -> float:
+    if MAX_AMOUNT * 1000 < milliseconds < FOR_EVER_MS:
+        raise ValueError(f"should be at most {MAX_AMOUNT * 1000}; leave it out for no limit")
+    return milliseconds
+
+
 def _upper(value: object) -> object:
     return value.upper() if isinstance(value, str) else value
 
@@ -133,7 +139,7 @@ class CookJob(CookBody):
     max_retries: Attempts
     name: ShortText = "cookjob"
     priority: Annotated[Priority, Field(ge=0)] = DEFAULT_PRIORITY
-    max_runtime: _Milliseconds = FOR_EVER_MS
+    max_runtime: Annotated[_Milliseconds, AfterValidator(_limit_or_none)] = FOR_EVER_MS
     expected_runtime: _Milliseconds | None = None
     ports: Ports = 0
     gpus: Gpus = 0
@@ -159,7 +165,6 @@ class CookJob(CookBody):
 
     def to_job(self, user: str, pool: str, group: Group | None) -> Job:
         disk = self.disk.request if self.disk else 0
-        limit = self.max_runtime / 1000
         job = Job(
             id=self.uuid,
             resources=Resources.of(self.cpus, self.mem, disk, self.gpus, self.ports),
@@ -168,7 +173,7 @@ class CookJob(CookBody):
             name=self.name,
             priority=self.priority,
             pool=pool,
-            max_runtime=limit if limit <= MAX_AMOUNT else None,
+            max_runtime=self.max_runtime / 1000 if self.max_runtime < FOR_EVER_MS else None,
             max_attempts=self.max_retries,
             free_retries=not self.disable_mea_culpa_retries,
             constraints=tuple(

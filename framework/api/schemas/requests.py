@@ -27,6 +27,8 @@ from placement.model.constraints import Constraint, Group, GroupRule, Operator
 from placement.model.jobs import DEFAULT_POOL, DEFAULT_PRIORITY, Job, Pairs, Uri
 from placement.model.resources import Resources
 
+_MAX_ENVIRONMENT_BYTES = 1_000_000  # Linux allows 2 MB, and the agent adds its own.
+
 
 class ConstraintSpec(RequestBody):
     """A test on a host's attribute, or on `hostname`."""
@@ -73,10 +75,19 @@ def _meaningful(constraint: ConstraintSpec) -> ConstraintSpec:
     return constraint
 
 
-def _not_built_in(name: str) -> str:
-    if name in Resources._fields:
-        raise ValueError(f"{name} is not a named resource; it has a field of its own")
-    return name
+def _all_named(resources: dict[str, float]) -> dict[str, float]:
+    for name, amount in resources.items():
+        if name in Resources._fields[:-1]:
+            raise ValueError(f"{name} is not a named resource; it has a field of its own")
+        if "=" in name and amount != 1:
+            raise ValueError(f"{name} is one item of a set, so its amount must be 1")
+    return resources
+
+
+def _fits_a_process(env: dict[str, str]) -> dict[str, str]:
+    if len("".join([*env, *env.values()]).encode()) > _MAX_ENVIRONMENT_BYTES:
+        raise ValueError(f"is over {_MAX_ENVIRONMENT_BYTES} bytes in all")
+    return env
 
 
 def _not_blank(command: str) -> str:
@@ -86,11 +97,13 @@ def _not_blank(command: str) -> str:
 
 
 Command = Annotated[Argument, AfterValidator(_not_blank)]
-Environment = Annotated[dict[Key, Argument], Field(max_length=1000)]
+Environment = Annotated[
+    dict[Key, Argument], Field(max_length=1000), AfterValidator(_fits_a_process)
+]
 Labels = Annotated[dict[Key, Text], Field(max_length=100)]
 Gpus = Annotated[Amount, Field(multiple_of=1)]
 Ports = Annotated[int, Field(strict=True, ge=0, le=1000)]
-_ResourceName = Annotated[Word, AfterValidator(_not_built_in)]
+_Named = Annotated[dict[Word, Amount], Field(max_length=16), AfterValidator(_all_named)]
 _Constraint = Annotated[ConstraintSpec, AfterValidator(_meaningful)]
 
 
@@ -112,8 +125,8 @@ class JobSpec(RequestBody):
     gpus: Gpus = 0
     ports: Ports = 0
     """How many. The command finds them in PORT0, PORT1 and so on."""
-    resources: Annotated[dict[_ResourceName, Amount], Field(max_length=16)] | None = None
-    """Named scalar resources."""
+    resources: _Named | None = None
+    """Named scalar resources. `name=item` asks for one item of a set."""
     priority: Priority = DEFAULT_PRIORITY
     """Higher goes first, among the owner's own jobs."""
     pool: PoolName = DEFAULT_POOL
