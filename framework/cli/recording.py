@@ -7,20 +7,7 @@ from pathlib import Path
 import click
 
 from framework.cli.configuration import configurable, load
-from placement.errors import InputError
-from placement.model.units import parse_duration
-
-
-def _seconds(_: click.Context, option: click.Parameter, text: str | None) -> float | None:
-    if text is None:
-        return None
-    try:
-        seconds = parse_duration(text)
-    except InputError as error:
-        raise InputError(f"{option.opts[0]}: {error}") from None
-    if seconds <= 0:
-        raise InputError(f"{option.opts[0]}: it must be more than 0")
-    return seconds
+from framework.cli.quantities import DURATION
 
 
 @click.command()
@@ -31,13 +18,12 @@ def _seconds(_: click.Context, option: click.Parameter, text: str | None) -> flo
     default="-",
     help="Append to this file.  [default: standard output]",
 )
-@click.option("--duration", callback=_seconds, metavar="TIME", help="Stop after, say, 90s or 2h.")
+@click.option("--duration", type=DURATION, help="Stop after, say, 90s or 2h.")
 @click.option(
     "--interval",
-    callback=_seconds,
+    type=DURATION,
     default="5s",
     show_default=True,
-    metavar="TIME",
     help="How soon unchanged resources may be offered again.",
 )
 @configurable
@@ -76,4 +62,4 @@ def record(
         raise click.ClickException(f"{out}: {error.strerror}") from None
     except SessionEndedError as error:
         raise click.ClickException(str(error)) from None
-    print(f"Recorded {survey.offers} offers of {len(survey.agents)} agents.", file=sys.stderr)
+    print(f"offers recorded: {survey.offers}, agents: {len(survey.agents)}", file=sys.stderr)

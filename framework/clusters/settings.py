@@ -31,6 +31,8 @@ class MesosSettings(Section):
     name: str = Field("offerpack", min_length=1)
     user: str | None = Field(None, min_length=1)
     """The account of the framework, and of the operator's own jobs. By default, the server's."""
+    run_as_owner: bool = True
+    """If false, every task runs as `user`, whoever owns its job."""
     roles: tuple[Role, ...] = Field(("*",), min_length=1)
     failover_timeout: Period = Field(7 * 86400, le=10 * 365 * 86400)
     """How long Mesos keeps our tasks while no server is subscribed."""

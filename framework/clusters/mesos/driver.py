@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from framework.clusters.driver import CallFailedError
-from framework.clusters.mesos.agents import AgentWatcher
 from framework.clusters.mesos.link import LinkError, LinkFactory
 from framework.clusters.mesos.masters import Masters
 from framework.clusters.mesos.sandboxes import AgentSandboxes
@@ -77,8 +76,7 @@ class MesosDriver:
 
     async def _hold(self, subscription: Subscription, deliver: Callable[[Event], None]) -> None:
         log.info("subscribed to %s as framework %s", subscription.url, subscription.framework_id)
-        agents = AgentWatcher(subscription.url, self._security, self._settings)
-        self._session = Session(subscription, agents, self._settings)
+        self._session = Session(subscription, self._security, self._settings)
         began, reason = time.monotonic(), "stopped"
         try:
             deliver(Subscribed(subscription.framework_id))

@@ -23,7 +23,8 @@ class StatusError(LinkError):
     """The answer was not the expected one."""
 
     def __init__(self, status: int, body: str = "", location: str = "") -> None:
-        super().__init__(f"HTTP {status} {' '.join(body.split())[:_MAX_QUOTE]}".strip())
+        words = " ".join(body.split()).removeprefix(f"{status} ").rstrip(".")
+        super().__init__(f"HTTP {status} {words[:_MAX_QUOTE]}".strip())
         self.status = status
         self.location = location
 

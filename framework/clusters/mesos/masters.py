@@ -43,6 +43,8 @@ class Masters(Protocol):
 def parse_masters(text: str, settings: MesosSettings) -> Masters:
     scheme = "https://" if settings.tls.enabled else "http://"
     if not text.strip().startswith("zk://"):
+        if "@" in text:
+            raise InputError("--master: give credentials as mesos.principal and mesos.secret_file")
         return _Listed([_master_url(item.strip(), scheme) for item in text.split(",")])
     match = _ZOOKEEPER.fullmatch(text.strip())
     if not match or not all(_is_address(server) for server in match["servers"].split(",")):
@@ -53,7 +55,7 @@ def parse_masters(text: str, settings: MesosSettings) -> Masters:
 def redirect_target(url: str, location: str) -> str:
     """Mesos leaves the scheme out. A redirect never takes us, and our secret, out of TLS."""
     try:
-        target = urlsplit(urljoin(url, location))
+        target = urlsplit(urljoin(url, location if "/" in location else f"//{location}"))
         path = target.path.removesuffix(SCHEDULER_PATH).removesuffix("/master")
         return _master_url(f"{target.netloc}{path}", f"{urlsplit(url).scheme}://", port=None)
     except ValueError:
@@ -61,8 +63,6 @@ def redirect_target(url: str, location: str) -> str:
 
 
 def _master_url(text: str, scheme: str, port: int | None = _DEFAULT_PORT) -> str:
-    if "@" in text:
-        raise InputError("--master: give credentials as mesos.principal and mesos.secret_file")
     match = _MASTER.fullmatch(text)
     if not match or not _is_address(match["host"]):
         raise InputError(

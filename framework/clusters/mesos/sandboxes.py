@@ -74,10 +74,7 @@ class AgentSandboxes:
             raise ConnectionError(f"the address of the sandbox on {attempt.host} is not known")
         # A command's executor has the id of its task.
         sandbox = f"/frameworks/{self.framework_id}/executors/{attempt.task_id}/runs/latest"
-        settings = self._settings
-        async with self._security.client(
-            settings.call_timeout, authenticate=settings.authenticate_to_agents
-        ) as client:
+        async with self._security.agent_client(self._settings) as client:
             response = await client.get(
                 urljoin(attempt.agent_url, f"/files/{verb}"),
                 params={"path": str(sandbox / relative), **span},

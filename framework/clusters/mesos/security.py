@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from framework.clusters.settings import MesosSettings, MesosTls
+from framework.clusters.settings import MesosSettings
+from framework.tls import client_context
 from placement.errors import InputError
 
 
@@ -21,11 +22,16 @@ class Security:
         headers = {"Accept": "application/json"} | ({"Authorization": secret} if secret else {})
         return httpx.AsyncClient(verify=self.tls, headers=headers, timeout=timeout, trust_env=False)
 
+    def agent_client(self, settings: MesosSettings) -> httpx.AsyncClient:
+        return self.client(settings.call_timeout, authenticate=settings.authenticate_to_agents)
+
 
 def load_security(settings: MesosSettings) -> Security:
     secret = _secret(settings)
     pair = f"{settings.principal}:{secret}".encode()
-    return Security(_tls_context(settings.tls), secret and f"Basic {b64encode(pair).decode()}")
+    tls = settings.tls
+    context = client_context("mesos.tls", tls.ca_file, tls.cert_file, tls.key_file)
+    return Security(context, secret and f"Basic {b64encode(pair).decode()}")
 
 
 def describe_failure(error: Exception) -> str:
@@ -46,20 +52,3 @@ def _secret(settings: MesosSettings) -> str | None:
     if not secret:
         raise InputError(f"{place}: it is empty")
     return secret
-
-
-def _tls_context(settings: MesosTls) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=settings.ca_file)
-    except OSError as error:
-        raise InputError(f"mesos.tls.ca_file: {settings.ca_file}: {error.strerror}") from None
-    if settings.cert_file:
-        try:
-            # With no password given, OpenSSL would ask the terminal for one.
-            context.load_cert_chain(settings.cert_file, settings.key_file, password="")
-        except OSError as error:
-            raise InputError(
-                f"mesos.tls.cert_file: {settings.cert_file}: cannot be loaded with its "
-                f"unencrypted key: {error.strerror}"
-            ) from None
-    return context

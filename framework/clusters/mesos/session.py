@@ -7,10 +7,12 @@ from http import HTTPStatus
 from typing import Any
 
 from framework.clusters.driver import CallFailedError
+from framework.clusters.mesos.accounts import Accounts
 from framework.clusters.mesos.agents import AgentWatcher
 from framework.clusters.mesos.link import LinkError, StatusError
 from framework.clusters.mesos.masters import Masters
-from framework.clusters.mesos.subscriber import Subscription, ended_by
+from framework.clusters.mesos.security import Security
+from framework.clusters.mesos.subscriber import Subscription, ended_by, replaced
 from framework.clusters.settings import MesosSettings
 from placement.actions import Decline, Fence, Launch
 from placement.events import Event, OfferRescinded, OffersReceived
@@ -23,18 +25,21 @@ _CALLS_IN_FLIGHT = 8
 _UNUSABLE_OFFER_SECONDS = 60
 # The master's own reasons for a 503. A proxy's 503 may come after it has passed the call on.
 _NOT_READY = ("No leader elected", "Master has not finished recovery")
+_STALE_STREAM = "match the stream ID currently associated"
 
 
 class Session:
     def __init__(
-        self, subscription: Subscription, agents: AgentWatcher, settings: MesosSettings
+        self, subscription: Subscription, security: Security, settings: MesosSettings
     ) -> None:
         self._subscription = subscription
-        self._agents = agents
+        self._agents = AgentWatcher(subscription.url, security, settings)
+        self._accounts = Accounts(security, settings)
         self._call_timeout = settings.call_timeout
         self._patience = subscription.heartbeat_seconds * settings.missed_heartbeats
         self._slots = asyncio.Semaphore(_CALLS_IN_FLIGHT)
-        self._offers: set[str] = set()
+        self._offers: dict[str, str] = {}
+        """The ones that we may still use, each with the URL of its agent."""
         self._unusable: asyncio.Queue[Decline] = asyncio.Queue()
         self._dropped: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
@@ -57,9 +62,9 @@ class Session:
             for duty in duties:
                 duty.cancel()
             await asyncio.wait(duties)
-        for duty in duties:
-            if not duty.cancelled():
-                duty.result()
+        for error in [ending.exception() for ending in endings if not ending.cancelled()]:
+            if error:
+                raise error
         return self._dropped.result()
 
     def drop(self, reason: str) -> None:
@@ -67,14 +72,17 @@ class Session:
             self._dropped.set_result(reason)
 
     async def send(self, call: Call) -> None:
+        if isinstance(call, Launch):
+            call = await self._accounts.assign(call, self._offers.get(call.offer_ids[0], ""))
         async with self._slots:
             if self._dropped.done():
                 raise CallFailedError("not subscribed", outcome_unknown=False)
-            if isinstance(call, Launch) and not self._offers.issuperset(call.offer_ids):
+            if isinstance(call, Launch) and not self._offers.keys() >= set(call.offer_ids):
                 raise CallFailedError("an offer is no longer valid", outcome_unknown=False)
             await self._post(call)
         if isinstance(call, Launch | Decline | Fence):
-            self._offers.difference_update(call.offer_ids)
+            for offer_id in call.offer_ids:
+                self._offers.pop(offer_id, None)
 
     async def _post(self, call: Call) -> None:
         body = write_call(call, self._subscription.framework_id)
@@ -87,6 +95,9 @@ class Session:
         except LinkError as error:
             if _means_unsubscribed(error):
                 self.drop(f"a call was answered with {error}")
+            elif _STALE_STREAM in str(error) and not self._dropped.done():
+                # The ERROR is on its way. Subscribing before it came would take the id back.
+                self._dropped.set_exception(replaced(self._subscription.framework_id))
             unknown = error.sent and not _is_refusal(error)
             raise CallFailedError(f"{body['type']}: {error}", outcome_unknown=unknown) from None
 
@@ -112,9 +123,9 @@ class Session:
     def _notice(self, event: Event) -> None:
         self._agents.notice(event)
         if isinstance(event, OffersReceived):
-            self._offers.update(offer.id for offer in event.offers)
+            self._offers.update((offer.id, offer.url) for offer in event.offers)
         elif isinstance(event, OfferRescinded):
-            self._offers.discard(event.offer_id)
+            self._offers.pop(event.offer_id, None)
 
     async def _decline_unusable(self) -> None:
         try:
@@ -136,7 +147,6 @@ def _is_refusal(error: LinkError) -> bool:
 
 
 def _means_unsubscribed(error: LinkError) -> bool:
-    """Not a 400 for a stale stream id: we were replaced then, and must not take the id back."""
     return isinstance(error, StatusError) and (
         error.status == HTTPStatus.TEMPORARY_REDIRECT or "is not subscribed" in str(error)
     )

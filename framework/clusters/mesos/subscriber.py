@@ -35,6 +35,13 @@ class ReplacedError(SessionEndedError):
     pass
 
 
+def replaced(framework_id: str | None) -> ReplacedError:
+    return ReplacedError(
+        f"another scheduler has taken over framework {framework_id}; "
+        "stop that one before starting this one again"
+    )
+
+
 def ended_by(error: str, framework_id: str | None) -> SessionEndedError:
     """What an ERROR event means for the operator."""
     if "has been removed" in error:
@@ -43,10 +50,7 @@ def ended_by(error: str, framework_id: str | None) -> SessionEndedError:
             "mesos.failover_timeout; run `offerpack teardown` to forget it, then start again"
         )
     if "failed over" in error:
-        return ReplacedError(
-            f"another scheduler has taken over framework {framework_id}; "
-            "stop that one before starting this one again"
-        )
+        return replaced(framework_id)
     return SessionEndedError(f"the master turned us away: {error}; check the settings under mesos")
 
 

@@ -1,0 +1,64 @@
+"""Which account a task is launched under: its owner's, wherever that can be."""
+
+import pwd
+from dataclasses import replace
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+import httpx
+
+from framework.clusters.mesos.security import Security
+from framework.clusters.settings import MesosSettings
+from placement.actions import Launch
+from placement.mesos.fields import MALFORMED
+
+
+class Accounts:
+    """An agent that does not switch users runs all tasks as itself, yet fails one that names an
+    account it lacks. For an agent on this machine we can tell both, so a trial cluster takes any
+    owner's jobs as they are. Elsewhere that needs `mesos.run_as_owner = false`.
+    """
+
+    def __init__(self, security: Security, settings: MesosSettings) -> None:
+        self._security = security
+        self._settings = settings
+
+    async def assign(self, launch: Launch, agent_url: str) -> Launch:
+        stand_in_for = {task.job.user for task in launch.tasks}
+        if self._settings.run_as_owner:
+            if not _is_on_this_machine(agent_url):
+                return launch
+            stand_in_for = {owner for owner in stand_in_for if not _has_account(owner)}
+            if not stand_in_for or not await self._runs_all_as_itself(agent_url):
+                return launch
+        tasks = (
+            task._replace(job=task.job._replace(user=self._settings.account))
+            if task.job.user in stand_in_for
+            else task
+            for task in launch.tasks
+        )
+        return replace(launch, tasks=tuple(tasks))
+
+    async def _runs_all_as_itself(self, agent_url: str) -> bool:
+        """Asked each time: an agent can come back at the same address with other flags."""
+        try:
+            async with self._security.agent_client(self._settings) as client:
+                response = await client.get(f"{agent_url}/flags")
+            return bool(response.json()["flags"]["switch_user"] == "false")
+        except (httpx.HTTPError, *MALFORMED):
+            return False
+
+
+def _is_on_this_machine(url: str) -> bool:
+    try:
+        return ip_address(urlsplit(url).hostname or "").is_loopback
+    except ValueError:
+        return False
+
+
+def _has_account(name: str) -> bool:
+    try:
+        pwd.getpwnam(name)
+    except KeyError:
+        return False
+    return True

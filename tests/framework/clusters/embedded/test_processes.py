@@ -1,0 +1,211 @@
+"""What the embedded host does with real processes, across crashes too."""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import signal
+import sys
+
+import pytest
+
+from framework.clusters.connect import stop_embedded_tasks
+from framework.clusters.embedded.tasks import find_tasks
+from placement.actions import Acknowledge, Kill, Reconcile
+from placement.errors import InputError
+from placement.events import AgentsReported, Subscribed, TaskUpdated
+from placement.model.jobs import Uri
+from placement.model.lifecycle import TaskState
+from placement.model.resources import Resources
+from tests.fixtures.server import wait_until
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="follows processes through /proc")
+
+
+class Lock:
+    """Held for as long as any process of a task lives, which needs no process id to tell."""
+
+    def __init__(self, folder):
+        self.file = folder / "lock"
+        self.ready = folder / "ready"
+        self.take = f"exec 9>{self.file}; flock 9"
+
+    def wait_until_taken(self):
+        wait_until(self.ready.exists)
+        assert not self.is_free()
+
+    def is_free(self):
+        with self.file.open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+        return True
+
+
+@pytest.fixture
+def lock(tmp_path):
+    if not shutil.which("flock"):
+        pytest.skip("needs the flock program")
+    return Lock(tmp_path)
+
+
+def test_the_machine_is_measured_unless_set(probe):
+    host = probe(cpus=None, mem=None, disk=None, gpus=2, attributes={"rack": 1})
+    (machine,) = host.take(AgentsReported).agents.values()
+    assert 1000 <= machine.resources.cpus <= os.cpu_count() * 1000
+    assert machine.resources.covers(Resources.of(mem=64, disk=1, gpus=2))
+    assert host.offer().attributes == (("rack", "1"),)
+
+
+def test_a_task_gets_none_of_the_servers_secrets_or_signal_settings(probe, monkeypatch):
+    monkeypatch.setenv("OFFERPACK_TOKEN", "hunter2")
+    monkeypatch.setenv("PGPASSWORD", "hunter2")
+    host = probe()
+    attempt = host.start("env; pwd -P; cat; yes | head -1")
+    assert host.follow("job.1").exit_code == 0
+    *variables, folder, _ = host.output(attempt).splitlines()
+    assert {f"PATH={os.environ['PATH']}", f"MESOS_SANDBOX={folder}"} <= set(variables)
+    assert "hunter2" not in str(variables)
+    assert host.output(attempt, "stderr") == ""
+
+
+@on_linux
+def test_nothing_outlives_a_finished_task(probe, lock):
+    host = probe()
+    host.start(f"{lock.take}; sleep 600 & setsid sh -c 'sleep 600 &'")
+    assert host.follow("job.1").state is TaskState.FINISHED
+    assert lock.is_free()
+
+
+@on_linux
+def test_every_process_gets_sigterm_and_the_grace_period(probe, lock):
+    host = probe()
+    careful = f"trap 'sleep 0.3; echo saved; exit' TERM; touch {lock.ready}; sleep 600 & wait"
+    attempt = host.start(f'{lock.take}; setsid sh -c "{careful}"; echo never')
+    lock.wait_until_taken()
+    host.send(Kill("job.1", "", 3600))
+    assert host.follow("job.1").state is TaskState.KILLED
+    assert host.output(attempt) == "saved\n"
+    assert lock.is_free()
+
+
+def test_a_second_kill_may_shorten_the_grace_period(probe, lock):
+    host = probe()
+    host.start(f"{lock.take}; trap '' TERM; touch {lock.ready}; sleep 600")
+    lock.wait_until_taken()
+    host.send(Kill("job.1", "", 3600))
+    host.send(Kill("job.1", "", 0))
+    assert host.follow("job.1").state is TaskState.KILLED
+    assert lock.is_free()
+
+
+def test_a_task_that_ends_while_no_server_runs_keeps_its_true_outcome(probe, tmp_path):
+    first = probe()
+    first.start(f"until [ -e {tmp_path}/go ]; do sleep 0.02; done; exit 3")
+    first.stop()
+    (tmp_path / "go").touch()
+    wait_until(lambda: not find_tasks(tmp_path / "embedded")[0].is_alive())
+    for _ in range(2):
+        host = probe()
+        update = host.take(TaskUpdated, state=TaskState.FAILED)
+        assert update.exit_code == 3
+        host.stop()
+    host = probe()
+    host.follow("job.1")
+    host.send(Reconcile((("job.1", ""),)))
+    host.take(TaskUpdated, state=TaskState.UNKNOWN)
+
+
+def test_an_adopted_task_keeps_its_ports_and_can_be_killed(probe):
+    first = probe(scalars={"licenses": 3})
+    first.start("sleep 600", resources=Resources.of(3, 64, ports=2, scalars={"licenses": 1}))
+    first.stop()
+    second = probe(cpus=2, scalars={"licenses": 3})
+    (part,) = second.offer().parts
+    assert part.resources == Resources.of(0, 4032, 10000, ports=98, scalars={"licenses": 2})
+    assert part.port_ranges == ((31002, 31099),)
+    second.send(Kill("job.1", "", 5))
+    assert second.follow("job.1").state is TaskState.KILLED
+
+
+def test_an_update_is_repeated_until_acknowledged(probe, monkeypatch):
+    monkeypatch.setattr("framework.clusters.embedded.agent._REDELIVERY_SECONDS", 0)
+    host = probe()
+    host.start("true")
+    wait_until(lambda: sum(u.state is TaskState.FINISHED for u in host.seen(TaskUpdated)) > 1)
+    host.send(Acknowledge("job.1", "", host.seen(TaskUpdated)[0].uuid))
+    host.send(Reconcile((("job.1", ""),)))
+    count = len(host.seen(TaskUpdated))
+    wait_until(lambda: len(host.seen(TaskUpdated)) > count)
+    assert host.seen(TaskUpdated)[-1].state is TaskState.FINISHED
+
+
+def test_a_task_dies_with_its_supervisor(probe, lock, tmp_path):
+    host = probe()
+    host.start(f"{lock.take}; echo $PPID >{tmp_path}/pid; touch {lock.ready}; sleep 600 & wait")
+    lock.wait_until_taken()
+    os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
+    assert host.follow("job.1").state is TaskState.GONE
+    wait_until(lock.is_free)
+
+
+def test_a_launch_cut_short_by_a_crash_is_dropped(probe, tmp_path):
+    (tmp_path / "embedded/tasks/job.1").mkdir(parents=True)
+    assert probe().follow("job.1").state is TaskState.DROPPED
+
+
+@pytest.mark.parametrize("end", ["timeout", "deletion", "teardown"])
+def test_tasks_do_not_run_on_for_ever_without_a_server(probe, lock, tmp_path, end):
+    host = probe(failover_timeout=1.5 if end == "timeout" else 3600)
+    host.start(f"{lock.take}; touch {lock.ready}; sleep 600")
+    lock.wait_until_taken()
+    host.stop()
+    if end == "deletion":
+        shutil.rmtree(tmp_path / "embedded")
+    elif end == "teardown":
+        asyncio.run(stop_embedded_tasks(tmp_path))
+    wait_until(lock.is_free)
+    if end == "timeout":
+        assert "no server ran" in probe().follow("job.1").message
+
+
+@pytest.mark.parametrize(
+    ("details", "state", "words"),
+    [
+        ({"image": "debian"}, TaskState.ERROR, "cannot run container images"),
+        ({"name": "../up"}, TaskState.ERROR, "name of a folder"),
+        ({"env": (("A", "\0"),)}, TaskState.FAILED, "Failed to launch"),
+        ({"env": (("A", "x" * 3_000_000),)}, TaskState.FAILED, "too long"),
+        ({"uris": (Uri("/no/such/file"),)}, TaskState.FAILED, "status 1"),
+    ],
+)
+def test_a_task_that_cannot_start_says_why(probe, details, state, words):
+    host = probe()
+    update = host.follow(host.start("true", **details).task_id)
+    assert update.state is state
+    assert words in update.message
+
+
+def test_only_old_sandboxes_of_ended_tasks_are_pruned(probe, tmp_path):
+    first = probe()
+    first.start("sleep 600", "live")
+    first.stop()
+    sandboxes = tmp_path / "embedded/sandboxes"
+    for name in ("new.1", "old.1"):
+        (sandboxes / name).mkdir()
+    for name in ("live.1", "old.1"):
+        os.utime(sandboxes / name, (0, 0))
+    second = probe()
+    second.take(Subscribed)
+    wait_until(lambda: not (sandboxes / "old.1").exists())
+    second.stop()
+    assert {path.name for path in sandboxes.iterdir()} == {"live.1", "new.1"}
+
+
+def test_a_named_pipe_does_not_hang_a_reader(probe):
+    host = probe()
+    attempt = host.start("mkfifo pipe")
+    host.follow("job.1")
+    with pytest.raises(InputError, match="not a plain file"):
+        host.output(attempt, "pipe")
