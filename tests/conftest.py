@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 HERE = Path(__file__).parent
 
+pytest.register_assert_rewrite("tests.fixtures")
 pytest_plugins = [f"tests.fixtures.{path.stem}" for path in sorted(HERE.glob("fixtures/*.py"))]
 
 settings.register_profile(

@@ -33,7 +33,7 @@ def group_bonus(group: Group, index: AttributeIndex, peers: Sequence[int]) -> Sc
     """The same rules as a preference, graded so that a full host never stalls the spreading."""
     codes, counts = _census(group, index, peers)
     counts[0] = 0 if group.rule is GroupRule.SAME else len(peers) + 1
-    bonus: Scores = counts[codes] * SOFT_WEIGHT
+    bonus = counts[codes].astype(np.float64) * SOFT_WEIGHT
     return bonus if group.rule is GroupRule.SAME else -bonus
 
 

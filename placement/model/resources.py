@@ -113,10 +113,13 @@ NOTHING = Resources()
 
 
 def total(amounts: Iterable[Resources]) -> Resources:
-    result = NOTHING
-    for amount in amounts:
-        result = result.plus(amount)
-    return result
+    columns = list(zip(*amounts, strict=True))
+    if not columns:
+        return NOTHING
+    scalars: Scalars = ()
+    for named in filter(None, columns[5]):
+        scalars = _merge(scalars, named, 1)
+    return _new(Resources, (*map(sum, columns[:5]), scalars))
 
 
 def _merge(left: Scalars, right: Scalars, sign: int) -> Scalars:

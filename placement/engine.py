@@ -1,0 +1,122 @@
+"""Events in, actions out. The same events give the same actions, on any run."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from placement import events
+from placement.actions import Action, Decline
+from placement.handlers import (
+    agents,
+    bad_hosts,
+    extenders,
+    jobs,
+    offers,
+    operators,
+    reconciliation,
+    session,
+    stash,
+    updates,
+)
+from placement.handlers.screening import screen
+from placement.insight.invariants import check_invariants
+from placement.insight.view import EngineView
+from placement.model.jobs import Job
+from placement.model.lifecycle import JobState
+from placement.model.records import JobRecord
+from placement.plugins import Plugin, load_plugins
+from placement.preemption import holds, rebalancer, stopping
+from placement.queueing import admission, hints
+from placement.scheduling import cycle, stall, suppression
+from placement.settings import Settings
+from placement.state.alarms import Alarm
+from placement.state.state import State
+
+_Handler = Callable[[State, Any], None]
+
+
+class Engine:
+    """Not safe to share between threads. It starts disconnected, until `Subscribed`."""
+
+    def __init__(self, settings: Settings | None = None, plugins: Iterable[Plugin] = ()) -> None:
+        settings = settings or Settings()
+        self._state = State(settings, (*load_plugins(settings.plugins), *plugins))
+        self.view = EngineView(self._state)
+
+    def handle(self, event: events.Event, now: float) -> list[Action]:
+        """The only way that scheduling state changes. A clock that steps back stands still."""
+        state = self._state
+        if now > state.now:
+            state.now = now
+        _ON_EVENT[type(event)](state, event)
+        if state.declines:
+            # Before any SUPPRESS or REVIVE, whose purpose a later filter would undo.
+            state.actions[:0] = [Decline(tuple(ids), time) for time, ids in state.declines.items()]
+            state.declines.clear()
+        actions = state.actions.copy()
+        state.actions.clear()
+        return actions
+
+    def admit(
+        self, jobs: Sequence[Job], now: float, ended: Mapping[str, JobState] | None = None
+    ) -> tuple[JobRecord, ...]:
+        """Check and number a batch, so that it can be stored before `JobsStored` brings it in.
+
+        Changes nothing, so admit one batch at a time. Raises `RefusedError`.
+        """
+        return screen(self._state, jobs, now, ended or {})
+
+    def validate(self) -> None:
+        """Assert that the engine's books agree with each other. Slow; meant for tests."""
+        check_invariants(self._state)
+
+
+def _on_timer(state: State, event: events.TimerFired) -> None:
+    for alarm, subject in state.alarms.ring(event.timer, state.now):
+        _ON_ALARM[alarm](state, subject)
+
+
+_ON_EVENT: dict[type, _Handler] = {
+    events.Subscribed: session.on_subscribed,
+    events.Disconnected: session.on_disconnected,
+    events.OffersReceived: offers.on_offers,
+    events.OfferRescinded: offers.on_rescind,
+    events.AgentsReported: agents.on_agents_reported,
+    events.AgentLost: agents.on_agent_lost,
+    events.InverseOfferReceived: agents.on_inverse_offer,
+    events.TaskUpdated: updates.on_update,
+    events.LaunchFailed: stash.on_launch_failed,
+    events.FenceConfirmed: stash.on_fence_confirmed,
+    events.JobsSubmitted: jobs.on_submitted,
+    events.JobsStored: jobs.on_stored,
+    events.KillRequested: jobs.on_kill,
+    events.PriorityChanged: jobs.on_priority,
+    events.ShareSet: operators.on_share,
+    events.QuotaSet: operators.on_quota,
+    events.HostCordoned: operators.on_cordon,
+    events.PoolPaused: operators.on_pause,
+    events.ExtenderAnswered: extenders.on_answer,
+    events.TimerFired: _on_timer,
+}
+
+_ON_ALARM: dict[Alarm, _Handler] = {
+    Alarm.CYCLE: cycle.run_cycle,
+    Alarm.REVIEW: lambda state, pool: pool.request_cycle(),
+    Alarm.REBALANCE: rebalancer.rebalance,
+    Alarm.HOLD_EXPIRY: holds.on_hold_expiry,
+    Alarm.STALL: stall.on_stall,
+    Alarm.BACKOFF: admission.on_backoff_over,
+    Alarm.FLUSH: hints.flush,
+    Alarm.OFFER_EXPIRY: offers.on_offer_expiry,
+    Alarm.IDLE: suppression.go_idle,
+    Alarm.REVIVE: suppression.on_revive_unanswered,
+    Alarm.LAUNCH_TIMEOUT: stash.fence,
+    Alarm.RUN_LIMIT: updates.on_run_limit,
+    Alarm.KILL_TIMEOUT: stopping.send_kill,
+    Alarm.UNREACHABLE: updates.on_unreachable_too_long,
+    Alarm.RECONCILE_ROUND: reconciliation.on_reconcile_round,
+    Alarm.RECONCILE_ALL: reconciliation.reconcile_all,
+    Alarm.REST_OVER: bad_hosts.on_rest_over,
+    Alarm.MAINTENANCE_OVER: agents.on_maintenance_over,
+    Alarm.INQUIRY_SLOW: extenders.on_inquiry_slow,
+    Alarm.INQUIRY_DONE: extenders.on_inquiry_done,
+}

@@ -1,0 +1,78 @@
+"""Refuses a batch that could never be taken, and numbers one that can. Changes nothing."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+from placement.errors import RefusedError
+from placement.model.constraints import Group
+from placement.model.jobs import Job
+from placement.model.lifecycle import JobState
+from placement.model.records import JobRecord
+from placement.model.resources import MILLI
+from placement.queueing.dependencies import refuse_cycles
+from placement.state.accounts import Accounts
+from placement.state.state import State
+
+# What Mesos allows in a task id, with room left for the attempt's number.
+_ID = re.compile(r"[^/\\\x00-\x1f\x7f]{1,240}")
+_MAX_AMOUNT = 2**53
+
+
+def screen(
+    state: State, jobs: Sequence[Job], now: float, ended: Mapping[str, JobState]
+) -> tuple[JobRecord, ...]:
+    ids: set[str] = set()
+    groups: dict[tuple[str, str], Group] = {}
+    accounts: dict[str, Accounts] = {}
+    for job in jobs:
+        if job.id in ids or job.id in state.jobs:
+            raise RefusedError(job.id, "id", "another job has this id")
+        ids.add(job.id)
+        _check_values(job)
+        if job.pool not in accounts:
+            accounts[job.pool] = state.accounts(job.pool)
+        _check_quota(job, accounts[job.pool])
+        if job.group:
+            _check_group(state, job, groups.setdefault((job.user, job.group.id), job.group))
+    waiting = [job for job in jobs if job.after]
+    for job in waiting:
+        for other in job.after:
+            if not any(other in known for known in (ids, state.jobs, ended, state.recently_ended)):
+                raise RefusedError(job.id, "after", f"there is no job {other}")
+    if waiting:
+        refuse_cycles(waiting)
+    return tuple(
+        JobRecord(job, number, now, awaiting=tuple(dict.fromkeys(job.after)) if job.after else ())
+        for number, job in enumerate(jobs, state.next_number)
+    )
+
+
+def _check_values(job: Job) -> None:
+    if not _ID.fullmatch(job.id):
+        reason = "an id has 1 to 240 characters, with no slash or control character"
+        raise RefusedError(job.id, "id", reason)
+    amounts = (*job.resources[:5], *dict(job.resources.scalars).values())
+    if min(amounts) < 0 or max(amounts) > _MAX_AMOUNT:
+        raise RefusedError(job.id, "resources", "an amount is negative or absurdly large")
+    if job.resources.gpus % MILLI:
+        raise RefusedError(job.id, "gpus", "Mesos gives only whole gpus")
+    if job.max_attempts < 1:
+        raise RefusedError(job.id, "max_attempts", "it must be at least 1")
+    if job.max_runtime is not None and not 0 <= job.max_runtime < math.inf:
+        raise RefusedError(job.id, "max_runtime", "it must be a number of seconds")
+
+
+def _check_quota(job: Job, accounts: Accounts) -> None:
+    account = accounts.of(job.user)
+    if account.capped and (part := account.excess(job.resources, 1)):
+        asked, cap = job.resources.amounts().get(part, 1), getattr(account.quota, part)
+        reason = f"it alone exceeds the {part} quota of {job.user}: {asked:g} against {cap:g}"
+        raise RefusedError(job.id, "quota", reason)
+
+
+def _check_group(state: State, job: Job, first: Group) -> None:
+    pool = state.pools.get(job.pool)
+    peers = pool.groups.get((job.user, first.id)) if pool else None
+    if job.group != (peers.group if peers else first):
+        raise RefusedError(job.id, "group", f"group {first.id} already has other rules")

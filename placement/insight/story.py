@@ -1,0 +1,42 @@
+"""A job's past, told from its record."""
+
+from collections.abc import Iterable, Iterator
+
+from placement.insight.views import Explanation
+from placement.model.lifecycle import AttemptState, JobState
+from placement.model.records import Attempt, JobRecord
+
+_MAX_LINES = 20
+
+Story = tuple[tuple[float, str], ...]
+
+
+def explain_ended(record: JobRecord) -> Explanation:
+    """The `why` of a job that has ended, which needs no engine."""
+    verb = "was killed" if record.state is JobState.KILLED else record.state.value
+    summary = f"It {verb}: {record.reason}." if record.reason else f"It {verb}."
+    return Explanation(record.job.id, record.state.value, summary, story=tell(record))
+
+
+def tell(record: JobRecord, notes: Iterable[tuple[float, str]] = ()) -> Story:
+    lines = [(record.submitted_at, "submitted")]
+    for number, attempt in enumerate(record.attempts, 1):
+        lines += ((at, f"attempt {number} {text}") for at, text in _of_attempt(attempt))
+    lines += notes
+    if record.ended_at is not None and record.state is not JobState.SUCCEEDED:
+        lines.append((record.ended_at, f"{record.state}: {record.reason}"))
+    return tuple(sorted(lines, key=lambda line: line[0])[-_MAX_LINES:])
+
+
+def _of_attempt(attempt: Attempt) -> Iterator[tuple[float, str]]:
+    yield (
+        attempt.launched_at,
+        f"{'backfilled' if attempt.backfilled else 'launched'} on {attempt.host}",
+    )
+    if attempt.upgraded_at is not None:
+        yield attempt.upgraded_at, "upgraded, as no job was waiting ahead of it any more"
+    if attempt.ended_at is not None:
+        text, stop = attempt.state.value, attempt.stop
+        if attempt.state is AttemptState.PREEMPTED and stop and stop.for_job:
+            text += f" for job {stop.for_job} of {stop.for_user}"
+        yield attempt.ended_at, f"{text}: {attempt.reason}" if attempt.reason else text

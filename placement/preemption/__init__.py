@@ -1,0 +1,1 @@
+"""Making room: reclaim for the head, and the rebalancer for fair share."""

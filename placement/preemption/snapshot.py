@@ -1,0 +1,114 @@
+"""The rebalancer's what-if state. Each decision gives a new snapshot and leaves the old intact."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from pyrsistent import pmap
+from pyrsistent.typing import PMap
+
+from placement.model.resources import Resources, total
+from placement.preemption.room import Room
+from placement.state.accounts import Account, Divisors
+from placement.state.agent import Agent
+from placement.state.entry import Entry, Place
+from placement.state.pool import Pool
+
+Ranked = tuple[float, int, str, Entry]
+"""Minus the DRU, then what breaks ties: the later submission is taken first."""
+
+
+class Holding(NamedTuple):
+    """One user's tasks, from the safest to the first to go. Backfilled ones count last."""
+
+    share: Divisors
+    in_turn: tuple[Entry, ...]
+    """By priority, then age. Includes the waiting jobs that room has been made for."""
+    backfilled: tuple[Entry, ...]
+    in_turn_usage: Resources
+    usage: Resources
+
+    @classmethod
+    def of(cls, account: Account, share: Divisors) -> Holding:
+        in_turn, backfilled, dying = [], [], []
+        for task in sorted(account.tasks, key=lambda task: -task.priority):
+            if task in task.pool.dying:
+                dying.append(task.need)
+            elif task.place is Place.BACKFILLED:
+                backfilled.append(task)
+            else:
+                in_turn.append(task)
+        usage = account.used.minus(total(dying))
+        in_turn_usage = usage.minus(total(task.need for task in backfilled))
+        return cls(share, tuple(in_turn), tuple(backfilled), in_turn_usage, usage)
+
+    def dru_of(self, waiting: Entry) -> float:
+        behind = self.in_turn[self._ahead_of(waiting) :]
+        ahead = self.in_turn_usage.minus(total(task.need for task in behind))
+        return self.share.dru(ahead.plus(waiting.need))
+
+    def by_descending_dru(self, *, backfilled: bool) -> Iterator[Ranked]:
+        tasks = self.backfilled if backfilled else self.in_turn
+        usage = self.usage if backfilled else self.in_turn_usage
+        for task in reversed(tasks):
+            yield -self.share.dru(usage), -task.number, task.id, task
+            usage = usage.minus(task.need)
+
+    def gaining(self, claimant: Entry) -> Holding:
+        index = self._ahead_of(claimant)
+        return self._replace(
+            in_turn=(*self.in_turn[:index], claimant, *self.in_turn[index:]),
+            in_turn_usage=self.in_turn_usage.plus(claimant.need),
+            usage=self.usage.plus(claimant.need),
+        )
+
+    def losing(self, victim: Entry) -> Holding:
+        usage = self.usage.minus(victim.need)
+        if victim.place is Place.BACKFILLED:
+            return self._replace(backfilled=_without(self.backfilled, victim), usage=usage)
+        return self._replace(
+            in_turn=_without(self.in_turn, victim),
+            in_turn_usage=self.in_turn_usage.minus(victim.need),
+            usage=usage,
+        )
+
+    def _ahead_of(self, waiting: Entry) -> int:
+        return bisect_right(self.in_turn, -waiting.priority, key=lambda task: -task.priority)
+
+
+class Snapshot(NamedTuple):
+    holdings: PMap[Account, Holding]
+    rooms: PMap[Agent, Room]
+    """Only for hosts whose room is not simply what they have spare."""
+
+    @classmethod
+    def of(cls, pool: Pool) -> Snapshot:
+        split = pool.accounts.equal_split(pool.fleet.supply())
+        holdings = {
+            account: Holding.of(account, pool.accounts.divisors(account, split))
+            for account in pool.accounts.by_user.values()
+        }
+        for claimant in pool.claimants:
+            if claimant.agent is None:
+                holdings[claimant.account] = holdings[claimant.account].gaining(claimant)
+        busy = [task.agent for task in pool.dying] + [job.held_host for job in pool.claimants]
+        rooms = {agent: Room.of(agent) for agent in busy if agent and agent.pool is pool}
+        return cls(pmap(holdings), pmap(rooms))
+
+    def room(self, agent: Agent) -> Room:
+        return self.rooms.get(agent) or Room.of(agent)
+
+    def after(self, claimant: Entry, agent: Agent, victims: Iterable[Entry]) -> Snapshot:
+        holdings, room = self.holdings, self.room(agent)
+        for victim in victims:
+            holdings = holdings.set(victim.account, holdings[victim.account].losing(victim))
+            room = room.without([victim])
+        holdings = holdings.set(claimant.account, holdings[claimant.account].gaining(claimant))
+        return Snapshot(holdings, self.rooms.set(agent, room.taking(claimant)))
+
+
+def _without(tasks: tuple[Entry, ...], task: Entry) -> tuple[Entry, ...]:
+    index = tasks.index(task)
+    return tasks[:index] + tasks[index + 1 :]

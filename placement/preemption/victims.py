@@ -1,0 +1,147 @@
+"""Whose tasks make way for one waiting job, and on which host."""
+
+import heapq
+from collections.abc import Iterator
+from itertools import chain, takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from placement.packing.amounts import Amounts, Mask
+from placement.preemption.room import Room
+from placement.preemption.snapshot import Snapshot
+from placement.state.accounts import Account
+from placement.state.agent import Agent
+from placement.state.entry import Entry, Place
+from placement.state.pool import Pool
+
+_MAX_STEPS = 300_000
+"""Tasks that one pass may weigh in all, so that hopeless claims cannot stall the engine."""
+
+
+class Decision(NamedTuple):
+    claimant: Entry
+    dru: float
+    agent: Agent
+    victims: list[Entry]
+
+
+class Search:
+    """One pass's search for room. `snapshot` moves on with each decision that is applied."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.snapshot = Snapshot.of(pool)
+        self.steps_left = _MAX_STEPS
+        self._pool = pool
+        self._rules = pool.settings.rebalancer
+        self._holdings = dict(self.snapshot.holdings)
+        self._peaks = {user: h.share.dru(h.usage) for user, h in self._holdings.items()}
+        self._ceiling: Amounts | None = None
+
+    def apply(self, decision: Decision) -> None:
+        self.snapshot = self.snapshot.after(decision.claimant, decision.agent, decision.victims)
+        for entry in (decision.claimant, *decision.victims):
+            holding = self._holdings[entry.account] = self.snapshot.holdings[entry.account]
+            self._peaks[entry.account] = holding.share.dru(holding.usage)
+
+    def is_wronged(self, claimant: Entry) -> bool:
+        """Whether some task is far enough beyond its share to yield to this job."""
+        holding = self._holdings[claimant.account]
+        floor = self._floor(holding.dru_of(claimant))
+        lowest = [tasks[-1].priority for tasks in (holding.in_turn, holding.backfilled) if tasks]
+        outranks_own = any(priority < claimant.priority for priority in lowest)
+        return any(
+            peak > floor and (user is not claimant.account or outranks_own)
+            for user, peak in self._peaks.items()
+        )
+
+    def decide(self, claimant: Entry, hosts: Mask) -> Decision | None:
+        dru = self._holdings[claimant.account].dru_of(claimant)
+        if agent := self._with_room(claimant, hosts):
+            return Decision(claimant, dru, agent, [])
+        if self._ceiling is not None:
+            hosts = hosts & self._ceiling.covering(claimant.need)
+        if hosts.any() and (found := self._first_cleared(claimant, self._floor(dru), hosts)):
+            return Decision(claimant, dru, *found)
+        self._ceiling = self._ceiling or self._most_that_could_be_freed()
+        return None
+
+    def _floor(self, dru: float) -> float:
+        """Only a task whose DRU is above this may yield to a claimant with this DRU."""
+        floor = dru + self._rules.min_dru_diff
+        if dru <= 1:
+            # Within its share, a claimant may take from anyone who is beyond theirs.
+            floor = min(floor, 1)
+        return max(floor, self._rules.safe_dru_threshold) + 1e-9
+
+    def _with_room(self, claimant: Entry, hosts: Mask) -> Agent | None:
+        fleet = self._pool.fleet
+        roomy = fleet.spare().covering(claimant.need)
+        roomy[[agent.row for agent in self.snapshot.rooms]] = True
+        agents = (fleet.agents[row] for row in np.flatnonzero(roomy & hosts))
+        return next((agent for agent in agents if self.snapshot.room(agent).fits(claimant)), None)
+
+    def _first_cleared(
+        self, claimant: Entry, floor: float, hosts: Mask
+    ) -> tuple[Agent, list[Entry]] | None:
+        """Take candidates in turn until one host has enough: its last victim is the least safe."""
+        cleared: dict[Agent, tuple[Room, list[Entry]]] = {}
+        for task in self._candidates(claimant.account, claimant.priority, floor):
+            self.steps_left -= 1
+            agent = task.agent
+            if agent is None or agent.pool is not self._pool or not hosts[agent.row]:
+                continue
+            room, victims = cleared.get(agent) or (self.snapshot.room(agent), [])
+            room = room.without([task])
+            victims.append(task)
+            cleared[agent] = room, victims
+            if room.fits(claimant):
+                start = self.snapshot.room(agent)
+                victims = start.needed(claimant, victims)
+                return agent, self._spare_the_urgent(start, claimant, victims, floor)
+        return None
+
+    def _candidates(self, owner: Account | None, priority: int, floor: float) -> Iterator[Entry]:
+        """Backfilled tasks whatever their DRU, then the others down to `floor`."""
+        holdings, peaks = self._holdings.items(), self._peaks
+        backfilled = [h.by_descending_dru(backfilled=True) for _, h in holdings if h.backfilled]
+        in_turn = (h.by_descending_dru(backfilled=False) for u, h in holdings if peaks[u] > floor)
+        beyond = takewhile(lambda ranked: -ranked[0] > floor, heapq.merge(*in_turn))
+        for *_, task in chain(heapq.merge(*backfilled), beyond):
+            if task.agent is None or task.record.attempts[-1].protected:
+                continue
+            if task.account is not owner or task.priority < priority:
+                yield task
+
+    def _spare_the_urgent(
+        self, room: Room, claimant: Entry, victims: list[Entry], floor: float
+    ) -> list[Entry]:
+        """Swap a backfilled victim for a less urgent task of its owner, where that would do."""
+        for victim in [task for task in victims if task.place is Place.BACKFILLED]:
+            if victim not in victims:
+                continue
+            others = [task for task in victims if task is not victim]
+            for minus_dru, *_, task in self._holdings[victim.account].by_descending_dru(
+                backfilled=False
+            ):
+                if task.priority >= victim.priority or -minus_dru <= floor:
+                    break
+                if task.agent is not victim.agent or task.record.attempts[-1].protected:
+                    continue
+                if task not in others and room.without([*others, task]).fits(claimant):
+                    victims = room.needed(claimant, [*others, task])
+                    break
+        return victims
+
+    def _most_that_could_be_freed(self) -> Amounts:
+        """For any claimant at all. Worth working out only once some claim has failed."""
+        agents = self._pool.fleet.agents
+        free = [self.snapshot.room(agent).free for agent in agents]
+        for task in self._candidates(None, 0, self._floor(0)):
+            if task.agent is not None and task.agent.pool is self._pool:
+                free[task.agent.row] = free[task.agent.row].plus(task.need)
+        ceiling = Amounts()
+        ceiling.grow(len(agents))
+        for row, resources in enumerate(free):
+            ceiling.set(row, resources)
+        return ceiling

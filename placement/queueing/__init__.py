@@ -1,0 +1,1 @@
+"""Which jobs are in the queue, and in what order."""

@@ -1,0 +1,1 @@
+"""What the engine remembers. Data and its bookkeeping, with no scheduling rule."""

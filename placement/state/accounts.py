@@ -1,0 +1,125 @@
+"""Each user's usage, share and quota in one pool."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from placement.model.resources import NOTHING, Resources, to_milli
+from placement.settings import PoolSettings, Quota, Share
+
+if TYPE_CHECKING:
+    from placement.state.entry import Entry
+
+DEFAULT_USER = "default"
+_MAX_IDLE_ACCOUNTS = 10_000
+
+_Terms = TypeVar("_Terms", Share, Quota)
+Overrides = Mapping[tuple[str | None, str], _Terms]
+"""What operators set while running, by pool (None for all) and user."""
+
+
+class Divisors(NamedTuple):
+    """A share in thousandths. A resource that does not count is infinite."""
+
+    cpus: float
+    mem: float
+    gpus: float
+
+    def dru(self, usage: Resources) -> float:
+        return max(usage.cpus / self.cpus, usage.mem / self.mem, usage.gpus / self.gpus)
+
+
+class Account:
+    def __init__(self, user: str, share: Share, quota: Quota) -> None:
+        self.user = user
+        self.jobs = 0
+        self.queued = 0
+        self.tasks: dict[Entry, None] = {}
+        """Live attempts, backfilled ones included, oldest first."""
+        self.used = NOTHING
+        self.set_terms(share, quota)
+
+    def set_terms(self, share: Share, quota: Quota) -> None:
+        self.share = share
+        self.quota = quota
+        self.weights = [_milli(amount, 0) for amount in (share.cpus, share.mem, share.gpus)]
+        self._caps = [_milli(amount, math.inf) for amount in (quota.cpus, quota.mem, quota.gpus)]
+        self._max_tasks = math.inf if quota.count is None else quota.count
+        self.capped = min(*self._caps, self._max_tasks) < math.inf
+
+    def admits(self, need: Resources) -> bool:
+        """Whether the quota has room for this job now."""
+        return not self.capped or not self.excess(self.used.plus(need), len(self.tasks) + 1)
+
+    def excess(self, usage: Resources, tasks: int) -> str | None:
+        """The part of the quota that this usage would exceed."""
+        cpus, mem, gpus = self._caps
+        if tasks > self._max_tasks:
+            return "count"
+        if usage.cpus > cpus:
+            return "cpus"
+        if usage.mem > mem:
+            return "mem"
+        return "gpus" if usage.gpus > gpus else None
+
+
+class Accounts:
+    def __init__(
+        self, pool: str, settings: PoolSettings, shares: Overrides[Share], quotas: Overrides[Quota]
+    ) -> None:
+        self.by_user: dict[str, Account] = {}
+        """Those with a job here."""
+        self._pool = pool
+        self._settings = settings
+        self._shares = shares
+        self._quotas = quotas
+        self._known: dict[str, Account] = {}
+
+    def of(self, user: str) -> Account:
+        """The user's account, or what it would be if they had a job here."""
+        account = self._known.get(user)
+        if account is None:
+            if len(self._known) > len(self.by_user) + _MAX_IDLE_ACCOUNTS:
+                self._known = dict(self.by_user)
+            account = self._known[user] = Account(user, *self._terms_of(user))
+        return account
+
+    def reload_terms(self) -> None:
+        self._known = dict(self.by_user)
+        for user, account in self.by_user.items():
+            account.set_terms(*self._terms_of(user))
+
+    def equal_split(self, supply: Resources) -> Divisors:
+        """What each active user gets of a resource for which no share is set."""
+        users = max(1, sum(1 for a in self.by_user.values() if a.tasks or a.queued))
+        cpus, mem, gpus = supply.cpus / users, supply.mem / users, supply.gpus / users
+        return Divisors(cpus or math.inf, mem or math.inf, gpus or math.inf)
+
+    def divisors(self, account: Account, split: Divisors) -> Divisors:
+        cpus, mem, gpus = account.weights
+        if self._settings.dru_mode == "gpu":
+            return Divisors(math.inf, math.inf, gpus or split.gpus)
+        return Divisors(cpus or split.cpus, mem or split.mem, math.inf)
+
+    def _terms_of(self, user: str) -> tuple[Share, Quota]:
+        return (
+            self._resolve(Share, user, self._shares, self._settings.shares),
+            self._resolve(Quota, user, self._quotas, self._settings.quotas),
+        )
+
+    def _resolve(
+        self, kind: type[_Terms], user: str, overrides: Overrides[_Terms], file: dict[str, _Terms]
+    ) -> _Terms:
+        """Amount by amount, the user beats `default`, and the operator beats the settings."""
+        amounts: dict[str, float] = {}
+        for name in (DEFAULT_USER, user):
+            layers = file.get(name), overrides.get((None, name)), overrides.get((self._pool, name))
+            for terms in filter(None, layers):
+                amounts |= terms.model_dump(exclude_none=True)
+        return kind.model_construct(None, **amounts)
+
+
+def _milli(amount: float | None, unset: float) -> float:
+    return unset if amount is None else to_milli(amount)
