@@ -1,4 +1,4 @@
-"""Skips the stretches in which nothing happens but offers expiring and coming back unchanged.
+"""Skips the stretches in which nothing happens but offers being declined and coming back unchanged.
 
 An agent that went once round that circle undisturbed will go round again in the same time. So its
 next offer is put off by as many whole rounds as fit before anything else is due, and the engine
@@ -6,46 +6,33 @@ is then just where it would have been.
 """
 
 import math
-from collections.abc import Callable
 
-from placement.actions import Decline, Timer
-from placement.events import Event, TimerFired
 from simulations.cluster.agent import Agent
-from simulations.cluster.clock import Clock
-from simulations.cluster.master import Master
-
-_EXPIRY = TimerFired(Timer.OFFERS)
-_EXPIRY_POSITION = list(Timer).index(Timer.OFFERS)
+from simulations.cluster.allocator import Allocator
 
 
 class Lulls:
-    def __init__(self, clock: Clock, master: Master, timers: list[float]) -> None:
+    def __init__(self, allocator: Allocator) -> None:
         self.stirred_at = -math.inf
         """When anything but that circle last happened."""
-        self._clock = clock
-        self._master = master
-        self._timers = timers
-        self._expired_at = -math.inf
+        self.declined: list[Agent] = []
+        """Since the last `skip`."""
+        self._allocator = allocator
+        self._seen_stir = math.nan
         self._news_until = -math.inf
-        self._declined: list[Agent] = []
 
-    def decline(self, decline: Decline) -> None:
-        self._declined += self._master.decline(decline.offer_ids, decline.refuse_seconds)
-
-    def expire_offers(self, deliver: Callable[[Event], None]) -> None:
-        now, allocator = self._clock.now, self._master.allocator
-        if self._expired_at <= self.stirred_at:
-            # Offers that the engine has not had since the stir may yet start something.
-            self._news_until = allocator.last_due()
-        self._expired_at = now
-        self._declined.clear()
-        deliver(_EXPIRY)
-        if now < self._news_until:
-            return
-        horizon = min(self._clock.next_at, *self._timers[:_EXPIRY_POSITION])
-        for agent in self._declined:
+    def skip(self, now: float, horizon: float) -> None:
+        """`horizon` is when anything else is next due."""
+        allocator, stirred_at = self._allocator, self.stirred_at
+        calm = [agent for agent in self.declined if agent.offered_at > stirred_at]
+        self.declined.clear()
+        if self._seen_stir != stirred_at and now > stirred_at:
+            # An agent that has not been offered since the stir may yet start something.
+            self._seen_stir = stirred_at
+            self._news_until = allocator.last_due(offered_by=stirred_at)
+        for agent in calm if now >= self._news_until else ():
             due = agent.offer_due
-            if agent.offered_at > self.stirred_at and due < horizon:
-                period = due - agent.offered_at
-                skipped = (horizon - due) // period * period if horizon < math.inf else math.inf
-                allocator.offer_at(agent, allocator.tick(due + skipped))
+            period = due - agent.offered_at
+            if due + period <= horizon < math.inf and period:
+                rounds = (horizon - due) // period
+                allocator.offer_at(agent, allocator.tick(due + rounds * period))

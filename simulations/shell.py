@@ -24,6 +24,7 @@ AskExtender = Callable[[actions.CallExtender], events.ExtenderAnswered]
 _TIMERS = tuple(Timer)
 _POSITION = {timer: position for position, timer in enumerate(_TIMERS)}
 _FIRED = tuple(map(events.TimerFired, _TIMERS))
+_OFFERS = _POSITION[Timer.OFFERS]
 _MAX_WARNINGS = 100
 _PROGRESS_STEP = 64
 
@@ -57,14 +58,15 @@ class Shell:
         self._progress = progress
         self._idle_since = math.inf
         self._timers = [math.inf] * len(_TIMERS)
-        self._lulls = Lulls(clock, self.master, self._timers)
+        self._lulls = Lulls(self.master.allocator)
         allocator = self.master.allocator
         self._carry_out: dict[type, Callable[[Any], object]] = {
             actions.Save: self._save,
             actions.SetTimer: self._set_timer,
             actions.ReportCycle: self.cycles.append,
             actions.Launch: self._launch,
-            actions.Decline: self._lulls.decline,
+            actions.Decline: self._decline,
+            actions.Fence: self._fence,
             actions.Suppress: lambda _: allocator.suppress(),
             actions.Revive: lambda _: allocator.revive(),
             actions.Kill: self.master.kill,
@@ -95,11 +97,11 @@ class Shell:
                 timers[position] = math.inf
                 if timer_at > clock.now:
                     clock.now = timer_at
-                if _TIMERS[position] is Timer.OFFERS and skip_lulls:
-                    lulls.expire_offers(deliver)
-                else:
+                if position != _OFFERS:
                     lulls.stirred_at = clock.now
-                    deliver(_FIRED[position])
+                deliver(_FIRED[position])
+            if lulls.declined and skip_lulls:
+                lulls.skip(clock.now, horizon=min(clock.next_at, *timers[:_OFFERS]))
 
     def deliver(self, event: Event) -> None:
         carry_out = self._carry_out
@@ -149,6 +151,13 @@ class Shell:
             self._clock.at(self._clock.now, self.deliver, failure)
         else:
             self.master.accept(launch)
+
+    def _decline(self, decline: actions.Decline) -> None:
+        self._lulls.declined += self.master.decline(decline.offer_ids, decline.refuse_seconds)
+
+    def _fence(self, fence: actions.Fence) -> None:
+        """Only a launch slower than `tasks.launch_timeout` brings one, and its offers are spent."""
+        self._clock.at(self._clock.now, self.deliver, events.FenceConfirmed(fence.launch_id))
 
     def _call_extender(self, call: actions.CallExtender) -> None:
         assert self._ask_extender, "checked before the run"

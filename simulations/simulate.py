@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -15,8 +15,10 @@ from placement.errors import InputError
 from placement.events import AgentsReported, Event, Subscribed
 from placement.model.hosts import Host
 from placement.model.jobs import Job
+from placement.model.records import JobRecord
 from placement.model.resources import NOTHING, Resources, total
 from placement.settings import Settings, overlay
+from simulations.aliases import aliases_for, disguised, unmasked
 from simulations.cluster.agent import Agent
 from simulations.cluster.clock import Clock
 from simulations.cluster.replay import Change, OfferTrace
@@ -53,48 +55,44 @@ def simulate(
     event. `skip_lulls` saves time and changes no placement. `progress` is told now and then how
     many jobs have ended.
     """
-    jobs = {entry.job.id: entry for entry in trace.jobs}
-    _check(trace, hosts, distinct_jobs=len(jobs))
+    _check(trace, hosts)
     if settings.extenders and not ask_extender:
         raise InputError("extenders: pass `ask_extender` to simulate with them")
     simulation = simulation or SimulationSettings.model_construct()
     if instant:
         simulation = simulation.model_copy(update={"latency": _NO_LATENCY})
-    engine = (_ValidatedEngine if validate else Engine)(_adapted(settings, instant))
-    first, last = trace.jobs[0].submit, trace.jobs[-1].submit
-    clock = Clock(first)
-    shell = Shell(engine, clock, jobs, simulation, seed, ask_extender, progress)
     with collector_paused():
+        aliases = aliases_for(trace)
+        played = disguised(trace, aliases) if aliases else trace
+        engine = (_ValidatedEngine if validate else Engine)(_adapted(settings, instant))
+        clock = Clock(trace.jobs[0].submit)
+        jobs = {entry.job.id: entry for entry in played.jobs}
+        shell = Shell(engine, clock, jobs, simulation, seed, ask_extender, progress)
         if isinstance(hosts, OfferTrace):
-            supply = _replay(shell, clock, hosts.on_clock_of(first, last))
+            supply = _replay(shell, clock, hosts.on_clock_of(clock.now, trace.jobs[-1].submit))
             hosts = hosts.hosts()
         else:
             supply = _provide(shell, clock, hosts)
-        _feed(shell, clock, _batches(trace.jobs), shell.submit)
+        _feed(shell, clock, _batches(played.jobs), shell.submit)
         shell.run(_patience(settings, simulation), skip_lulls)
-        records, unplaceable = dict(shell.ended), {}
-        for job_id in jobs:
-            if job_id in shell.refused:
-                unplaceable[job_id] = shell.refused[job_id]
-            elif job_id not in records and (record := engine.view.record(job_id)):
-                records[job_id] = record
-                unplaceable[job_id] = _why(engine, job_id, clock.now)
-        stints = stints_of(trace, records)
-    return Run(
-        trace=trace,
-        hosts=hosts,
-        supply=supply,
-        settings=settings,
-        records=records,
-        stints=stints,
-        unplaceable=unplaceable,
-        cycles=shell.cycles,
-        counters=engine.view.counters(),
-        refused_tasks=shell.master.refusals.total(),
-        warnings=list(shell.warnings),
-        start=first,
-        end=max(last, max((stint.end for stint in stints), default=last)),
-    )
+        records, unplaceable = _fates(engine, shell, jobs, clock.now)
+        stints = stints_of(played, records)
+        run = Run(
+            trace=played,
+            hosts=hosts,
+            supply=supply,
+            settings=settings,
+            records=records,
+            stints=stints,
+            unplaceable=unplaceable,
+            cycles=shell.cycles,
+            counters=engine.view.counters(),
+            refused_tasks=shell.master.refusals.total(),
+            warnings=list(shell.warnings),
+            start=trace.jobs[0].submit,
+            end=max(chain([trace.jobs[-1].submit], map(attrgetter("end"), stints))),
+        )
+        return unmasked(run, trace, aliases) if aliases else run
 
 
 @contextmanager
@@ -116,10 +114,10 @@ class _ValidatedEngine(Engine):
         return actions
 
 
-def _check(trace: Trace, hosts: Sequence[Host] | OfferTrace, distinct_jobs: int) -> None:
+def _check(trace: Trace, hosts: Sequence[Host] | OfferTrace) -> None:
     if not trace.jobs:
         raise InputError(f"{trace.name}: holds no job to simulate")
-    if distinct_jobs < len(trace.jobs):
+    if len({entry.job.id for entry in trace.jobs}) < len(trace.jobs):
         job_id, _ = Counter(entry.job.id for entry in trace.jobs).most_common(1)[0]
         raise InputError(f"{trace.name}: job {job_id} appears more than once")
     if not isinstance(hosts, OfferTrace):
@@ -195,6 +193,20 @@ def _feed(
 
     shell.more_to_come += 1
     plan_next()
+
+
+def _fates(
+    engine: Engine, shell: Shell, job_ids: Iterable[str], now: float
+) -> tuple[dict[str, JobRecord], dict[str, str]]:
+    """Each job's last record, and the reasons of those that did not end."""
+    records, unplaceable = shell.ended, {}
+    for job_id in job_ids:
+        if job_id in shell.refused:
+            unplaceable[job_id] = shell.refused[job_id]
+        elif job_id not in records and (record := engine.view.record(job_id)):
+            records[job_id] = record
+            unplaceable[job_id] = _why(engine, job_id, now)
+    return records, unplaceable
 
 
 def _why(engine: Engine, job_id: str, now: float) -> str:

@@ -46,9 +46,11 @@ class Allocator:
         if time < self.next_at and not self._suppressed:
             self.next_at = time
 
-    def last_due(self) -> float:
-        """When the last of the offers that are now planned will be made."""
-        return max(self._times, default=-math.inf)
+    def last_due(self, offered_by: float) -> float:
+        """When every agent whose last offer was made by that time will have had its next."""
+        waiting = (agent for agents in self._due.values() for agent in agents)
+        times = (agent.offer_due for agent in waiting if agent.offered_at <= offered_by)
+        return max((time for time in times if time < math.inf), default=-math.inf)
 
     def suppress(self) -> None:
         self._suppressed = True

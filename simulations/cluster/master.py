@@ -14,7 +14,7 @@ from simulations.cluster.clock import Clock
 from simulations.settings import Latency
 from simulations.traces.trace import TraceJob
 
-_is_task_id = re.compile(r"(?!\.\.?$)[^/\\\x00-\x1f\x7f]{1,255}").fullmatch
+is_task_id = re.compile(r"(?!\.\.?$)[^/\\\x00-\x1f\x7f]{1,255}").fullmatch
 
 
 class Master:
@@ -58,7 +58,7 @@ class Master:
                 self._refuse(task, launch, TaskState.DROPPED, "REASON_INVALID_OFFERS")
                 continue
             left = subtract(offered, task.parts)
-            if left is None or task.id in self.tasks or not _is_task_id(task.id):
+            if left is None or task.id in self.tasks or not is_task_id(task.id):
                 self._refuse(task, launch, TaskState.ERROR, "REASON_TASK_INVALID")
             else:
                 offered = left

@@ -156,7 +156,7 @@ def _suits(job: Job, host: Host) -> bool:
 
 
 def _keeps_group_rule(job: Job, host: Host, peer: Job, peer_host: Host) -> bool:
-    if not job.group or job.group != peer.group:
+    if not job.group or (job.group, job.pool) != (peer.group, peer.pool):
         return True
     alike = host.values(job.group.attribute) == peer_host.values(job.group.attribute)
     return job.group.rule is not (GroupRule.UNIQUE if alike else GroupRule.SAME)

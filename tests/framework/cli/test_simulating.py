@@ -60,9 +60,9 @@ def test_a_wide_job_is_explained_unless_it_is_split(offerpack):
 def test_compare_runs_every_combination_as_simulate_would(offerpack):
     both = "jobs.csv --hosts hosts.csv --instant --json"
     rows = json.loads(offerpack(f"compare {both} --policy fcfs,greedy --add-hosts 1 --out o").out)
-    assert [(row["label"], row["max_wait"]) for row in rows] == [
-        ("policy=fcfs hosts=1", 198),
-        ("policy=greedy hosts=1", 99),
+    assert [(row["label"], row["mean_wait"]) for row in rows] == [
+        ("policy=fcfs hosts=1", 99),
+        ("policy=greedy hosts=1", 33),
         ("policy=fcfs hosts=2", 0),
         ("policy=greedy hosts=2", 0),
     ]

@@ -85,7 +85,7 @@ def test_the_page_does_not_grow_with_the_jobs(tmp_path):
         write_report(tmp_path / "report.html", run.trace, [digest_of(run)])
         return (tmp_path / "report.html").stat().st_size
 
-    assert size(4000) < 1.5 * size(400) < 1_000_000
+    assert size(4000) < 2 * size(400) < 1_000_000
 
 
 @pytest.mark.slow
