@@ -1,0 +1,1 @@
+"""The read-only web dashboard: static pages that poll the HTTP API."""

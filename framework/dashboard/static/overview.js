@@ -1,0 +1,75 @@
+// The first page: one pool at a glance.
+
+import { html } from "./dom.js";
+import { amount, amounts, counted, duration, mainResources, number, percent, sentence } from "./format.js";
+import { hostPictures } from "./hosts.js";
+import { queueTable } from "./jobs.js";
+import { get } from "./server.js";
+import { usageTable } from "./users.js";
+import { badge, card, colourOf, empty, facts, jobLink, link, meter, row, tabs, userLink } from "./widgets.js";
+import { SPANS, windowChart } from "./window.js";
+
+const ROWS = 8;
+const HOSTS = 12;
+const CYCLES = 1000;
+
+export async function overviewPage(place) {
+  const { pool } = place;
+  const inPool = { pool: pool.name };
+  const [cycles, queue, usage, hosts] = await Promise.all([
+    get("/v1/cycles", { ...inPool, limit: CYCLES }),
+    get("/v1/queue", { ...inPool, limit: ROWS }),
+    get("/v1/usage", inPool),
+    get("/ui/hosts", { ...inPool, size: HOSTS }),
+  ]);
+  usage.slice(0, ROWS).forEach(({ user }) => colourOf(user));
+  const span = SPANS.has(place.parameters.span) ? place.parameters.span : "10m";
+  const spans = tabs(place, "span", [...SPANS.keys()].map((name) => [name, name]), span);
+  return [
+    tiles(pool),
+    row(
+      card("Window", spans, windowChart(cycles, pool, SPANS.get(span))),
+      card("Head of the queue", pool.paused && badge("paused"), head(pool, queue)),
+    ),
+    row(
+      card("Queue", link("queue", inPool, "More"), queueTable(queue, pool)),
+      card("Usage against share", link("users", inPool, `All ${counted(usage.length, "user")}`),
+        usageTable(usage, ROWS)),
+    ),
+    card("Hosts", link("hosts", inPool, `All ${counted(pool.hosts, "host")}`), hostPictures(hosts.hosts)),
+  ];
+}
+
+function tiles(pool) {
+  const tile = (title, figure, ...below) =>
+    html("div", { class: "card tile", "aria-label": title },
+      html("span", { class: "muted" }, title), html("strong", {}, figure), below);
+  const note = (text) => html("small", {}, text);
+  const fill = (name) => {
+    const fraction = pool.used[name] / (pool.size[name] || 1);
+    return tile(name === "mem" ? "Memory" : sentence(name), percent(fraction), meter(fraction),
+      note(`of ${amount(name, pool.size[name])}`));
+  };
+  return html("div", { class: "tiles" },
+    tile("Running", number(pool.running), note(`on ${counted(pool.hosts, "host")}`)),
+    tile("Backfilled", number(pool.backfilled), note("started out of turn")),
+    tile("Queued", number(pool.queued), note(`and ${number(pool.parked + pool.backing_off)} set aside`)),
+    tile("Window size", number(pool.window), note(`of ${number(pool.window_max)}`)),
+    mainResources(pool.size).map(fill));
+}
+
+function head(pool, queue) {
+  if (!pool.head) return empty("No job is waiting for a host.");
+  const job = queue.find(({ id }) => id === pool.head);
+  return [
+    html("p", { class: "lead" }, sentence(pool.head_waits_for)),
+    facts({
+      Job: jobLink(job ?? { id: pool.head }),
+      Owner: job && userLink(job.user),
+      Needs: job && amounts(job),
+      "Head for": duration(pool.head_wait),
+      "On offer": `${amounts(pool.offered)} in ${counted(pool.offers_held + pool.offers_stashed, "offer")}`,
+      Policy: pool.policy,
+    }),
+  ];
+}
