@@ -13,6 +13,7 @@ import click
 from framework.cli.configuration import configurable, load
 from framework.cli.printing import json_option, note, print_json, say
 from placement.errors import InputError
+from placement.insight.phrases import no_host_because
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.settings import FitnessName
@@ -116,4 +117,4 @@ def _write(out: Path, jobs: Sequence[Job], assignments: Mapping[str, str]) -> No
 
 
 def _reasons(packing: Packing, job_ids: Sequence[str]) -> dict[str, str]:
-    return {job_id: "; ".join(map(str, packing.why(job_id))) for job_id in job_ids}
+    return {job_id: no_host_because(packing.why(job_id)) for job_id in job_ids}

@@ -1,0 +1,1 @@
+"""Speed and packing, each measured beside its baseline in one run."""

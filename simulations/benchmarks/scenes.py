@@ -1,0 +1,111 @@
+"""Large states of the engine, and the time that one event takes in each."""
+
+import resource
+from collections.abc import Iterator
+from itertools import cycle, islice
+from pathlib import Path
+from random import Random
+from statistics import median
+from typing import NamedTuple
+
+from placement.actions import Kill, ReportCycle, Timer
+from placement.model.constraints import Constraint
+from placement.model.hosts import Host
+from placement.model.jobs import Job
+from placement.model.resources import Resources
+from placement.packing.table import load_kernel
+from placement.settings import Rebalancer, Window
+from simulations.benchmarks.figures import BenchmarkError
+from simulations.benchmarks.rig import Rig
+from simulations.benchmarks.workbench import peak_megabytes
+from simulations.traces.hosts import read_hosts
+from simulations.traces.jobs import read_jobs
+
+USERS = 1000
+_WINDOW = Window().max
+_CYCLES = 11
+"""With the first, they pass in less time than offers are held."""
+_PASSES = 5
+_TASKS_PER_HOST = 10
+
+
+class Cycles(NamedTuple):
+    seconds: float
+    with_events: float
+    """With the submissions, updates and offers of a cycle's thousand jobs."""
+    first: float
+    """The first cycle, which also indexes every offer."""
+    megabytes: float
+
+
+class _Queue:
+    """An instance's hosts on offer, and a queue that is topped up after each cycle."""
+
+    def __init__(self, instance: Path, waiting: int, parked: int) -> None:
+        load_kernel()
+        self._rig = Rig(read_hosts(instance / "hosts.csv"))
+        self._jobs = _endless_jobs(instance)
+        self._rig.submit(
+            job._replace(constraints=(Constraint.parse(f"rack=none-{number % 100}"),))
+            for number, job in enumerate(islice(self._jobs, parked))
+        )
+        for _ in range(waiting // _WINDOW):
+            self._rig.submit(islice(self._jobs, _WINDOW))
+
+    def cycle(self) -> tuple[float, float]:
+        rig, before = self._rig, self._rig.seconds
+        seconds, actions = rig.fire(Timer.CYCLE, after=1)
+        reports = [action for action in actions if isinstance(action, ReportCycle)]
+        if [(report.considered, report.placed) for report in reports] != [(_WINDOW, _WINDOW)]:
+            raise BenchmarkError(f"a cycle did not place its whole window: {reports}")
+        rig.submit(islice(self._jobs, _WINDOW))
+        return seconds, rig.seconds - before
+
+
+def time_cycles(instance: Path, waiting: int, *parked: int) -> list[Cycles]:
+    """One engine for each number of parked jobs. They take turns."""
+    queues = [_Queue(instance, waiting, count) for count in parked]
+    rounds = [[queue.cycle() for queue in queues] for _ in range(1 + _CYCLES)]
+    megabytes = peak_megabytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    return [
+        Cycles(median(c for c, _ in rest), median(whole for _, whole in rest), first[0], megabytes)
+        for first, *rest in zip(*rounds, strict=True)
+    ]
+
+
+def time_rebalancer(hosts: int) -> tuple[float, int]:
+    """A tenth of the users fill the cluster, and then the others come. Returns time and victims."""
+    random, task = Random(1), Resources.of(2, 8192)
+    whole = Resources(task.cpus * _TASKS_PER_HOST, task.mem * _TASKS_PER_HOST)
+    rig, early = Rig([Host(f"host-{n}", whole) for n in range(hosts)]), USERS // 10
+    tasks = hosts * _TASKS_PER_HOST
+    owners = random.choices(range(early), [1 / rank for rank in range(1, early + 1)], k=tasks)
+    rig.submit(
+        Job(f"running-{n}", task._replace(mem=random.randint(task.mem // 2, task.mem)), f"user-{u}")
+        for n, u in enumerate(owners)
+    )
+    for _ in range(-(-tasks // _WINDOW)):
+        rig.fire(Timer.CYCLE, after=1)
+    if rig.engine.view.waiting():
+        raise BenchmarkError("the cluster did not fill up")
+    rig.submit(
+        Job(f"waiting-{n}", Resources.of(random.randint(1, 8), 8192), f"user-{user}")
+        for n, user in enumerate(random.choices(range(early, USERS), k=hosts))
+    )
+    passes = []
+    for _ in range(_PASSES):
+        rig.fire(Timer.CYCLE, after=1)
+        seconds, actions = rig.fire(Timer.REBALANCE, after=Rebalancer().interval)
+        passes.append((seconds, sum(isinstance(action, Kill) for action in actions)))
+    if not all(victims for _, victims in passes):
+        raise BenchmarkError("a pass of the rebalancer preempted nothing")
+    return sorted(passes)[_PASSES // 2]
+
+
+def _endless_jobs(instance: Path) -> Iterator[Job]:
+    """The instance's sizes over and over. Each job has objects of its own, as over HTTP."""
+    trace = read_jobs(instance / "jobs.csv", timed=False)
+    for number, entry in enumerate(cycle(trace.jobs)):
+        size = entry.job.resources.amounts()
+        need = Resources.of(size["cpus"], size["mem"])
+        yield Job(f"job-{number}", need, f"user-{number % USERS}", f"work --part {number}")

@@ -1,0 +1,51 @@
+"""How fast `offerpack simulate` is, and how it grows. Each time is of the whole process."""
+
+import csv
+import gzip
+from collections.abc import Iterator
+from pathlib import Path
+
+from simulations.benchmarks.figures import BenchmarkError, Figure, time_ratio
+from simulations.benchmarks.workbench import Workbench
+
+KTH, _KTH_PROCESSORS = "swf/KTH-SP2-filtered.swf.gz", 100
+GOOGLE = "google-2011"
+_COPIES = 10
+
+
+def kth(bench: Workbench) -> Iterator[Figure]:
+    log = bench.data / KTH
+    arguments = (log, "--instant", "--set=policy=easy", "--set=ranking=fifo")
+    our_wait = bench.command("simulate", *arguments).output["mean_wait"]
+    their_wait = bench.script("easy.py", log, _KTH_PROCESSORS).output["mean_wait"]
+    ours, theirs = bench.medians(
+        lambda: bench.command("simulate", *arguments).seconds,
+        lambda: bench.script("easy.py", log, _KTH_PROCESSORS).seconds,
+    )
+    waits = f"mean wait {our_wait:,.0f} s against {their_wait:,.0f} s"
+    yield time_ratio("simulate easy on the KTH log, over easy.py", ours, theirs, 20, waits)
+
+
+def scale(bench: Workbench) -> Iterator[Figure]:
+    jobs, hosts = bench.data / GOOGLE / "jobs.csv.gz", bench.data / GOOGLE / "hosts.csv"
+    more_jobs, more_hosts = (_multiplied(path, bench.scratch) for path in (jobs, hosts))
+    bench.place(bench.data / GOOGLE, "best-fit", "--jobs", jobs)  # Fills the kernel's cache.
+    small = bench.command("simulate", jobs, "--hosts", hosts)
+    large = bench.command("simulate", more_jobs, "--hosts", more_hosts)
+    if large.output["finished"] != _COPIES * small.output["finished"]:
+        raise BenchmarkError(f"the larger trace finished only {large.output['finished']:,} jobs")
+    what = f"{_COPIES} times the Google trace, over the trace itself"
+    yield time_ratio(f"{what}: time", large.seconds, small.seconds, 13)
+    detail = f"{large.megabytes:,.0f} MB against {small.megabytes:,.0f} MB"
+    yield Figure(f"{what}: memory", large.megabytes / small.megabytes, "at most", 10, "x", detail)
+
+
+def _multiplied(source: Path, folder: Path) -> Path:
+    """Each row several times over, under new names. The name is the first column."""
+    target = folder / source.name.removesuffix(".gz")
+    opened = gzip.open(source, "rt") if source.suffix == ".gz" else source.open()
+    with opened as lines, target.open("w", newline="") as file:
+        rows, writer = csv.reader(lines), csv.writer(file)
+        writer.writerow(next(rows))
+        writer.writerows((f"{name}-{n}", *rest) for name, *rest in rows for n in range(_COPIES))
+    return target

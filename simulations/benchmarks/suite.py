@@ -1,0 +1,32 @@
+"""Every benchmark, by name."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from simulations.benchmarks import packing, scheduling, simulating
+from simulations.benchmarks.figures import Figure
+from simulations.benchmarks.workbench import Workbench
+
+SCRIPTS = ("instances.py", "bestfit.py", "easy.py")
+
+
+class Benchmark(NamedTuple):
+    run: Callable[[Workbench], Iterator[Figure]]
+    data: str = ""
+    """What it reads in the data folder."""
+
+
+SUITE = {
+    "place-m": Benchmark(partial(packing.best_fit, name="M", at_least=12)),
+    "place-l": Benchmark(partial(packing.best_fit, name="L", at_least=30)),
+    "constraints": Benchmark(packing.constrained),
+    "aligned": Benchmark(packing.aligned_speed),
+    "tightness": Benchmark(packing.tightness),
+    "alibaba": Benchmark(packing.alibaba, packing.ALIBABA),
+    "cycle": Benchmark(scheduling.cycle),
+    "parked": Benchmark(scheduling.parked),
+    "rebalancer": Benchmark(scheduling.rebalancer),
+    "kth": Benchmark(simulating.kth, simulating.KTH),
+    "scale": Benchmark(simulating.scale, simulating.GOOGLE),
+}

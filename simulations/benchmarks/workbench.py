@@ -1,0 +1,78 @@
+"""Runs offerpack and the baseline scripts as processes, the way a user would."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+from simulations.benchmarks.figures import BenchmarkError
+
+
+class Finished(NamedTuple):
+    output: dict[str, Any]
+    seconds: float
+    """Of the whole process."""
+    megabytes: float
+
+
+@dataclass(frozen=True, slots=True)
+class Workbench:
+    offerpack: Sequence[str]
+    """The command that starts it."""
+    baselines: Path
+    data: Path
+    scratch: Path
+    repeats: int
+    seeds: int
+
+    def instance(self, name: str, seed: int = 1) -> Path:
+        """The folder of one instance of `instances.py`."""
+        folder = self.scratch / f"seed-{seed}"
+        if not folder.exists():
+            self.script("instances.py", folder, seed)
+        return folder / name
+
+    def script(self, name: str, *arguments: object) -> Finished:
+        return _run(name, [sys.executable, self.baselines / name, *arguments])
+
+    def command(self, name: str, *arguments: object) -> Finished:
+        return _run(f"offerpack {name}", [*self.offerpack, name, *arguments, "--json"])
+
+    def place(self, instance: Path, fitness: str, *more: object) -> dict[str, Any]:
+        files = ("--hosts", instance / "hosts.csv", "--jobs", instance / "jobs.csv")
+        return self.command("place", *files, "--fitness", fitness, *more).output
+
+    def bestfit(self, instance: Path, *out: Path) -> dict[str, Any]:
+        return self.script("bestfit.py", instance, *out).output
+
+    def medians(self, *timers: Callable[[], float]) -> list[float]:
+        """They take turns, so that a slow spell of the machine falls on all of them."""
+        rounds = [[timer() for timer in timers] for _ in range(self.repeats)]
+        return [median(times) for times in zip(*rounds, strict=True)]
+
+
+def peak_megabytes(most_resident: int) -> float:
+    """From `ru_maxrss`, whose unit depends on the system."""
+    return most_resident / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def _run(name: str, command: Sequence[object]) -> Finished:
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        began = time.perf_counter()
+        with subprocess.Popen([*map(str, command)], stdout=output, stderr=errors) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        output.seek(0)
+        errors.seek(0)
+        if status:
+            raise BenchmarkError(f"{name} failed: {[*errors, 'it gave no reason'][-2:][0].strip()}")
+        text = output.read()
+    printed = json.loads(text) if text.startswith("{") else {}
+    return Finished(printed, seconds, peak_megabytes(usage.ru_maxrss))
