@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from fastapi import Request
-from placement.insight.story import explain_ended
 from starlette.exceptions import HTTPException
 
 from framework.api.access import Context, SignedIn
+from framework.api.names import require_pools_of
 from framework.service.errors import NotFoundError
 from framework.store.queries import JobQuery
+from placement.insight.story import explain_ended
 from placement.insight.views import Explanation
 from placement.model.jobs import Job
 from placement.model.records import JobRecord
@@ -49,6 +50,7 @@ async def one_member(context: Context, group_id: str) -> Job | None:
 async def submit(context: Context, jobs: Sequence[Job], *, allow_repeats: bool) -> list[str]:
     """Store all the jobs or none, and return the ids of those that are new."""
     context.require_may_run({job.user for job in jobs})
+    require_pools_of(context.service, jobs)
     most = context.settings.limits.queued_per_user
     return await context.service.jobs.submit(jobs, max_unfinished=most, allow_repeats=allow_repeats)
 

@@ -162,6 +162,8 @@ def _tidy(value: Any, kind: Any, place: Place) -> Any:
             }
         return _tidy_section(value, [kind], place)
     if origin is tuple:
+        if isinstance(value, str):
+            value = [item.strip() for item in value.split(",") if item.strip()]
         items = value if isinstance(value, list) else [value]
         return [_tidy(item, _bare(arguments[0]), (*place, at)) for at, item in enumerate(items)]
     if origin is Literal and isinstance(value, str):

@@ -4,13 +4,13 @@ from collections import Counter
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
-from placement.extenders.wire import node_list
 
 from framework.api.access import SignedIn
 from framework.api.names import require_pool
 from framework.api.schemas.cluster import CycleInfo, Demand, HostInfo, PoolInfo, UsageInfo
 from framework.api.schemas.fields import PoolName, UserName
 from framework.api.schemas.jobs import JobInfo
+from placement.extenders.wire import node_list
 from placement.model.jobs import DEFAULT_POOL
 
 router = APIRouter(tags=["cluster"])

@@ -1,0 +1,87 @@
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from framework.client import ApiError, JobSpec, QuotaSpec, ShareSpec
+from tests.fixtures.server import wait_until
+
+
+def test_a_running_job_shows_in_its_host_its_pool_and_its_owners_usage(operator, alice):
+    job = alice.running_job(cpus=0.5, mem=100)
+    [host] = operator.hosts()
+    assert (host.size["cpus"], host.size["mem"]) == (4, 4096)
+    assert [task.resources["cpus"] for task in host.tasks if task.job_id == job] == [0.5]
+    [usage] = operator.usage(alice.name)
+    assert (usage.tasks, usage.used["cpus"], usage.used["mem"]) == (1, 0.5, 100)
+    assert operator.pools()[0].used["cpus"] >= 0.5
+    assert any(cycle.head == job and cycle.placed for cycle in operator.cycles())
+
+
+def test_a_paused_pool_queues_jobs_by_priority_until_it_is_resumed(operator, alice):
+    operator.pause()
+    try:
+        low, high = alice.job(priority=1), alice.job(priority=2)
+        assert [job.id for job in operator.queue()] == [high, low]
+        operator.set_priority(low, 3)
+        assert [job.id for job in operator.queue(limit=1)] == [low]
+        assert [(kind.jobs, kind.resources["mem"]) for kind in operator.demand()] == [(2, 32)]
+    finally:
+        operator.resume()
+    assert set(operator.wait([low, high], timeout=90).values()) == {"succeeded"}
+
+
+def test_draining_moves_a_task_off_and_uncordoning_lets_it_back(operator, alice):
+    job, host = alice.running_job(), operator.hosts()[0].name
+    operator.cordon(host, drain=True)
+    try:
+        wait_until(lambda: operator.job(job).attempts[0].outcome)
+        assert operator.job(job).attempts[0].stop.cause == "drain"
+        assert operator.hosts()[0].status in ("cordoned", "draining")
+    finally:
+        operator.uncordon(host)
+    wait_until(lambda: len(operator.job(job).attempts) == 2)
+
+
+def test_a_misspelt_host_or_pool_is_refused_with_the_nearest_name(operator):
+    host = operator.hosts()[0].name
+    with pytest.raises(ApiError, match=f"no host {host}x; did you mean {host}"):
+        operator.cordon(f"{host}x")
+    with pytest.raises(ApiError, match="no pool defualt; did you mean default"):
+        operator.pause("defualt")
+    with pytest.raises(ApiError, match="pool: no host is in pool defualt; did you mean default"):
+        operator.submit([JobSpec(command="true", pool="defualt")])
+
+
+def test_shares_and_quotas_are_set_listed_and_reset(operator, alice):
+    operator.set_share(alice.name, ShareSpec(cpus=3))
+    operator.set_quota(alice.name, QuotaSpec(cpus=1))
+    assert [one.share.cpus for one in operator.shares() if one.user == alice.name] == [3]
+    with pytest.raises(ApiError) as refusal:
+        alice.job(cpus=2)
+    assert (refusal.value.status, refusal.value.field) == (422, "quota")
+    operator.set_share(alice.name, None)
+    operator.set_quota(alice.name, None)
+    assert operator.quotas(alice.name)[0].quota.cpus is None
+    assert alice.name not in {one.user for one in operator.shares()}
+
+
+def test_extenders_get_the_hosts_as_a_node_list(api, operator):
+    nodes = api.http.get("/v1/nodes").json()["items"]
+    assert [node["metadata"]["name"] for node in nodes] == [operator.hosts()[0].name]
+
+
+def test_metrics_count_what_happened_and_hold_no_users_text(api, alice):
+    def scrape():
+        text = api.http.get("/metrics").text
+        assert alice.name not in text
+        samples = (s for family in text_string_to_metric_families(text) for s in family.samples)
+        return {(sample.name, *sample.labels.values()): sample.value for sample in samples}
+
+    before = scrape()
+    alice.ended_job(name=alice.name)
+    after = scrape()
+    for grows in (("offerpack_offers_total", "accepted"), ("offerpack_cycle_seconds_count",)):
+        assert after[grows] > before.get(grows, 0)
+    assert after["offerpack_window", "default"] == 1000
+    assert after["offerpack_hint_errors_total",] == 0
+    names = {name.removeprefix("offerpack_") for name, *_ in after}
+    assert {"head_wait_seconds", "stash_offers", "preemptions_total", "broker_depth"} <= names

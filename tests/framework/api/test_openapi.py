@@ -1,0 +1,63 @@
+import subprocess
+import sys
+from uuid import uuid4
+
+import pytest
+
+from framework.client import Client, JobSpec
+from framework.store.codec import instance_id
+from tests.fixtures.api import Person
+
+
+def test_the_schema_says_that_every_route_but_health_needs_a_token(api):
+    schema = api.http.get("/openapi.json").json()
+    assert schema["security"] == [{"bearer": []}, {"basic": []}]
+    paths = schema["paths"]
+    assert [path for path in paths if paths[path].get("get", {}).get("security") == []] == [
+        "/health"
+    ]
+    assert "HTTPValidationError" not in schema["components"]["schemas"]
+
+
+@pytest.mark.slow
+def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(server, tmp_path):
+    alice, group = Person(server), str(uuid4())
+    ended = alice.ended_job("echo hi; false", group={"id": group})
+    # Generated commands must be stored but never run, and no request can undo a setting.
+    server.args += ["--set=offers.headroom.cpus=1000"]
+    server.restart()
+    operator = Client(server.url, server.token)
+    [smallest] = operator.submit([JobSpec(command="true", cpus=0.001, mem=0.001)]).ids
+    server.until(lambda: operator.why(smallest).ruled_out)
+    instance = instance_id(operator.job(ended).attempts[0].task_id)
+    (tmp_path / "schemathesis.toml").write_text(f"""
+        [dictionaries]
+        jobs.values = ["{ended}", "{smallest}", "{group}", "{instance}"]
+        paths.values = ["stdout", "", "/sandboxes/{instance}/stdout", "/sandboxes/{instance}/.."]
+        pools.values = ["default"]
+        [parameters]
+        job_id = {{ dictionary = "jobs", probability = 0.7 }}
+        group_id = {{ dictionary = "jobs", probability = 0.7 }}
+        path = {{ dictionary = "paths", probability = 0.5 }}
+        pool = {{ dictionary = "pools", probability = 0.7 }}
+    """)
+
+    checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
+    run = subprocess.run(
+        [
+            *(sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"),
+            *("--header", f"Authorization: Bearer {server.token}", "--checks", checks),
+            *("--phases=coverage,fuzzing", "--max-examples=15", "--seed=1"),
+            *("--suppress-health-check=all", "--no-color"),
+        ],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+
+    assert run.returncode == 0, run.stdout + run.stderr
+    print(run.stdout)
+    jobs = list(operator.jobs())
+    assert len(jobs) > 10
+    assert [job.id for job in jobs if job.attempts] == [ended]
+    assert "Traceback" not in server.log

@@ -1,0 +1,60 @@
+import json
+import subprocess
+
+import pytest
+
+from tests.fixtures.server import OFFERPACK
+
+
+def test_a_quota_is_set_shown_and_reset(offerpack, alice):
+    def mem(*args, **options):
+        done = offerpack("quota", alice.name, "--json", *args, **options)
+        return json.loads(done.stdout)[0]["quota"]["mem"]
+
+    assert mem("--mem", "2G") == mem(token=alice.token) == 2048
+    assert mem("--reset") is None
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("share --cpus 1", "say whose it is"),
+        ("share bob --cpus 0", "cpus: should be greater"),
+        ("quota bob --cpus nan", "cpus: should be a finite number"),
+        ("quota bob --count 1 --reset", "not both"),
+        ("quota bob --count 1 --pool gpu", "there is no pool gpu"),
+        ("drain ..", "there is no host .."),
+        ("cordon \udcff", "there is no host"),
+        ("jobs --name \udcff", "not valid Unicode"),
+        ("token create a/b", "user: use letters"),
+        ("token revoke absent", "no token absent"),
+    ],
+    ids=lambda text: ascii(text),
+)
+def test_bad_input_gets_one_line_and_status_2(offerpack, line, message):
+    done = offerpack(*line.split())
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert message in done.stderr
+
+
+def test_a_token_works_until_it_is_revoked_and_is_no_operators(offerpack):
+    token = offerpack("token", "create", "carol", "--label", "laptop").stdout.removesuffix("\n")
+    [listed] = json.loads(offerpack("token", "list", "--json", token=token).stdout)
+    assert (listed["user"], listed["label"]) == ("carol", "laptop")
+    assert "needs the operator's token" in offerpack("pause", token=token).stderr
+    assert offerpack("token", "revoke", listed["id"]).returncode == 0
+    assert "unknown or revoked" in offerpack("jobs", token=token).stderr
+
+
+@pytest.mark.slow
+def test_bash_completes_commands_and_job_ids(api, alice):
+    alice.waiting_job(id=f"{alice.name}-job")
+    script = f"""
+        PATH={OFFERPACK[0].rpartition("/")[0]}:$PATH
+        eval "$(offerpack completion bash)"
+        COMP_WORDS=(offerpack unco) COMP_CWORD=1; _offerpack_completion offerpack
+        COMP_WORDS=(offerpack show {alice.name}) COMP_CWORD=2; _offerpack_completion offerpack
+        echo "${{COMPREPLY[@]}}"
+    """
+    done = subprocess.run(["bash", "-c", script], env=api.env, capture_output=True, text=True)
+    assert done.stdout.split() == ["uncordon", f"{alice.name}-job"], done.stderr

@@ -1,0 +1,127 @@
+import json
+import shlex
+
+import pytest
+
+
+@pytest.fixture
+def submit(offerpack, operator, alice):
+    """Submits jobs that wait, and gives them as the server has them."""
+
+    def run(*args):
+        done = offerpack("submit", "--user", alice.name, "--constraint", "rack=nowhere", *args)
+        assert done.returncode == 0, done.stderr
+        return [operator.job(job_id) for job_id in done.stdout.splitlines()]
+
+    return run
+
+
+def test_one_word_is_a_script_and_several_reach_the_program_unchanged(offerpack, operator):
+    def output(*words):
+        job = offerpack("submit", "--env", "A=x y", *words).stdout.removesuffix("\n")
+        assert offerpack("wait", job).returncode == 0
+        return operator.read(job).decode()
+
+    assert output("--", "echo $A | tr x z") == "z y\n"
+    assert (
+        output("printf", "[%s]", "a b", "$A", "", "it's", "--cpus") == "[a b][$A][][it's][--cpus]"
+    )
+
+
+def test_each_flag_sets_its_field(submit, alice):
+    first = alice.waiting_job()
+    [job] = submit(
+        *shlex.split(
+            f"--id {alice.name} --name n --cpus 0.5 --mem 2G --disk 512Mi --gpus 1 --ports 2 "
+            "--resource licence=3 --priority -4 --max-runtime 90m --retries 2 --no-free-retries "
+            "--no-backfill --exclusive --pool default --prefer 'zone in a,b' --env A=b=c "
+            f"--label k=v --uri /a.tgz --image debian:12 --after {first[:8]} --group g{alice.name} "
+            "--group-rule balanced --group-attribute rack --group-minimum 2 --group-soft "
+            "--group-name pair -- true"
+        )
+    )
+    assert (job.id, job.name, job.user, job.pool) == (alice.name, "n", alice.name, "default")
+    assert (job.cpus, job.mem, job.disk, job.gpus, job.ports) == (0.5, 2048, 512, 1, 2)
+    assert (job.resources, job.priority, job.max_runtime) == ({"licence": 3}, -4, 5400)
+    assert (job.max_attempts, job.free_retries, job.backfill, job.exclusive) == (3, 0, 0, 1)
+    assert [(str(one), one.soft) for one in job.constraints] == [
+        ("rack=nowhere", False),
+        ("zone in a,b", True),
+    ]
+    assert (job.env, job.labels, job.image) == ({"A": "b=c"}, {"k": "v"}, "debian:12")
+    assert (job.uris[0].value, job.after) == ("/a.tgz", (first,))
+    group = job.group
+    assert (group.rule, group.attribute, group.minimum, group.soft) == ("balanced", "rack", 2, True)
+    assert submit("--group", group.id, "true")[0].group == group
+
+
+def test_an_array_may_be_larger_than_a_batch_and_repeating_it_is_harmless(
+    offerpack, operator, alice
+):
+    args = ("--user", alice.name, "--constraint=rack=nowhere", "--id", alice.name, "--array=1-60")
+    ids = [f"{alice.name}-{index}" for index in range(1, 61)]
+    assert offerpack("submit", *args, "true").stdout.split() == ids
+    assert operator.job(ids[-1]).env == {"OFFERPACK_ARRAY_INDEX": "60"}
+    assert json.loads(offerpack("submit", "--json", *args, "true").stdout) == {
+        "ids": ids,
+        "created": 0,
+    }
+
+
+def test_a_file_gives_one_job_for_each_row_and_flags_apply_to_all(submit, alice, tmp_path):
+    path = tmp_path / "jobs.csv"
+    rows = "Job;CPUs;Mem;Command;After;Env\r\na;0,5;1G;echo é;;A=1\r\nb;2;64;false;a;\r\n"
+    path.write_bytes(rows.encode("utf-16"))
+    first, second = submit("--file", path, "--id", alice.name, "--priority", 9, "--env", "B=2")
+    assert (first.id, first.cpus, first.mem, first.command) == (
+        f"{alice.name}-a",
+        0.5,
+        1024,
+        "echo é",
+    )
+    assert (first.env, second.env) == ({"A": "1", "B": "2"}, {"B": "2"})
+    assert (second.after, second.priority, second.user) == ((first.id,), 9, alice.name)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("job,cpus,mem,command\na,1,1,true\nb,x,1,true\n", "3"),
+        ("job,cpus,mem,command\na,1,1,true\nb/c,1,1,true\n", "job b/c: id: use letters"),
+        ("job,cpus,mem,command\na,1,1,true\nb,1,1,\n", "job b has no command"),
+    ],
+    ids=["amount", "id", "command"],
+)
+def test_a_file_with_a_bad_row_submits_nothing(offerpack, operator, alice, tmp_path, rows, message):
+    (tmp_path / "jobs.csv").write_text(rows)
+    done = offerpack("submit", "--user", alice.name, "--file", tmp_path / "jobs.csv")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr.partition("jobs.csv")[2]
+    assert list(operator.jobs(user=alice.name)) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "say what to run"),
+        ("''", "command: is empty"),
+        ("--cpus nan true", "cpus: should be a finite number"),
+        ("--cpus -1 true", "cpus: should be greater"),
+        ("--mem lots true", "--mem"),
+        ("--max-runtime soon true", "--max-runtime"),
+        ("--constraint rack true", "is not a constraint"),
+        ("--env A true", "NAME=VALUE"),
+        ("--resource a=b true", "NAME=NUMBER"),
+        ("--array 5-1 true", "--array"),
+        ("--after absent true", "there is no job absent"),
+        ("--id ../x true", "id: use letters"),
+        ("--id '' true", "id: use letters"),
+        ("--group \udcff true", "group"),
+        ("echo \udcff", "command: is not valid Unicode"),
+    ],
+    ids=lambda text: ascii(text),
+)
+def test_bad_input_gets_one_line_and_status_2(offerpack, line, message):
+    done = offerpack("submit", *shlex.split(line))
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert message in done.stderr
