@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from framework.clusters.driver import Driver, Sandboxes
+from framework.extenders.client import check_extenders
 from framework.service.controls import Controls
 from framework.service.errors import UnavailableError
 from framework.service.figures import Figures, Measurements
@@ -18,7 +19,7 @@ from framework.store.errors import DeposedError, StoreError
 from framework.store.store import Store
 from placement.actions import ReportCycle
 from placement.engine import Engine
-from placement.insight.view import View
+from placement.insight.view import EngineView
 from placement.packing.table import load_kernel
 from placement.settings import Settings
 
@@ -39,7 +40,9 @@ class Service:
         operator_user: str,
         operator_secret: str,
     ) -> None:
-        Engine(settings)  # A plugin that cannot be loaded stops the start, not a later takeover.
+        # Bad plugins and extenders should stop the start, not a later takeover.
+        Engine(settings)
+        check_extenders(settings.extenders)
         self._setup = Setup(settings, service_settings, store, driver, embedded, Measurements())
         self._store = store
         self._term: Term | None = None
@@ -70,7 +73,7 @@ class Service:
         return self.not_ready is None
 
     @property
-    def view(self) -> View:
+    def view(self) -> EngineView:
         return self._leading().working_shell().engine.view
 
     @property

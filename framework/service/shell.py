@@ -45,7 +45,7 @@ class Shell:
         self.broker = Broker()
         self._journal = journal
         self._measurements = measurements
-        self._timers = Timers(self.broker, broker_settings, self.handle)
+        self._timers = Timers(journal, self.broker, broker_settings, self.handle)
         self._outbox = Outbox(driver, journal, self.broker, broker_settings, self.handle)
         self._extenders = ExtenderCalls(
             settings.extenders, extender_client, self.broker, broker_settings, self.handle

@@ -4,15 +4,17 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 
 from framework.broker.broker import Broker
 from framework.broker.queue import Priority
+from framework.service.journal import Journal
 from framework.settings import BrokerSettings
 from placement.actions import SetTimer, Timer
 from placement.events import Event, TimerFired
 
 _EPOCH = time.time() - time.monotonic()
-_KINDS = {Timer.CYCLE: "cycle", Timer.REBALANCE: "rebalance"}
+_PLACING = (Timer.CYCLE, Timer.REBALANCE)
 
 
 def now() -> float:
@@ -24,12 +26,17 @@ class Timers:
     """A timer that falls due becomes work for the broker."""
 
     def __init__(
-        self, broker: Broker, settings: BrokerSettings, fire: Callable[[Event, Priority], None]
+        self,
+        journal: Journal,
+        broker: Broker,
+        settings: BrokerSettings,
+        fire: Callable[[Event, Priority], None],
     ) -> None:
         async def work(timer: Timer, priority: Priority) -> None:
             fire(TimerFired(timer), priority)
 
-        kinds = {timer: _KINDS.get(timer, "deadline") for timer in Timer}
+        self._journal = journal
+        kinds = {timer: timer.value if timer in _PLACING else "deadline" for timer in Timer}
         lanes = {
             kind: broker.lane(kind, settings.policy(1), work)
             for kind in dict.fromkeys(kinds.values())
@@ -53,4 +60,8 @@ class Timers:
             handle.cancel()
 
     def _fall_due(self, timer: Timer) -> None:
-        self._lanes[timer].put(timer, self._pending.pop(timer)[1])
+        put = partial(self._lanes[timer].put, timer, self._pending.pop(timer)[1])
+        if timer in _PLACING and self._journal.failure:  # What it decided could not be carried out.
+            self._journal.when_recovered(put)
+        else:
+            put()

@@ -1,0 +1,120 @@
+"""The whole server on real Mesos: where tasks go, and who gives way."""
+
+import itertools
+from collections import Counter
+
+import pytest
+
+pytestmark = pytest.mark.mesos
+
+
+def test_sixty_mixed_jobs_each_run_once_on_three_unlike_agents(mesos, site, driver):
+    cluster = mesos(
+        "cpus:4;mem:4096;disk:1000;ports:[31000-31009]",
+        "cpus:3;cpus(batch):3;mem:2048;mem(batch):6144;ports:[32000-32000];ports(batch):[33000-33001]",
+        "cpus:2;mem:16384;gpus:2;licenses:1;ports:[]",
+    )
+    run = site(cluster.url, "mesos.roles=batch", "rebalancer.enabled=false", driver=driver)
+    shapes = [
+        {"cpus": 0.1, "mem": 32},
+        {"cpus": 4 / 3, "mem": 1000.5, "disk": 100},
+        {"cpus": 5, "mem": 7000},
+        {"cpus": 0.5, "gpus": 1},
+        {"cpus": 0.5, "ports": 2},
+        {"cpus": 1, "mem": 9000, "resources": {"licenses": 1}},
+    ]
+    specs = [run.spec(f"job{n}", **shapes[n % len(shapes)]) for n in range(60)]
+    run.server.submit(*specs)
+    jobs = run.until_all_succeed()
+
+    assert run.starts == dict.fromkeys(jobs, 1)
+    assert Counter(task["state"] for task in cluster.tasks()) == {"TASK_FINISHED": 60}
+    assert run.attempts("job2", "host") == ["agent1.localhost"]
+    assert run.attempts("job3", "host") == ["agent2.localhost"]
+    ((first, second),) = run.attempts("job4", "ports")
+    assert run.server.cli("logs", "job4").stdout == f"{first} {second}\n"
+    run.server.until(lambda: not cluster.offers())
+
+
+def test_constraints_hold_on_real_agents(mesos, site):
+    racks = {"agent0": "r1", "agent1": "r1", "agent2": "r2", "agent3": "r3"}
+    cluster = mesos(
+        *(f"cpus:8;mem:8192@rack:{rack};generation:{n}" for n, rack in enumerate(racks.values()))
+    )
+    run = site(cluster.url)
+
+    def where(attribute, operator, *values):
+        return {"constraints": [{"attribute": attribute, "operator": operator, "values": values}]}
+
+    def group(rule, attribute, size):
+        fields = {"group": {"id": rule, "rule": rule, "attribute": attribute}}
+        return {f"{rule}{n}": fields for n in range(size)}
+
+    wishes = {
+        "equals": where("rack", "=", "r2"),
+        "differs": where("rack", "!=", "r1"),
+        "in": where("generation", "in", "1", "7"),
+        "matches": where("hostname", "~", "*0.local*"),
+        "compares": where("generation", ">=", "2.5"),
+        **group("unique", "hostname", 4),
+        **group("balanced", "rack", 6),
+        **group("same", "rack", 3),
+    }
+    run.server.until(lambda: len(run.server.http.get("/v1/hosts").json()) == 4)
+    run.server.submit(*(run.spec(id_, True, cpus=0.25, **wish) for id_, wish in wishes.items()))
+    run.submit("nowhere", **where("rack", "=", "r9"))
+    run.until_running(*wishes)
+
+    hosts = {id_: (job["host"] or "").removesuffix(".localhost") for id_, job in run.jobs.items()}
+    assert [hosts[id_] for id_ in ("equals", "in", "matches", "compares", "nowhere")] == [
+        "agent2",
+        "agent1",
+        "agent0",
+        "agent3",
+        "",
+    ]
+    assert racks[hosts["differs"]] != "r1"
+    assert {hosts[f"unique{n}"] for n in range(4)} == set(racks)
+    assert Counter(racks[hosts[f"balanced{n}"]] for n in range(6)) == {"r1": 2, "r2": 2, "r3": 2}
+    assert len({racks[hosts[f"same{n}"]] for n in range(3)}) == 1
+    assert "rack" in run.server.cli("why", "nowhere").stdout
+
+
+def test_a_newcomer_reaches_their_share_and_the_preempted_finish_later(mesos, site):
+    cluster = mesos("cpus:4;mem:4096", "cpus:4;mem:4096")
+    run = site(cluster.url, "rebalancer.interval=1", "preemption.grace=1")
+    first, second = [f"a{n}" for n in range(8)], [f"b{n}" for n in range(8)]
+    run.submit(*first, held=True, user="alice")
+    run.until_running(*first)
+    run.submit(*second, held=True, user="bob")
+    run.until_running(*second[:4])
+    assert Counter(job["user"] for job in run.jobs.values() if job["host"]) == {
+        "alice": 4,
+        "bob": 4,
+    }
+
+    run.release()
+    attempts = [attempt for job in run.until_all_succeed().values() for attempt in job["attempts"]]
+    stops = [attempt["stop"] for attempt in attempts if attempt["outcome"] == "preempted"]
+    assert [(stop["cause"], stop["for_user"]) for stop in stops] == [("rebalance", "bob")] * 4
+    assert len(attempts) == 16 + 4
+
+
+def test_a_big_head_reclaims_its_host_and_no_small_job_slips_in(mesos, site):
+    cluster = mesos("cpus:4;mem:4096")
+    run = site(cluster.url, "ranking=fifo", "backfill.reclaim_after=2", "preemption.grace=1")
+    run.submit("first", held=True)
+    run.until_running("first")
+    smalls = [f"small{n}" for n in range(8)]
+    run.server.submit(run.spec("big", True, cpus=4), *(run.spec(id_, True) for id_ in smalls))
+    run.until_running(*smalls[:3])
+    run.server.cli("kill", "first")
+    run.until_running("big")
+
+    launched = {id_: job["attempts"] for id_, job in run.jobs.items() if id_ in smalls}
+    attempts = list(itertools.chain(*launched.values()))
+    assert len(attempts) == 3
+    assert {(a["backfilled"], a["outcome"], a["stop"]["for_job"]) for a in attempts} == {
+        (True, "preempted", "big")
+    }
+    assert run.attempts("big", "backfilled") == [False]

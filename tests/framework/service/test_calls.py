@@ -1,0 +1,117 @@
+import asyncio
+
+import pytest
+
+from framework.clusters.driver import CallFailedError
+from placement.actions import Decline, Fence, Kill, Launch, Suppress
+from placement.events import Subscribed
+from placement.model.resources import Resources
+from tests.fixtures.event_loop import eventually
+from tests.fixtures.stores import job
+
+pytestmark = pytest.mark.anyio
+
+
+def failing(kind, times, *, outcome_unknown=False):
+    failed = []
+
+    async def before(call):
+        if isinstance(call, kind) and len(failed) < times:
+            failed.append(call)
+            raise CallFailedError("injected", outcome_unknown=outcome_unknown)
+
+    return before, failed
+
+
+async def test_a_launch_is_in_the_store_before_it_is_sent(rig):
+    stored = []
+
+    async def before(call):
+        if isinstance(call, Launch):
+            stored.extend(rig.sql("SELECT progress FROM jobs"))
+
+    rig.tap.before = before
+    await rig.jobs.submit([job("a")])
+    await rig.reaches("a", "succeeded")
+    assert '"task_id":"a.1"' in stored[0][0]
+
+
+@pytest.mark.parametrize("outcome_unknown", [False, True])
+async def test_a_failed_accept_is_never_sent_again(rig, outcome_unknown):
+    rig.tap.before, failed = failing(Launch, 1, outcome_unknown=outcome_unknown)
+    await rig.jobs.submit([job("a")])
+    await rig.reaches("a", "succeeded")
+    assert [call.tasks[0].id for call in failed + rig.tap.seen(Launch)] == ["a.1", "a.2"]
+    assert len(rig.tap.seen(Fence)) == outcome_unknown
+
+
+async def test_a_kill_never_overtakes_its_launch(rig):
+    launching, let_through = asyncio.Event(), asyncio.Event()
+
+    async def before(call):
+        if isinstance(call, Launch):
+            launching.set()
+            await let_through.wait()
+
+    rig.tap.before = before
+    await rig.jobs.submit([job("a", rig.gated("a"))])
+    await launching.wait()
+    await rig.jobs.kill(["a"])
+    await rig.jobs.counts()  # Time enough for a kill that did not wait.
+    let_through.set()
+    await rig.reaches("a", "killed")
+    assert [type(call) for call in rig.tap.seen(Launch | Kill)][:2] == [Launch, Kill]
+
+
+async def test_a_failed_kill_is_delivered_again(rig):
+    rig.tap.before, _ = failing(Kill, 2)
+    await rig.jobs.submit([job("a", rig.gated("a"))])
+    await eventually(lambda: rig.runs("a"))
+    await rig.jobs.kill(["a"])
+    await rig.reaches("a", "killed")
+    assert rig.service.figures().broker["kill"].retried == 2
+
+
+async def test_a_failed_call_about_offers_is_made_good_by_a_new_session(rig):
+    await rig.start({"offers": {"linger": 0}})
+    rig.tap.before, failed = failing(Decline | Suppress, 1)
+    await rig.jobs.submit([job("a")])
+    await eventually(lambda: failed and len(rig.tap.seen(Subscribed)) == 2)
+    await rig.reaches("a", "succeeded")
+
+
+async def test_a_hung_extender_delays_neither_other_jobs_nor_other_extenders(rig):
+    hung = []
+
+    async def answer(reader, writer):
+        if b"/hung/" in await reader.readuntil(b"\r\n\r\n"):
+            hung.append(writer)
+        else:
+            body = b'{"NodeNames": ["localhost"]}'
+            writer.write(b"HTTP/1.1 200 OK\r\nConnection: close\r\n")
+            writer.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+        await reader.read()
+        writer.close()
+
+    def needing(resource, name):
+        return job(name)._replace(resources=Resources.of(1, 32, scalars={resource: 1}))
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        extenders = [
+            {
+                "url_prefix": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/{name}",
+                "filter_verb": "filter",
+                "node_cache_capable": True,
+                "http_timeout": 3600,
+                "managed_resources": [{"name": name, "ignored_by_scheduler": True}],
+            }
+            for name in ("hung", "quick")
+        ]
+        await rig.start({"extenders": extenders}, broker={"extender_workers": 2})
+        await rig.jobs.submit([needing("hung", f"stuck{number}") for number in range(5)])
+        await eventually(lambda: len(hung) == 2)
+        await rig.jobs.submit([job("plain"), needing("quick", "other")])
+        for name in ("plain", "other"):
+            assert not (await rig.reaches(name, "succeeded")).attempts[0].backfilled
+        assert rig.service.figures().broker["extender-0"].leased == len(hung) == 2
+        await rig.stop()

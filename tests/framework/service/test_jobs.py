@@ -1,0 +1,111 @@
+import asyncio
+
+import pytest
+
+from framework.service.errors import ConflictError, NotFoundError
+from framework.store.queries import JobQuery
+from placement.errors import RefusedError
+from placement.model.constraints import Group
+from placement.model.lifecycle import JobState
+from tests.fixtures.event_loop import eventually
+from tests.fixtures.stores import job
+
+pytestmark = pytest.mark.anyio
+
+TOO_BIG = 64
+
+
+async def test_a_job_runs_and_then_leaves_memory(rig):
+    assert await rig.jobs.submit([job("a")]) == ["a"]
+    record = await rig.reaches("a", "succeeded")
+    assert [attempt.outcome for attempt in record.attempts] == ["finished"]
+    assert rig.service.view.record("a") is None
+    assert [cycle.placed for cycle in rig.service.cycles("default")] == [1]
+    assert rig.service.figures().cycle_seconds.buckets[-1][1] >= 1
+
+
+async def test_a_repeat_is_harmless_even_after_a_change_of_priority(rig):
+    a, b = job("a", cpus=TOO_BIG), job("b", cpus=TOO_BIG)
+    assert sorted(await asyncio.gather(rig.jobs.submit([a]), rig.jobs.submit([a]))) == [[], ["a"]]
+    assert (await rig.jobs.set_priority("a", 7)).job.priority == 7
+    assert await rig.jobs.submit([a, b]) == ["b"]
+    assert (await rig.jobs.one("a")).job.priority == 7
+    with pytest.raises(ConflictError, match="job a: id: it is already in use"):
+        await rig.jobs.submit([a], allow_repeats=False)
+
+
+async def test_a_batch_is_stored_whole_or_not_at_all(rig):
+    await rig.jobs.submit([job("a", cpus=TOO_BIG, group=Group("g"))])
+    await rig.jobs.kill(["a"])
+    for bad, error, cause in [
+        ([job("a", "false")], ConflictError, "in use by a different job"),
+        ([job("good")], RefusedError, "id"),
+        ([job("b", after=("nope",))], RefusedError, "after"),
+        ([job("b", after=("c",)), job("c", after=("b",))], RefusedError, "after"),
+        ([job("b", group=Group("g"), user="eve")], RefusedError, "belongs to another user"),
+        ([job("b", group=Group("g", name="other"))], RefusedError, "another name or rule"),
+        ([job("b"), job("c"), job("d")], RefusedError, "at most 3 unfinished"),
+    ]:
+        with pytest.raises(error, match=cause):
+            await rig.jobs.submit([job("good"), *bad], max_unfinished=3)
+    assert [record.job.id for record in (await rig.jobs.find(JobQuery())).records] == ["a"]
+    assert rig.service.view.waiting() == []
+
+
+async def test_a_kill_is_durable_when_it_returns_and_unknown_ids_kill_nothing(rig):
+    await rig.jobs.submit([job("a", cpus=TOO_BIG)])
+    with pytest.raises(NotFoundError, match="job nope"):
+        await rig.jobs.kill(["a", "nope"])
+    assert rig.sql("SELECT state FROM jobs") == [("waiting",)]
+    await rig.jobs.kill(["a"])
+    assert rig.sql("SELECT state FROM jobs") == [("killed",)]
+    with pytest.raises(ConflictError, match="only a waiting job"):
+        await rig.jobs.set_priority("a", 1)
+
+
+async def test_killing_one_attempt_lets_the_job_try_again(rig):
+    await rig.jobs.submit([job("a", rig.gated("a"), max_attempts=2)])
+    await eventually(lambda: rig.runs("a"))
+    await rig.jobs.kill_attempt("a", (await rig.jobs.one("a")).attempts[0].task_id)
+    await eventually(lambda: rig.runs("a") == 2)
+    rig.open_gate()
+    assert len((await rig.reaches("a", "succeeded")).attempts) == 2
+
+
+async def test_a_job_and_its_failed_prerequisite_are_retried_together(rig):
+    flaky = job("first", f"test -e {rig.folder}/gate")
+    await rig.jobs.submit([flaky, job("second", after=("first",))])
+    assert "first" in (await rig.reaches("second", "failed")).reason
+    with pytest.raises(ConflictError, match="waits for job first, which did not succeed"):
+        await rig.jobs.retry(["second"])
+    rig.open_gate()
+    await rig.jobs.retry(["second", "first"])
+    await rig.reaches("second", "succeeded")
+    with pytest.raises(ConflictError, match="succeeded, so it cannot be retried"):
+        await rig.jobs.retry(["first"])
+
+
+async def test_a_prerequisite_that_ends_while_its_dependant_is_being_stored_is_not_missed(
+    rig, monkeypatch
+):
+    await rig.jobs.submit([job("first", rig.gated("first"))])
+    write = rig.store.write
+
+    async def write_late(change):
+        if getattr(change, "keywords", None):
+            rig.open_gate()
+            await eventually(lambda: rig.service.view.record("first") is None)
+        return await write(change)
+
+    monkeypatch.setattr(rig.store, "write", write_late)
+    await rig.jobs.submit([job("second", after=("first",))])
+    await rig.reaches("second", "succeeded")
+
+
+async def test_ended_jobs_are_pruned_and_others_never(rig):
+    await rig.start(store={"keep_finished": 0.01, "prune_interval": 0.02})
+    await rig.jobs.submit([job("ended", cpus=TOO_BIG), job("waits", cpus=TOO_BIG)])
+    await rig.jobs.kill(["ended"])
+    await eventually(lambda: len(rig.sql("SELECT id FROM jobs")) == 1)
+    assert list(await rig.jobs.get(["ended", "waits"])) == ["waits"]
+    assert (await rig.jobs.counts())[JobState.KILLED] == 0

@@ -1,0 +1,153 @@
+"""`serve` and `teardown` as an operator runs them."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.fixtures.server import Server, wait_until
+
+pytestmark = pytest.mark.slow
+
+
+def refusal(server, *args):
+    done = server.cli(*args)
+    assert len(done.stderr.splitlines()) == 1, done.stderr
+    return done.returncode, done.stderr
+
+
+def gated(folder, name):
+    wait = "until [ -e gate ]; do sleep 0.05; done"
+    return {"id": name, "command": f"cd {folder}; echo $$ >> {name}; {wait}"}
+
+
+def started(folder, name):
+    """The process ids of each run of a gated job."""
+    return (folder / name).read_text().split() if (folder / name).exists() else []
+
+
+def test_the_state_is_private_the_log_is_json_without_secrets_and_a_stop_is_clean(server):
+    issued = server.http.post("/v1/tokens", json={"user": "ann"}).raise_for_status().json()
+    server.submit({"command": "exit 1", "env": {"PASSWORD": "swordfish"}})
+    server.until(lambda: server.jobs("failed"))
+    assert (server.state / "token").stat().st_mode & 0o777 == 0o600
+    assert server.state.stat().st_mode & 0o777 == 0o700
+    token = server.token
+    assert server.stop() == 0
+    assert not (server.state / "url").exists()
+    assert json.loads(server.log.splitlines()[-1])["message"].startswith("stopped")
+    assert all(json.loads(line)["level"] == "info" for line in server.log.splitlines())
+    assert not [each for each in (token, issued["secret"], "swordfish") if each in server.log]
+    assert server.start().token == token
+
+
+def test_a_second_server_and_a_teardown_are_refused_while_the_first_runs(server):
+    for command in (["serve", "--port=0"], ["teardown"]):
+        status, line = refusal(server, *command)
+        assert (status, "in use by another offerpack server" in line) == (2, True)
+    assert (server.state / "url").read_text().strip() == server.url
+
+
+def test_what_stops_a_start_is_said_in_one_line(tmp_path):
+    server = Server(tmp_path / "state")
+    (tmp_path / "file").write_text("x" * 200)
+    with socket.create_server(("127.0.0.1", 0)) as taken, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        nowhere = f"postgresql://me:swordfish@127.0.0.1:{closed.getsockname()[1]}/db"
+        for argument, expected_status, cause in [
+            (f"--port={taken.getsockname()[1]}", 2, "already in use; choose another --port"),
+            (f"--state={tmp_path}/file", 2, "file: it is not a folder"),
+            (f"--db=sqlite:///{tmp_path}/file", 2, "file is corrupt"),
+            (f"--tls-cert={tmp_path}/file", 2, "file: not a PEM certificate"),
+            ("--set=plugins=no_such:Plugin", 2, "no_such"),
+            (f"--db={nowhere}", 1, "Connection refused"),
+        ]:
+            status, line = refusal(server, "serve", "--port=0", argument)
+            assert (status, cause in line, "swordfish" in line) == (expected_status, True, False), (
+                line
+            )
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_it_serves_https(start_server, tmp_path):
+    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    command = ["openssl", *request.split(), "-out", cert, "-keyout", key]
+    subprocess.run(command, check=True, capture_output=True)
+    server = start_server("--tls-cert", cert, "--tls-key", key)
+    assert server.url.startswith("https://127.0.0.1:")
+    assert server.jobs() == []
+    with pytest.raises(httpx.TransportError):
+        httpx.get(f"{server.url.replace('https', 'http')}/health", trust_env=False)
+
+
+def test_embedded_tasks_are_accounted_for_after_a_crash(server, tmp_path):
+    failing = {"id": "fails", "command": gated(tmp_path, "fails")["command"] + "; exit 3"}
+    server.submit(gated(tmp_path, "ends"), failing, {"id": "later", "command": "true", "cpus": 4})
+    wait_until(lambda: started(tmp_path, "ends") and started(tmp_path, "fails"))
+    server.kill()
+    (tmp_path / "gate").touch()
+    server.start().until(lambda: not server.jobs("waiting", "running"))
+    ends = {job["id"]: [each["exit_code"] for each in job["attempts"]] for job in server.jobs()}
+    assert ends == {"ends": [0], "fails": [3], "later": [0]}
+    assert len(started(tmp_path, "ends")) == 1
+
+
+def test_a_teardown_ends_embedded_tasks_and_keeps_their_jobs(server, tmp_path):
+    server.submit(gated(tmp_path, "a"))
+    (pid,) = wait_until(lambda: started(tmp_path, "a"))
+    server.stop()
+    assert Path("/proc", pid).exists()
+    assert server.cli("teardown").returncode == 0
+    wait_until(lambda: not Path("/proc", pid).exists())
+    (tmp_path / "gate").touch()
+    server.start().until(lambda: server.jobs("succeeded"))
+    assert len(started(tmp_path, "a")) == 2
+
+
+def test_a_full_disk_refuses_new_work_and_recovers_with_nothing_lost(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    mount = f'mount -t tmpfs -o size=8m none {disk} && exec "$@"'
+    launcher = ["unshare", "--mount", "sh", "-c", mount, "sh"]  # Only the server sees this disk.
+    if not shutil.which("unshare") or subprocess.run([*launcher, "true"]).returncode:
+        pytest.skip("needs the right to mount a small disk")
+    with Server(tmp_path / "state", f"--db=sqlite:///{disk}/db", launcher=launcher) as server:
+        server.submit(gated(tmp_path, "a"))
+        wait_until(lambda: started(tmp_path, "a"))
+        ballast = Path(f"/proc/{server.process.pid}/root{disk}/ballast")
+        room = os.statvfs(ballast.parent)
+        ballast.write_bytes(bytes(room.f_bavail * room.f_frsize))
+        (tmp_path / "gate").touch()
+        refused = server.http.post("/v1/jobs", json={"jobs": [gated(tmp_path, "refused")]})
+        assert (refused.status_code, "disk is full" in refused.text) == (503, True)
+        server.until(lambda: not server.healthy())
+        ballast.unlink()
+        server.until(server.healthy)
+        server.submit(gated(tmp_path, "b"))
+        server.until(lambda: len(server.jobs("succeeded")) == len(server.jobs()) == 2)
+        assert [len(started(tmp_path, name)) for name in ("a", "b", "refused")] == [1, 1, 0]
+
+
+def test_a_lost_database_refuses_new_work_and_recovers(start_server, postgres, tmp_path):
+    server = start_server("--db", postgres.new_database(), "--set=store.lease=3")
+    server.submit(gated(tmp_path, "a"))
+    wait_until(lambda: started(tmp_path, "a"))
+    postgres.crash()
+    try:
+        (tmp_path / "gate").touch()
+        refused = server.http.post("/v1/jobs", json={"jobs": [gated(tmp_path, "refused")]})
+        assert (refused.status_code, "the store cannot be" in refused.text) == (503, True)
+        server.until(lambda: "left the master" in server.log)
+        assert not server.healthy()
+    finally:
+        postgres.start()
+    server.until(server.healthy)
+    server.submit(gated(tmp_path, "b"))
+    server.until(lambda: len(server.jobs("succeeded")) == len(server.jobs()) == 2)
+    assert len(started(tmp_path, "a")) == 1
+    assert "hunter2secret" not in server.log + refused.text

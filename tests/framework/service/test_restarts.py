@@ -1,0 +1,85 @@
+import pytest
+
+from framework.service.errors import NotFoundError
+from framework.service.tokens import Identity
+from placement.actions import Kill, Launch
+from placement.events import OffersReceived, Subscribed, TaskUpdated
+from placement.settings import Quota, Share
+from tests.fixtures.event_loop import eventually
+from tests.fixtures.service import OPERATOR_SECRET
+from tests.fixtures.stores import job
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_a_restart_adopts_running_tasks_and_keeps_waiting_jobs(rig):
+    await rig.jobs.submit([job("a", rig.gated("a")), job("b", after=("a",))])
+    await eventually(lambda: rig.runs("a"))
+    await rig.start()
+    rig.open_gate()
+    await rig.reaches("b", "succeeded")
+    assert [task.job.id for call in rig.tap.seen(Launch) for task in call.tasks] == ["b"]
+    assert rig.runs("a") == 1
+
+
+async def test_controls_outlive_a_restart_until_they_are_lifted(rig):
+    controls = rig.service.controls
+    await controls.set_share("ann", Share(cpus=1))
+    await controls.set_share("ann", Share(cpus=3))
+    await controls.set_quota("ann", Quota(count=2), "default")
+    await controls.set_quota("bob", Quota(count=2))
+    await controls.set_quota("bob", None)
+    await controls.cordon("localhost")
+    await controls.pause("default")
+    await rig.jobs.submit([job("a")])
+    await rig.start()
+    view, controls = rig.service.view, rig.service.controls
+    assert view.share("ann", "default").cpus == 3
+    assert (view.quota("ann", "default").count, view.quota("bob", "default").count) == (2, None)
+    assert [host.status for host in view.hosts(rig.service.now())] == ["cordoned"]
+    assert view.pools(rig.service.now())[0].paused
+    await controls.cordon("localhost", cordoned=False)
+    await controls.pause("default", paused=False)
+    assert len(await controls.in_force()) == 2
+    await rig.reaches("a", "succeeded")
+
+
+async def test_tokens_are_stored_hashed_and_work_until_revoked(rig):
+    kept, kept_secret = await rig.service.tokens.issue("ann", "laptop")
+    revoked, revoked_secret = await rig.service.tokens.issue("bob")
+    await rig.service.tokens.revoke(revoked.id)
+    assert rig.service.tokens.identify(revoked_secret) is None
+    await rig.start()
+    tokens = rig.service.tokens
+    assert tokens.identify(kept_secret) == Identity("ann", operator=False)
+    assert tokens.identify(OPERATOR_SECRET) == Identity("operator", operator=True)
+    assert [tokens.identify(secret) for secret in (revoked_secret, "", "\ud800")] == [None] * 3
+    assert (tokens.issued(), tokens.issued("bob")) == ([kept], [])
+    assert kept_secret not in str(rig.sql("SELECT * FROM entries"))
+    with pytest.raises(NotFoundError):
+        await tokens.revoke(revoked.id)
+
+
+@pytest.mark.parametrize("fatal", [OffersReceived, TaskUpdated])
+async def test_an_engine_that_raises_is_rebuilt_and_no_task_is_lost(rig, monkeypatch, fatal):
+    from placement.engine import Engine
+
+    await rig.jobs.submit([job("old", rig.gated("old"))])
+    await eventually(lambda: rig.runs("old"))
+    handle = Engine.handle
+
+    def fail_once(engine, event, now):
+        actions = handle(engine, event, now)
+        if isinstance(event, fatal):
+            monkeypatch.undo()
+            raise KeyError("a fault, after the engine changed its state")
+        return actions
+
+    monkeypatch.setattr(Engine, "handle", fail_once)
+    await rig.jobs.submit([job("new", rig.gated("new")), job("next")])
+    rig.open_gate()
+    await eventually(lambda: len(rig.tap.seen(Subscribed)) == 2)
+    for name in ("old", "new", "next"):
+        await rig.reaches(name, "succeeded")
+    assert (rig.runs("old"), rig.runs("new"), rig.tap.seen(Kill)) == (1, 1, [])
+    assert rig.service.figures().engine_faults == 1
