@@ -34,44 +34,44 @@ class Section(BaseModel):
 
 
 class Window(Section):
-    max: int = Field(1000, ge=1)
-    scaleback: float = Field(0.5, gt=0, le=1)
+    max: int = Field(default=1000, ge=1)
+    scaleback: float = Field(default=0.5, gt=0, le=1)
     stall_limit: Period = 3600
 
 
 class Cycle(Section):
-    interval: Seconds = Field(0.5, le=3600)
+    interval: Seconds = Field(default=0.5, le=3600)
 
 
 class Queue(Section):
     starve_after: Seconds = 600
-    backoff: Period = Field(1, le=86400)
-    max_backoff: Period = Field(10, le=86400)
+    backoff: Period = Field(default=1, le=86400)
+    max_backoff: Period = Field(default=10, le=86400)
     flush_after: Period = 300
 
 
 class Backfill(Section):
     reclaim: bool = True
     reclaim_after: Seconds = 60
-    max_preemptions: int = Field(2, ge=1)
+    max_preemptions: int = Field(default=2, ge=1)
     """A job preempted this often as backfill waits its turn."""
-    lookahead_payoff: float = Field(10, ge=0)
+    lookahead_payoff: float = Field(default=10, ge=0)
     """Under lookahead, how many times the lost work a reclaim must gain."""
 
 
 class Preemption(Section):
-    grace: Seconds = Field(10, le=86400)
-    hold: Period = Field(60, le=86400)
+    grace: Seconds = Field(default=10, le=86400)
+    hold: Period = Field(default=60, le=86400)
     """How long a cleared host is held for its job, beyond the grace period."""
 
 
 class Rebalancer(Section):
     enabled: bool = True
     interval: Period = 15
-    safe_dru_threshold: float = Field(1.0, ge=0)
-    min_dru_diff: float = Field(0.5, ge=0)
-    max_victims: int = Field(64, ge=1)
-    max_claimants: int = Field(256, ge=1)
+    safe_dru_threshold: float = Field(default=1.0, ge=0)
+    min_dru_diff: float = Field(default=0.5, ge=0)
+    max_victims: int = Field(default=64, ge=1)
+    max_claimants: int = Field(default=256, ge=1)
 
 
 class Headroom(Section):
@@ -83,7 +83,7 @@ class Offers(Section):
     hold: Period = 15
     hold_for_head: Period = 300
     """How long the offers of a held host, and of the host nearest to fitting the head, are kept."""
-    refuse: Seconds = Field(1, le=86400)
+    refuse: Seconds = Field(default=1, le=86400)
     """The decline filter while jobs wait."""
     linger: Seconds = 1
     """How long nothing must wait before we decline and suppress, so that REVIVE stays rare."""
@@ -92,7 +92,7 @@ class Offers(Section):
 
 
 class Tasks(Section):
-    max_free_retries: int = Field(10, ge=0)
+    max_free_retries: int = Field(default=10, ge=0)
     """Lost attempts that cost a job nothing. Preemptions never cost anything."""
     launch_timeout: Period = 60
     kill_timeout: Period = 30
@@ -102,10 +102,10 @@ class Tasks(Section):
 
 
 class BadHosts(Section):
-    failures: int = Field(5, ge=1)
+    failures: int = Field(default=5, ge=1)
     """This many different jobs failing in a row make a host rest."""
-    rest: Period = Field(30, le=86400)
-    max_rest: Period = Field(900, le=86400)
+    rest: Period = Field(default=30, le=86400)
+    max_rest: Period = Field(default=900, le=86400)
 
 
 class Share(Section):
@@ -143,8 +143,8 @@ class Extender(Section):
     filter_verb: str = ""
     prioritize_verb: str = ""
     preempt_verb: str = ""
-    weight: int = Field(1, ge=1)
-    http_timeout: Period = Field(5, le=3600)
+    weight: int = Field(default=1, ge=1)
+    http_timeout: Period = Field(default=5, le=3600)
     node_cache_capable: bool = False
     ignorable: bool = False
     managed_resources: tuple[ManagedResource, ...] = ()
