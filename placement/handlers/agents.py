@@ -22,7 +22,8 @@ def on_agents_reported(state: State, event: AgentsReported) -> None:
     for agent_id, host in event.agents.items():
         agent = locate(state, agent_id, host.name, host.attributes)
         agent.reported = True
-        size = less_headroom(agent.pool, host.resources).most(agent.offered.plus(agent.used))
+        # Not offered plus used: an offer may hold what a task freed, before the news of its end.
+        size = less_headroom(agent.pool, host.resources).most(agent.offered)
         describe(state, agent, host.attributes, size)
     if event.complete:
         for agent in [a for a in state.agents.values() if a.id not in event.agents]:

@@ -16,6 +16,8 @@ from placement.state.alarms import Alarm
 from placement.state.entry import Entry
 from placement.state.state import State
 
+_SHORTEST_RECHECK = 1.0
+
 _ALIVE = frozenset({TaskState.STAGING, TaskState.STARTING, TaskState.RUNNING, TaskState.KILLING})
 
 _HOST_AT_FAULT = frozenset(
@@ -82,7 +84,9 @@ def on_run_limit(state: State, entry: Entry) -> None:
 
 def on_unreachable_too_long(state: State, entry: Entry) -> None:
     if not state.connected or entry in state.unconfirmed:
-        watch_unreachable(state, entry)  # It may be back, and we would not have heard.
+        # It may be back, and we would not have heard.
+        wait = max(state.settings.tasks.unreachable_grace, _SHORTEST_RECHECK)
+        state.alarms.set(Alarm.UNREACHABLE, entry, state.now + wait)
         return
     grace = format_duration(state.settings.tasks.unreachable_grace)
     state.emit(Log("warning", f"gave up on a task that was unreachable for {grace}", entry.id))

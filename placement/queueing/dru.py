@@ -107,7 +107,7 @@ class DruRanking:
             self.promoted.pop(entry, None)
             if not self.lanes[account].entries:
                 del self.lanes[account]
-        if new is Place.RUNNING or old is Place.RUNNING:
+        if (new is Place.RUNNING) != (old is Place.RUNNING):
             by_priority = self._running.setdefault(account, {})
             usage = by_priority.pop(entry.priority, NOTHING)
             usage = usage.plus(entry.need) if new is Place.RUNNING else usage.minus(entry.need)
