@@ -11,6 +11,7 @@ from framework.api.gate import Gate
 from framework.api.routes import cluster, controls, files, jobs, monitoring, tokens
 from framework.api.schemas.fields import Problem
 from framework.cook import agent, changes, fairness, lookups
+from framework.dashboard import routes as dashboard
 from framework.service.service import Service
 from framework.settings import ServiceSettings
 
@@ -54,4 +55,5 @@ def create_app(service: Service, settings: ServiceSettings) -> FastAPI:
     app.include_router(monitoring.router)
     for subject in (changes, lookups, fairness, agent):
         app.include_router(subject.router, tags=["cook"])
+    app.include_router(dashboard.router, include_in_schema=False)
     return app

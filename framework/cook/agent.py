@@ -10,6 +10,7 @@ from framework.cook.callers import CookUser
 from framework.cook.lookups import find_instances
 from framework.cook.replies import SANDBOXES, Json
 from framework.service.errors import NotFoundError
+from placement.errors import InputError
 
 router = APIRouter(prefix="/files")
 
@@ -35,6 +36,12 @@ _AtPlace = Annotated[_Place, Depends(_place)]
 
 @router.get("/browse")
 async def cook_browse(place: _AtPlace) -> list[Json]:
+    """A plain file is listed as an empty folder, which `cs ls FILE` relies on."""
+    try:
+        files = await place.sandbox.browse(place.path)
+    except InputError:
+        await place.sandbox.size(place.path)  # Fails too, unless it is a plain file.
+        return []
     return [
         {
             "path": f"{place.root}/{file.path}",
@@ -45,7 +52,7 @@ async def cook_browse(place: _AtPlace) -> list[Json]:
             "uid": place.owner,
             "gid": place.owner,
         }
-        for file in await place.sandbox.browse(place.path)
+        for file in files
     ]
 
 

@@ -36,7 +36,7 @@ def test_queue_shows_the_pool_and_then_its_jobs_in_order(offerpack, alice):
 def test_capacity_counts_the_hosts_that_the_waiting_jobs_need(server):
     server.cli("pause")
     server.cli("submit", "--array", 7, "--cpus", 2, "true")
-    assert "3 more" in server.cli("capacity").stdout
+    assert "Add 3 hosts" in server.cli("capacity").stdout
     assert list(json.loads(server.cli("capacity", "--json").stdout)) == ["default"]
 
 
