@@ -1,0 +1,97 @@
+import pytest
+
+from placement.events import KillRequested, PriorityChanged
+from tests.fixtures.cluster import Cluster, job
+
+
+@pytest.fixture(params=["dru", "fifo"])
+def passed(request):
+    """`small` has passed `head`, which waits for `early`."""
+    cluster = Cluster(ranking=request.param)
+    cluster.add_host("a", 4)
+    cluster.submit(job("early", 2), job("head", 3), job("small", 1, max_attempts=2))
+    return cluster
+
+
+def test_a_job_that_passes_an_unplaced_one_is_flagged_and_stays_waiting(passed):
+    assert passed.live() == {"early": "a", "small": "a"}
+    assert passed.attempt("small").flagged and passed.state("small") == "waiting"
+    assert not passed.attempt("early").backfilled and passed.state("early") == "running"
+
+
+def test_it_keeps_its_rank_and_is_never_launched_twice(passed):
+    passed.add_host("b", 2)
+    passed.wait(30)
+    assert [record.job.id for record in passed.view.queue("default", 9)] == ["head", "small"]
+    assert passed.outcomes("small") == [None] and passed.attempt("small").flagged
+
+
+def test_if_it_finishes_the_job_is_done(passed):
+    passed.finish("small")
+    assert passed.state("small") == "succeeded"
+    assert passed.attempt("small").backfilled and passed.attempt("small").upgraded_at is None
+
+
+def test_it_is_upgraded_once_the_job_ahead_is_placed(passed):
+    passed.wait(5)
+    passed.finish("early")
+    assert passed.state("head") == passed.state("small") == "running"
+    assert passed.attempt("small").upgraded_at == 5 and passed.attempt("small").backfilled
+
+
+def test_it_is_upgraded_with_no_offer_in_hand():
+    cluster = Cluster()
+    cluster.add_host("a", 3)
+    cluster.submit(job("early", 2), job("head", 3), job("small", 1))
+    assert not cluster.offers
+    cluster.send(KillRequested("head"))
+    cluster.settle()
+    assert cluster.state("small") == "running"
+
+
+def test_it_is_upgraded_when_its_owner_puts_it_first():
+    cluster = Cluster()
+    cluster.add_host("a", 3)
+    cluster.submit(job("early", 2), job("head", 3), job("small", 1))
+    cluster.send(PriorityChanged("small", 90))
+    cluster.settle()
+    assert cluster.state("small") == "running"
+
+
+def test_the_flag_survives_a_restart(passed):
+    passed.restart()
+    passed.settle()
+    assert passed.pool().backfilled == 1
+    passed.finish("early")
+    assert passed.state("small") == "running" and passed.outcomes("small") == [None]
+
+
+def test_a_job_may_opt_out(passed):
+    passed.submit(job("patient", 1, backfill=False))
+    assert "patient" not in passed.live()
+
+
+def test_a_failed_attempt_returns_through_backoff(passed):
+    passed.fail("small")
+    assert "small" not in passed.live() and passed.pool().backing_off == 1
+    passed.wait(1)
+    assert passed.outcomes("small") == ["failed", None]
+
+
+def test_a_job_preempted_twice_as_backfill_waits_its_turn():
+    cluster = Cluster(ranking="fifo", policy="window", window={"scaleback": 1})
+    cluster.add_host("a", 4)
+    heads = [job(f"head-{n}", 4) for n in range(3)]
+    plugs = [job(f"plug-{n}", 3) for n in range(3)]
+    cluster.submit(
+        *(each for pair in zip(plugs, heads, strict=True) for each in pair), job("small")
+    )
+    for number in range(2):
+        assert cluster.attempt("small").flagged and "small" in cluster.live()
+        cluster.finish(f"plug-{number}")
+        cluster.wait(61)
+        cluster.finish(f"head-{number}")
+    cluster.wait(61)
+    assert set(cluster.live()) == {"plug-2"}
+    assert cluster.outcomes("small") == ["preempted", "preempted"]
+    assert cluster.records["small"].failures == 0
