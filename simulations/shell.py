@@ -66,7 +66,6 @@ class Shell:
             actions.ReportCycle: self.cycles.append,
             actions.Launch: self._launch,
             actions.Decline: self._decline,
-            actions.Fence: self._fence,
             actions.Suppress: lambda _: allocator.suppress(),
             actions.Revive: lambda _: allocator.revive(),
             actions.Kill: self.master.kill,
@@ -154,10 +153,6 @@ class Shell:
 
     def _decline(self, decline: actions.Decline) -> None:
         self._lulls.declined += self.master.decline(decline.offer_ids, decline.refuse_seconds)
-
-    def _fence(self, fence: actions.Fence) -> None:
-        """Only a launch slower than `tasks.launch_timeout` brings one, and its offers are spent."""
-        self._clock.at(self._clock.now, self.deliver, events.FenceConfirmed(fence.launch_id))
 
     def _call_extender(self, call: actions.CallExtender) -> None:
         assert self._ask_extender, "checked before the run"

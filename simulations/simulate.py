@@ -129,8 +129,10 @@ def _check(trace: Trace, hosts: Sequence[Host] | OfferTrace) -> None:
 
 
 def _adapted(settings: Settings, instant: bool) -> Settings:
-    """No message is ever lost here, so there is nothing to reconcile."""
-    changes: dict[str, Any] = {"tasks": {"reconcile_interval": math.inf}}
+    """No message is ever lost here, so nothing is reconciled and no launch is given up."""
+    changes: dict[str, Any] = {
+        "tasks": {"reconcile_interval": math.inf, "launch_timeout": math.inf}
+    }
     if instant:
         changes |= {**_INSTANT, "pools": dict.fromkeys(settings.pools, _INSTANT)}
     return Settings.model_validate(overlay(settings.model_dump(exclude_unset=True), changes))
