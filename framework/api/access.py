@@ -59,9 +59,12 @@ class Context:
         for owner in owners:
             if owner != caller.user:
                 raise ForbiddenError(f"only the operator may run a job as {owner}")
-        if caller.user == "root" and not self.settings.server.allow_root:
+        mesos = self.settings.mesos
+        account = caller.user if mesos.run_as_owner else mesos.account
+        if account in ("root", "0") and not self.settings.server.allow_root:
+            remedy = "" if mesos.run_as_owner else "another mesos.user, or "
             raise ForbiddenError(
-                "tasks may not run as root; the operator can set server.allow_root"
+                f"your tasks would run as root; the operator can set {remedy}server.allow_root"
             )
 
 

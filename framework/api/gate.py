@@ -105,7 +105,8 @@ async def _read_body(request: Request, max_bytes: int) -> bytes:
 
 
 def _check_json(request: Request, body: bytes, max_nesting: int) -> None:
-    if request.headers.get("content-type", "").partition(";")[0].strip() != "application/json":
+    media_type = request.headers.get("content-type", "").partition(";")[0]
+    if media_type.strip().lower() != "application/json":
         raise HTTPException(415, "send the body as JSON, with Content-Type: application/json")
     if b"\0" in body:
         raise HTTPException(400, "the body is not JSON in UTF-8")

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from fastapi.responses import StreamingResponse
 
@@ -20,6 +21,14 @@ class Bytes(StreamingResponse):
     media_type = "application/octet-stream"
 
 
+SENDS_BYTES: dict[str, Any] = {
+    # With `Bytes` here, OpenAPI would say that the route's errors are bytes too.
+    "response_class": StreamingResponse,
+    "responses": {200: {"content": {Bytes.media_type: {}}}},
+}
+"""The options of a route that answers with `Bytes`."""
+
+
 class Sandbox:
     def __init__(self, context: Context, record: JobRecord, number: int | None = None) -> None:
         """`number` counts the job's attempts from 1. The default is the latest."""
@@ -28,7 +37,7 @@ class Sandbox:
         if not attempts:
             raise NotFoundError(f"job {record.job.id} has not started, so it has no files")
         if number and number > len(attempts):
-            raise NotFoundError(f"job {record.job.id} has had only {len(attempts)} attempts")
+            raise NotFoundError(f"job {record.job.id} has had no attempt {number}")
         self._attempt = attempts[(number or len(attempts)) - 1]
         self._files = context.service.sandboxes
 

@@ -16,7 +16,7 @@ class ServerSettings(Section):
     insecure: bool = False
     """Allows binding beyond loopback without TLS, which sends tokens in the clear."""
     allow_root: bool = False
-    """Lets the holder of a token for the user `root` run tasks as root. The operator always may."""
+    """Lets a user submit jobs whose tasks would run as root. The operator always may."""
 
     @model_validator(mode="after")
     def _a_key_has_its_certificate(self) -> Self:

@@ -4,7 +4,7 @@ from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Depends, Query
 
-from framework.api.sandbox import CHUNK_BYTES, Bytes, Sandbox
+from framework.api.sandbox import CHUNK_BYTES, SENDS_BYTES, Bytes, Sandbox
 from framework.api.schemas.fields import MAX_OFFSET, Text
 from framework.cook.callers import CookUser
 from framework.cook.lookups import find_instances
@@ -56,7 +56,7 @@ async def cook_browse(place: _AtPlace) -> list[Json]:
     ]
 
 
-@router.get("/download", response_class=Bytes)
+@router.get("/download", **SENDS_BYTES)
 async def cook_download(place: _AtPlace) -> Bytes:
     return await place.sandbox.download(place.path)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query
 
 from framework.api.access import SignedIn
-from framework.api.sandbox import Bytes, Sandbox
+from framework.api.sandbox import SENDS_BYTES, Bytes, Sandbox
 from framework.api.schemas.fields import MAX_OFFSET, Id, Text
 from framework.api.schemas.jobs import FileInfo
 
@@ -29,7 +29,7 @@ async def list_files(sandbox: _Sandbox, path: Text = "") -> list[FileInfo]:
     return [FileInfo(**asdict(file)) for file in await sandbox.browse(path)]
 
 
-@router.get("/jobs/{job_id}/files/{path:path}", response_class=Bytes)
+@router.get("/jobs/{job_id}/files/{path:path}", **SENDS_BYTES)
 async def read_file(
     sandbox: _Sandbox,
     path: Text,

@@ -1,7 +1,6 @@
 """For load balancers and Prometheus."""
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
 from framework.api.access import SignedIn
@@ -21,7 +20,7 @@ async def health(request: Request, response: Response) -> Health:
     return Health(ready=not reason, reason=reason)
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def metrics(context: SignedIn) -> Response:
     text = generate_latest(ServiceCollector(context.service))
     return Response(text, media_type="text/plain; version=0.0.4")

@@ -62,7 +62,7 @@ Time = Annotated[float, Field(allow_inf_nan=False)]
 class RequestBody(BaseModel):
     """A misspelt field is an error, not a default."""
 
-    model_config = ConfigDict(extra="forbid", defer_build=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
 class Reply(BaseModel):

@@ -198,6 +198,10 @@ def test_on_mesos_users_run_their_own_jobs_and_root_needs_leave(mesos, start_ser
     assert "server.allow_root" in submit(root).json()["error"]
     assert submit(server, user="root").status_code == 201
 
-    server.args += ["--set", "server.allow_root=true"]
+    server.args += ["--set=mesos.run_as_owner=false", "--set=mesos.user=root"]
+    server.restart()
+    assert "would run as root" in submit(Person(server, "alice")).json()["error"]
+
+    server.args += ["--set=server.allow_root=true"]
     server.restart()
     assert submit(Person(server, "root")).status_code == 201

@@ -19,6 +19,12 @@ def test_the_schema_says_that_every_route_but_health_needs_a_token(api):
     assert "HTTPValidationError" not in schema["components"]["schemas"]
 
 
+def test_the_schema_says_that_every_error_is_json(api):
+    for path, operations in api.http.get("/openapi.json").json()["paths"].items():
+        for operation in operations.values():
+            assert list(operation["responses"]["4XX"]["content"]) == ["application/json"], path
+
+
 @pytest.mark.slow
 def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(server, tmp_path):
     alice, group = Person(server), str(uuid4())
