@@ -72,6 +72,8 @@ class Constraint:
 
     def accepts(self, found: tuple[str, ...]) -> bool:
         """Whether a host that has these values of the attribute passes."""
+        if self.operator is Operator.EQUALS:
+            return self.values[0] in found
         if self.operator is Operator.DIFFERS:
             return self.values[0] not in found
         if self.operator is Operator.MATCHES:

@@ -19,8 +19,8 @@ class Amounts:
     def __init__(self) -> None:
         self.rows = 0
         self.columns = {name: index for index, name in enumerate(BUILT_IN)}
-        self.matrix = np.zeros((len(BUILT_IN), 1), np.int64)
-        """By column and row, with spare rows at the end. Growing replaces it."""
+        self.matrix = np.zeros((len(BUILT_IN), 2), np.int64)
+        """By column and row, with spare rows to make two or more. Growing replaces it."""
 
     @classmethod
     def of(cls, rows: Iterable[Resources]) -> Self:

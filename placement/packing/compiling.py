@@ -4,12 +4,29 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The kernel allocates nothing, so it can do without reference counts, which are atomic and slow.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+
+_types: Any = numba.types  # Only some releases of numba have annotations.
+_SCALARS: dict[object, object] = {int: _types.int64, float: _types.float64}
+
+
+def array(element: type[np.generic], dimensions: int = 1) -> object:
+    return _types.Array(getattr(_types, np.dtype(element).name), dimensions, "C")
+
+
+def readonly(element: type[np.generic], dimensions: int = 1) -> object:
+    """Takes a writable array too."""
+    return _types.Array(getattr(_types, np.dtype(element).name), dimensions, "C", readonly=True)
+
+
+def record(named_tuple: type, *fields: object) -> object:
+    return _types.NamedTuple([_SCALARS.get(field, field) for field in fields], named_tuple)
 
 
 def internal(function: Function) -> Function:
@@ -20,12 +37,14 @@ def internal(function: Function) -> Function:
 def exported(*argument_types: object) -> Callable[[Function], Function]:
     """A function that Python calls. It is loaded at import, and refuses any other types."""
 
+    signature = tuple(_SCALARS.get(kind, kind) for kind in argument_types)
+
     def load(function: Function) -> Function:
         try:
-            return cast(Function, numba.njit([argument_types], cache=True, **_OPTIONS)(function))
+            return cast(Function, numba.njit([signature], cache=True, **_OPTIONS)(function))
         except Exception:
             # No writable folder, a full disk and a damaged cache each raise something different.
             # A fault in the function itself is raised again here.
-            return cast(Function, numba.njit([argument_types], **_OPTIONS)(function))
+            return cast(Function, numba.njit([signature], **_OPTIONS)(function))
 
     return load

@@ -14,10 +14,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import types
 from numpy.typing import NDArray
 
-from placement.packing.compiling import exported, internal
+from placement.packing.compiling import array, exported, internal, readonly, record
 
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -28,8 +27,9 @@ RULES = {"best-fit": BEST_FIT, "first-fit": FIRST_FIT, "spread": SPREAD, "aligne
 UNDECIDED = -2
 
 CPUS, MEM, GPUS = 0, 1, 3
-# The columns of `links`. SPLIT is the bit of the key that tells a joint's children apart.
-LEFT, RIGHT, PARENT, KEY, SPLIT = range(5)
+# The columns of `links`, and of `keys`. SPLIT is the bit that tells a joint's children apart.
+LEFT, RIGHT, PARENT = range(3)
+KEY, SPLIT = range(2)
 # The columns of `bounds`. A node holds the least value below it, so what should be the most is
 # stored negated. SHARE (free over size) and INVERSE (one over free) have a column each for cpus and
 # memory. ROOM has one for each resource, and under `aligned` a price for each follows.
@@ -47,28 +47,30 @@ SCANS_PER_MISS = 32
 class Index(NamedTuple):
     rule: int
     free: Integers
-    """By resource and row. A row whose cpus are negative has no offer."""
+    """By resource and row, for cpus, memory and any others that jobs ask for. A row whose cpus
+    are negative has no offer."""
     size: Integers
     unit: Floats
     shapes: Floats
     """These two are for `aligned`, and `placement.packing.shapes` explains them."""
-    links: Integers
-    """By node: first the rows, then the joints between them, and last a holder for the root."""
+    links: NDArray[np.uint32]
+    keys: Integers
     bounds: Floats
+    """These three are by node: the rows, the joints between them, and a holder for the root."""
     pending: Floats
     """The search's stack of nodes and their costs."""
 
 
 def new_index(fitness: str, free: Integers, size: Integers, unit: Floats, shapes: Floats) -> Index:
-    """Index the rows of `free` and `size`, which are shared and not copied."""
+    """Index the rows of `free` and `size`, at least two, which are shared and not copied."""
     rule, (resources, rows) = RULES[fitness], free.shape
     if rows > 2**ROW_BITS:
         raise OverflowError(f"the packer holds at most {2**ROW_BITS} hosts")
-    links = np.zeros((2 * rows, 5), np.int64)
+    links, keys = np.zeros((2 * rows, 3), np.uint32), np.zeros((2 * rows, 2), np.int64)
     bounds = np.empty((2 * rows, ROOM + resources * (2 if rule == ALIGNED else 1)))
-    index = Index(rule, free, size, unit, shapes, links, bounds, np.empty((64, 2)))
+    index = Index(rule, free, size, unit, shapes, links, keys, bounds, np.empty((64, 2)))
     _describe_all(index)
-    _build(index, np.sort(links[:rows, KEY]) % 2**ROW_BITS)
+    _build(index, np.sort(keys[:rows, KEY]) % 2**ROW_BITS)
     return index
 
 
@@ -101,7 +103,7 @@ def _describe(index: Index, row: int) -> int:
     if free[CPUS, row] < 0:
         for column in range(bounds.shape[1]):
             bounds[row, column] = math.inf
-        return int(index.links[row, KEY] | row)  # It stays where it is, to return there soon.
+        return int(index.keys[row, KEY] | row)  # It stays where it is, to return there soon.
     bounds[row, FIRST_ROW] = row
     sign = -1 if index.rule == SPREAD else 1  # Spread is best fit upside down.
     for resource in (CPUS, MEM):
@@ -110,7 +112,8 @@ def _describe(index: Index, row: int) -> int:
         bounds[row, INVERSE + resource] = -sign / max(amount, 1)
     for resource in range(len(free)):
         bounds[row, ROOM + resource] = -max(free[resource, row], 0)
-    key = int(free[GPUS, row] > 0) << 15 | (_price(index, row) if index.rule == ALIGNED else 0)
+    has_gpus = len(free) > GPUS and free[GPUS, row] > 0
+    key = int(has_gpus) << 15 | (_price(index, row) if index.rule == ALIGNED else 0)
     cpus = int(math.log2(max(free[CPUS, row], 1)) * LEVELS_PER_DOUBLING)
     mem = int(math.log2(max(free[MEM, row], 1)) * LEVELS_PER_DOUBLING)
     for bit in range(LEVEL_BITS - 1, -1, -1):
@@ -145,35 +148,37 @@ def _merge_above(index: Index, node: int) -> None:
 
 
 @internal
-def _attach(links: Integers, parent: int, child: int) -> None:
-    links[parent, RIGHT if links[child, KEY] & links[parent, SPLIT] else LEFT] = child
+def _attach(index: Index, parent: int, child: int) -> None:
+    links, keys = index.links, index.keys
+    links[parent, RIGHT if keys[child, KEY] & keys[parent, SPLIT] else LEFT] = child
     links[child, PARENT] = parent
 
 
 @internal
-def _join(links: Integers, joint: int, node: int, row: int) -> None:
+def _join(index: Index, joint: int, node: int, row: int) -> None:
     """Put a spare joint in the place of `node`, and hang `node` and `row` from it."""
-    links[joint, KEY] = links[row, KEY]
-    links[joint, SPLIT] = _highest_bit(links[row, KEY] ^ links[node, KEY])
-    _attach(links, links[node, PARENT], joint)
-    _attach(links, joint, node)
-    _attach(links, joint, row)
+    links, keys = index.links, index.keys
+    keys[joint, KEY] = keys[row, KEY]
+    keys[joint, SPLIT] = _highest_bit(keys[row, KEY] ^ keys[node, KEY])
+    _attach(index, links[node, PARENT], joint)
+    _attach(index, joint, node)
+    _attach(index, joint, row)
 
 
 @internal
 def _refile(index: Index, row: int) -> None:
     """Bring the tree up to date with one row's amounts."""
-    links, key = index.links, _describe(index, row)
-    if key != links[row, KEY]:
+    links, keys, key = index.links, index.keys, _describe(index, row)
+    if key != keys[row, KEY]:
         joint = links[row, PARENT]
-        sibling = links[joint, LEFT] + links[joint, RIGHT] - row
-        _attach(links, links[joint, PARENT], sibling)
+        sibling = links[joint, RIGHT if links[joint, LEFT] == row else LEFT]
+        _attach(index, links[joint, PARENT], sibling)
         _merge_above(index, sibling)
-        links[row, KEY] = key
+        keys[row, KEY] = key
         node = links[-1, LEFT]
-        while key ^ links[node, KEY] < 2 * links[node, SPLIT]:
-            node = links[node, RIGHT if key & links[node, SPLIT] else LEFT]
-        _join(links, joint, node, row)
+        while key ^ keys[node, KEY] < 2 * keys[node, SPLIT]:
+            node = links[node, RIGHT if key & keys[node, SPLIT] else LEFT]
+        _join(index, joint, node, row)
         _merge(index, joint)
         _merge_above(index, joint)
     else:
@@ -183,11 +188,12 @@ def _refile(index: Index, row: int) -> None:
 @internal
 def _cost(index: Index, node: int, need: Integers, weight: float) -> float:
     """A constant minus the best fitness that a row under this node can have, or infinity."""
-    bounds, lacking = index.bounds, False
-    for resource in range(len(need)):
-        lacking |= -bounds[node, ROOM + resource] < need[resource]
-    if lacking:
+    bounds = index.bounds
+    if (-bounds[node, ROOM + CPUS] < need[CPUS]) | (-bounds[node, ROOM + MEM] < need[MEM]):
         return math.inf
+    for resource in range(MEM + 1, len(need)):
+        if -bounds[node, ROOM + resource] < need[resource]:
+            return math.inf
     if index.rule == FIRST_FIT:
         return ROUNDING
     # The share of the host that stays free, as the share free now times the part of that to stay.
@@ -197,9 +203,10 @@ def _cost(index: Index, node: int, need: Integers, weight: float) -> float:
         left += bounds[node, SHARE + resource] * stays * 0.5
     if index.rule != ALIGNED:
         return ROUNDING + left
-    price = 0.0
-    for resource in range(len(need)):
-        price += need[resource] * bounds[node, ROOM + len(index.free) + resource]
+    prices = ROOM + len(index.free)
+    price: float = need[CPUS] * bounds[node, prices + CPUS] + need[MEM] * bounds[node, prices + MEM]
+    for resource in range(MEM + 1, len(need)):
+        price += need[resource] * bounds[node, prices + resource]
     return ROUNDING - 1.0 / (1.0 + price * weight + TIGHTNESS * left)
 
 
@@ -232,13 +239,12 @@ def _search(
 ) -> int:
     """Depth first, the more promising child first."""
     links, bounds, pending = index.links, index.bounds, index.pending
-    need, weight = need[: _length(need)], _weight(index, need)
-    best_cost, best = math.inf, -1
+    weight, best_cost, best = _weight(index, need), math.inf, -1
     node, depth = links[-1, LEFT], 0
     cost = _cost(index, node, need, weight) - top_bonus
     while patience:
         if _precedes(cost, bounds[node, FIRST_ROW], best_cost, best):
-            if links[node, SPLIT]:
+            if node >= index.free.shape[1]:
                 node, other = links[node, LEFT], links[node, RIGHT]
                 cost = _cost(index, node, need, weight) - top_bonus
                 other_cost = _cost(index, other, need, weight) - top_bonus
@@ -262,8 +268,7 @@ def _search(
 
 @internal
 def _scan(index: Index, need: Integers, rows: Integers, bonus: Floats) -> int:
-    need, weight = need[: _length(need)], _weight(index, need)
-    best_cost, best = math.inf, -1
+    weight, best_cost, best = _weight(index, need), math.inf, -1
     for row in rows:
         cost = _cost(index, row, need, weight) - (bonus[row] if len(bonus) else 0.0)
         if cost < best_cost:
@@ -280,35 +285,31 @@ def _take(index: Index, need: Integers, row: int) -> int:
     return row
 
 
-def _input(element: types.Type, dimensions: int = 1) -> types.Type:
-    return types.Array(element, dimensions, "C", readonly=True)
-
-
-_INTS, _REALS, _LIST = types.int64[:, ::1], types.float64[:, ::1], _input(types.int64)
-_INDEX = types.NamedTuple(
-    [types.int64, _INTS, _INTS, types.float64[::1], _REALS, _INTS, _REALS, _REALS], Index
+_INTS, _REALS, _LIST = array(np.int64, 2), array(np.float64, 2), readonly(np.int64)
+_INDEX = record(
+    Index, int, _INTS, _INTS, array(np.float64), _REALS, array(np.uint32, 2), _INTS, _REALS, _REALS
 )
 
 
 @exported(_INDEX)
 def _describe_all(index: Index) -> None:
     for row in range(index.free.shape[1]):
-        index.links[row, KEY] = _describe(index, row)
+        index.keys[row, KEY] = _describe(index, row)
 
 
 @exported(_INDEX, _LIST)
 def _build(index: Index, order: Integers) -> None:
     """With rows in key order the tree grows only at its right edge, and what it leaves is final."""
-    links, holder = index.links, len(index.links) - 1
-    _attach(links, holder, order[0])
+    links, keys, holder = index.links, index.keys, len(index.links) - 1
+    _attach(index, holder, order[0])
     for count in range(1, len(order) + 1):
         node, done = order[count - 1], count == len(order)
-        differing = 2**62 if done else links[node, KEY] ^ links[order[count], KEY]
-        while links[node, PARENT] != holder and links[links[node, PARENT], SPLIT] < differing:
+        differing = 2**62 if done else keys[node, KEY] ^ keys[order[count], KEY]
+        while links[node, PARENT] != holder and keys[links[node, PARENT], SPLIT] < differing:
             node = links[node, PARENT]
             _merge(index, node)
         if not done:
-            _join(links, holder - count, node, order[count])
+            _join(index, holder - count, node, order[count])
 
 
 @exported(_INDEX, _LIST)
@@ -318,7 +319,7 @@ def refile(index: Index, rows: Integers) -> None:
         _refile(index, row)
 
 
-@exported(_INDEX, _LIST, _input(types.bool_), _input(types.float64), types.float64, types.int64)
+@exported(_INDEX, _LIST, readonly(np.bool_), readonly(np.float64), float, int)
 def place(
     index: Index, need: Integers, allowed: Flags, bonus: Floats, top_bonus: float, patience: int
 ) -> int:
@@ -327,16 +328,18 @@ def place(
     The bounds know nothing of `allowed` and `bonus`. Once those have spoilt `patience` rows that
     looked best, the answer is UNDECIDED, and `place_among` is the quicker way.
     """
+    need = need[: _length(need)]
     return _take(index, need, _search(index, need, allowed, bonus, top_bonus, patience))
 
 
-@exported(_INDEX, _LIST, _LIST, _input(types.float64))
+@exported(_INDEX, _LIST, _LIST, readonly(np.float64))
 def place_among(index: Index, need: Integers, rows: Integers, bonus: Floats) -> int:
     """The same by scoring each of `rows`, which ascend."""
+    need = need[: _length(need)]
     return _take(index, need, _scan(index, need, rows, bonus))
 
 
-@exported(_INDEX, _input(types.int64, 2), _input(types.bool_, 2), _LIST, _LIST, types.int64[::1])
+@exported(_INDEX, readonly(np.int64, 2), readonly(np.bool_, 2), _LIST, _LIST, array(np.int64))
 def place_each(
     index: Index, needs: Integers, masks: Flags, rows: Integers, starts: Integers, choices: Integers
 ) -> None:
@@ -345,8 +348,8 @@ def place_each(
     `rows[starts[m] : starts[m + 1]]` are those that mask m allows.
     """
     no_bonus = index.pending[0, :0]
-    for job, need in enumerate(needs):
-        mask = choices[job]
+    for job in range(len(needs)):
+        need, mask = needs[job][: _length(needs[job])], choices[job]
         among = rows[starts[mask] : starts[mask + 1]]
         # A search meets about `all / allowed` spoilt rows for each good one.
         sparse = len(among) ** 2 < SCANS_PER_MISS * masks.shape[1]

@@ -47,6 +47,9 @@ class HostTable:
         self._fitness = fitness
         self._free, self._size = Amounts(), Amounts()
         self._index: Index | None = None
+        self._indexed = self._free.matrix, self._size.matrix
+        self._wide = False
+        """Until a job asks for more than cpus and memory, the index holds only those."""
         self._changed: set[int] = set()
         self._need = np.zeros(len(BUILT_IN), np.int64)
         self._recent: deque[Resources] = deque(maxlen=_NEEDS_REMEMBERED)
@@ -111,6 +114,8 @@ class HostTable:
             raise ValueError(f"a mask or bonus must have one entry for each of the {rows} rows")
         if rows < 2:
             return self._place_alone(need) if rows and (allowed is None or allowed[0]) else -1
+        if not self._wide and any(need[2:]):
+            self._wide, self._index = True, None
         index = self._index
         if index is None or self._changed:
             index = self._catch_up()
@@ -128,8 +133,10 @@ class HostTable:
         self, needs: Amounts, jobs: slice, masks: Sequence[Mask], mask_of: NDArray[np.intp]
     ) -> NDArray[np.int64]:
         """`place` these rows of `needs` in turn, each under its mask, in one compiled call."""
+        if not self._wide and needs.matrix[2:, jobs].any():
+            self._wide, self._index = True, None
         index, columns = self._catch_up(), self._free.columns
-        wanted = np.stack([needs.column(name)[jobs] for name in columns], axis=1)
+        wanted = np.stack([needs.column(name)[jobs] for name in self._names()], axis=1)
         for name in needs.columns.keys() - columns.keys():
             wanted[needs.column(name)[jobs] > 0, 0] = np.iinfo(np.int64).max
         allowed = [mask.nonzero()[0] for mask in masks]
@@ -163,11 +170,11 @@ class HostTable:
 
     def _catch_up(self) -> Index:
         index, changed = self._index, self._changed
-        free, size = self._free.matrix, self._size.matrix
+        free, size = self._indexed
         if (
             index is None
-            or index.free is not free
-            or index.size is not size
+            or free is not self._free.matrix
+            or size is not self._size.matrix
             or len(changed) > 32 + self._free.rows // 3
         ):
             index = self._index = self._new_index()
@@ -180,10 +187,15 @@ class HostTable:
         from placement.packing import kernel
 
         self._kernel = kernel
-        names = self._free.columns
-        self._need = np.zeros(len(names), np.int64)
+        self._need = np.zeros(len(self._free.columns), np.int64)
+        self._indexed = free, size = self._free.matrix, self._size.matrix
+        self._wide |= bool(self._typical.matrix[2:].any())
+        names = self._names()
         shapes = no_shapes(len(names))
         if self._fitness == "aligned":
             needs = np.stack([self._typical.column(name) for name in names])
             shapes = typical_shapes(needs, np.stack([self._size.column(name) for name in names]))
-        return kernel.new_index(self._fitness, self._free.matrix, self._size.matrix, *shapes)
+        return kernel.new_index(self._fitness, free[: len(names)], size, *shapes)
+
+    def _names(self) -> list[str]:
+        return [*self._free.columns][: None if self._wide else 2]
