@@ -15,10 +15,20 @@ function scaled(value, units) {
   return `${number(value / scale, value >= 10 * scale ? 0 : 1)} ${unit}`;
 }
 
-export const size = (megabytes) => scaled(megabytes, [[2 ** 20, "TB"], [1024, "GB"], [1, "MB"]]);
+export const size = (megabytes) =>
+  scaled(megabytes, [
+    [2 ** 20, "TB"],
+    [1024, "GB"],
+    [1, "MB"],
+  ]);
 
 export const duration = (seconds) =>
-  scaled(Math.max(0, Math.round(seconds)), [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]]);
+  scaled(Math.max(0, Math.round(seconds)), [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+    [1, "s"],
+  ]);
 
 export const amount = (resource, value) =>
   resource === "mem" ? size(value) : counted(Number(value.toFixed(2)), resource.slice(0, -1));
@@ -27,7 +37,9 @@ export const amount = (resource, value) =>
 export const mainResources = ({ gpus }) => (gpus ? ["cpus", "mem", "gpus"] : ["cpus", "mem"]);
 
 export const amounts = (resources) =>
-  mainResources(resources).map((name) => amount(name, resources[name])).join(", ");
+  mainResources(resources)
+    .map((name) => amount(name, resources[name]))
+    .join(", ");
 
 export const clock = (time) => new Date(1000 * time).toLocaleTimeString("en-GB");
 

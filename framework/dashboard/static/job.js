@@ -4,7 +4,21 @@ import { html } from "./dom.js";
 import { amounts, clock, counted, duration, moment, sentence, size } from "./format.js";
 import { stateBadges } from "./jobs.js";
 import { Refusal, get, now, request } from "./server.js";
-import { badge, card, empty, facts, hostLink, jobLink, link, muted, row, table, tabs, userLink } from "./widgets.js";
+import {
+  badge,
+  bullets,
+  card,
+  empty,
+  facts,
+  hostLink,
+  jobLink,
+  link,
+  muted,
+  row,
+  table,
+  tabs,
+  userLink,
+} from "./widgets.js";
 
 const TAIL_BYTES = 65536;
 const STREAMS = ["stdout", "stderr"];
@@ -16,8 +30,13 @@ const pathOf = (id) => `/v1/jobs/${encodeURIComponent(id)}`;
 export async function jobPage(place) {
   const { id = "", stream = STREAMS[0], attempt } = place.parameters;
   const job = await find(id);
-  const [why, log] = await Promise.all([get(`${pathOf(job.id)}/why`), tail(job, stream, attempt)]);
-  const streams = tabs(place, "stream", STREAMS.map((name) => [name, name]), stream);
+  const [why, log] = await Promise.all([whyOf(job.id), tail(job, stream, attempt)]);
+  const streams = tabs(
+    place,
+    "stream",
+    STREAMS.map((name) => [name, name]),
+    stream,
+  );
   return [
     html("div", { class: "title" }, html("h1", {}, job.name || job.id), stateBadges(job)),
     row(card("Why", null, explanation(why)), card("Request", null, details(job))),
@@ -44,7 +63,11 @@ async function tail(job, stream, attempt) {
     const cut = response.headers.get("x-file-size") > TAIL_BYTES;
     return [
       text ? html("pre", { class: "log" }, html("span", {}, text)) : empty(`Nothing on ${stream}.`),
-      cut && muted("This is the end of it. For the rest, run ", html("code", {}, `offerpack logs ${job.id}`)),
+      cut &&
+        muted(
+          "This is the end of it. For the rest, run ",
+          html("code", {}, `offerpack logs ${job.id}`),
+        ),
     ];
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
@@ -52,12 +75,20 @@ async function tail(job, stream, attempt) {
   }
 }
 
-function explanation({ summary, details, ruled_out, story }) {
-  const points = [...details, ...ruled_out.map(({ hosts, reason }) => `${counted(hosts, "host")}: ${reason}`)];
+export const whyOf = (id) => get(`${pathOf(id)}/why`);
+
+export const ruledOut = (why) =>
+  why.ruled_out.map(({ hosts, reason }) => `${counted(hosts, "host")}: ${reason}`);
+
+function explanation(why) {
   return [
-    html("p", { class: "lead" }, summary),
-    points.length > 0 && html("ul", {}, points.map((point) => html("li", {}, point))),
-    html("dl", {}, story.map(({ time, text }) => [html("dt", {}, clock(time)), html("dd", {}, text)])),
+    html("p", { class: "lead" }, why.summary),
+    bullets([...why.details, ...ruledOut(why)]),
+    html(
+      "dl",
+      {},
+      why.story.map(({ time, text }) => [html("dt", {}, clock(time)), html("dd", {}, text)]),
+    ),
   ];
 }
 
@@ -77,7 +108,10 @@ function details(job) {
     Pool: job.pool,
     Priority: String(job.priority),
     Limit: job.max_runtime && duration(job.max_runtime),
-    Constraints: lines([...job.constraints.map(rule), ...(job.exclusive ? ["a host of its own"] : [])]),
+    Constraints: lines([
+      ...job.constraints.map(rule),
+      ...(job.exclusive ? ["a host of its own"] : []),
+    ]),
     Group: job.group && `${job.group.name || job.group.id} (${job.group.rule})`,
     After: lines(job.after.map((id) => jobLink({ id }))),
     Image: job.image,
@@ -91,15 +125,25 @@ function attempts(job) {
   const backfill = ({ backfilled, upgraded_at }) =>
     backfilled && [badge("backfilled"), upgraded_at && muted(` upgraded at ${clock(upgraded_at)}`)];
   const ending = ({ reason, stop }) =>
-    html("div", { class: "prose" }, stop?.reason ?? reason, stop?.for_job && [" (", jobLink({ id: stop.for_job }), ")"]);
-  return table(job.attempts, {
-    "#": (_, index) => link("job", { id: job.id, attempt: index + 1 }, `Attempt ${index + 1}`),
-    Host: ({ host }) => hostLink(host, job.pool),
-    State: ({ state }) => badge(state),
-    Launched: ({ launched_at }) => moment(launched_at),
-    "Ran for": ({ started_at, ended_at }) => started_at && duration((ended_at ?? now()) - started_at),
-    Backfill: backfill,
-    Exit: ({ exit_code }) => exit_code,
-    Reason: ending,
-  }, "It has not started yet.");
+    html(
+      "div",
+      { class: "prose" },
+      stop?.for_job && ["For job ", jobLink({ id: stop.for_job }), ": "],
+      stop?.reason ?? reason,
+    );
+  return table(
+    job.attempts,
+    {
+      Log: (_, index) => link("job", { id: job.id, attempt: index + 1 }, `Attempt ${index + 1}`),
+      Host: ({ host }) => hostLink(host, job.pool),
+      State: ({ state }) => badge(state),
+      Launched: ({ launched_at }) => moment(launched_at),
+      "Ran for": ({ started_at, ended_at }) =>
+        started_at && duration((ended_at ?? now()) - started_at),
+      Backfill: backfill,
+      Exit: ({ exit_code }) => exit_code,
+      Reason: ending,
+    },
+    "It has not started yet.",
+  );
 }

@@ -1,74 +1,120 @@
 // The first page: one pool at a glance.
 
 import { html } from "./dom.js";
-import { amount, amounts, counted, duration, mainResources, number, percent, sentence } from "./format.js";
+import { amount, amounts, counted, duration, mainResources, number, percent } from "./format.js";
 import { hostPictures } from "./hosts.js";
+import { ruledOut, whyOf } from "./job.js";
 import { queueTable } from "./jobs.js";
 import { get } from "./server.js";
 import { usageTable } from "./users.js";
-import { badge, card, colourOf, empty, facts, jobLink, link, meter, row, tabs, userLink } from "./widgets.js";
+import {
+  badge,
+  bullets,
+  card,
+  colourOf,
+  empty,
+  facts,
+  jobLink,
+  link,
+  meter,
+  row,
+  tabs,
+  userLink,
+} from "./widgets.js";
 import { SPANS, windowChart } from "./window.js";
 
 const ROWS = 8;
 const HOSTS = 12;
 const CYCLES = 1000;
+const TITLES = { cpus: "CPUs", mem: "Memory", gpus: "GPUs" };
 
 export async function overviewPage(place) {
   const { pool } = place;
   const inPool = { pool: pool.name };
-  const [cycles, queue, usage, hosts] = await Promise.all([
+  const [cycles, queue, usage, hosts, why] = await Promise.all([
     get("/v1/cycles", { ...inPool, limit: CYCLES }),
     get("/v1/queue", { ...inPool, limit: ROWS }),
     get("/v1/usage", inPool),
     get("/ui/hosts", { ...inPool, size: HOSTS }),
+    pool.head && whyOf(pool.head),
   ]);
   usage.slice(0, ROWS).forEach(({ user }) => colourOf(user));
   const span = SPANS.has(place.parameters.span) ? place.parameters.span : "10m";
-  const spans = tabs(place, "span", [...SPANS.keys()].map((name) => [name, name]), span);
+  const spans = tabs(
+    place,
+    "span",
+    [...SPANS.keys()].map((name) => [name, name]),
+    span,
+  );
   return [
     tiles(pool),
     row(
       card("Window", spans, windowChart(cycles, pool, SPANS.get(span))),
-      card("Head of the queue", pool.paused && badge("paused"), head(pool, queue)),
+      card("Head of the queue", pool.paused && badge("paused"), head(pool, queue, why)),
     ),
     row(
       card("Queue", link("queue", inPool, "More"), queueTable(queue, pool)),
-      card("Usage against share", link("users", inPool, `All ${counted(usage.length, "user")}`),
-        usageTable(usage, ROWS)),
+      card(
+        "Usage against share",
+        link("users", inPool, `All ${counted(usage.length, "user")}`),
+        usageTable(usage, ROWS),
+      ),
     ),
-    card("Hosts", link("hosts", inPool, `All ${counted(pool.hosts, "host")}`), hostPictures(hosts.hosts)),
+    card(
+      "Hosts",
+      link("hosts", inPool, `All ${counted(pool.hosts, "host")}`),
+      hostPictures(hosts.hosts),
+    ),
   ];
 }
 
 function tiles(pool) {
   const tile = (title, figure, ...below) =>
-    html("div", { class: "card tile", "aria-label": title },
-      html("span", { class: "muted" }, title), html("strong", {}, figure), below);
+    html(
+      "div",
+      { class: "card tile", "aria-label": title },
+      html("span", { class: "muted" }, title),
+      html("strong", {}, figure),
+      below,
+    );
   const note = (text) => html("small", {}, text);
+  const aside = pool.parked + pool.backing_off;
   const fill = (name) => {
     const fraction = pool.used[name] / (pool.size[name] || 1);
-    return tile(name === "mem" ? "Memory" : sentence(name), percent(fraction), meter(fraction),
-      note(`of ${amount(name, pool.size[name])}`));
+    return tile(
+      TITLES[name],
+      percent(fraction),
+      meter(fraction),
+      note(`of ${amount(name, pool.size[name])}`),
+    );
   };
-  return html("div", { class: "tiles" },
+  return html(
+    "div",
+    { class: "tiles" },
     tile("Running", number(pool.running), note(`on ${counted(pool.hosts, "host")}`)),
     tile("Backfilled", number(pool.backfilled), note("started out of turn")),
-    tile("Queued", number(pool.queued), note(`and ${number(pool.parked + pool.backing_off)} set aside`)),
+    tile(
+      "Queued",
+      number(pool.queued),
+      note(aside ? `and ${number(aside)} set aside` : "for a host"),
+    ),
     tile("Window size", number(pool.window), note(`of ${number(pool.window_max)}`)),
-    mainResources(pool.size).map(fill));
+    mainResources(pool.size).map(fill),
+  );
 }
 
-function head(pool, queue) {
+function head(pool, queue, why) {
   if (!pool.head) return empty("No job is waiting for a host.");
   const job = queue.find(({ id }) => id === pool.head);
+  const offers = pool.offers_held;
   return [
-    html("p", { class: "lead" }, sentence(pool.head_waits_for)),
+    html("p", { class: "lead" }, `Waits for ${pool.head_waits_for}.`),
+    bullets(ruledOut(why)),
     facts({
       Job: jobLink(job ?? { id: pool.head }),
       Owner: job && userLink(job.user),
-      Needs: job && amounts(job),
       "Head for": duration(pool.head_wait),
-      "On offer": `${amounts(pool.offered)} in ${counted(pool.offers_held + pool.offers_stashed, "offer")}`,
+      "On offer": offers ? `${amounts(pool.offered)} in ${counted(offers, "offer")}` : "nothing",
       Policy: pool.policy,
     }),
   ];

@@ -2,7 +2,17 @@
 
 import { amount, amounts, counted, number, percent } from "./format.js";
 import { get } from "./server.js";
-import { card, colourOf, filters, legend, meter, muted, table, textField, userLink } from "./widgets.js";
+import {
+  card,
+  colourOf,
+  filters,
+  legend,
+  meter,
+  muted,
+  table,
+  textField,
+  userLink,
+} from "./widgets.js";
 
 const ROWS = 200;
 
@@ -17,14 +27,16 @@ export async function usersPage(place) {
   };
   const range = usage.length > ROWS ? `the top ${ROWS} of ` : "";
   return [
-    filters(textField(place, "search", "User"), muted(range, counted(usage.length, "user"))),
+    filters(textField(place, "search", "User"), range, counted(usage.length, "user")),
     card("Usage against share", null, usageTable(usage, ROWS, details)),
   ];
 }
 
 /** Those furthest beyond their share come first. */
 export function usageTable(usage, rows, details = {}) {
-  const top = usage.toSorted((a, b) => b.dru - a.dru || a.user.localeCompare(b.user)).slice(0, rows);
+  const top = usage
+    .toSorted((a, b) => b.dru - a.dru || a.user.localeCompare(b.user))
+    .slice(0, rows);
   const scale = Math.max(1.25, top[0]?.dru ?? 0);
   const columns = {
     User: ({ user }) => userLink(user),
@@ -36,7 +48,8 @@ export function usageTable(usage, rows, details = {}) {
   };
   return [
     table(top, columns, "No user has jobs here."),
-    top.length > 0 && legend("Each bar is the resource that the user has most of, and the mark is their share."),
+    top.length > 0 &&
+      legend("A bar is the resource that the user takes most of. The mark is their share."),
   ];
 }
 

@@ -4,9 +4,18 @@ import { html } from "./dom.js";
 import { address } from "./server.js";
 
 const PALETTE = [
-  "#4e79e8", "#1fae96", "#e8833a", "#9a6be0", "#e0608e",
-  "#6faf3c", "#3aaed8", "#c9a227", "#a9745a", "#7d8aa5",
+  "#4e79e8",
+  "#1fae96",
+  "#e8833a",
+  "#9a6be0",
+  "#e0608e",
+  "#6faf3c",
+  "#3aaed8",
+  "#c9a227",
+  "#a9745a",
+  "#7d8aa5",
 ];
+const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 const colours = new Map();
 
 /** The style that gives an element a user's colour, which is theirs for as long as the tab lives. */
@@ -21,12 +30,13 @@ export const link = (page, parameters, ...content) =>
 export const jobAddress = (id) => address("#/job", { id });
 
 export const jobLink = ({ id, name }) =>
-  html("a", { href: jobAddress(id), title: id }, name || (id.length > 24 ? id.slice(0, 8) : id));
+  html("a", { href: jobAddress(id), title: id }, name || (UUID.test(id) ? id.slice(0, 8) : id));
 
 export const hostLink = (name, pool) => link("hosts", { pool, search: name }, name);
 
-export const userLink = (user) =>
-  link("jobs", { user }, html("span", { class: "swatch", style: colourOf(user) }), user);
+export const swatch = (user) => html("span", { class: "swatch", style: colourOf(user) });
+
+export const userLink = (user) => link("jobs", { user }, swatch(user), user);
 
 export const badge = (word) => html("span", { class: `badge ${word}` }, word);
 
@@ -35,8 +45,12 @@ export const muted = (...content) => html("span", { class: "muted" }, content);
 export const empty = (text) => html("p", { class: "empty" }, text);
 
 export const card = (title, aside, ...content) =>
-  html("section", { class: "card", "aria-label": title },
-    html("header", {}, html("h2", {}, title), aside), content);
+  html(
+    "section",
+    { class: "card", "aria-label": title },
+    html("header", {}, html("h2", {}, title), aside),
+    content,
+  );
 
 export const row = (...cards) => html("div", { class: "row" }, cards);
 
@@ -45,38 +59,82 @@ export function table(items, columns, ifEmpty) {
   if (!items.length) return empty(ifEmpty);
   const cells = (item, index) =>
     Object.values(columns).map((content) => html("td", {}, content(item, index)));
-  return html("table", {},
-    html("thead", {}, html("tr", {}, Object.keys(columns).map((name) => html("th", {}, name)))),
-    html("tbody", {}, items.map((item, index) => html("tr", {}, cells(item, index)))));
+  return html(
+    "table",
+    {},
+    html(
+      "thead",
+      {},
+      html(
+        "tr",
+        {},
+        Object.keys(columns).map((name) => html("th", {}, name)),
+      ),
+    ),
+    html(
+      "tbody",
+      {},
+      items.map((item, index) => html("tr", {}, cells(item, index))),
+    ),
+  );
 }
 
 /** Terms and their values, without those that have none. */
 export const facts = (values) =>
-  html("dl", {}, Object.entries(values)
-    .filter(([, value]) => value && value.length !== 0)
-    .map(([term, value]) => [html("dt", {}, term), html("dd", {}, value)]));
+  html(
+    "dl",
+    {},
+    Object.entries(values)
+      .filter(([, value]) => value && value.length !== 0)
+      .map(([term, value]) => [html("dt", {}, term), html("dd", {}, value)]),
+  );
+
+export const bullets = (items) =>
+  items.length > 0 &&
+  html(
+    "ul",
+    {},
+    items.map((item) => html("li", {}, item)),
+  );
 
 export const meter = (fraction, { style, mark } = {}) =>
-  html("div", { class: "meter", style },
+  html(
+    "div",
+    { class: "meter", style },
     html("div", { style: `width: ${100 * fraction}%` }),
-    mark !== undefined && html("i", { style: `left: ${100 * mark}%` }));
+    mark !== undefined && html("i", { style: `left: ${100 * mark}%` }),
+  );
 
 export const key = (colour, text, pattern = "") =>
-  html("span", {}, html("span", { class: `swatch ${pattern}`, style: `--colour: ${colour}` }), text);
+  html(
+    "span",
+    {},
+    html("span", { class: `swatch ${pattern}`, style: `--colour: ${colour}` }),
+    text,
+  );
 
 export const legend = (...keys) => html("div", { class: "legend" }, keys);
 
 /** Links that each set one parameter of the page, given as `[value, label]`. */
 export const tabs = ({ page, parameters }, name, choices, current) =>
-  html("nav", { "aria-label": name }, choices.map(([value, label]) =>
-    html("a", {
-      href: address(`#/${page}`, { ...parameters, [name]: value }),
-      "aria-current": value === current && "true",
-    }, label)));
+  html(
+    "nav",
+    { "aria-label": name },
+    choices.map(([value, label]) =>
+      html(
+        "a",
+        {
+          href: address(`#/${page}`, { ...parameters, [name]: value }),
+          "aria-current": value === current && "true",
+        },
+        label,
+      ),
+    ),
+  );
 
 /** A form whose fields become the page's parameters. */
-export const filters = (...fields) =>
-  html("form", { class: "filters" }, fields, html("button", {}, "Filter"));
+export const filters = (fields, ...outcome) =>
+  html("form", { class: "filters" }, fields, html("button", {}, "Filter"), muted(outcome));
 
 export const textField = ({ parameters }, name, hint) =>
   html("input", { name, value: parameters[name], placeholder: hint, "aria-label": hint });

@@ -5,7 +5,12 @@ import { clock, number } from "./format.js";
 import { now } from "./server.js";
 import { empty, key, legend } from "./widgets.js";
 
-export const SPANS = new Map([["1m", 60], ["10m", 600], ["1h", 3600], ["1d", 86400]]);
+export const SPANS = new Map([
+  ["1m", 60],
+  ["10m", 600],
+  ["1h", 3600],
+  ["1d", 86400],
+]);
 
 const [WIDTH, HEIGHT] = [760, 190];
 const [LEFT, RIGHT, TOP, BOTTOM] = [42, WIDTH - 6, 10, HEIGHT - 34];
@@ -14,18 +19,26 @@ export function windowChart(cycles, pool, span) {
   if (!cycles.length) return empty("No cycle has run yet.");
   const end = Math.max(now(), cycles.at(-1).time);
   const start = Math.min(Math.max(end - span, cycles[0].time), end - 1);
-  const x = (time) => (LEFT + ((RIGHT - LEFT) * Math.max(0, time - start)) / (end - start)).toFixed(1);
-  const y = (size) => BOTTOM - ((BOTTOM - TOP) * Math.log(size)) / Math.log(Math.max(pool.window_max, 2));
+  const x = (time) =>
+    (LEFT + ((RIGHT - LEFT) * Math.max(0, time - start)) / (end - start)).toFixed(1);
+  const y = (size) =>
+    BOTTOM - ((BOTTOM - TOP) * Math.log(size)) / Math.log(Math.max(pool.window_max, 2));
 
   const recent = cycles.filter(({ time }) => time >= start);
   const before = cycles.findLast(({ time }) => time < start);
   const steps = recent.map((cycle) => `H${x(cycle.time)}V${y(cycle.next_window)}`).join("");
   const line = `M${LEFT} ${y(before?.next_window ?? recent[0].window)}${steps}H${RIGHT}V${y(pool.window)}`;
-  const dots = recent.filter((cycle) => cycle.head_placed).map((cycle) => `M${x(cycle.time)} ${y(cycle.window)}h0`);
-  const ticks = recent.filter((cycle) => cycle.backfilled).map((cycle) => `M${x(cycle.time)} ${BOTTOM + 7}v8`);
+  const dots = recent
+    .filter((cycle) => cycle.head_placed)
+    .map((cycle) => `M${x(cycle.time)} ${y(cycle.window)}h0`);
+  const ticks = recent
+    .filter((cycle) => cycle.backfilled)
+    .map((cycle) => `M${x(cycle.time)} ${BOTTOM + 7}v8`);
   const label = `The window is ${pool.window} of ${pool.window_max}`;
   return [
-    svg("svg", { class: "chart", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label },
+    svg(
+      "svg",
+      { class: "chart", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label },
       levels(pool.window_max).map((size) => [
         svg("path", { class: "grid", d: `M${LEFT} ${y(size)}H${RIGHT}` }),
         svg("text", { x: LEFT - 8, y: y(size) + 4, "text-anchor": "end" }, number(size)),
@@ -37,9 +50,10 @@ export function windowChart(cycles, pool, span) {
       svg("path", { class: "area", d: `${line}V${BOTTOM}H${LEFT}Z` }),
       svg("path", { class: "line", d: line }),
       svg("path", { class: "placed", d: dots.join("") }),
-      svg("path", { class: "backfills", d: ticks.join("") })),
+      svg("path", { class: "backfills", d: ticks.join("") }),
+    ),
     legend(
-      key("var(--accent)", "jobs tried in a cycle"),
+      key("var(--accent)", "how many jobs a cycle may try"),
       key("var(--good)", "head placed"),
       key("var(--backfill)", "jobs backfilled"),
     ),
