@@ -6,7 +6,7 @@ from pathlib import Path
 
 from framework.clusters.driver import Driver
 from framework.clusters.embedded.driver import EmbeddedDriver
-from framework.clusters.embedded.tasks import stop_all
+from framework.clusters.embedded.tasks import find_tasks, stop_all
 from framework.clusters.mesos.driver import MesosDriver
 from framework.clusters.mesos.http_link import HttpLink
 from framework.clusters.mesos.link import LinkFactory
@@ -70,13 +70,17 @@ async def stop_embedded_tasks(state_dir: Path) -> None:
     await stop_all(state_dir / _EMBEDDED_FOLDER)
 
 
+def has_embedded_tasks(state_dir: Path) -> bool:
+    return any(task.is_alive() for task in find_tasks(state_dir / _EMBEDDED_FOLDER))
+
+
 def _pymesos_links(security: Security, settings: MesosSettings) -> LinkFactory:
     try:
         from framework.clusters.mesos.pymesos_link import PymesosLink
     except ImportError as error:
         raise InputError(
             f"--driver pymesos: {error.name} is missing; on Debian, apt-get install "
-            "python3-http-parser, then pip install 'offerpack[pymesos]' in a venv made by "
-            "/usr/bin/python3 -m venv --system-site-packages"
+            "python3-http-parser, make a venv with /usr/bin/python3 -m venv "
+            "--system-site-packages, and pip install '.[pymesos]' in offerpack's source folder"
         ) from None
     return partial(PymesosLink, security=security, timeout=settings.call_timeout)

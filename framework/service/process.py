@@ -6,18 +6,22 @@ import logging
 import signal
 import socket
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from framework.api.app import create_app
-from framework.clusters.connect import open_driver, stop_embedded_tasks, teardown
+from framework.clusters.connect import (
+    has_embedded_tasks,
+    open_driver,
+    stop_embedded_tasks,
+    teardown,
+)
 from framework.service.folder import StateFolder
 from framework.service.listening import HttpServer, listen, url_of
 from framework.service.service import Service
-from framework.service.term import MESOS
 from framework.settings import ServiceSettings
-from framework.store import entries
 from framework.store.database import locate
-from framework.store.entries import Kind
+from framework.store.entries import keep_framework_id, stored_framework_id
 from framework.store.errors import UnusableStoreError
 from framework.store.store import Store
 from placement.errors import InputError
@@ -40,16 +44,18 @@ def serve(
     record: Path | None,
 ) -> None:
     """Run until SIGTERM or SIGINT."""
+    mesos = service_settings.mesos
+    driver = open_driver(master, driver_name, mesos, service_settings.embedded, state, record)
     folder = StateFolder(state)
     with ExitStack() as stack:
         store = stack.enter_context(_open_store(db, folder, service_settings))
+        _check_same_cluster(store, folder, master)
         listener = stack.enter_context(listen(service_settings.server))
-        mesos, embedded = service_settings.mesos, service_settings.embedded
         service = Service(
             settings,
             service_settings,
             store,
-            open_driver(master, driver_name, mesos, embedded, folder.path, record),
+            driver,
             embedded=master is None,
             operator_user=mesos.account,
             operator_secret=folder.operator_secret(),
@@ -100,19 +106,34 @@ async def _tear_down(
     if not await store.claim():
         raise UnusableStoreError(f"{store.name} has a leader; stop every server first")
     try:
-        framework_id = (await store.read(entries.load, Kind.FRAMEWORK_ID)).get(MESOS)
+        framework_id = await store.read(stored_framework_id)
         if master is None:
-            if framework_id is not None and not (folder.path / "embedded").exists():
+            if framework_id is not None and not has_embedded_tasks(folder.path):
                 raise InputError(f"framework {framework_id} is on Mesos; give its --master")
             await stop_embedded_tasks(folder.path)
             return "Ended the tasks on this machine."
         if framework_id is None:
             return "No framework id is stored, so there is nothing to tear down."
         await teardown(master, settings.mesos, framework_id)
-        await store.write(lambda db: entries.put(db, Kind.FRAMEWORK_ID, MESOS, None))
+        await store.write(partial(keep_framework_id, framework_id=None))
         return f"Tore down framework {framework_id}. The next start registers a new one."
     finally:
         await store.resign()
+
+
+def _check_same_cluster(store: Store, folder: StateFolder, master: str | None) -> None:
+    """Another cluster would deny knowing the running tasks, and their jobs would run twice."""
+    if master is not None:
+        if has_embedded_tasks(folder.path):
+            raise InputError(
+                f"--master: {folder.path} has tasks running on this machine; let them end, "
+                "or kill them with `offerpack teardown`"
+            )
+    elif framework_id := asyncio.run(store.read(stored_framework_id)):
+        raise InputError(
+            f"{store.name} belongs to Mesos framework {framework_id}; give its --master, "
+            "or choose another --state"
+        )
 
 
 def _open_store(db: str | None, folder: StateFolder, settings: ServiceSettings) -> Store:

@@ -30,8 +30,6 @@ _log = logging.getLogger(__name__)
 
 _PRUNE_BATCH = 2000
 _MAX_FAULT_PAUSE_SECONDS = 30
-MESOS = "mesos"
-"""The key of the stored framework id. The embedded host needs none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,8 +101,7 @@ class Term:
             # In a reader's thread, so that the lease is renewed however many jobs there are.
             engine, actions = await self._store.read(restore, setup.settings, now())
             if not setup.embedded and self.framework_id is None:
-                stored = await self._store.read(entries.load, Kind.FRAMEWORK_ID)
-                self.framework_id = stored.get(MESOS)
+                self.framework_id = await self._store.read(entries.stored_framework_id)
             self._in_session = False
             self.shell = Shell(
                 engine,
@@ -182,7 +179,7 @@ class Term:
     def _keep_framework_id(self, framework_id: str) -> None:
         """No launch overtakes it, since launches wait for the journal."""
         if framework_id != self.framework_id and not self._setup.embedded:
-            self.journal.add(lambda db: entries.put(db, Kind.FRAMEWORK_ID, MESOS, framework_id))
+            self.journal.add(partial(entries.keep_framework_id, framework_id=framework_id))
         self.framework_id = framework_id
 
     async def _prune(self) -> None:

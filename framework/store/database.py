@@ -37,6 +37,8 @@ def locate(text: str | None, state_dir: Path) -> sa.URL:
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg", query=_POSTGRES_OPTIONS | {**url.query})
     if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+        if Path(url.database or "").is_dir():
+            raise InputError(f"--db: {url.database} is a folder; name a file in it")
         return sa.URL.create("sqlite", database=url.database)
     raise InputError("--db: write postgresql://USER@HOST/DATABASE or sqlite:///FILE")
 
@@ -128,7 +130,9 @@ def _postgres_engine(url: sa.URL) -> sa.Engine:
     try:
         return sa.create_engine(url, hide_parameters=True, pool_pre_ping=True)
     except ImportError as error:
-        raise InputError("--db: PostgreSQL needs `pip install 'offerpack[postgres]'`") from error
+        raise InputError(
+            "--db: PostgreSQL needs `pip install '.[postgres]'`, in offerpack's source folder"
+        ) from error
     except (sa.exc.ArgumentError, ValueError) as error:
         raise InputError("--db: the host or port is not valid") from error
 

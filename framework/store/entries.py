@@ -9,6 +9,8 @@ from sqlalchemy import Connection, select
 from framework.store.errors import UnusableStoreError
 from framework.store.tables import entries
 
+_MESOS = "mesos"
+
 
 class Kind(StrEnum):
     CONTROL = "control"
@@ -31,3 +33,12 @@ def put(db: Connection, kind: Kind, key: str, value: object) -> None:
     db.execute(entries.delete().where(entries.c.kind == kind.value, entries.c.key == key))
     if value is not None:
         db.execute(entries.insert().values(kind=kind.value, key=key, value=json.dumps(value)))
+
+
+def stored_framework_id(db: Connection) -> str | None:
+    """The id that Mesos gave us. The embedded host needs none."""
+    return load(db, Kind.FRAMEWORK_ID).get(_MESOS)
+
+
+def keep_framework_id(db: Connection, framework_id: str | None) -> None:
+    put(db, Kind.FRAMEWORK_ID, _MESOS, framework_id)

@@ -42,7 +42,7 @@ def test_settings_that_mesos_would_refuse_are_refused(settings):
 def test_without_the_extra_one_line_says_how_to_get_pymesos(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "pymesos", None)
     monkeypatch.delitem(sys.modules, "framework.clusters.mesos.pymesos_link", raising=False)
-    with pytest.raises(InputError, match=r"^--driver pymesos: .*'offerpack\[pymesos\]'.*$"):
+    with pytest.raises(InputError, match=r"^--driver pymesos: .*'\.\[pymesos\]'.*$"):
         open_driver("127.0.0.1", "pymesos", MesosSettings(), EmbeddedSettings(), tmp_path)
 
 

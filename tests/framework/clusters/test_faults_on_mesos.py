@@ -147,23 +147,84 @@ def test_a_restart_adopts_running_tasks_and_an_unreadable_store_stops_it(mesos, 
     assert [framework["id"] for framework in cluster.frameworks()] == [before["id"]]
 
 
-def test_a_dead_framework_id_is_an_error_with_a_way_out(mesos, site):
+def test_a_stop_leaves_tasks_running_and_a_dead_framework_id_has_a_way_out(mesos, site):
     """Row 11."""
     cluster = mesos()
-    run = site(cluster.url, "mesos.failover_timeout=1")
+    run = site(cluster.url)
+    server = run.server
     run.submit("job", held=True)
     run.until_running("job")
-    run.server.stop()
-    wait_until(lambda: not cluster.frameworks())
+    assert server.stop() == 0
+    (old,) = cluster.frameworks()
+    assert [task["state"] for task in cluster.tasks()] == ["TASK_RUNNING"]
+    for command in (["serve", "--port=0"], ["teardown"]):  # With --master forgotten.
+        refusal = server.cli(*command)
+        assert (refusal.returncode, "give its --master" in refusal.stderr) == (2, True)
 
-    refusal = run.server.cli("serve", "--master", cluster.url, "--port=0")
+    cluster.operator("TEARDOWN", framework_id={"value": old["id"]})  # As the timeout would.
+    refusal = server.cli("serve", "--master", cluster.url, "--port=0")
     assert refusal.returncode == 1
     assert "run `offerpack teardown`" in refusal.stderr.splitlines()[-1]
-    assert run.server.cli("teardown", "--master", cluster.url, "--yes").returncode == 0
+    assert old["id"] in server.cli("teardown", "--master", cluster.url).stdout
     run.release()
-    run.server.start()
+    server.start()
     run.until_all_succeed()
     assert run.attempts("job", "outcome") == ["lost", "finished"]
+    assert [framework["id"] == old["id"] for framework in cluster.frameworks()] == [False]
+
+
+def test_a_launch_cut_off_by_a_crash_is_reconciled_by_id_and_then_retried(mesos, proxy, site):
+    """Row 9, with the dead server's ACCEPT arriving after its successor has subscribed."""
+    cluster = mesos()
+    front, delayed, asked = proxy(cluster), [], []
+    run = site(front.address)
+    front.inject("ACCEPT", lambda exchange: (delayed.append(exchange), exchange.connection.recv(1)))
+    run.submit("job")
+    run.server.until(lambda: delayed)
+    run.server.kill()
+    front.inject("RECONCILE", lambda exchange: (asked.append(exchange.body), exchange.relay()), 9)
+    run.server.start()
+    assert delayed[0].forward().status == 400
+    assert run.until_all_succeed()["job"]["failures"] == 0
+    assert any(b'"job.1"' in body for body in asked)
+    assert (run.attempts("job", "outcome"), run.starts) == (["lost", "finished"], {"job": 1})
+
+
+def test_a_task_given_up_as_unreachable_is_found_and_killed_when_it_returns(mesos, proxy, site):
+    """Row 10. Only the periodic reconciliation can show that the first task still runs."""
+    cluster = mesos()
+    front = proxy(cluster)
+    run = site(front.address, "tasks.unreachable_grace=0", "tasks.reconcile_interval=2")
+    run.submit("job", held=True)
+    run.until_running("job")
+    status = {"task_id": {"value": "job.1"}, "state": "TASK_UNREACHABLE"}
+
+    def given_up():
+        front.stream.emit({"type": "UPDATE", "update": {"status": status}})
+        return run.attempts("job", "outcome")[0] == "lost"
+
+    run.server.until(given_up)
+    survivor = {"job.1": "TASK_KILLED", "job.2": "TASK_RUNNING"}
+    run.server.until(lambda: {task["id"]: task["state"] for task in cluster.tasks()} == survivor)
+    run.release()
+    assert run.until_all_succeed()["job"]["failures"] == 0
+
+
+def test_an_idle_server_holds_no_offers_and_asks_again_for_new_work(mesos, proxy, site):
+    """Rows 3 and 14."""
+    cluster = mesos("cpus:8;mem:1024")
+    front = proxy(cluster)
+    run = site(front.address, "offers.hold=600")
+
+    def is_idle():
+        wishes = [kind for kind in front.requests if kind in ("SUPPRESS", "REVIVE")]
+        return wishes[-1:] == ["SUPPRESS"] and not cluster.offers()
+
+    for name in ("first", "second"):
+        run.server.until(is_idle)
+        run.submit(name, held=True)
+        run.until_running(name)
+    run.server.until(is_idle)
 
 
 def test_a_server_authenticates_and_keeps_secrets_out_of_its_log(mesos, proxy, site):

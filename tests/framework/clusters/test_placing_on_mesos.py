@@ -1,6 +1,6 @@
 """The whole server on real Mesos: where tasks go, and who gives way."""
 
-import itertools
+import socket
 from collections import Counter
 
 import pytest
@@ -101,20 +101,43 @@ def test_a_newcomer_reaches_their_share_and_the_preempted_finish_later(mesos, si
 
 
 def test_a_big_head_reclaims_its_host_and_no_small_job_slips_in(mesos, site):
+    """The window never shrinks here, so only the hold guards the space while a victim lingers."""
     cluster = mesos("cpus:4;mem:4096")
-    run = site(cluster.url, "ranking=fifo", "backfill.reclaim_after=2", "preemption.grace=1")
+    settings = "window.scaleback=1", "backfill.reclaim_after=1", "preemption.grace=2"
+    run = site(cluster.url, "ranking=fifo", *settings)
     run.submit("first", held=True)
     run.until_running("first")
-    smalls = [f"small{n}" for n in range(8)]
-    run.server.submit(run.spec("big", True, cpus=4), *(run.spec(id_, True) for id_ in smalls))
-    run.until_running(*smalls[:3])
-    run.server.cli("kill", "first")
+    smalls = [run.spec(f"small{n}", True) for n in range(8)]
+    smalls[0]["command"] = f"trap '' TERM; {smalls[0]['command']}"
+    run.server.submit(run.spec("big", True, cpus=4), *smalls)
+    run.until_running("small0", "small1", "small2")
+    run.server.http.delete("/v1/jobs/first").raise_for_status()
     run.until_running("big")
 
-    launched = {id_: job["attempts"] for id_, job in run.jobs.items() if id_ in smalls}
-    attempts = list(itertools.chain(*launched.values()))
-    assert len(attempts) == 3
-    assert {(a["backfilled"], a["outcome"], a["stop"]["for_job"]) for a in attempts} == {
+    jobs = run.jobs
+    victims = [attempt for small in smalls for attempt in jobs[small["id"]]["attempts"]]
+    assert {(a["backfilled"], a["outcome"], a["stop"]["for_job"]) for a in victims} == {
         (True, "preempted", "big")
     }
+    assert max(a["launched_at"] for a in victims) < min(a["ended_at"] for a in victims)
     assert run.attempts("big", "backfilled") == [False]
+    run.release()
+    run.server.until(lambda: len(run.server.jobs("succeeded")) == 1 + len(smalls))
+
+
+def test_a_hung_extender_holds_back_only_the_jobs_that_it_manages(mesos, site):
+    with socket.create_server(("127.0.0.1", 0)) as hung:
+        extender = (
+            f"url_prefix='http://127.0.0.1:{hung.getsockname()[1]}', filter_verb='filter', "
+            "http_timeout=3600, managed_resources=[{name='fpga', ignored_by_scheduler=true}]"
+        )
+        run = site(mesos().url, f"extenders=[{{{extender}}}]")
+        run.submit("stuck", resources={"fpga": 1})
+        hung.settimeout(90)
+        with hung.accept()[0] as unanswered:
+            assert unanswered.recv(1000).startswith(b"POST /filter")
+            others = [f"other{n}" for n in range(12)]
+            run.submit(*others)
+            run.server.until(lambda: len(run.server.jobs("succeeded")) == len(others))
+            assert run.starts == dict.fromkeys(others, 1)
+            assert {flag for id_ in others for flag in run.attempts(id_, "backfilled")} == {False}

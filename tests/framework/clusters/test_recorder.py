@@ -52,6 +52,16 @@ def test_a_trace_that_cannot_be_written_stops_only_the_start(tmp_path, caplog):
     assert caplog.text.count("has a gap") == 1
 
 
+def replay(trace, cpus):
+    """Simulate jobs of these sizes, each an hour long, so that they outlast the trace."""
+    rows = [f"job{number},{size},512,0,3600" for number, size in enumerate(cpus)]
+    jobs = trace.with_name("jobs.csv")
+    jobs.write_text("\n".join(["job,cpus,mem,submit,runtime", *rows]))
+    command = [*OFFERPACK, "simulate", jobs, "--offers", trace, "--json"]
+    summary = json.loads(subprocess.check_output(command, cwd=trace.parent))
+    return {name: summary[name] for name in ("finished", "unplaceable")}
+
+
 def record(*args):
     return [*OFFERPACK, "record", *map(str, args)]
 
@@ -59,7 +69,7 @@ def record(*args):
 @pytest.mark.mesos
 def test_record_declines_everything_and_its_trace_replays(mesos, tmp_path):
     cluster = mesos("cpus:2;cpus(batch):6;mem:1024@rack:r1", "cpus:1;mem:1024;gpus:1")
-    trace, jobs = tmp_path / "trace.jsonl", tmp_path / "jobs.csv"
+    trace = tmp_path / "trace.jsonl"
     options = "--out", trace, "--interval=100ms", "--set=mesos.roles=batch"
     with subprocess.Popen(record("--master", cluster.url, *options)) as recorder:
         try:
@@ -71,10 +81,19 @@ def test_record_declines_everything_and_its_trace_replays(mesos, tmp_path):
     assert recorder.returncode == 0
     assert not cluster.frameworks()
 
-    jobs.write_text("job,cpus,mem,submit,runtime\nwide,8,512,0,60\nhuge,9,512,0,60\n")
-    replay = [*OFFERPACK, "simulate", jobs, "--offers", trace, "--json"]
-    summary = json.loads(subprocess.check_output(replay, cwd=tmp_path))
-    assert (summary["finished"], summary["unplaceable"]) == (1, 1)
+    assert replay(trace, cpus=(8, 9)) == {"finished": 1, "unplaceable": 1}
+
+
+@pytest.mark.mesos
+def test_a_busy_servers_trace_replays_with_the_whole_agent(mesos, site, tmp_path):
+    trace = tmp_path / "trace.jsonl"
+    run = site(mesos("cpus:4;mem:4096").url, flags=["--record", trace])
+    for name in ("first", "second"):
+        run.submit(name, held=True)
+        run.until_running(name)
+    assert run.server.stop() == 0
+    assert len(recorded_offers(trace.read_text())) >= 2
+    assert replay(trace, cpus=(4, 4, 5)) == {"finished": 2, "unplaceable": 1}
 
 
 @pytest.mark.mesos

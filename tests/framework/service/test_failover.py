@@ -84,26 +84,3 @@ def test_a_standby_takes_over_from_a_frozen_leader_and_from_a_killed_one(
     take_over(second, first, signal.SIGKILL)
     ledger.check(first)
     assert len(cluster.frameworks()) == 1
-
-
-def test_a_stop_leaves_tasks_running_and_a_teardown_resets_a_dead_id(mesos, start_server, tmp_path):
-    cluster = mesos()
-    server = start_server("--master", cluster.url)
-    server.submit({"command": f"until [ -e {tmp_path}/gate ]; do sleep 0.1; done"})
-    server.until(lambda: [task["state"] for task in cluster.tasks()] == ["TASK_RUNNING"])
-    assert server.stop() == 0
-    (framework,) = cluster.frameworks()
-    assert [task["state"] for task in cluster.tasks()] == ["TASK_RUNNING"]
-
-    cluster.operator("TEARDOWN", framework_id={"value": framework["id"]})
-    refused = server.cli("serve", "--port=0", "--master", cluster.url)
-    assert (refused.returncode, "offerpack teardown" in refused.stderr) == (1, True)
-    assert server.cli("teardown").returncode == 2
-    assert framework["id"] in server.cli("teardown", "--master", cluster.url).stdout
-
-    (tmp_path / "gate").touch()
-    server.start().until(lambda: server.jobs("succeeded"))
-    assert [each["id"] == framework["id"] for each in cluster.frameworks()] == [False]
-    server.stop()
-    assert server.cli("teardown", "--master", cluster.url).returncode == 0
-    wait_until(lambda: not cluster.frameworks())

@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.fixtures.mesos import free_port
 from tests.fixtures.server import Server, wait_until
 
 pytestmark = pytest.mark.slow
@@ -63,6 +64,9 @@ def test_what_stops_a_start_is_said_in_one_line(tmp_path):
             (f"--port={taken.getsockname()[1]}", 2, "already in use; choose another --port"),
             (f"--state={tmp_path}/file", 2, "file: it is not a folder"),
             (f"--db=sqlite:///{tmp_path}/file", 2, "file is corrupt"),
+            (f"--db=sqlite:///{tmp_path}", 2, "is a folder; name a file"),
+            ("--master=127.0.0.1:x", 2, "is not HOST:PORT"),
+            ("--set=mesos.role=batch", 2, "did you mean mesos.roles?"),
             (f"--tls-cert={tmp_path}/file", 2, "file: not a PEM certificate"),
             ("--set=plugins=no_such:Plugin", 2, "no_such"),
             (f"--db={nowhere}", 1, "Connection refused"),
@@ -73,12 +77,8 @@ def test_what_stops_a_start_is_said_in_one_line(tmp_path):
             )
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
-def test_it_serves_https(start_server, tmp_path):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    command = ["openssl", *request.split(), "-out", cert, "-keyout", key]
-    subprocess.run(command, check=True, capture_output=True)
+def test_it_serves_https(start_server, loopback_certificate):
+    cert, key = loopback_certificate
     server = start_server("--tls-cert", cert, "--tls-key", key)
     assert server.url.startswith("https://127.0.0.1:")
     assert server.jobs() == []
@@ -98,11 +98,15 @@ def test_embedded_tasks_are_accounted_for_after_a_crash(server, tmp_path):
     assert len(started(tmp_path, "ends")) == 1
 
 
-def test_a_teardown_ends_embedded_tasks_and_keeps_their_jobs(server, tmp_path):
+def test_embedded_tasks_bar_a_move_to_mesos_until_a_teardown_that_keeps_their_jobs(
+    server, tmp_path
+):
     server.submit(gated(tmp_path, "a"))
     (pid,) = wait_until(lambda: started(tmp_path, "a"))
     server.stop()
     assert Path("/proc", pid).exists()
+    status, line = refusal(server, "serve", "--port=0", f"--master=127.0.0.1:{free_port()}")
+    assert (status, "has tasks running on this machine" in line) == (2, True)
     assert server.cli("teardown").returncode == 0
     wait_until(lambda: not Path("/proc", pid).exists())
     (tmp_path / "gate").touch()
