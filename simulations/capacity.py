@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from placement.insight.phrases import counted
 from placement.model.hosts import HOSTNAME, Host
 from placement.model.jobs import DEFAULT_POOL, Job
 from placement.model.resources import NOTHING, total
 from placement.model.units import format_amount
 from placement.packing.packer import Packing, Problem
-from simulations.results.wording import counted
 
 _MAX_JOBS = 20_000
 """Of more than this, an even sample is packed and the answer scaled up."""

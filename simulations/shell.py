@@ -113,7 +113,7 @@ class Shell:
         try:
             records = self._engine.admit(jobs, self._clock.now, ended)
         except RefusedError as error:
-            self.refused[error.job_id] = f"Refused at submission: {error.field}: {error.reason}"
+            self.refused[error.job_id] = f"{error.field}: {error.reason}"
             for job in _prerequisites_first([job for job in jobs if job.id != error.job_id]):
                 self.submit((job,))
         else:

@@ -1,10 +1,8 @@
 """Run a trace through the real engine, on a model cluster and a virtual clock."""
 
-import gc
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import chain, groupby
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -13,6 +11,8 @@ from placement.actions import Action
 from placement.engine import Engine
 from placement.errors import InputError
 from placement.events import AgentsReported, Event, Subscribed
+from placement.insight.phrases import counted, sentence
+from placement.insight.views import Explanation
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.records import JobRecord
@@ -22,6 +22,7 @@ from simulations.aliases import aliases_for, disguised, unmasked
 from simulations.cluster.agent import Agent
 from simulations.cluster.clock import Clock
 from simulations.cluster.replay import Change, OfferTrace
+from simulations.garbage import collector_paused
 from simulations.results.run import Run, stints_of
 from simulations.settings import Latency, SimulationSettings
 from simulations.shell import AskExtender, Shell
@@ -93,18 +94,6 @@ def simulate(
             end=max(chain([trace.jobs[-1].submit], map(attrgetter("end"), stints))),
         )
         return unmasked(run, trace, aliases) if aliases else run
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """A run keeps nearly all that it makes, so looking for garbage only costs time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class _ValidatedEngine(Engine):
@@ -200,21 +189,25 @@ def _feed(
 def _fates(
     engine: Engine, shell: Shell, job_ids: Iterable[str], now: float
 ) -> tuple[dict[str, JobRecord], dict[str, str]]:
-    """Each job's last record, and the reasons of those that did not end."""
+    """Each job's last record, and the reasons of those that were not run to an end."""
     records, unplaceable = shell.ended, {}
     for job_id in job_ids:
         if job_id in shell.refused:
-            unplaceable[job_id] = shell.refused[job_id]
-        elif job_id not in records and (record := engine.view.record(job_id)):
-            records[job_id] = record
-            unplaceable[job_id] = _why(engine, job_id, now)
+            unplaceable[job_id] = sentence(f"Refused at submission: {shell.refused[job_id]}")
+        elif job_id not in records:
+            record, explanation = engine.view.record(job_id), engine.view.why(job_id, now)
+            assert record and explanation, "the engine holds every job that has not ended"
+            records[job_id], unplaceable[job_id] = record, _in_one_line(explanation)
+        elif not records[job_id].attempts:
+            unplaceable[job_id] = sentence(f"It never ran, because {records[job_id].reason}")
     return records, unplaceable
 
 
-def _why(engine: Engine, job_id: str, now: float) -> str:
-    explanation = engine.view.why(job_id, now)
-    assert explanation, "the engine explains every job that it holds"
-    ruled_out = "; ".join(
-        f"{out.hosts} host{'s' * (out.hosts != 1)}: {out.reason}" for out in explanation.ruled_out
-    )
-    return f"{explanation.summary} ({ruled_out})" if ruled_out else explanation.summary
+def _in_one_line(explanation: Explanation) -> str:
+    summary = explanation.summary
+    unsaid = [
+        f"{counted(out.hosts, 'host')}: {out.reason}"
+        for out in explanation.ruled_out
+        if out.reason not in summary
+    ]
+    return f"{summary} ({'; '.join(unsaid)})" if unsaid else summary

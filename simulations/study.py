@@ -14,11 +14,12 @@ from placement.errors import InputError
 from placement.model.hosts import Host
 from placement.settings import Settings
 from simulations.cluster.replay import OfferTrace
+from simulations.garbage import collector_paused
 from simulations.results.files import write_files
 from simulations.results.summary import Summary, summarise
 from simulations.settings import SimulationSettings
 from simulations.shell import AskExtender
-from simulations.simulate import collector_paused, simulate
+from simulations.simulate import simulate
 from simulations.traces.trace import Trace
 
 if TYPE_CHECKING:

@@ -102,6 +102,8 @@ def _read_file(path: str | Path) -> tuple[str, Table]:
         line = min(int(at[1]), len(lines)) if (at := re.match(r"line (\d+)", place)) else len(lines)
         bare = re.fullmatch(r"[\w\s.-]+=\s*[^\s\"'\[{].*", lines[line - 1])
         hint = '; text goes in quotes, as in "4G", and numbers read 1.5' if bare else ""
+        if "\xa0" in lines[line - 1]:
+            hint = "; the line has a no-break space"
         raise text.error(line, f"bad TOML: {cause[:1].lower()}{cause[1:]}{hint}") from None
     except (RecursionError, ValueError):
         raise InputError(f"{text.name}: bad TOML: too deep, or a huge number") from None

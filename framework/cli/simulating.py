@@ -17,7 +17,7 @@ from framework.cli.configuration import configurable, load
 from framework.cli.printing import json_option, note, print_json, print_table, say
 from placement.errors import InputError
 from placement.model.hosts import Host
-from placement.settings import Policy
+from placement.settings import Policy, Settings
 from simulations.settings import SimulationSettings
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _MAX_SCENARIOS = 256
 _MAX_ADDED_HOSTS = 1_000_000
 _REASONS_SHOWN = 5
+_QUIET_SECONDS = 15
 
 
 def _study_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -87,7 +88,8 @@ def simulate(
     for job_id, reason in islice(summary.unplaceable_reasons.items(), _REASONS_SHOWN):
         say(f"Job {job_id}: {reason}")
     if summary.unplaceable > _REASONS_SHOWN:
-        say("With --out, unplaceable.csv gives the reason for each of the others.")
+        where = how["out"] / "unplaceable.csv" if how["out"] else "With --out, unplaceable.csv"
+        say(f"{where} gives the reasons for the other {summary.unplaceable - _REASONS_SHOWN:,}.")
 
 
 @click.command()
@@ -125,8 +127,9 @@ def compare(
     if not (axes or vary or add_hosts):
         axes = [f"policy={','.join(get_args(Policy))}"]
     additions = _additions(add_hosts, like, offers)
+    load(config, overrides, SimulationSettings)  # So that any later fault is in what varies.
     loaded = {
-        choice: load(config, (*overrides, *choice), SimulationSettings)
+        choice: _load_varied(config, overrides, choice)
         for choice in _combinations([*axes, *vary], len(additions))
     }
     trace, cluster = _read(jobs, hosts, offers, split)
@@ -158,6 +161,15 @@ def _combinations(axes: Sequence[str], cluster_sizes: int) -> list[tuple[str, ..
     if (count := math.prod(map(len, distinct)) * cluster_sizes) > _MAX_SCENARIOS:
         raise InputError(f"compare: that makes {count:,} runs, and the most is {_MAX_SCENARIOS}")
     return list(product(*distinct))
+
+
+def _load_varied(
+    config: Path | None, overrides: Sequence[str], choice: Sequence[str]
+) -> tuple[Settings, SimulationSettings]:
+    try:
+        return load(config, (*overrides, *choice), SimulationSettings)
+    except InputError as error:
+        raise InputError(f"{' '.join(choice)}: {str(error).removeprefix('--set: ')}") from None
 
 
 def _additions(add_hosts: str | None, like: str | None, offers: str | None) -> list[int]:
@@ -223,6 +235,8 @@ def _run(
     instant: bool,
     workers: int | None = None,
 ) -> list[Outcome]:
+    from concurrent.futures import BrokenExecutor
+
     from simulations.study import Study
 
     ask_extender = None
@@ -240,6 +254,9 @@ def _run(
         if not out:
             raise
         raise InputError(f"--out {error.filename or out}: {error.strerror}") from error
+    except BrokenExecutor:
+        message = "a run was killed, perhaps for lack of memory; try fewer --workers"
+        raise click.ClickException(message) from None
     finally:
         progress.clear()
     warnings = dict.fromkeys(warning for outcome in outcomes for warning in outcome.warnings)
@@ -252,19 +269,20 @@ def _run(
 
 
 class _Progress:
-    """On standard error, once a run has taken a while: one line on a terminal, else a log."""
+    """On standard error, once a run has taken a while: one line on a terminal, else a few."""
 
     def __init__(self, total: int) -> None:
         self._total = total
         self._terminal = sys.stderr.isatty()
         self._began = monotonic()
-        self._next = self._began + (1 if self._terminal else 10)
+        self._next = self._began + (1 if self._terminal else _QUIET_SECONDS)
+        self._tenths_told = -1
 
     def __call__(self, ended: int) -> None:
-        now = monotonic()
-        if now < self._next or not ended:
+        now, tenths = monotonic(), 10 * ended // self._total
+        if now < self._next or not ended or not (self._terminal or tenths > self._tenths_told):
             return
-        self._next = now + (0.2 if self._terminal else 10)
+        self._next, self._tenths_told = now + (0.2 if self._terminal else _QUIET_SECONDS), tenths
         left = (now - self._began) * (self._total - ended) / ended
         line = f"{ended / self._total:.0%}: {ended:,} of {self._total:,} jobs, {left:,.0f} s to go"
         self.clear()

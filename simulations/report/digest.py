@@ -134,7 +134,8 @@ def _advice(run: Run, columns: Columns, moment: float) -> dict[str, Advice]:
         hosts.setdefault(pool, []).append(known._replace(used=used.get(known.name, NOTHING)))
     queued = np.flatnonzero((columns.queued_at <= moment) & (moment < columns.start))
     jobs = [run.stints[row].job for row in queued.tolist()]
-    jobs += [run.records[job_id].job for job_id in run.unplaceable if job_id in run.records]
+    stuck = (run.records[job_id] for job_id in run.unplaceable if job_id in run.records)
+    jobs += [record.job for record in stuck if record.ended_at is None and not record.awaiting]
     waiting: dict[str, list[Job]] = {pool: [] for pool in hosts}
     for job in jobs:
         waiting.setdefault(job.pool, []).append(job)

@@ -39,7 +39,7 @@ class Run:
     stints: Sequence[Stint]
     """In the trace's order of jobs."""
     unplaceable: Mapping[str, str]
-    """Why each job that could not be run to an end was refused or left waiting."""
+    """Why each job that could not be run to an end was refused, left waiting or given up."""
     cycles: Sequence[ReportCycle]
     counters: Counters
     refused_tasks: int

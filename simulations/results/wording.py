@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from placement.insight.phrases import counted, listed
 from placement.model.units import format_duration
 from simulations.results.summary import Summary
 
@@ -25,20 +26,20 @@ def percent(fraction: float) -> str:
     return f"{fraction:.1%}"
 
 
-def counted(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
-
-
 def resource_name(resource: str) -> str:
     return _RESOURCE_NAMES.get(resource, resource)
+
+
+def _wait(seconds: float) -> str:
+    return f"{seconds:,.{int(seconds < 1000)}f} s"
 
 
 _whole = "{:,.0f}".format
 
 FIGURES = (
     Figure("finished", lambda s: s.finished, _whole, max, "Jobs finished"),
-    Figure("mean wait", lambda s: s.mean_wait, "{:,.1f} s".format, min, "The mean wait"),
-    Figure("longest wait", lambda s: s.max_wait, "{:,.0f} s".format, min, "The longest wait"),
+    Figure("mean wait", lambda s: s.mean_wait, _wait, min, "The mean wait"),
+    Figure("longest wait", lambda s: s.max_wait, _wait, min, "The longest wait"),
     Figure("slowdown", lambda s: s.mean_bounded_slowdown, "{:,.2f}".format, min),
     Figure("makespan", lambda s: s.makespan, format_duration, min),
     Figure("cpus used", lambda s: s.utilization["cpus"], percent),
@@ -63,7 +64,7 @@ def sentences(summary: Summary) -> list[str]:
         )
         used = [f"{percent(u)} of {resource_name(r)}" for r, u in summary.utilization.items() if u]
         if used:
-            lines.append(f"On average, tasks held {_listed(used)}.")
+            lines.append(f"On average, tasks held {listed(used)}.")
         lines.append(_out_of_turn(summary))
     if summary.launch_failures:
         lines.append(f"{counted(summary.launch_failures, 'ACCEPT')} failed and were made good.")
@@ -83,7 +84,3 @@ def _out_of_turn(summary: Summary) -> str:
         f"{backfilled}, and {counted(summary.preemptions, 'preemption')} lost "
         f"{percent(summary.wasted_fraction)} of the useful cpu time."
     )
-
-
-def _listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

@@ -1,14 +1,12 @@
 """Reads a file of jobs in any format that we know, telling which from its content."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 
 from placement.errors import InputError
 from placement.model.resources import Resources
+from simulations.garbage import collector_paused
 from simulations.traces.cook import cook_job, is_cook_job
 from simulations.traces.job_table import JOB_COLUMNS, read_job_table
 from simulations.traces.json_values import is_json, json_objects, rewritten
@@ -35,7 +33,7 @@ def read_jobs(
     node, to cut multi-node jobs by. `with_hosts` says that the caller has a cluster, so an SWF or
     sacct log need not describe one.
     """
-    with _no_collections(), open_text(source) as text:
+    with collector_paused(), open_text(source) as text:
         draft = _read(text, timed, with_hosts or not timed or split_to is not None)
     jobs, skipped = draft.jobs, dict(+draft.skipped)
     if not jobs and (timed or skipped):
@@ -53,18 +51,6 @@ def read_jobs(
         if added := len(jobs) - len(draft.jobs):
             draft.notes.append(f"splitting multi-node jobs added {added:,} jobs")
     return Trace(Path(text.name).name, draft.format, jobs, draft.hosts, skipped, draft.notes)
-
-
-@contextmanager
-def _no_collections() -> Iterator[None]:
-    """Jobs form no cycles, and the collector would spend half of the time looking for some."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _read(text: Text, timed: bool, with_hosts: bool) -> Draft:

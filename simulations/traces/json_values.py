@@ -10,7 +10,7 @@ from simulations.traces.text import Text
 
 JsonObject = dict[str, Any]
 
-_COMMENT = r"(?:#|//)[^\n]*\n"
+_COMMENT = r"(?:#|//|```)[^\n]*\n"
 _START = re.compile(rf"(?:\s|{_COMMENT})*+(?:\[\s*(?:[{{\]\[]|\Z)|\{{)")
 _GAP = re.compile(rf"(?:[\s,]|{_COMMENT})*+")
 _LONGEST_TOKEN = 16
@@ -68,7 +68,7 @@ class _Cursor:
             if gap := _GAP.match(self._buffer, self.at):
                 self.move_to(gap.end())
             letter = self._buffer[self.at : self.at + 1]
-            if letter not in ("", "#", "/") or not self._read_more():
+            if letter not in ("", "#", "/", "`") or not self._read_more():
                 return letter
 
     def take_object(self) -> JsonObject:

@@ -93,7 +93,7 @@ def read_sacct(text: Text, layout: Layout, with_hosts: bool) -> Draft:
                 or 1
             )
             job = Job(
-                unique(_read(record, cells.label, *_ID_FIELDS) or f"line-{line}"),
+                unique(cells.label(record.get("jobid") or record["jobidraw"])),
                 shape(*_amounts(record, width)),
                 user_name(record.get("user") or record.get("uid") or Job._field_defaults["user"]),
                 max_runtime=limit_for(runtime, _limit(record)),
@@ -148,6 +148,8 @@ def _records(text: Text, layout: Layout) -> Iterator[tuple[int, Record]]:
 
 
 def _why_unusable(record: Record, runtime: float) -> str | None:
+    if not any(record.get(field, "")[:1].isdigit() for field in _ID_FIELDS):
+        return "no job id"
     if any("." in record.get(field, "") for field in _ID_FIELDS):
         return "job step"
     state = record.get("state", "").upper()

@@ -63,7 +63,7 @@ def test_jobs_that_can_never_run_get_reasons_and_the_run_ends(instant):
     for reason, word in zip(
         run.unplaceable.values(), ["64 cpus", "rack", "nowhere", "wide"], strict=True
     ):
-        assert word in reason
+        assert reason.count(word) == 1
     assert run.counters.flush_rescues == 0
 
 
@@ -76,9 +76,15 @@ def test_a_job_refused_by_quota_takes_only_its_dependants_with_it():
     ]
     run = simulated(jobs, settings={"quotas": {"default": {"cpus": 2}}})
     assert set(starts(run)) == {"before", "sibling"}
-    assert list(run.unplaceable) == ["greedy"]
+    assert list(run.unplaceable) == ["greedy", "child"]
     assert "quota" in run.unplaceable["greedy"]
     assert run.records["child"].state is JobState.FAILED
+
+
+def test_a_job_whose_prerequisite_failed_is_told_apart_from_one_that_ran_and_failed():
+    run = simulated([entry("a", fails=True), entry("b", after=("a",))])
+    assert run.unplaceable == {"b": "It never ran, because job a, which it waited for, failed."}
+    assert (summarise(run).failed, summarise(run).unplaceable) == (1, 1)
 
 
 def test_a_prerequisite_that_ended_long_ago_still_counts():

@@ -104,6 +104,7 @@ def test_a_bad_override_is_named_with_its_cause(override, message):
         ("[window]\nmax = 1\nMax = 2", ": window.max: it is set twice"),
         ("[window]\npolicy = 'easy'", ": window.policy: no such setting; did you mean policy?"),
         ("\npolicy = easy", ", line 2: bad TOML: invalid value; text goes in quotes"),
+        ("seed =\xa01", ", line 1: bad TOML: invalid value; the line has a no-break space"),
         ("[window", ", line 1: bad TOML"),
         ("a = " + "[" * 5000, ": bad TOML: too deep"),
     ],

@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -58,7 +59,7 @@ def test_a_wide_job_is_explained_unless_it_is_split(offerpack):
 
 
 def test_compare_runs_every_combination_as_simulate_would(offerpack):
-    both = "jobs.csv --hosts hosts.csv --instant --json"
+    both = "jobs.csv --hosts hosts.csv --instant --json --set ranking=fifo"
     rows = json.loads(offerpack(f"compare {both} --policy fcfs,greedy --add-hosts 1 --out o").out)
     assert [(row["label"], row["mean_wait"]) for row in rows] == [
         ("policy=fcfs hosts=1", 99),
@@ -91,7 +92,7 @@ def test_compare_tries_the_five_policies_unless_told_otherwise(offerpack):
         ("simulate jobs.csv --split", "size of a node"),
         ("simulate jobs.csv --hosts hosts.csv --out jobs.csv/x", "--out jobs.csv/x: Not a dir"),
         ("simulate jobs.csv --hosts hosts.csv --set faults.launch_failure=1", "launch_failure"),
-        ("compare jobs.csv --hosts hosts.csv --policy window,fast", "policy"),
+        ("compare jobs.csv --hosts hosts.csv --policy window,fast", "policy=fast: policy: it"),
         ("compare jobs.csv --hosts hosts.csv --vary window.max", "--vary window.max"),
         ("compare jobs.csv --hosts hosts.csv --add-hosts ten", "whole numbers"),
         ("compare jobs.csv --hosts hosts.csv --add-hosts -1", "one host must remain"),
@@ -113,6 +114,20 @@ def test_progress_shows_only_once_a_run_has_taken_a_while(monkeypatch, capsys):
     progress(10)
     progress(100)
     assert capsys.readouterr().err == "25%: 100 of 400 jobs, 60 s to go\n"
+
+
+def test_a_log_gets_one_line_of_progress_for_each_tenth(monkeypatch, capsys):
+    monkeypatch.setattr(simulating, "monotonic", count(step=60).__next__)
+    progress = simulating._Progress(total=1000)
+    for ended in range(1, 1000):
+        progress(ended)
+    assert len(capsys.readouterr().err.splitlines()) == 10
+
+
+def test_a_killed_worker_gets_one_line(offerpack, monkeypatch):
+    monkeypatch.setattr("simulations.study.Study.play", lambda *_: os._exit(9))
+    printed = offerpack("compare jobs.csv --hosts hosts.csv", status=1)
+    assert printed.err.endswith("try fewer --workers\n")
 
 
 def test_two_processes_write_identical_files_whatever_their_hash_seed(tmp_path):

@@ -56,6 +56,7 @@ VARIANTS = {
     "named months": dated("1 Mar 2024 23:59", "March 2, 2024 00:00:30"),
     "json lines": '{"job": "a", "submit": 0, "runtime": "90m", "cpus": 0.5, "mem": "4G"}\n\n'
     '{"MEM": 512, "cpus": "2.125", "runtime": 1200.5, "submit": 90, "job": "b", "user": null}',
+    "fenced json": f"```json\n{json.dumps(list(csv.DictReader(io.StringIO(CLEAN))))}\n```\n",
     "json array": json.dumps(list(csv.DictReader(io.StringIO(CLEAN))), indent=1),
 }
 

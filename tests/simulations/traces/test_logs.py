@@ -88,6 +88,12 @@ def test_sacct_reads_alike_with_a_closing_bar_in_columns_or_from_a_spreadsheet(s
         assert read_jobs(saved(content)).jobs == read_jobs(saved(SACCT)).jobs
 
 
+def test_a_sacct_row_of_totals_is_not_taken_for_a_job(saved):
+    header = "JobID|Submit|Elapsed|NCPUS\n"
+    trace = read_jobs(saved(f"{header}1|2024-03-01T08:00:00|10:00|4\nTotal||10:00|4\n"))
+    assert (len(trace.jobs), trace.skipped) == (1, {"no job id": 1})
+
+
 def test_cooks_times_are_milliseconds_from_any_origin(saved):
     need = Resources.of(2, 100)
     assert read_jobs(saved(json.dumps(COOK, indent=1))).jobs == [
