@@ -61,6 +61,10 @@ def _take_in(state: State, records: Sequence[JobRecord], ended: Mapping[str, Job
         for record in records
         if record.job.id not in state.jobs and not record.settled
     ]
+    live = [(entry, attempt) for entry in entries if (attempt := entry.record.live_attempt)]
+    # In order of launch, since a user's youngest task is the first to be preempted.
+    for entry, attempt in sorted(live, key=lambda pair: pair[1].launched_at):
+        _adopt(state, entry, attempt)
     blocked = []
     for entry in entries:
         if entry.agent is None:
@@ -85,8 +89,6 @@ def _register(state: State, record: JobRecord) -> Entry:
     attach_rules(state, entry)
     if record.attempts or not job.backfill:
         entry.learn_from_attempts()
-        if attempt := record.live_attempt:
-            _adopt(state, entry, attempt)
     return entry
 
 

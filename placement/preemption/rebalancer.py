@@ -59,11 +59,14 @@ def plan(state: State, pool: Pool) -> Iterator[Decision]:
 def _decide(
     state: State, search: Search, claimant: Entry, gathering: Agent | None
 ) -> Decision | None:
-    if not search.is_wronged(claimant):
+    wronged = search.is_wronged(claimant)
+    if not wronged and not search.cleared:
         return None
     hosts = clearable(state, claimant)
     if gathering and claimant is not claimant.pool.head:
         hosts[gathering.row] = False
+    if not wronged:
+        return search.left_over_for(claimant, hosts)
     if claimant.failed_on:
         decision = search.decide(claimant, hosts & ~failed_hosts(state, claimant))
         if decision:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pyrsistent import pmap
 from pyrsistent.typing import PMap
 
-from placement.model.resources import Resources, total
+from placement.model.resources import NOTHING, Resources, total
 from placement.preemption.room import Room
 from placement.state.accounts import Account, Divisors
 from placement.state.agent import Agent
@@ -29,6 +29,8 @@ class Holding(NamedTuple):
     backfilled: tuple[Entry, ...]
     in_turn_usage: Resources
     usage: Resources
+    promised: Resources = NOTHING
+    """The part of both that waiting jobs make up."""
 
     @classmethod
     def of(cls, account: Account, share: Divisors) -> Holding:
@@ -56,12 +58,23 @@ class Holding(NamedTuple):
             yield -self.share.dru(usage), -task.number, task.id, task
             usage = usage.minus(task.need)
 
+    def beyond(self, floor: float, safe: float) -> Iterator[Ranked]:
+        """Those in turn with a DRU above `floor`. Jobs yet to start push no task past `safe`."""
+        running = self.in_turn_usage.minus(self.promised)
+        for ranked in self.by_descending_dru(backfilled=False):
+            if -ranked[0] <= floor or self.share.dru(running) <= safe:
+                return
+            if ranked[3].agent is not None:
+                yield ranked
+                running = running.minus(ranked[3].need)
+
     def gaining(self, claimant: Entry) -> Holding:
         index = self._ahead_of(claimant)
         return self._replace(
             in_turn=(*self.in_turn[:index], claimant, *self.in_turn[index:]),
             in_turn_usage=self.in_turn_usage.plus(claimant.need),
             usage=self.usage.plus(claimant.need),
+            promised=self.promised.plus(claimant.need),
         )
 
     def losing(self, victim: Entry) -> Holding:

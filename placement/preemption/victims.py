@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterator
-from itertools import chain, takewhile
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from placement.state.agent import Agent
 from placement.state.entry import Entry, Place
 from placement.state.pool import Pool
 
+_ROUNDING = 1e-9
 _MAX_STEPS = 300_000
 """Tasks that one pass may weigh in all, so that hopeless claims cannot stall the engine."""
 
@@ -32,14 +33,19 @@ class Search:
     def __init__(self, pool: Pool) -> None:
         self.snapshot = Snapshot.of(pool)
         self.steps_left = _MAX_STEPS
+        self.cleared: dict[Agent, None] = {}
+        """The hosts on which this pass has chosen victims."""
         self._pool = pool
         self._rules = pool.settings.rebalancer
+        self._safe = self._rules.safe_dru_threshold + _ROUNDING
         self._holdings = dict(self.snapshot.holdings)
         self._peaks = {user: h.share.dru(h.usage) for user, h in self._holdings.items()}
         self._ceiling: Amounts | None = None
 
     def apply(self, decision: Decision) -> None:
         self.snapshot = self.snapshot.after(decision.claimant, decision.agent, decision.victims)
+        if decision.victims:
+            self.cleared[decision.agent] = None
         for entry in (decision.claimant, *decision.victims):
             holding = self._holdings[entry.account] = self.snapshot.holdings[entry.account]
             self._peaks[entry.account] = holding.share.dru(holding.usage)
@@ -66,13 +72,21 @@ class Search:
         self._ceiling = self._ceiling or self._most_that_could_be_freed()
         return None
 
+    def left_over_for(self, claimant: Entry, hosts: Mask) -> Decision | None:
+        """What victims free beyond the need that they died for goes to the next jobs in rank."""
+        for agent in self.cleared:
+            if hosts[agent.row] and self.snapshot.room(agent).fits(claimant):
+                dru = self._holdings[claimant.account].dru_of(claimant)
+                return Decision(claimant, dru, agent, [])
+        return None
+
     def _floor(self, dru: float) -> float:
         """Only a task whose DRU is above this may yield to a claimant with this DRU."""
         floor = dru + self._rules.min_dru_diff
         if dru <= 1:
             # Within its share, a claimant may take from anyone who is beyond theirs.
             floor = min(floor, 1)
-        return max(floor, self._rules.safe_dru_threshold) + 1e-9
+        return max(floor + _ROUNDING, self._safe)
 
     def _with_room(self, claimant: Entry, hosts: Mask) -> Agent | None:
         fleet = self._pool.fleet
@@ -86,10 +100,13 @@ class Search:
     ) -> tuple[Agent, list[Entry]] | None:
         """Take candidates in turn until one host has enough: its last victim is the least safe."""
         cleared: dict[Agent, tuple[Room, list[Entry]]] = {}
+        spared = _made_way_for(claimant)
         for task in self._candidates(claimant.account, claimant.priority, floor):
             self.steps_left -= 1
             agent = task.agent
             if agent is None or agent.pool is not self._pool or not hosts[agent.row]:
+                continue
+            if task.id in spared:
                 continue
             room, victims = cleared.get(agent) or (self.snapshot.room(agent), [])
             room = room.without([task])
@@ -105,10 +122,9 @@ class Search:
         """Backfilled tasks whatever their DRU, then the others down to `floor`."""
         holdings, peaks = self._holdings.items(), self._peaks
         backfilled = [h.by_descending_dru(backfilled=True) for _, h in holdings if h.backfilled]
-        in_turn = (h.by_descending_dru(backfilled=False) for u, h in holdings if peaks[u] > floor)
-        beyond = takewhile(lambda ranked: -ranked[0] > floor, heapq.merge(*in_turn))
-        for *_, task in chain(heapq.merge(*backfilled), beyond):
-            if task.agent is None or task.record.attempts[-1].protected:
+        beyond = (h.beyond(floor, self._safe) for user, h in holdings if peaks[user] > floor)
+        for *_, task in chain(heapq.merge(*backfilled), heapq.merge(*beyond)):
+            if task.record.attempts[-1].protected:
                 continue
             if task.account is not owner or task.priority < priority:
                 yield task
@@ -121,12 +137,12 @@ class Search:
             if victim not in victims:
                 continue
             others = [task for task in victims if task is not victim]
-            for minus_dru, *_, task in self._holdings[victim.account].by_descending_dru(
-                backfilled=False
-            ):
-                if task.priority >= victim.priority or -minus_dru <= floor:
+            for *_, task in self._holdings[victim.account].beyond(floor, self._safe):
+                if task.priority >= victim.priority:
                     break
                 if task.agent is not victim.agent or task.record.attempts[-1].protected:
+                    continue
+                if task.id in _made_way_for(claimant):
                     continue
                 if task not in others and room.without([*others, task]).fits(claimant):
                     victims = room.needed(claimant, [*others, task])
@@ -145,3 +161,12 @@ class Search:
         for row, resources in enumerate(free):
             ceiling.set(row, resources)
         return ceiling
+
+
+def _made_way_for(claimant: Entry) -> set[str | None]:
+    """The jobs that it may not preempt in return, or two jobs could kill each other in turn.
+
+    One that has starved may, since nothing then preempts it again.
+    """
+    attempts = claimant.record.attempts if claimant.promoted_at is None else ()
+    return {attempt.stop.for_job for attempt in attempts if attempt.stop}

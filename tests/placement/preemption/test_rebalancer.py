@@ -1,0 +1,177 @@
+import pytest
+
+from placement.actions import Kill
+from placement.events import KillRequested
+from placement.model.lifecycle import TaskState
+from tests.fixtures.cluster import Cluster, job
+
+
+def jobs_of(user, count, cpus=1, **fields):
+    return [job(f"{user}-{n}", cpus, user=user, **fields) for n in range(count)]
+
+
+def filled_by_alice(cpus=8, **settings):
+    cluster = Cluster(**settings)
+    cluster.add_host("a", cpus)
+    cluster.submit(*jobs_of("alice", cpus))
+    return cluster
+
+
+def killed(cluster):
+    return sorted(kill.task_id.partition(".")[0] for kill in cluster.sent(Kill))
+
+
+def tasks_by_user(cluster):
+    return {user.user: user.tasks for user in cluster.view.users()}
+
+
+def test_a_newcomer_gets_their_share_in_one_pass_with_no_set_up():
+    cluster = filled_by_alice()
+    cluster.submit(*jobs_of("bob", 8))
+    cluster.wait(15)
+    assert tasks_by_user(cluster) == {"alice": 4, "bob": 4}
+    assert killed(cluster) == ["alice-4", "alice-5", "alice-6", "alice-7"]
+    cluster.wait(3600)
+    assert len(killed(cluster)) == 4
+
+
+def test_a_victim_gets_its_grace_learns_for_whom_and_runs_again_at_no_cost():
+    cluster = filled_by_alice(preemption={"grace": 25})
+    cluster.submit(job("claimant", user="bob"))
+    cluster.wait(15)
+    assert cluster.sent(Kill) == [Kill("alice-7.1", "a", 25)]
+    stop = cluster.attempt("alice-7").stop
+    assert (stop.cause, stop.for_job, stop.for_user) == ("rebalance", "claimant", "bob")
+    cluster.finish("claimant")
+    cluster.finish("alice-7")
+    assert cluster.outcomes("alice-7") == ["preempted", "finished"]
+
+
+@pytest.mark.parametrize("off", [{"rebalancer": {"enabled": False}}, {"ranking": "fifo"}])
+def test_it_can_be_turned_off(off):
+    cluster = filled_by_alice(**off)
+    cluster.submit(*jobs_of("bob", 8))
+    cluster.wait(3600)
+    assert not killed(cluster)
+
+
+def test_tasks_up_to_the_safe_threshold_stay():
+    cluster = filled_by_alice(rebalancer={"safe_dru_threshold": 1.5})
+    cluster.submit(*jobs_of("bob", 8))
+    cluster.wait(300)
+    assert tasks_by_user(cluster) == {"alice": 6, "bob": 2}
+
+
+@pytest.mark.parametrize(("difference", "bobs"), [(0, 4), (2, 3), (100, 1)])
+def test_beyond_its_share_a_claimant_needs_the_minimum_difference(difference, bobs):
+    shares = {"default": {"cpus": 1}}
+    cluster = filled_by_alice(shares=shares, rebalancer={"min_dru_diff": difference})
+    cluster.submit(*jobs_of("bob", 8))
+    cluster.wait(300)
+    assert tasks_by_user(cluster)["bob"] == bobs
+
+
+def test_one_pass_takes_no_more_than_the_cap():
+    cluster = filled_by_alice(rebalancer={"max_victims": 3})
+    cluster.submit(*jobs_of("bob", 8))
+    cluster.wait(15)
+    assert len(killed(cluster)) == 3
+    cluster.wait(15)
+    assert len(killed(cluster)) == 4
+
+
+def test_work_already_being_killed_counts_as_freed():
+    cluster = filled_by_alice()
+    cluster.answers_kills = False
+    cluster.submit(*jobs_of("bob", 2))
+    cluster.wait(50)
+    assert killed(cluster) == ["alice-6", "alice-7"]
+
+
+def test_no_victim_is_needless():
+    cluster = Cluster(shares={"alice": {"cpus": 1}, "bob": {"cpus": 8}})
+    cluster.add_host("a", 8)
+    cluster.submit(job("safe", 2, user="alice"), job("wide", 4, user="alice"), *jobs_of("alice", 2))
+    cluster.submit(job("claimant", 4, user="bob"))
+    cluster.wait(15)
+    assert killed(cluster) == ["wide"]
+
+
+def test_a_users_less_urgent_task_goes_first_however_old():
+    cluster = Cluster()
+    cluster.add_host("a", 4)
+    cluster.submit(job("chore", user="alice", priority=10))
+    cluster.submit(*jobs_of("alice", 3, priority=90))
+    cluster.submit(job("claimant", user="bob"))
+    cluster.wait(15)
+    assert killed(cluster) == ["chore"]
+
+
+def test_the_youngest_task_goes_first_after_a_restart_too():
+    cluster = Cluster()
+    cluster.add_host("a", 4)
+    cluster.submit(*jobs_of("alice", 4, max_attempts=2))
+    cluster.fail("alice-0")
+    cluster.wait(5)
+    cluster.restart()
+    cluster.submit(job("claimant", user="bob"))
+    cluster.offer("a")
+    cluster.wait(15)
+    assert killed(cluster) == ["alice-0"]
+
+
+def test_backfilled_tasks_go_first_whatever_their_owners_share():
+    shares = {"default": {"cpus": 4}, "carol": {"cpus": 100}}
+    cluster = Cluster(shares=shares, backfill={"reclaim": False}, rebalancer={"max_victims": 1})
+    cluster.add_host("a", 8)
+    cluster.submit(*jobs_of("alice", 7))
+    cluster.submit(job("wide", 8, user="carol"), job("passer", user="carol"))
+    assert cluster.attempt("passer").flagged
+    cluster.submit(job("claimant", user="bob"))
+    cluster.wait(15)
+    assert killed(cluster) == ["passer"]
+
+
+def test_the_cleared_host_is_held_and_its_job_starts_unflagged_whatever_the_window():
+    cluster = Cluster(shares={"default": {"cpus": 4}, "carol": {"cpus": 100}}, window={"max": 1})
+    cluster.add_host("a", 8)
+    cluster.submit(*jobs_of("alice", 8))
+    cluster.answers_kills = False
+    cluster.submit(job("hopeless", 8, user="carol"), job("claimant", 2, user="bob"))
+    cluster.wait(15)
+    cluster.fail("alice-7", TaskState.KILLED)
+    cluster.wait(5)
+    assert len(cluster.live()) == 7
+    cluster.fail("alice-6", TaskState.KILLED)
+    assert cluster.state("claimant") == "running" and not cluster.attempt("claimant").backfilled
+
+
+def test_nobody_is_preempted_for_a_job_over_quota():
+    cluster = filled_by_alice(quotas={"bob": {"count": 1}})
+    cluster.submit(*jobs_of("bob", 8))
+    cluster.wait(300)
+    assert killed(cluster) == ["alice-7"]
+
+
+def test_a_victim_does_not_strike_back_until_it_has_starved():
+    cluster = Cluster(shares={"alice": {"cpus": 1, "mem": 99}, "bob": {"cpus": 3, "mem": 99}})
+    cluster.add_host("a", 4)
+    cluster.submit(job("wide", 3, user="alice"), job("small", user="alice"))
+    cluster.submit(job("claimant", 4, user="bob"))
+    cluster.wait(15)
+    cluster.send(KillRequested("wide"))
+    cluster.wait(595)
+    assert set(cluster.live()) == {"claimant"}
+    cluster.wait(30)
+    assert set(cluster.live()) == {"small"}
+
+
+def test_a_job_that_has_not_started_puts_none_of_its_owners_tasks_beyond_their_share():
+    shares = {"alice": 1, "bob": 2, "carol": 1}
+    cluster = Cluster(shares={user: {"cpus": cpus, "mem": 99} for user, cpus in shares.items()})
+    cluster.add_host("a", 4)
+    cluster.submit(*jobs_of("alice", 2), *jobs_of("bob", 2))
+    cluster.answers_kills = False
+    cluster.submit(job("urgent", user="bob", priority=90), job("claimant", user="carol"))
+    cluster.wait(35)
+    assert killed(cluster) == ["alice-1"]
