@@ -6,6 +6,7 @@ is then just where it would have been.
 """
 
 import math
+from collections import Counter
 
 from simulations.cluster.agent import Agent
 from simulations.cluster.allocator import Allocator
@@ -16,7 +17,7 @@ class Lulls:
         self.stirred_at = -math.inf
         """When anything but that circle last happened."""
         self.declined: list[Agent] = []
-        """Since the last `skip`."""
+        """Since the last `skip`, once for each offer."""
         self._allocator = allocator
         self._seen_stir = math.nan
         self._news_until = -math.inf
@@ -24,7 +25,12 @@ class Lulls:
     def skip(self, now: float, horizon: float) -> None:
         """`horizon` is when anything else is next due."""
         allocator, stirred_at = self._allocator, self.stirred_at
-        calm = [agent for agent in self.declined if agent.offered_at > stirred_at]
+        # Several offers expire with the first of them, so theirs was no whole round.
+        calm = [
+            agent
+            for agent, offers in Counter(self.declined).items()
+            if offers == 1 and agent.offered_at > stirred_at
+        ]
         self.declined.clear()
         if self._seen_stir != stirred_at and now > stirred_at:
             # An agent that has not been offered since the stir may yet start something.

@@ -11,7 +11,7 @@ from placement.actions import Action
 from placement.engine import Engine
 from placement.errors import InputError
 from placement.events import AgentsReported, Event, Subscribed
-from placement.insight.phrases import counted, sentence
+from placement.insight.phrases import counted
 from placement.insight.views import Explanation
 from placement.model.hosts import Host
 from placement.model.jobs import Job
@@ -193,13 +193,13 @@ def _fates(
     records, unplaceable = shell.ended, {}
     for job_id in job_ids:
         if job_id in shell.refused:
-            unplaceable[job_id] = sentence(f"Refused at submission: {shell.refused[job_id]}")
+            unplaceable[job_id] = f"Refused at submission: {shell.refused[job_id]}."
         elif job_id not in records:
             record, explanation = engine.view.record(job_id), engine.view.why(job_id, now)
             assert record and explanation, "the engine holds every job that has not ended"
             records[job_id], unplaceable[job_id] = record, _in_one_line(explanation)
         elif not records[job_id].attempts:
-            unplaceable[job_id] = sentence(f"It never ran, because {records[job_id].reason}")
+            unplaceable[job_id] = f"It never ran, because {records[job_id].reason}."
     return records, unplaceable
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from placement.insight.phrases import counted, listed
+from placement.insight.phrases import counted
 from placement.model.units import format_duration
 from simulations.results.summary import Summary
 
@@ -64,7 +64,7 @@ def sentences(summary: Summary) -> list[str]:
         )
         used = [f"{percent(u)} of {resource_name(r)}" for r, u in summary.utilization.items() if u]
         if used:
-            lines.append(f"On average, tasks held {listed(used)}.")
+            lines.append(f"On average, tasks held {', '.join(used)}.")
         lines.append(_out_of_turn(summary))
     if summary.launch_failures:
         lines.append(f"{counted(summary.launch_failures, 'ACCEPT')} failed and were made good.")
