@@ -14,10 +14,12 @@ For `node_cache_capable = true`, add `--nodes http://SERVER/v1/nodes` and set OF
 import argparse
 import json
 import os
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.request import Request, urlopen
 
 owners = {}  # By node name; None for a node that anyone may use.
+fetched_at = 0.0
 
 
 def remember(node_list):
@@ -25,15 +27,23 @@ def remember(node_list):
         owners[node["metadata"]["name"]] = node["metadata"]["labels"].get("owner")
 
 
+def fetch_nodes():
+    global fetched_at
+    if not options.nodes:
+        raise OSError("start it with --nodes")
+    token = {"Authorization": f"Bearer {os.environ.get('OFFERPACK_TOKEN')}"}
+    with urlopen(Request(options.nodes, headers=token), timeout=5) as reply:
+        remember(json.load(reply))
+    fetched_at = time.monotonic()
+
+
 def node_names(call):
     """A call holds whole nodes, or only names, for which we may have to fetch the node list."""
     if call["Nodes"]:
         remember(call["Nodes"])
         return [node["metadata"]["name"] for node in call["Nodes"]["items"]]
-    if not all(name in owners for name in call["NodeNames"]):
-        token = {"Authorization": f"Bearer {os.environ.get('OFFERPACK_TOKEN')}"}
-        with urlopen(Request(options.nodes, headers=token), timeout=5) as reply:
-            remember(json.load(reply))
+    if time.monotonic() > fetched_at + 60 or not all(name in owners for name in call["NodeNames"]):
+        fetch_nodes()
     return call["NodeNames"]
 
 
@@ -70,8 +80,12 @@ class Handler(BaseHTTPRequestHandler):
         if self.path not in VERBS:
             self.send_error(404)
             return
-        body = json.dumps(VERBS[self.path](call)).encode()
-        self.send_response(200)
+        try:
+            status, reply = 200, VERBS[self.path](call)
+        except OSError as error:  # Only a filter's reply has a place for the reason.
+            status, reply = 200 if self.path == "/filter" else 503, {"Error": f"no nodes: {error}"}
+        body = json.dumps(reply).encode()
+        self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()

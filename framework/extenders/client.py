@@ -15,7 +15,7 @@ from placement.events import ExtenderAnswered
 from placement.extenders import wire
 from placement.settings import Extender
 
-REPLY_ALLOWANCE = 16 * 2**20
+_REPLY_ALLOWANCE = 16 * 2**20
 """A reply may have this many bytes, plus twice its request's, whose nodes a filter sends back."""
 
 # A compressed reply could unpack to any size.
@@ -70,7 +70,7 @@ class ExtenderClient:
         ) as response:
             if response.status_code != httpx.codes.OK:
                 raise _RefusedReplyError(f"it answered with status {response.status_code}")
-            reply, limit = bytearray(), REPLY_ALLOWANCE + 2 * len(request)
+            reply, limit = bytearray(), _REPLY_ALLOWANCE + 2 * len(request)
             async for piece in response.aiter_raw():
                 reply += piece
                 if len(reply) > limit:
@@ -101,11 +101,15 @@ def check_extenders(extenders: Iterable[Extender]) -> None:
 def _tls(extender: Extender) -> ssl.SSLContext:
     try:
         address = httpx.URL(extender.url_prefix)
-        if not address.host or not 0 < (address.port or 1) < 2**16:
-            raise InputError("url_prefix: it needs a host, and a port below 65536")
+        if not address.host or (address.port is not None and not 0 < address.port < 2**16):
+            raise InputError("url_prefix: it needs a host, and a port from 1 to 65535")
     except (httpx.InvalidURL, UnicodeError):
         raise InputError("url_prefix: it is not a URL") from None
+    if "?" in extender.url_prefix or "#" in extender.url_prefix:
+        raise InputError("url_prefix: the verb goes at its end, so it cannot hold ? or #")
     tls = extender.tls_config
+    if tls.key_file and not tls.cert_file:
+        raise InputError("tls_config.key_file: it is of no use without cert_file")
     if address.scheme != "https":
         if extender.enable_https or any(tls.model_dump().values()):
             raise InputError("url_prefix: TLS is asked for, so it must start with https://")

@@ -1,6 +1,6 @@
 """Resources by row, so that one question can be put to every host at once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Self
 
 import numpy as np
@@ -93,6 +93,11 @@ class Amounts:
         if resource not in self.columns:
             return np.zeros(self.rows, np.int64)
         return self.matrix[self.columns[resource], : self.rows]
+
+    def within(self, resources: Container[str]) -> Mask:
+        """The rows that hold nothing but these resources."""
+        others = [column for name, column in self.columns.items() if name not in resources]
+        return np.logical_not(self.matrix[others, : self.rows].any(axis=0))
 
     def _resources(self, cells: list[int]) -> Resources:
         cpus, mem, disk, gpus, ports, *more = cells

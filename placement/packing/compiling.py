@@ -1,6 +1,7 @@
 """Turns the kernel's functions into machine code, through numba's disk cache where possible."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -40,11 +41,14 @@ def exported(*argument_types: object) -> Callable[[Function], Function]:
     signature = tuple(_SCALARS.get(kind, kind) for kind in argument_types)
 
     def load(function: Function) -> Function:
-        try:
-            return cast(Function, numba.njit([signature], cache=True, **_OPTIONS)(function))
-        except Exception:
-            # No writable folder, a full disk and a damaged cache each raise something different.
-            # A fault in the function itself is raised again here.
-            return cast(Function, numba.njit([signature], **_OPTIONS)(function))
+        cached = numba.njit([signature], cache=True, **_OPTIONS)
+        # No writable folder, a full disk and a damaged cache each raise something different.
+        with suppress(Exception):
+            return cast(Function, cached(function))
+        with suppress(Exception):
+            numba.njit(cache=True)(function).recompile()  # With no signature, it empties the cache.
+            return cast(Function, cached(function))
+        # A fault in the function itself is raised here.
+        return cast(Function, numba.njit([signature], **_OPTIONS)(function))
 
     return load

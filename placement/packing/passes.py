@@ -1,12 +1,13 @@
 """One pass of the stand-alone packer over the jobs of one pool."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import compress
 
 import numpy as np
 
+from placement.errors import InputError
 from placement.insight.shortages import shortages
 from placement.insight.views import RuledOut
 from placement.matching.attributes import AttributeIndex
@@ -14,13 +15,15 @@ from placement.matching.groups import describe, group_bonus, group_mask
 from placement.model.constraints import Constraint, Group, GroupRule
 from placement.model.hosts import Host
 from placement.model.jobs import Job
-from placement.model.resources import NOTHING, Resources
+from placement.model.resources import MILLI, NOTHING, Resources
 from placement.packing.amounts import Amounts, Mask
 from placement.packing.table import HostTable
 from placement.settings import FitnessName
 
 _SHORTEST_BATCH = 32
 _MOST_MASKS = 256
+_MOST = 10**12 * MILLI
+"""The kernel compares amounts as floats, which are exact up to here."""
 
 
 class PoolProblem:
@@ -29,11 +32,12 @@ class PoolProblem:
     def __init__(self, hosts: Sequence[Host], jobs: Sequence[Job]) -> None:
         self.jobs, self.ids = jobs, [job.id for job in jobs]
         self.names = np.array([host.name for host in hosts], object)
-        self.needs = Amounts.of([job.resources for job in jobs])
-        self.size = self.free = Amounts.of([host.resources for host in hosts])
+        self.needs = _checked("job", self.ids, [job.resources for job in jobs])
+        self.size = _checked("host", self.names, [host.resources for host in hosts])
         self.busy = np.array([host.used != NOTHING for host in hosts], np.bool_)
-        if self.busy.any():
-            self.free = Amounts.of([h.resources.minus(h.used).most(NOTHING) for h in hosts])
+        self.free = self.size.copy()
+        for row in self.busy.nonzero()[0].tolist():
+            self.free.set(row, hosts[row].resources.minus(hosts[row].used).most(NOTHING))
         self.offered = self.free.total()
         numbers: dict[tuple[Constraint, ...], int] = {}
         self.kind_of = np.array(
@@ -157,3 +161,11 @@ class Pass:
     def _group_mask(self, job: Job, group: Group, peers: Sequence[int]) -> Mask:
         usable = self._hard(job.constraints) & self.problem.size.covering(job.resources)
         return group_mask(group, self.problem.attributes, peers, usable)
+
+
+def _checked(kind: str, names: Iterable[str], rows: Sequence[Resources]) -> Amounts:
+    for name, row in zip(names, rows, strict=True):
+        amounts = (*row[:5], *dict(row.scalars).values()) if row.scalars else row[:5]
+        if min(amounts) < 0 or max(amounts) > _MOST:
+            raise InputError(f"{kind} {name}: an amount is negative, or above {_MOST / MILLI:g}")
+    return Amounts.of(rows)

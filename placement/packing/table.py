@@ -135,10 +135,10 @@ class HostTable:
         """`place` these rows of `needs` in turn, each under its mask, in one compiled call."""
         if not self._wide and needs.matrix[2:, jobs].any():
             self._wide, self._index = True, None
-        index, columns = self._catch_up(), self._free.columns
+        index = self._catch_up()
         wanted = np.stack([needs.column(name)[jobs] for name in self._names()], axis=1)
-        for name in needs.columns.keys() - columns.keys():
-            wanted[needs.column(name)[jobs] > 0, 0] = np.iinfo(np.int64).max
+        if needs.columns.keys() - self._free.columns.keys():
+            wanted[~needs.within(self._free.columns)[jobs], 0] = np.iinfo(np.int64).max
         allowed = [mask.nonzero()[0] for mask in masks]
         starts = np.cumsum([0, *map(len, allowed)])
         choices = mask_of.astype(np.int64)
@@ -194,7 +194,8 @@ class HostTable:
         shapes = no_shapes(len(names))
         if self._fitness == "aligned":
             needs = np.stack([self._typical.column(name) for name in names])
-            shapes = typical_shapes(needs, np.stack([self._size.column(name) for name in names]))
+            sizes = np.stack([self._size.column(name) for name in names])
+            shapes = typical_shapes(needs[:, self._typical.within(names)], sizes)
         return kernel.new_index(self._fitness, free[: len(names)], size, *shapes)
 
     def _names(self) -> list[str]:

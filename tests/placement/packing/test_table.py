@@ -8,26 +8,10 @@ from hypothesis import strategies as st
 
 from placement.errors import InputError
 from placement.model.resources import NOTHING, Resources
-from placement.packing.shapes import typical_shapes
 from placement.packing.table import HostTable
+from tests.fixtures.packing import FITNESSES, assert_fittest, draw, fitness_of
 
-RULES = ["best-fit", "first-fit", "spread"]
-
-
-def fill(free, size, need):
-    """The mean of cpu and memory fill after placing. What a host has none of counts as full."""
-    return sum(1 - Fraction(free[r] - need[r], size[r] or 1) for r in (0, 1)) / 2
-
-
-def oracle(fitness, hosts, need, allowed=None, bonus=None):
-    """The rule in plain words and exact fractions. `hosts` holds (free, size), or None."""
-    scores = {}
-    for row, host in enumerate(hosts):
-        if host and host[0].covers(need) and (allowed is None or allowed[row]):
-            filled = fill(*host, need)
-            score = {"best-fit": filled, "first-fit": 0, "spread": 1 - filled}[fitness]
-            scores[row] = score + Fraction(0 if bonus is None else bonus[row])
-    return max(scores, key=scores.get, default=-1)
+SEEDS = st.integers(0, 2**32)
 
 
 def table_of(fitness, hosts):
@@ -38,18 +22,30 @@ def table_of(fitness, hosts):
     return table
 
 
-def draw(rng, most):
-    """Few distinct amounts, so that ties and exact fits are common."""
-    extras = [rng.choice([0, 0, 0, rng.randint(0, most)]) for _ in range(5)]
-    named = {"fpga": extras[3], "licence": extras[4]}
-    return Resources.of(rng.randint(0, most), rng.randint(0, most), *extras[:3], named)
+def place_and_check(rng, table, fitness, hosts, need):
+    """Under a random mask and bonus. `hosts` holds (free, size), or None for no offer."""
+    share = rng.choice([0.05, 0.5])
+    allowed = rng.choice([None, np.array([rng.random() < share for _ in hosts], bool)])
+    bonus = rng.choice([None, np.array([rng.choice([-8, 0, 0, 0.25]) for _ in hosts], float)])
+    roomy = [bool(host and host[0].covers(need)) for host in hosts]
+    assert table.covering(need).tolist() == roomy
+    scores = {
+        row: fitness(*host, need) + Fraction(0 if bonus is None else bonus[row])
+        for row, host in enumerate(hosts)
+        if roomy[row] and (allowed is None or allowed[row])
+    }
+    row = table.place(need, allowed, bonus)
+    assert_fittest(row, scores, nothing=-1)
+    if row >= 0:
+        hosts[row] = hosts[row][0].minus(need), hosts[row][1]
 
 
-@settings(max_examples=120)
-@given(st.sampled_from(RULES), st.sampled_from([1, 2, 9, 150]), st.integers(0, 2**32))
-def test_every_choice_is_the_oracles_as_hosts_come_and_go(fitness, most_rows, seed):
-    rng, table, hosts = random.Random(seed), HostTable(fitness), []
-    for _ in range(40):
+@pytest.mark.parametrize("name", ["best-fit", "first-fit", "spread"])
+@settings(max_examples=40)
+@given(st.sampled_from([1, 2, 9, 150]), SEEDS)
+def test_every_choice_is_the_oracles_as_hosts_come_and_go(name, most_rows, seed):
+    rng, table, hosts = random.Random(seed), HostTable(name), []
+    for step in range(40):
         if len(hosts) < most_rows and rng.random() < 0.3:
             hosts += [None] * rng.randint(1, most_rows - len(hosts))
             table.grow(len(hosts))
@@ -61,43 +57,23 @@ def test_every_choice_is_the_oracles_as_hosts_come_and_go(fitness, most_rows, se
                 free = draw(rng, 12)
                 hosts[row] = free, free.plus(rng.choice([NOTHING, draw(rng, 12)]))
                 table.set(row, *hosts[row])
-        need, share = draw(rng, 4), rng.choice([0.05, 0.5])
-        allowed = rng.choice([None, np.array([rng.random() < share for _ in hosts], bool)])
-        bonus = rng.choice([None, np.array([rng.choice([-8, 0, 0, 0.25]) for _ in hosts], float)])
-        assert table.covering(need).tolist() == [bool(h and h[0].covers(need)) for h in hosts]
-        row = table.place(need, allowed, bonus)
-        assert row == oracle(fitness, hosts, need, allowed, bonus)
-        if row >= 0:
-            hosts[row] = hosts[row][0].minus(need), hosts[row][1]
+        place_and_check(rng, table, fitness_of(name), hosts, draw(rng, 4, plain=step < 15))
 
 
-def aligned_cost(shapes, free, size, need):
-    """The worth that the job takes from the host, for each unit of its volume; then best fit."""
-    lost = 0
-    for rates in shapes.yields.tolist():
-        work, scarcest = min((free[r] * rate, r) for r, rate in enumerate(rates) if rate)
-        lost += need[scarcest] * rates[scarcest] if work else 0
-    volume = shapes.unit @ need[:5]
-    return (lost / volume if volume else 0) + 0.07 * (1 - fill(free, size, need))
-
-
-@settings(max_examples=15)
-@given(st.integers(0, 2**32))
-def test_aligned_takes_the_host_that_loses_least_worth(seed):
+@settings(max_examples=16)
+@given(st.sampled_from([2, 9, 80]), st.booleans(), SEEDS)
+def test_aligned_takes_the_host_that_loses_least_worth(rows, plain, seed):
     rng = random.Random(seed)
-    sizes = [draw(rng, 30)._replace(scalars=()) for _ in range(40)]
-    needs = [draw(rng, 8)._replace(scalars=()) for _ in range(50)]
-    free, table = list(sizes), table_of("aligned", [(size, size) for size in sizes])
-    shapes = typical_shapes(*(np.array([r[:5] for r in rows]).T for rows in (needs, sizes)))
+    sizes = [draw(rng, 30) for _ in range(rows)]
+    needs = [draw(rng, 8, plain) for _ in range(50)]
+    hosts = [(size, size) for size in sizes]
+    table, fitness = table_of("aligned", hosts), fitness_of("aligned", needs, sizes)
     table.expect(needs)
     for need in needs:
-        rows = [row for row in range(40) if free[row].covers(need)]
-        costs = {row: aligned_cost(shapes, free[row], sizes[row], need) for row in rows}
-        row = table.place(need)
-        assert (row >= 0) == bool(costs)
-        if costs:
-            assert costs[row] == pytest.approx(min(costs.values()), abs=1e-9)
-            free[row] = free[row].minus(need)
+        row = rng.randrange(rows)
+        hosts[row] = sizes[row].least(draw(rng, 30)), sizes[row]
+        table.set(row, *hosts[row])
+        place_and_check(rng, table, fitness, hosts, need)
 
 
 CPU_RICH, MEMORY_RICH = Resources.of(32, 16), Resources.of(16, 32)
@@ -132,7 +108,7 @@ def test_aligned_follows_a_workload_that_changes():
     assert table.place(Resources.of(1, 1)) == 1
 
 
-@pytest.mark.parametrize("fitness", [*RULES, "aligned"])
+@pytest.mark.parametrize("fitness", FITNESSES)
 def test_a_bonus_of_one_outweighs_any_fitness(fitness):
     tight, loose = Resources.of(1, 1), Resources.of(1000, 4000)
     for favourite in (0, 1):
@@ -168,3 +144,10 @@ def test_a_read_only_mask_is_taken_and_one_of_the_wrong_length_refused():
 def test_an_unknown_fitness_is_refused():
     with pytest.raises(InputError, match="'tight' is none of best-fit"):
         HostTable("tight")
+
+
+def test_a_scalar_that_no_host_has_fits_nowhere_until_one_offers_it():
+    table, need = table_of("best-fit", [(CPU_RICH, CPU_RICH)] * 3), Resources.of(scalars={"tpu": 1})
+    assert table.place(need) == -1
+    table.set(2, CPU_RICH.plus(need), CPU_RICH.plus(need))
+    assert [table.place(need), table.place(need)] == [2, -1]
