@@ -116,7 +116,10 @@ _ON_ALARM: dict[Alarm, _Handler] = {
     Alarm.RECONCILE_ROUND: reconciliation.on_reconcile_round,
     Alarm.RECONCILE_ALL: reconciliation.reconcile_all,
     Alarm.REST_OVER: bad_hosts.on_rest_over,
+    Alarm.HOST_CLOSING: lambda state, pool: pool.touch(),
     Alarm.MAINTENANCE_OVER: agents.on_maintenance_over,
     Alarm.INQUIRY_SLOW: extenders.on_inquiry_slow,
     Alarm.INQUIRY_DONE: extenders.on_inquiry_done,
+    Alarm.VERDICT_STALE: extenders.on_verdict_stale,
+    Alarm.VETOES_LAPSE: extenders.on_vetoes_lapse,
 }

@@ -3,8 +3,10 @@
 Plugins run inside the engine, so they must be quick and must not block.
 """
 
+import math
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import ClassVar
@@ -19,6 +21,7 @@ ENTRY_POINTS = "offerpack.plugins"
 
 class ChangeKind(StrEnum):
     HOST_ADDED = "host added"
+    """Or its cordon was lifted."""
     HOST_CHANGED = "host changed"
     """Its attributes, size or maintenance."""
     HOST_REMOVED = "host removed"
@@ -79,7 +82,7 @@ def load_plugins(names: Iterable[str]) -> tuple[Plugin, ...]:
 def _load(name: str) -> Plugin:
     from importlib.metadata import EntryPoint, entry_points  # Slow to import, and seldom needed.
 
-    if ":" in name:
+    if re.fullmatch(r"[\w.]+:[\w.]+", name):
         source = EntryPoint(name, name, ENTRY_POINTS)
     elif found := entry_points(group=ENTRY_POINTS, name=name):
         source = found[name]
@@ -93,4 +96,9 @@ def _load(name: str) -> Plugin:
         raise InputError(f"plugins: cannot load {name}: {type(error).__name__}: {error}") from error
     if not isinstance(plugin, Plugin):
         raise InputError(f"plugins: {name} is neither a ConstraintPlugin nor a FitnessPlugin")
+    if isinstance(plugin, ConstraintPlugin):
+        if not isinstance(plugin.wakes_on, Set) or not plugin.wakes_on <= {*ChangeKind}:
+            raise InputError(f"plugins: {name}: wakes_on must be a set of ChangeKind")
+    elif not isinstance(plugin.weight, int | float) or not math.isfinite(plugin.weight):
+        raise InputError(f"plugins: {name}: weight must be a finite number")
     return plugin

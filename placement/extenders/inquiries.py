@@ -8,9 +8,12 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
+
 from placement.actions import CallExtender, Log
 from placement.events import ExtenderAnswered
 from placement.model.records import Stop
+from placement.packing.amounts import Mask
 from placement.settings import Extender
 from placement.state.agent import Agent
 from placement.state.alarms import Alarm
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
 
 _MAX_CALLS_IN_FLIGHT = 32
 """For each extender. A call holds a list of every host, so the rest wait here without one."""
+_PATIENCE = 1.0
+"""Seconds that a job keeps its place in the queue while its extenders are asked again."""
 
 Step = tuple[Extender, Literal["filter", "prioritize", "preempt"]]
 
@@ -40,6 +45,10 @@ class Inquiry:
     """Set if the question is whether `victims` may be preempted."""
     error: str | None = None
 
+    @property
+    def awaited(self) -> str:
+        return f"extender {_name(self.steps[0][0])}" if self.steps else "an extender"
+
 
 class Inquiries:
     def __init__(self, state: State, candidates: Callable[[State, Entry], list[Agent]]) -> None:
@@ -56,6 +65,16 @@ class Inquiries:
             steps.extend((e, "prioritize") for e in entry.extenders if e.prioritize_verb)
             entry.inquiry = Inquiry(entry, steps)
             self._advance(entry.inquiry)
+
+    def judged(self, entry: Entry, hosts: Mask, leeway: float = 0) -> Mask:
+        """Those of `hosts` on which there is a fresh answer. If that is not all, ask again."""
+        state, verdict = self._state, entry.verdict
+        fresh = verdict is not None and state.now < verdict.stale_at + leeway
+        covered = hosts & ~verdict.unasked(entry) if verdict and fresh else np.zeros_like(hosts)
+        if entry.inquiry is None and (hosts != covered).any():
+            self.ask_about_hosts(entry)
+            state.alarms.set(Alarm.INQUIRY_SLOW, entry.inquiry, state.now + _PATIENCE)
+        return covered
 
     def ask_about_victims(
         self, entry: Entry, agent: Agent, victims: list[Entry], stop: Stop

@@ -7,6 +7,7 @@ from placement.errors import RefusedError
 from placement.events import JobsStored, JobsSubmitted, KillRequested, PriorityChanged
 from placement.handlers.agents import register
 from placement.handlers.endings import end_job, prerequisite_failure
+from placement.handlers.operators import drain
 from placement.handlers.reconciliation import confirm
 from placement.handlers.screening import screen
 from placement.handlers.updates import watch_limit, watch_unreachable
@@ -109,6 +110,8 @@ def _adopt(state: State, entry: Entry, attempt: Attempt) -> None:
         mark_dying(state, entry)
     if attempt.state is AttemptState.UNREACHABLE:
         watch_unreachable(state, entry)
+    if state.cordons.get(agent.hostname):
+        drain(state, agent, [entry])
     confirm(state, [entry])
 
 

@@ -10,6 +10,8 @@ from placement.queueing.dru import DruRanking
 from placement.queueing.hints import announce
 from placement.scheduling.holding import UNWANTED_SECONDS, decline_all
 from placement.scheduling.suppression import revive
+from placement.state.agent import Agent
+from placement.state.entry import Entry
 from placement.state.state import State
 
 
@@ -42,10 +44,13 @@ def on_cordon(state: State, event: HostCordoned) -> None:
             for claimant in list(agent.held_for):
                 release_hold(state, claimant)
             if event.drain:
-                drained = Stop(StopCause.DRAIN, f"an operator drained {agent.hostname}")
-                preempt(state, list(agent.tasks), drained)
+                drain(state, agent, list(agent.tasks))
         elif not state.suppressed:
             revive(state)
+
+
+def drain(state: State, agent: Agent, tasks: list[Entry]) -> None:
+    preempt(state, tasks, Stop(StopCause.DRAIN, f"an operator drained {agent.hostname}"))
 
 
 def on_pause(state: State, event: PoolPaused) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from placement.errors import RefusedError
+from placement.insight.phrases import beyond_quota
 from placement.model.constraints import Group
 from placement.model.jobs import Job
 from placement.model.lifecycle import JobState
@@ -15,7 +16,8 @@ from placement.state.accounts import Accounts
 from placement.state.state import State
 
 # What Mesos allows in a task id, with room left for the attempt's number.
-_ID = re.compile(r"[^/\\\x00-\x1f\x7f]{1,240}")
+_ID = re.compile(r"[^/\\\x00-\x1f\x7f\ud800-\udfff]+")
+_MAX_ID_BYTES = 240
 _MAX_AMOUNT = 2**53
 
 
@@ -49,8 +51,8 @@ def screen(
 
 
 def _check_values(job: Job) -> None:
-    if not _ID.fullmatch(job.id):
-        reason = "an id has 1 to 240 characters, with no slash or control character"
+    if not _ID.fullmatch(job.id) or len(job.id.encode()) > _MAX_ID_BYTES:
+        reason = f"an id has 1 to {_MAX_ID_BYTES} bytes, with no slash or control character"
         raise RefusedError(job.id, "id", reason)
     amounts = (*job.resources[:5], *dict(job.resources.scalars).values())
     if min(amounts) < 0 or max(amounts) > _MAX_AMOUNT:
@@ -66,8 +68,7 @@ def _check_values(job: Job) -> None:
 def _check_quota(job: Job, accounts: Accounts) -> None:
     account = accounts.of(job.user)
     if account.capped and (part := account.excess(job.resources, 1)):
-        asked, cap = job.resources.amounts().get(part, 1), getattr(account.quota, part)
-        reason = f"it alone exceeds the {part} quota of {job.user}: {asked:g} against {cap:g}"
+        reason = beyond_quota(job.resources, job.user, account.quota, part)
         raise RefusedError(job.id, "quota", reason)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from placement.insight.phrases import sentence
 from placement.insight.views import Explanation
 from placement.model.lifecycle import AttemptState, JobState
 from placement.model.records import Attempt, JobRecord
@@ -13,9 +14,12 @@ Story = tuple[tuple[float, str], ...]
 
 def explain_ended(record: JobRecord) -> Explanation:
     """The `why` of a job that has ended, which needs no engine."""
-    verb = "was killed" if record.state is JobState.KILLED else record.state.value
-    summary = f"It {verb}: {record.reason}." if record.reason else f"It {verb}."
-    return Explanation(record.job.id, record.state.value, summary, story=tell(record))
+    summary = f"It {'was ' * (record.state is JobState.KILLED)}{_ending(record)}"
+    attempt = record.live_attempt
+    details = (f"Its task on {attempt.host} is still stopping.",) if attempt else ()
+    return Explanation(
+        record.job.id, record.state.value, sentence(summary), details, story=tell(record)
+    )
 
 
 def tell(record: JobRecord, notes: Iterable[tuple[float, str]] = ()) -> Story:
@@ -24,8 +28,15 @@ def tell(record: JobRecord, notes: Iterable[tuple[float, str]] = ()) -> Story:
         lines += ((at, f"attempt {number} {text}") for at, text in _of_attempt(attempt))
     lines += notes
     if record.ended_at is not None and record.state is not JobState.SUCCEEDED:
-        lines.append((record.ended_at, f"{record.state}: {record.reason}"))
+        lines.append((record.ended_at, _ending(record)))
     return tuple(sorted(lines, key=lambda line: line[0])[-_MAX_LINES:])
+
+
+def _ending(record: JobRecord) -> str:
+    """`failed: exit 3`, but `killed on request`."""
+    if record.reason.startswith(f"{record.state} "):
+        return record.reason
+    return f"{record.state}: {record.reason}" if record.reason else record.state.value
 
 
 def _of_attempt(attempt: Attempt) -> Iterator[tuple[float, str]]:

@@ -1,15 +1,26 @@
 """Why a job is not running, in plain words. Worked out when asked, so the first asking answers."""
 
+import math
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from placement.insight.phrases import counted, in_words, no_host_because
+from placement.insight.phrases import (
+    beyond_quota,
+    counted,
+    in_words,
+    listed,
+    no_host_because,
+    quota_amount,
+    sentence,
+)
 from placement.insight.shortages import shortages
 from placement.insight.story import explain_ended, tell
 from placement.insight.views import Explanation, RuledOut
 from placement.matching.eligibility import sieve
-from placement.model.lifecycle import JOB_ENDS
+from placement.model.lifecycle import JOB_ENDS, AttemptState
+from placement.model.records import Attempt
 from placement.model.resources import MILLI
 from placement.model.units import format_amount, format_duration
 from placement.packing.amounts import Mask
@@ -18,147 +29,193 @@ from placement.state.entry import Entry, Place
 from placement.state.pool import Pool
 from placement.state.state import State
 
-_MAX_POSITION = 20_000
+_MAX_POSITION = 10_000
+"""The queue is ranked only this far for one question, as the engine waits meanwhile."""
+_MAX_NAMED = 5
+_NOT_EMPTY = "needs a host to itself"
+
+
+class _Room(NamedTuple):
+    """The hosts that could take the job some day, as they are now."""
+
+    closed: list[RuledOut]
+    short: list[RuledOut]
+    roomy: bool
 
 
 def explain(state: State, entry: Entry, now: float) -> Explanation:
     record = entry.record
     if record.state in JOB_ENDS:
         return explain_ended(record)
+    details: list[str] = []
     ruled_out: list[RuledOut] = []
-    position, roomy = None, 0
-    if entry.agent is None and entry.place is not Place.BLOCKED:
-        capable, _, ruled_out = sieve(state, entry)
-        busy, roomy = _busy_hosts(entry, capable)
-        if entry.pool.fleet.present and not capable.any():
-            summary = f"It is parked, because {no_host_because(ruled_out)}."
-            return _explanation(entry, summary, [], None, ruled_out)
-        ruled_out += busy
-        position = _position(entry)
-    summary = _summary(state, entry, position, roomy, now)
-    details = _queue_details(entry, position, now) if entry.place is Place.QUEUED else []
-    return _explanation(entry, summary, details, position, ruled_out)
+    position = None
+    if attempt := record.live_attempt:
+        summary = _of_live_job(state, entry, attempt)
+    elif entry.place is Place.BLOCKED:
+        summary = _of_blocked_job(record.awaiting)
+    else:
+        capable, _, ruled_out, _ = sieve(entry, now)
+        if ruled_out and not capable.any():
+            summary = f"It waits outside the queue, because {no_host_because(ruled_out)}"
+        else:
+            room = _room(entry, capable)
+            ruled_out = ruled_out + room.closed + room.short
+            if entry.place is Place.QUEUED and entry.account.admits(entry.need):
+                position = _position(entry)
+                details = _queue_details(entry, position, now)
+            summary = (
+                _set_aside(entry, now)
+                or _held_up(state, entry)
+                or (_has_room(entry, position) if room.roomy else _has_no_room(entry, room))
+            )
+    return Explanation(
+        entry.id,
+        record.state.value,
+        sentence(summary),
+        tuple(map(sentence, details + _account_details(entry))),
+        position,
+        tuple(ruled_out),
+        tell(record, entry.notes),
+    )
 
 
 def head_waits_for(pool: Pool) -> str:
     head = pool.head
     if head is None or head.place is not Place.QUEUED:
         return ""
-    place = f"{head.held_host.hostname}, which is being cleared" if head.held_host else "one host"
+    place = "an empty host" if head.record.job.exclusive else "one host"
+    if head.held_host:
+        place = f"{head.held_host.hostname}, which is being cleared"
     return f"{in_words(head.need)} on {place}"
 
 
-def _explanation(
-    entry: Entry, summary: str, details: list[str], position: int | None, ruled_out: list[RuledOut]
-) -> Explanation:
-    details += _account_details(entry)
-    story = tell(entry.record, entry.notes)
-    state = entry.record.state.value
-    return Explanation(entry.id, state, summary, tuple(details), position, tuple(ruled_out), story)
+def _of_live_job(state: State, entry: Entry, attempt: Attempt) -> str:
+    if attempt.stop:
+        whom = f" for job {attempt.stop.for_job}" if attempt.stop.for_job else ""
+        return f"It is being stopped on {attempt.host}{whom}: {attempt.stop.reason}"
+    if attempt.state is AttemptState.UNREACHABLE:
+        grace = state.settings.tasks.unreachable_grace
+        then = f", and after {format_duration(grace)} of that it counts as lost"
+        return f"It is out of reach on {attempt.host}{then if grace < math.inf else ''}"
+    doing = f"It is {'running' if attempt.state is AttemptState.RUNNING else 'starting'}"
+    if entry.place is Place.BACKFILLED:
+        return (
+            f"{doing} on {attempt.host}, backfilled: it went out of turn, "
+            "and may be preempted until no job waits ahead of it"
+        )
+    return f"{doing} on {attempt.host}"
 
 
-def _summary(state: State, entry: Entry, position: int | None, roomy: int, now: float) -> str:
-    record, pool = entry.record, entry.pool
-    if attempt := record.live_attempt:
-        if attempt.stop:
-            return f"It is being stopped on {attempt.host}: {attempt.stop.reason}."
-        if entry.place is Place.BACKFILLED:
-            return (
-                f"It is running on {attempt.host}, backfilled: it started out of turn, "
-                "and may be preempted until no job waits ahead of it."
-            )
-        return f"It is {attempt.state} on {attempt.host}."
-    if entry.place is Place.BLOCKED:
-        more = f" and {len(record.awaiting) - 5:,} more" if len(record.awaiting) > 5 else ""
-        return f"It waits for other jobs to succeed: {', '.join(record.awaiting[:5])}{more}."
+def _of_blocked_job(awaiting: tuple[str, ...]) -> str:
+    more = [f"{len(awaiting) - _MAX_NAMED:,} more"] if len(awaiting) > _MAX_NAMED else []
+    jobs = "job" if len(awaiting) == 1 else "jobs"
+    return f"It waits for {jobs} {listed([*awaiting[:_MAX_NAMED], *more])} to succeed"
+
+
+def _set_aside(entry: Entry, now: float) -> str | None:
+    account = entry.account
     if entry.place is Place.BACKOFF:
         left = format_duration(max(0.0, entry.backoff_until - now))
-        return f"It is backing off for another {left}: {entry.reason}."
-    if entry.place is Place.PARKED:
-        return f"It is parked, because {entry.reason}."
-    if entry.place is Place.ASKING:
-        return "It waits for an extender's answer."
-    account = entry.account
+        return f"It is backing off for another {left}, because {entry.reason}"
+    if entry.place is Place.PARKED and entry.pool.fleet.present:
+        ago = format_duration(max(0.0, now - entry.pool.parking.since[entry]))
+        return f"It was set aside {ago} ago, because {entry.reason}"
+    if part := account.excess(entry.need, 1):
+        reason = beyond_quota(entry.need, account.user, account.quota, part)
+        return f"It waits outside the queue, because {reason}"
     if part := account.excess(account.used.plus(entry.need), len(account.tasks) + 1):
-        return (
-            f"It would take {account.user} over their {part} quota, so it waits outside the queue."
-        )
+        cap = quota_amount(part, getattr(account.quota, part))
+        reason = f"it would take {account.user} over their quota of {cap}"
+        return f"It waits outside the queue, because {reason}"
+    return None
+
+
+def _held_up(state: State, entry: Entry) -> str | None:
+    pool = entry.pool
     if not state.connected:
-        return "The scheduler is not connected to the master."
+        return "The scheduler is not connected to the master"
     if pool.paused:
-        return f"An operator has paused pool {pool.name}."
+        return f"An operator has paused pool {pool.name}"
     if not pool.fleet.present:
-        return f"No host of pool {pool.name} has been seen yet."
+        return f"No host is known in pool {pool.name}"
+    if entry.inquiry:
+        return f"It waits for an answer from {entry.inquiry.awaited}"
     if entry.held_host:
-        return f"{entry.held_host.hostname} is being cleared for it."
-    return _queued_summary(entry, position, roomy)
+        return f"Host {entry.held_host.hostname} is being cleared for it"
+    return None
 
 
-def _queued_summary(entry: Entry, position: int | None, roomy: int) -> str:
-    if not roomy:
-        return f"No host has {in_words(entry.need)} free for it."
+def _has_no_room(entry: Entry, room: _Room) -> str:
+    if room.short:
+        return f"No host that it may use has {in_words(entry.need)} free"
+    if any(item.reason == _NOT_EMPTY for item in room.closed):
+        return "It needs a host to itself, and none that it may use is empty"
+    return f"Every host that it could use is {' or '.join(item.reason for item in room.closed)}"
+
+
+def _has_room(entry: Entry, position: int | None) -> str:
     if position == 1:
-        return "It is next, and starts with the next offer of a host that has room."
+        return "It is next, and starts with the next offer of a host that has room"
     if not entry.may_backfill or entry.pool.settings.policy == "fcfs":
-        return "There is room, but it may not start out of turn, and jobs ahead of it still wait."
+        return "There is room, but it may not start out of turn, and jobs ahead of it still wait"
     if entry.pool.guarded or position is None or position > entry.pool.window.size:
-        return "There is room, but it is being kept for the jobs ahead."
-    return "There is room, and it is tried with the next offers."
+        return "There is room, but it is being kept for the jobs ahead"
+    return "There is room, and it is tried with the next offers"
 
 
-def _busy_hosts(entry: Entry, capable: Mask) -> tuple[list[RuledOut], int]:
-    """Why the hosts that could take it some day cannot now, and how many can."""
-    fleet, found = entry.pool.fleet, []
-    held = [job.held_host for job in entry.pool.claimants if job.held_host]
-    closed = {
-        "resting after repeated failures": list(entry.pool.resting),
+def _room(entry: Entry, capable: Mask) -> _Room:
+    pool, left, closed = entry.pool, capable.copy(), []
+    held = [job.held_host for job in pool.claimants if job.held_host]
+    agents_by_reason = {
+        "resting after repeated failures": list(pool.resting),
         "held for another job": [agent for agent in held if agent is not entry.held_host],
-        "taken by an exclusive job": [agent for agent in fleet.present if agent.exclusive_tasks],
+        "taken by an exclusive job": [one for one in pool.fleet.present if one.exclusive_tasks],
     }
     if entry.record.job.exclusive:
-        closed["needs a host to itself"] = [agent for agent in fleet.present if agent.tasks]
-    for reason, agents in closed.items():
-        rows = [row for row in {agent.row for agent in agents} if capable[row]]
-        capable[np.array(rows, np.intp)] = False
-        found += [RuledOut(len(rows), reason)] if rows else []
-    found += shortages(entry.need, fleet.spare(), capable)
-    return found, int((capable & fleet.spare().covering(entry.need)).sum())
+        agents_by_reason[_NOT_EMPTY] = [agent for agent in pool.fleet.present if agent.tasks]
+    for reason, agents in agents_by_reason.items():
+        if rows := [row for row in {agent.row for agent in agents} if left[row]]:
+            left[np.array(rows, np.intp)] = False
+            closed.append(RuledOut(len(rows), reason))
+    spare = pool.fleet.spare()
+    roomy = bool((left & spare.covering(entry.need)).any())
+    return _Room(closed, shortages(entry.need, spare, left), roomy)
 
 
 def _position(entry: Entry) -> int | None:
-    if entry.place is not Place.QUEUED:
-        return None
-    queue = (
-        job for job in entry.pool.ranking if job.agent is None and job.account.admits(job.need)
-    )
-    return next((n for n, job in enumerate(islice(queue, _MAX_POSITION), 1) if job is entry), None)
+    front = islice(entry.pool.ranking, _MAX_POSITION + len(entry.pool.backfilled))
+    queue = (job for job in front if job.agent is None and job.account.admits(job.need))
+    return next((number for number, job in enumerate(queue, 1) if job is entry), None)
 
 
 def _queue_details(entry: Entry, position: int | None, now: float) -> list[str]:
-    pool, details = entry.pool, []
-    if position:
-        details.append(f"It is number {position:,} of {pool.queued:,} in pool {pool.name}'s queue.")
-    elif entry.account.admits(entry.need):
-        details.append(f"More than {_MAX_POSITION:,} jobs are ahead of it in pool {pool.name}.")
-    details.append(f"The window is {pool.window.size:,} of {pool.window.max:,} jobs.")
+    pool, window = entry.pool, entry.pool.window
+    place = f"number {position:,}" if position else f"behind the first {_MAX_POSITION:,}"
+    details = [f"It is {place} of {pool.queued:,} in the queue of pool {pool.name}"]
+    if window.size < window.max:
+        size = f"{window.size:,} of {counted(window.max, 'job')}"
+        details.append(f"The window has shrunk to {size}, so that room gathers for the head")
+    elif pool.settings.policy != "fcfs":
+        details.append(f"The window is at its full size of {counted(window.max, 'job')}")
     if pool.head and (wanted := head_waits_for(pool)):
         who = "It is the head, and" if pool.head is entry else f"The head, job {pool.head.id},"
-        details.append(f"{who} has waited {format_duration(pool.head_wait(now))} for {wanted}.")
+        details.append(f"{who} has waited {format_duration(pool.head_wait(now))} for {wanted}")
     if entry.priority != entry.record.job.priority:
-        details.append(f"It has priority {entry.priority}, from a job that waits for it.")
+        details.append(f"It has priority {entry.priority}, from a job that waits for it")
     return details
 
 
 def _account_details(entry: Entry) -> list[str]:
     pool, account = entry.pool, entry.account
-    usage = f"{account.user} uses {in_words(account.used)} in {counted(len(account.tasks), 'task')}"
-    if isinstance(pool.ranking, DruRanking) and pool.fleet.present:
+    usage = f"{in_words(account.used)} in {counted(len(account.tasks), 'task')}"
+    details = [f"Its owner, {account.user}, runs {usage if account.tasks else 'nothing'}"]
+    if isinstance(pool.ranking, DruRanking):
         share = pool.accounts.divisors(account, pool.accounts.equal_split(pool.fleet.supply()))
-        amounts = [format_amount(k, v / MILLI) for k, v in share._asdict().items() if v < np.inf]
-        if amounts:
-            usage += f": {share.dru(account.used):.0%} of a share of {' and '.join(amounts)}"
-    caps = [
-        counted(cap, "task") if name == "count" else format_amount(name, cap)
-        for name, cap in account.quota.model_dump(exclude_none=True).items()
-    ]
-    return [f"{usage}.", *([f"Their quota is {', '.join(caps)}."] if caps else [])]
+        counting = {name: milli for name, milli in share._asdict().items() if milli < math.inf}
+        if amounts := [format_amount(k, round(v / MILLI, 2)) for k, v in counting.items()]:
+            details[0] += f": {share.dru(account.used):.0%} of their share of {listed(amounts)}"
+    caps = account.quota.model_dump(exclude_none=True)
+    if caps:
+        details.append(f"Their quota is {listed([quota_amount(*cap) for cap in caps.items()])}")
+    return details

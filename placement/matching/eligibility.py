@@ -9,8 +9,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from placement.actions import Log
+from placement.insight.phrases import commonest
 from placement.insight.views import RuledOut
-from placement.matching.rules import ATTRIBUTES, CORDON, EXTENDERS, MAINTENANCE, SIZE, Peers, Rule
+from placement.matching.peers import Peers
+from placement.matching.rules import (
+    ATTRIBUTES,
+    CORDON,
+    EXTENDERS,
+    GROUP,
+    MAINTENANCE,
+    SIZE,
+    Rule,
+    is_balanced,
+)
 from placement.model.constraints import GroupRule
 from placement.model.jobs import Job
 from placement.packing.amounts import Mask
@@ -23,6 +34,8 @@ if TYPE_CHECKING:
     from placement.state.state import State
 
 _STATIC: tuple[tuple[Rule, ...], ...] = ((), (ATTRIBUTES,))
+_LASTING = (ATTRIBUTES, SIZE, CORDON)
+"""In the order in which they are blamed: a cordon only where lifting it would help."""
 
 
 class Sieved(NamedTuple):
@@ -30,11 +43,16 @@ class Sieved(NamedTuple):
     hints: tuple[Hint, ...]
     """Whatever refused at least one host."""
     ruled_out: list[RuledOut]
+    error: str | None
+    """The first that a plugin raised."""
 
 
 def attach_rules(state: State, entry: Entry) -> None:
     """Work out, once, what besides size has a say in where the job goes."""
     job = entry.record.job
+    if not (job.constraints or job.group or state.plugins or state.settings.extenders):
+        entry.plain = not job.exclusive
+        return
     if any(not constraint.soft for constraint in job.constraints):
         entry.rules += (ATTRIBUTES,)
     entry.extenders = tuple(
@@ -50,10 +68,10 @@ def attach_rules(state: State, entry: Entry) -> None:
         counted = tuple(scalar for scalar in entry.need.scalars if scalar[0] not in ignored)
         entry.need = entry.need._replace(scalars=counted)
     if job.group:
-        peers = entry.pool.groups.setdefault((job.user, job.group.id), Peers(job.user, job.group))
+        peers = entry.pool.groups.setdefault((job.user, job.group.id), Peers(entry.pool, job.group))
         peers.members += 1
         if job.group.rule is not GroupRule.ANY and not job.group.soft:
-            entry.rules += (peers,)
+            entry.rules += (GROUP,)
     plugins = [plugin for plugin in state.plugins if _applies(state, plugin, entry)]
     entry.filters = tuple(plugin for plugin in plugins if isinstance(plugin, ConstraintPlugin))
     entry.scorers = tuple(plugin for plugin in plugins if isinstance(plugin, FitnessPlugin))
@@ -76,8 +94,10 @@ def has_a_host(state: State, entry: Entry) -> bool:
     if not fleet.present:
         return True
     if not is_static(entry):
-        rows = np.flatnonzero(_built_in(state, entry)).tolist()
-        return next(_past_plugins(state, entry, rows), None) is not None
+        if not entry.filters or is_balanced(entry.record.job):
+            return bool(capable(state, entry).any())
+        rows = _past_plugins(state, entry, _passing(entry, _rules(entry), state.now))
+        return next(rows, None) is not None
     if not fleet.could_hold(entry.need, static_mask(entry)):
         return False
     entry.vetted = fleet.version
@@ -86,55 +106,43 @@ def has_a_host(state: State, entry: Entry) -> bool:
 
 def capable(state: State, entry: Entry, among: Mask | None = None) -> Mask:
     """The hosts that could take it if they were empty. Narrowing `among` spares the plugins."""
-    mask = _built_in(state, entry)
+    if entry.filters and is_balanced(entry.record.job):
+        found = sieve(entry, state.now)
+        if found.error:
+            report_plugin_error(state, entry, found.error)
+        return found.capable if among is None else found.capable & among
+    mask = _passing(entry, _rules(entry), state.now)
     if among is not None:
         mask &= among
     if entry.filters:
-        rows = list(_past_plugins(state, entry, np.flatnonzero(mask).tolist()))
+        rows = list(_past_plugins(state, entry, mask))
         mask[:] = False
-        mask[rows] = entry.fault is None
+        mask[rows] = True
     return mask
 
 
 def candidates(state: State, entry: Entry) -> list[Agent]:
     """The hosts to put to its extenders: all that the lasting rules allow."""
-    lasting = (CORDON, SIZE, ATTRIBUTES)
-    return [
-        entry.pool.fleet.agents[row] for row in np.flatnonzero(_built_in(state, entry, lasting))
-    ]
+    rows = np.flatnonzero(_passing(entry, _LASTING, state.now)).tolist()
+    return [entry.pool.fleet.agents[row] for row in rows]
 
 
-def _built_in(state: State, entry: Entry, rules: Iterable[Rule] | None = None) -> Mask:
-    mask = entry.pool.fleet.columns.present
-    for rule in _rules(entry) if rules is None else rules:
-        mask = mask & rule.mask(entry, mask, state.now)
-    return mask
-
-
-def sieve(state: State, entry: Entry) -> Sieved:
+def sieve(entry: Entry, now: float) -> Sieved:
     """As `capable`, with each other host counted under the first thing that refused it."""
-    mask = entry.pool.fleet.columns.present
-    hints: dict[int, Hint] = {}
-    ruled_out: list[RuledOut] = []
+    found = Sieved(entry.pool.fleet.columns.present, (), [], None)
     for rule in _rules(entry):
-        passing = rule.mask(entry, mask, state.now)
-        refused, mask = mask & ~passing, mask & passing
-        if refused.any():
-            hints[id(rule)] = rule
-            ruled_out += rule.reasons(entry, refused)
-    refusals: Counter[str] = Counter()
-    for row in np.flatnonzero(mask).tolist() if entry.filters else ():
-        if refusal := _refusal(entry, row):
-            mask[row] = False
-            hints[id(refusal.plugin)] = refusal.plugin
-            refusals[refusal.reason] += 1
-    ruled_out += [RuledOut(hosts, reason) for reason, hosts in refusals.most_common(8)]
-    return Sieved(mask, tuple(hints.values()), ruled_out)
+        if rule is not GROUP:
+            found = _sift(found, rule, entry, now)
+    if entry.filters:
+        found = _sift_by_plugins(found, entry)
+    return _sift(found, GROUP, entry, now) if GROUP in entry.rules else found
 
 
 def report_plugin_error(state: State, entry: Entry, message: str) -> None:
     state.tally.plugin_errors += 1
-    state.emit(Log("error", message, entry.id))
+    if message != entry.fault:
+        entry.fault = message
+        state.emit(Log("error", message, entry.id))
 
 
 def describe_error(plugin: object, error: Exception) -> str:
@@ -149,30 +157,59 @@ class _Refusal(NamedTuple):
 
 def _rules(entry: Entry) -> tuple[Rule, ...]:
     # The group comes last, as balance is judged among the hosts that all other rules leave.
-    if entry.pool.fleet.in_maintenance:
-        return (CORDON, SIZE, MAINTENANCE, *entry.rules)
-    return (CORDON, SIZE, *entry.rules)
+    own = entry.rules[1:] if ATTRIBUTES in entry.rules else entry.rules
+    return (*_LASTING, MAINTENANCE, *own) if entry.pool.fleet.in_maintenance else _LASTING + own
 
 
-def _past_plugins(state: State, entry: Entry, rows: list[int]) -> Iterator[int]:
-    for row in rows:
+def _passing(entry: Entry, rules: Iterable[Rule], now: float) -> Mask:
+    mask = entry.pool.fleet.columns.present
+    for rule in rules:
+        mask = mask & rule.mask(entry, mask, now)
+    return mask
+
+
+def _sift(found: Sieved, rule: Rule, entry: Entry, now: float) -> Sieved:
+    passing = rule.mask(entry, found.capable, now)
+    refused = found.capable & ~passing
+    if not refused.any():
+        return found
+    ruled_out = found.ruled_out + rule.reasons(entry, refused)
+    return Sieved(found.capable & passing, (*found.hints, rule), ruled_out, found.error)
+
+
+def _sift_by_plugins(found: Sieved, entry: Entry) -> Sieved:
+    mask, error = found.capable.copy(), None
+    refusers: dict[int, Hint] = {}
+    reasons: Counter[str] = Counter()
+    for row in np.flatnonzero(mask).tolist():
+        if refusal := _refusal(entry, row):
+            mask[row] = False
+            refusers[id(refusal.plugin)] = refusal.plugin
+            reasons[refusal.reason] += 1
+            error = error or (refusal.reason if refusal.broke else None)
+    ruled_out = found.ruled_out + commonest(reasons, reasons.total(), "refused by a plugin")
+    return Sieved(mask, (*found.hints, *refusers.values()), ruled_out, error)
+
+
+def _past_plugins(state: State, entry: Entry, among: Mask) -> Iterator[int]:
+    """A plugin that raises has not approved that host, and so has refused it."""
+    reported = False
+    for row in np.flatnonzero(among).tolist():
         refusal = _refusal(entry, row)
         if refusal is None:
             yield row
-        elif refusal.broke:
-            entry.fault = refusal.reason
+        elif refusal.broke and not reported:
+            reported = True
             report_plugin_error(state, entry, refusal.reason)
-            return
 
 
 def _refusal(entry: Entry, row: int) -> _Refusal | None:
     for plugin in entry.filters:
         try:
-            reason = plugin.refuse(entry.record.job, entry.pool.fleet.agents[row].host)
+            if reason := plugin.refuse(entry.record.job, entry.pool.fleet.agents[row].host):
+                return _Refusal(plugin, str(reason))
         except Exception as error:
             return _Refusal(plugin, describe_error(plugin, error), broke=True)
-        if reason:
-            return _Refusal(plugin, str(reason))
     return None
 
 

@@ -9,13 +9,15 @@ from placement.matching.attributes import SOFT_WEIGHT, AttributeIndex, Scores
 from placement.model.constraints import Group, GroupRule
 from placement.packing.amounts import Mask
 
+Rows = Sequence[int] | NDArray[np.intp]
 
-def group_mask(group: Group, index: AttributeIndex, peers: Sequence[int], usable: Mask) -> Mask:
+
+def group_mask(group: Group, index: AttributeIndex, peers: Rows, usable: Mask) -> Mask:
     """`peers` has the row of each live member, and `usable` the rows this one could ever use."""
     codes, counts = _census(group, index, peers)
     crowd = counts[codes]
     allowed: Mask = codes > 0
-    if not peers:
+    if not len(peers):
         return allowed
     if group.rule is GroupRule.UNIQUE:
         allowed &= crowd == 0
@@ -29,7 +31,7 @@ def group_mask(group: Group, index: AttributeIndex, peers: Sequence[int], usable
     return allowed
 
 
-def group_bonus(group: Group, index: AttributeIndex, peers: Sequence[int]) -> Scores:
+def group_bonus(group: Group, index: AttributeIndex, peers: Rows) -> Scores:
     """The same rules as a preference, graded so that a full host never stalls the spreading."""
     codes, counts = _census(group, index, peers)
     counts[0] = 0 if group.rule is GroupRule.SAME else len(peers) + 1
@@ -46,8 +48,8 @@ def describe(group: Group) -> str:
 
 
 def _census(
-    group: Group, index: AttributeIndex, peers: Sequence[int]
+    group: Group, index: AttributeIndex, peers: Rows
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Each row's value, and the number of peers on each value."""
     codes = index.codes(group.attribute)
-    return codes, np.bincount(codes[np.array(peers, np.intp)], minlength=codes.max(initial=0) + 1)
+    return codes, np.bincount(codes[np.asarray(peers, np.intp)], minlength=codes.max(initial=0) + 1)

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
+from placement.insight.phrases import commonest
 from placement.insight.shortages import shortages
 from placement.insight.views import RuledOut
 from placement.matching.attributes import Scores
 from placement.matching.groups import describe, group_mask
-from placement.model.constraints import Group
+from placement.model.constraints import Group, GroupRule
 from placement.model.jobs import Job
 from placement.packing.amounts import Mask
 from placement.plugins import Change, ChangeKind, Hint
 from placement.state.entry import Entry
 
 _NEW_OR_CHANGED = frozenset({ChangeKind.HOST_ADDED, ChangeKind.HOST_CHANGED})
+_MOMENT = 0.001
 
 
 class Rule(Hint, ABC):
@@ -30,6 +34,10 @@ class Rule(Hint, ABC):
 
     @abstractmethod
     def reasons(self, entry: Entry, refused: Mask) -> list[RuledOut]: ...
+
+    def reads(self, job: Job) -> Hashable:
+        """All that its hint looks at in a job, so that it is asked once for all jobs alike."""
+        return None
 
 
 class Cordon(Rule):
@@ -46,6 +54,9 @@ class Size(Rule):
 
     def reasons(self, entry: Entry, refused: Mask) -> list[RuledOut]:
         return shortages(entry.need, entry.pool.fleet.sizes, refused, "the largest has")
+
+    def reads(self, job: Job) -> Hashable:
+        return job.resources
 
     def hint(self, job: Job, change: Change) -> bool:
         # Named scalars are left out, since an extender may be the one that counts them.
@@ -67,6 +78,9 @@ class Attributes(Rule):
                 refused = refused & passing
         return found
 
+    def reads(self, job: Job) -> Hashable:
+        return job.constraints
+
     def hint(self, job: Job, change: Change) -> bool:
         host = change.host
         return host is not None and all(c.soft or c.allows(host) for c in job.constraints)
@@ -85,31 +99,45 @@ class Maintenance(Rule):
             refused, "maintenance starts before its limit ends" if limited else "in maintenance"
         )
 
+    def next_closing(self, entry: Entry, now: float) -> float:
+        """When the passing of time alone will next have closed some host to the job."""
+        last_starts = entry.pool.fleet.columns.unavailable_at - (entry.record.job.max_runtime or 0)
+        return float(last_starts[last_starts >= now].min(initial=math.inf)) + _MOMENT
 
-class Peers(Rule):
-    """One group's members in a pool."""
 
+class HardGroup(Rule):
     wakes_on = frozenset(ChangeKind) - {ChangeKind.LARGER_OFFER, ChangeKind.QUOTA_CHANGED}
 
-    def __init__(self, user: str, group: Group) -> None:
-        self.user = user
-        self.group = group
-        self.members = 0
-        self.live: dict[Entry, None] = {}
-
-    def rows(self) -> list[int]:
-        return [e.agent.row for e in self.live if e.agent and e.agent.pool is e.pool]
-
     def mask(self, entry: Entry, among: Mask, now: float) -> Mask:
-        return group_mask(self.group, entry.pool.fleet.attributes, self.rows(), among)
+        group, peers = _group_and_peers(entry)
+        if _any_unseen(entry, group, peers):
+            return np.zeros_like(among)
+        return group_mask(group, entry.pool.fleet.attributes, peers, among)
 
     def reasons(self, entry: Entry, refused: Mask) -> list[RuledOut]:
-        return _counted(refused, describe(self.group))
+        group, peers = _group_and_peers(entry)
+        known = entry.pool.fleet.attributes.codes(group.attribute) > 0
+        reason = describe(group)
+        if _any_unseen(entry, group, peers):
+            reason = f"the {group.attribute} of another member of its group is not known yet"
+        lacking = _counted(refused & ~known, f"no {group.attribute}, which its group goes by")
+        return lacking + _counted(refused & known, reason)
 
-    def concerns(self, change: Change) -> bool:
-        """The same for every member, so it is asked once for all of them."""
-        job = change.job
-        return job is None or (job.user == self.user and job.group == self.group)
+    def reads(self, job: Job) -> Hashable:
+        return job.group and (job.user, job.group.id)
+
+    def hint(self, job: Job, change: Change) -> bool:
+        return change.kind is not ChangeKind.TASK_STARTED or is_balanced(job)
+
+
+def is_balanced(job: Job) -> bool:
+    """Only in such a group can one member's start open a host to the others."""
+    return job.group is not None and job.group.rule is GroupRule.BALANCED and not job.group.soft
+
+
+def are_peers(entry: Entry, other: Entry) -> bool:
+    """Whether the place of `other` bears on where `entry` may go."""
+    return GROUP in entry.rules and GROUP.reads(entry.record.job) == GROUP.reads(other.record.job)
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,12 +167,24 @@ class Extenders(Rule):
 
     def reasons(self, entry: Entry, refused: Mask) -> list[RuledOut]:
         refusals = entry.verdict.refusals if entry.verdict else {}
-        found = [RuledOut(hosts, reason) for reason, hosts in refusals.items()]
-        return found or _counted(refused, "refused by an extender")
+        return commonest(refusals, int(refused.sum()), "refused by an extender")
 
 
 CORDON, SIZE, ATTRIBUTES = Cordon(), Size(), Attributes()
-MAINTENANCE, EXTENDERS = Maintenance(), Extenders()
+MAINTENANCE, EXTENDERS, GROUP = Maintenance(), Extenders(), HardGroup()
+
+
+def _group_and_peers(entry: Entry) -> tuple[Group, NDArray[np.intp]]:
+    job = entry.record.job
+    assert job.group is not None
+    return job.group, entry.pool.groups[job.user, job.group.id].rows()
+
+
+def _any_unseen(entry: Entry, group: Group, peers: NDArray[np.intp]) -> bool:
+    """After a restart, a task's host has no attributes until the master tells of it."""
+    fleet = entry.pool.fleet
+    unseen = ~fleet.columns.present[peers] & (fleet.attributes.codes(group.attribute)[peers] == 0)
+    return bool(unseen.any())
 
 
 def _counted(rows: Mask, reason: str) -> list[RuledOut]:

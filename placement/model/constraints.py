@@ -31,7 +31,7 @@ _COMPARISONS = {
     Operator.ABOVE: operator.gt,
     Operator.AT_LEAST: operator.ge,
 }
-_SYNTAX = re.compile(r"([^\s=!~<>]+)\s*(==|!=|<=|>=|[=~<>]|(?<=\s)in(?=\s))\s*([^\s=].*)")
+_SYNTAX = re.compile(r"([^\s=!~<>]+)\s*(==|!=|<=|>=|[=~<>]|(?<=\s)in(?=\s))\s*([^\s=~<>].*)")
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ import numpy as np
 
 from placement.actions import Kill
 from placement.matching.eligibility import capable
+from placement.matching.rules import EXTENDERS, MAINTENANCE, are_peers
 from placement.model.records import Stop
 from placement.packing.amounts import Mask
 from placement.preemption.holds import hold_host
@@ -42,9 +43,15 @@ def send_kill(state: State, entry: Entry) -> None:
 
 def clearable(state: State, claimant: Entry) -> Mask:
     """The hosts on which it makes sense to preempt for this job."""
-    mask = capable(state, claimant)
-    shunned = (*claimant.pool.resting, *claimant.vetoed_on)
-    mask[np.array([agent.row for agent in shunned if agent.pool is claimant.pool], np.intp)] = False
+    pool, mask = claimant.pool, capable(state, claimant)
+    if any(other.agent is None and are_peers(claimant, other) for other in pool.claimants):
+        return np.zeros_like(mask)  # Where that peer starts decides where this job may.
+    if pool.fleet.in_maintenance:
+        mask &= MAINTENANCE.mask(claimant, mask, state.now + pool.settings.preemption.grace)
+    if EXTENDERS in claimant.rules:
+        mask = state.inquiries.judged(claimant, mask, leeway=pool.settings.rebalancer.interval)
+    shunned = (*pool.resting, *claimant.vetoed_on)
+    mask[np.array([agent.row for agent in shunned if agent.pool is pool], np.intp)] = False
     return mask
 
 

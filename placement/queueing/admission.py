@@ -9,7 +9,7 @@ from placement.state.alarms import Alarm, doubled
 from placement.state.entry import Entry, Place
 from placement.state.state import State
 
-_ANY_CHANGE = Hint()
+_NONE_LAST_TIME = "its last try found no host"
 
 
 def enqueue(state: State, entry: Entry) -> None:
@@ -23,19 +23,21 @@ def enqueue(state: State, entry: Entry) -> None:
     else:
         if entry.flushed:
             entry.flushed = False
-            state.tally.flush_rescues += 1
+            state.tally.flush_rescues += bool(pool.fleet.present)
         pool.put(entry, Place.QUEUED)
         pool.touch()
 
 
 def turn_away(state: State, entry: Entry) -> None:
     """Take out a job that no host will have, or on which a plugin broke."""
-    if entry.fault is not None:
-        reason, entry.fault = entry.fault, None
-        back_off(state, entry, reason)
-        return
-    found = sieve(state, entry)
-    park(state, entry, found.hints or (_ANY_CHANGE,), no_host_because(found.ruled_out))
+    found = sieve(entry, state.now)
+    if found.error:
+        back_off(state, entry, found.error)
+    elif found.capable.any():
+        # Something changed while it was being tried, and no hint will be told of that again.
+        back_off(state, entry, _NONE_LAST_TIME)
+    else:
+        park(state, entry, found.hints, no_host_because(found.ruled_out))
 
 
 def park(state: State, entry: Entry, hints: tuple[Hint, ...], reason: str) -> None:
@@ -52,6 +54,7 @@ def back_off(state: State, entry: Entry, reason: str) -> None:
 
 def wake(state: State, entry: Entry) -> None:
     """Try a parked job again, once its backoff is over. Time spent parked counts towards that."""
+    entry.reason = _NONE_LAST_TIME
     entry.pool.put(entry, Place.BACKOFF)
     state.alarms.set(Alarm.BACKOFF, entry, max(state.now, entry.backoff_until))
 

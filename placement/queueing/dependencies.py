@@ -1,6 +1,6 @@
 """Jobs that wait for other jobs, and the urgency that they lend them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from placement.errors import RefusedError
@@ -33,7 +33,9 @@ def unlink(state: State, entry: Entry) -> None:
         if not dependants:
             state.dependants.pop(job_id, None)
     for prerequisite in _own_prerequisites(state, entry):
-        if prerequisite.record.job.priority < prerequisite.priority == entry.priority:
+        borrowed = prerequisite.record.job.priority < prerequisite.priority == entry.priority
+        # Thousands may wait for one job, and be killed together. The first equal lender will do.
+        if borrowed and entry.priority not in _lent(state, prerequisite):
             update_urgency(state, prerequisite)
 
 
@@ -42,12 +44,15 @@ def update_urgency(state: State, entry: Entry) -> None:
     pending = [entry]
     while pending:
         entry = pending.pop()
-        user, dependants = entry.account.user, state.dependants.get(entry.id, ())
-        lent = [other.priority for other in dependants if other.account.user == user]
-        priority = max([entry.record.job.priority, *lent])
+        priority = max([entry.record.job.priority, *_lent(state, entry)])
         if priority != entry.priority:
             entry.pool.set_priority(entry, priority)
             pending += _own_prerequisites(state, entry)
+
+
+def _lent(state: State, entry: Entry) -> Iterator[int]:
+    user, dependants = entry.account.user, state.dependants.get(entry.id, ())
+    return (other.priority for other in dependants if other.account.user == user)
 
 
 def _lend_urgency(state: State, entry: Entry) -> None:

@@ -3,6 +3,7 @@
 import math
 
 from placement.actions import ReportCycle
+from placement.matching.rules import MAINTENANCE
 from placement.preemption.reclaim import reclaim_for_head
 from placement.queueing.admission import turn_away
 from placement.queueing.dru import DruRanking
@@ -50,7 +51,7 @@ def run_cycle(state: State, pool: Pool) -> None:
 def _resize_window(state: State, pool: Pool, head: Entry, placer: Placer, backfilled: int) -> None:
     window, placed, head_placed = pool.window, len(placer.placed), head in placer.placed
     used = window.size
-    window.resize(head_placed=head_placed or head.fault is not None)
+    window.resize(head_placed=head_placed)
     state.emit(
         ReportCycle(
             state.now,
@@ -84,6 +85,8 @@ def _look_ahead(state: State, pool: Pool) -> None:
     if pool.head and pool.window.shrinks and state.connected and not pool.paused:
         review_at = min(review_at, reclaim_for_head(state, pool, pool.head))
         watch_for_stall(state, pool)
+    if pool.head and pool.fleet.in_maintenance:
+        state.alarms.set(Alarm.HOST_CLOSING, pool, MAINTENANCE.next_closing(pool.head, now))
     state.alarms.set(Alarm.REVIEW, pool, review_at)
     match_demand(state, pool)
     pool.cycle_due = False

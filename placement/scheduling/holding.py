@@ -56,7 +56,8 @@ def recount(state: State, lot: Lot) -> None:
 def let_go(state: State, lot: Lot, unused: Resources) -> dict[str, Offer]:
     """Take the lot out of hand, remembering that `unused` is no news if it comes back."""
     agent, offers = lot.agent, lot.offers
-    agent.tried, agent.tried_epoch = unused, -1 if agent.pool.untried else agent.pool.epoch
+    pool = agent.pool
+    agent.tried, agent.tried_epoch = unused, -1 if pool.untried and pool.queued else pool.epoch
     lot.offers = {}
     recount(state, lot)
     return offers

@@ -43,9 +43,3 @@ class Line:
             if entry.agent is None:
                 return entry
         return None
-
-    def turn_away(self, entry: Entry) -> None:
-        if entry in self._seen:
-            self._seen.remove(entry)
-        if entry not in self.turned_away:
-            self.turned_away.append(entry)

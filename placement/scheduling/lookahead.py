@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from placement.matching.eligibility import capable, is_static, static_mask
+from placement.matching.rules import are_peers
 from placement.model.resources import Resources
 from placement.packing.amounts import Mask
 from placement.scheduling.placer import Placer
@@ -30,8 +31,12 @@ def pass_without_delaying(
 ) -> None:
     """Any job may start on the guarded host if that cannot delay `blocked`, and no other may."""
     pool, now, free_cpus = blocked.pool, state.now, placer.free_cpus
-    jobs = list(enumerate(behind))
-    fitting = [job for job in jobs if job[1].need.cpus <= free_cpus and job[1].may_backfill]
+    jobs = list(behind)
+    fitting = [
+        (position, entry)
+        for position, entry in enumerate(jobs)
+        if entry.need.cpus <= free_cpus and entry.may_backfill
+    ]
     placer.considered += len(jobs) - len(fitting)
     if not fitting and len(pool.fleet.present) == 1:
         return
@@ -48,7 +53,7 @@ def pass_without_delaying(
         if reservation is None:
             harmless = position < within
         else:
-            alone = job.exclusive or blocked.record.job.exclusive
+            alone = job.exclusive or blocked.record.job.exclusive or are_peers(blocked, entry)
             fits_beside = not alone and reservation.slack.covers(entry.need)
             harmless = ends_by <= reservation.start or fits_beside
         if harmless or guarded is None:
@@ -109,5 +114,6 @@ def _soonest_on(
         start = max(start, task.ends_by)
         free = free.plus(task.need)
         must_end -= 1
-    fits = must_end <= 0 and free.covers(need)
+    in_time = start + (entry.record.job.max_runtime or 0) <= agent.unavailable_at
+    fits = must_end <= 0 and free.covers(need) and in_time
     return Reservation(agent, start, free.minus(need)) if fits else None

@@ -1,21 +1,21 @@
 """Tries jobs on the offers in hand, one at a time, under every hard and soft rule."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from placement.matching.attributes import Scores
 from placement.matching.eligibility import capable, is_static, static_mask
 from placement.matching.preferences import bonus
 from placement.matching.rules import EXTENDERS
+from placement.model.resources import Resources
 from placement.packing.amounts import Mask
+from placement.packing.table import HostTable
 from placement.state.agent import Lot
-from placement.state.alarms import Alarm
 from placement.state.entry import Entry
 from placement.state.occupancy import occupy
 from placement.state.pool import Pool
 from placement.state.state import State
-
-_PATIENCE = 1.0
-"""Seconds that a job keeps its place in the queue while its extenders are asked again."""
 
 
 class Placer:
@@ -24,6 +24,8 @@ class Placer:
         self.considered = 0
         self.free_cpus = pool.fleet.offered_cpus
         """On all hosts together: a cheap way to pass over jobs that cannot fit."""
+        self._no_room: set[Resources] = set()
+        """Sizes that fit no host. Room only shrinks in a cycle, and jobs come in few sizes."""
         self._state = state
         self._fleet = pool.fleet
         pool.fleet.prepare_tables()
@@ -32,7 +34,7 @@ class Placer:
         """Put the job on the best open host of `among`."""
         self.considered += 1
         need, fleet = entry.need, self._fleet
-        if need.cpus > self.free_cpus or not entry.account.admits(need):
+        if need.cpus > self.free_cpus or need in self._no_room or not entry.account.admits(need):
             return None
         wishes = None
         if not entry.plain or fleet.in_maintenance:
@@ -70,27 +72,31 @@ class Placer:
         if entry.record.job.exclusive:
             roomy &= self._fleet.idle()
         if EXTENDERS in entry.rules and roomy.any():
-            roomy &= self._covered_by_verdict(entry, roomy)
+            roomy = self._state.inquiries.judged(entry, roomy)
         return capable(self._state, entry, roomy) if roomy.any() else roomy
 
-    def _covered_by_verdict(self, entry: Entry, roomy: Mask) -> Mask:
-        """A job starts only on a fresh answer about that host. Ask again for any other."""
-        state, verdict = self._state, entry.verdict
-        fresh = verdict is not None and state.now <= verdict.stale_at
-        covered = ~verdict.unasked(entry) if verdict and fresh else np.zeros_like(roomy)
-        if (roomy & ~covered).any() and entry.inquiry is None:
-            state.inquiries.ask_about_hosts(entry)
-            state.alarms.set(Alarm.INQUIRY_SLOW, entry.inquiry, state.now + _PATIENCE)
-        return covered
-
     def _pack(self, entry: Entry, allowed: Mask | None, wishes: Scores | None) -> Lot | None:
-        for role, table in self._fleet.tables.items():
+        for role, table in self._by_promise(entry, allowed, wishes):
             row = table.place(entry.need, allowed, wishes)
             if row >= 0:
                 lot = self._fleet.agents[row].lots[role]
                 self._take(entry, lot)
                 return lot
+        if allowed is None:
+            self._no_room.add(entry.need)
         return None
+
+    def _by_promise(
+        self, entry: Entry, allowed: Mask | None, wishes: Scores | None
+    ) -> Iterable[tuple[str, HostTable]]:
+        """Each role's offers, starting with those that can best meet the job's wishes."""
+        tables = self._fleet.tables.items()
+        if wishes is None or len(tables) < 2:
+            return tables
+        scores = wishes if allowed is None else np.where(allowed, wishes, -np.inf)
+        return sorted(
+            tables, key=lambda item: -scores[item[1].covering(entry.need)].max(initial=-np.inf)
+        )
 
     def _take(self, entry: Entry, lot: Lot) -> None:
         self.placed[entry] = lot

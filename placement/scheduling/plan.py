@@ -30,9 +30,6 @@ def pack_window(state: State, pool: Pool, line: Line) -> Placer:
             break
         if placer.place(entry):
             continue
-        if entry.fault is not None:
-            line.turn_away(entry)
-            continue
         within = max(0, size - position - 1)
         if policy in ("window", "greedy"):
             _pass_within_window(state, placer, entry, waiting, within)

@@ -27,9 +27,12 @@ class Alarm(StrEnum):
     STALL = auto()
     HOLD_EXPIRY = auto()
     REST_OVER = auto()
+    HOST_CLOSING = auto()
     MAINTENANCE_OVER = auto()
     INQUIRY_SLOW = auto()
     INQUIRY_DONE = auto()
+    VERDICT_STALE = auto()
+    VETOES_LAPSE = auto()
 
 
 _TIMERS = dict.fromkeys(Alarm, Timer.QUEUE) | {

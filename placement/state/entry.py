@@ -55,7 +55,7 @@ class Entry:
     verdict: Verdict | None = None
     inquiry: Inquiry | None = None
     fault: str | None = None
-    """What a plugin just raised."""
+    """What a plugin last raised, so that a repeat is not logged."""
     vetted = -1
     """The fleet's version when some host was last found that could ever take it."""
 

@@ -16,7 +16,7 @@ def occupy(entry: Entry, agent: Agent, started_at: float) -> None:
     agent.exclusive_tasks += job.exclusive
     account.used = account.used.plus(need)
     if job.group:
-        entry.pool.groups[job.user, job.group.id].live[entry] = None
+        entry.pool.groups[job.user, job.group.id].add(entry, agent)
     agent.changed()
 
 
@@ -32,7 +32,7 @@ def vacate(entry: Entry, agent: Agent, now: float) -> None:
     agent.emptied_at = now
     account.used = account.used.minus(need)
     if job.group:
-        del entry.pool.groups[job.user, job.group.id].live[entry]
+        entry.pool.groups[job.user, job.group.id].remove(entry)
     # The offer of what it held may have overtaken the news of its end.
     spare, unused = agent.spare.plus(need), agent.size.minus(agent.used)
     agent.spare = spare if unused.covers(spare) else spare.least(unused).most(agent.offered)

@@ -17,7 +17,7 @@ from placement.state.entry import Entry, Place
 from placement.state.fleet import Fleet
 
 if TYPE_CHECKING:
-    from placement.matching.rules import Peers
+    from placement.matching.peers import Peers
     from placement.state.state import State
 
 _, _, _BACKOFF, _PARKED, _ASKING, _QUEUED, _BACKFILLED, _RUNNING = Place
