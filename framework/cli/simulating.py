@@ -17,6 +17,7 @@ from framework.cli.configuration import configurable, load
 from framework.cli.printing import json_option, note, print_json, print_table, say
 from placement.errors import InputError
 from placement.model.hosts import Host
+from placement.model.units import format_duration
 from placement.settings import Policy, Settings
 from simulations.settings import SimulationSettings
 
@@ -241,10 +242,10 @@ def _run(
 
     ask_extender = None
     if extenders := [one for scenario in scenarios for one in scenario.settings.extenders]:
-        from framework.extenders.client import ask_blocking, check_extenders
+        from framework.extenders.client import SimulationClient, check_extenders
 
         check_extenders(extenders)
-        ask_extender = ask_blocking
+        ask_extender = SimulationClient()
     progress = _Progress(len(trace.jobs) * len(scenarios))
     try:
         if out:
@@ -274,17 +275,22 @@ class _Progress:
     def __init__(self, total: int) -> None:
         self._total = total
         self._terminal = sys.stderr.isatty()
-        self._began = monotonic()
-        self._next = self._began + (1 if self._terminal else _QUIET_SECONDS)
+        self._next = monotonic() + (1 if self._terminal else _QUIET_SECONDS)
+        self._first: tuple[float, int] | None = None
+        """The pace is taken from the first news on, since the kernel may be compiled before it."""
         self._tenths_told = -1
 
     def __call__(self, ended: int) -> None:
         now, tenths = monotonic(), 10 * ended // self._total
-        if now < self._next or not ended or not (self._terminal or tenths > self._tenths_told):
+        if not ended:
+            return
+        began, ended_then = self._first = self._first or (now, ended)
+        is_news = ended > ended_then and (self._terminal or tenths > self._tenths_told)
+        if now < self._next or not is_news:
             return
         self._next, self._tenths_told = now + (0.2 if self._terminal else _QUIET_SECONDS), tenths
-        left = (now - self._began) * (self._total - ended) / ended
-        line = f"{ended / self._total:.0%}: {ended:,} of {self._total:,} jobs, {left:,.0f} s to go"
+        left = format_duration(round((now - began) * (self._total - ended) / (ended - ended_then)))
+        line = f"{ended / self._total:.0%}: {ended:,} of {self._total:,} jobs, {left} to go"
         self.clear()
         click.echo(line, err=True, nl=not self._terminal)
 

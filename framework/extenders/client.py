@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import aclosing
 from functools import cache
@@ -17,6 +18,8 @@ from placement.settings import Extender
 
 _REPLY_ALLOWANCE = 16 * 2**20
 """A reply may have this many bytes, plus twice its request's, whose nodes a filter sends back."""
+_MOST_SILENCES = 5
+_UNREACHABLE, _NO_REPLY = "it cannot be reached", "no reply"
 
 # A compressed reply could unpack to any size.
 _HEADERS = {
@@ -45,7 +48,7 @@ class ExtenderClient:
             async with asyncio.timeout(seconds):
                 reply = await self._post(call, request)
         except TimeoutError:
-            return ExtenderAnswered(call.id, f"no reply within {seconds:g} s")
+            return ExtenderAnswered(call.id, f"{_NO_REPLY} within {seconds:g} s")
         except Exception as error:  # Not all that sockets and TLS raise is wrapped by httpx.
             return ExtenderAnswered(call.id, _cause(error))
         return wire.decode_reply(call, reply)
@@ -88,6 +91,29 @@ def ask_blocking(call: CallExtender) -> ExtenderAnswered:
     return asyncio.run(ask_once())
 
 
+class SimulationClient:
+    """`ask_blocking` that gives up on an extender that is down.
+
+    A simulated job asks again every few virtual seconds, and each try may cost a real timeout.
+    """
+
+    def __init__(self) -> None:
+        self._silences: Counter[str] = Counter()
+        self._last_error: dict[str, str] = {}
+
+    def __call__(self, call: CallExtender) -> ExtenderAnswered:
+        url = wire.url(call)
+        if self._silences[url] >= _MOST_SILENCES:
+            return ExtenderAnswered(call.id, self._last_error[url])
+        answer = ask_blocking(call)
+        if answer.error and answer.error.startswith((_UNREACHABLE, _NO_REPLY)):
+            self._silences[url] += 1
+            self._last_error[url] = answer.error
+        else:
+            self._silences[url] = 0
+        return answer
+
+
 def check_extenders(extenders: Iterable[Extender]) -> None:
     """Refuse a bad address or certificate at the start, and not at the first call."""
     for number, extender in enumerate(extenders):
@@ -122,4 +148,4 @@ def _tls(extender: Extender) -> ssl.SSLContext:
 
 def _cause(error: Exception) -> str:
     text = str(error) or type(error).__name__
-    return f"it cannot be reached: {text}" if isinstance(error, httpx.ConnectError) else text
+    return f"{_UNREACHABLE}: {text}" if isinstance(error, httpx.ConnectError) else text

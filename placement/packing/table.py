@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import struct
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
@@ -90,11 +91,12 @@ class HostTable:
         """The rows with an offer that have room now."""
         return self._free.covering(need)
 
-    def expect(self, needs: Sequence[Resources]) -> None:
+    def expect(self, window: Iterable[Resources]) -> None:
         """Show `aligned` the window before a pass. New prices cost a new index, so they lag."""
-        if self._fitness != "aligned":
+        if self._fitness != "aligned" or self._free.rows < 2:
             return
-        self._recent.extend(needs[:_NEEDS_REMEMBERED])
+        needs = [*islice(window, _NEEDS_REMEMBERED)]
+        self._recent.extend(needs)
         self._news += min(len(needs), _NEWS_PER_WINDOW)
         if 2 * self._news > self._typical.rows:
             self._typical, self._news, self._index = Amounts.of(self._recent), 0, None

@@ -9,7 +9,12 @@ from itertools import chain, repeat
 
 import pytest
 
-from framework.extenders.client import ExtenderClient, ask_blocking, check_extenders
+from framework.extenders.client import (
+    ExtenderClient,
+    SimulationClient,
+    ask_blocking,
+    check_extenders,
+)
 from placement.errors import InputError
 from tests.fixtures.extenders import extender_call
 
@@ -99,6 +104,16 @@ async def test_calls_that_hang_hold_up_no_other(start_extender, test_over):
         assert not any(task.done() for task in waiting)
         test_over.set()
         await asyncio.gather(*waiting)
+
+
+def test_a_simulation_gives_up_on_an_extender_that_stays_silent(start_extender, test_over):
+    hung = start_extender(lambda _: test_over.wait())
+    broken = start_extender(lambda _: {"Error": "not now"})
+    ask = SimulationClient()
+    for _ in range(8):
+        assert ask(extender_call(url=hung.url, http_timeout=0.05)).error == "no reply within 0.05 s"
+        assert ask(extender_call(url=broken.url)).error == "it reported: not now"
+    assert (len(hung.received) <= 5, len(broken.received)) == (True, 8)
 
 
 @pytest.fixture

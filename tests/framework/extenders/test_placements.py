@@ -18,7 +18,8 @@ HOSTS = [host("open"), host("anns", owner="ann"), host("bobs", owner="bob")]
 
 
 def run(jobs, hosts, *extenders, **options):
-    return simulated(jobs, hosts, {"extenders": extenders}, ask_extender=ask_blocking, **options)
+    settings = {"extenders": extenders, "queue": {"backoff": 3600, "max_backoff": 3600}}
+    return simulated(jobs, hosts, settings, ask_extender=ask_blocking, **options)
 
 
 def placements(finished):
