@@ -62,8 +62,8 @@ class AttributeIndex:
 
     def soft(self, constraints: tuple[Constraint, ...]) -> Scores | None:
         """Each row's bonus for the soft ones that it meets; None if there are none."""
-        scores = [self.mask(one) * SOFT_WEIGHT for one in constraints if one.soft]
-        return sum(scores[1:], scores[0]) if scores else None
+        masks = [self.mask(constraint) for constraint in constraints if constraint.soft]
+        return np.add.reduce(masks, dtype=np.float64) * SOFT_WEIGHT if masks else None
 
     def _test_all(self, constraints: tuple[Constraint, ...]) -> Mask | None:
         masks = [self.mask(constraint) for constraint in constraints if not constraint.soft]
