@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
 import click
 
@@ -23,6 +22,7 @@ from framework.cli.printing import (
     title_of,
 )
 from framework.cli.quantities import DURATION
+from placement.errors import InputError
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.resources import Resources
@@ -125,7 +125,10 @@ def _usage_row(info: UsageInfo) -> tuple[object, ...]:
 @_pool
 @json_option
 def capacity(pool: str | None, as_json: bool) -> None:
-    """Say how many more hosts would place the waiting jobs, and which hosts are idle."""
+    """Say how many more hosts would place the waiting jobs, and which hosts are idle.
+
+    Jobs that wait for another job or for a quota are not counted, and a cordoned host has no room.
+    """
     from simulations.capacity import advise
 
     with connect() as client:
@@ -156,7 +159,8 @@ def _resources(named: Amounts) -> Resources:
 
 
 def _host(info: HostInfo) -> Host:
-    return Host(info.name, _resources(info.size), info.attributes, _resources(info.used))
+    used = info.size if info.status in ("cordoned", "draining") else info.used
+    return Host(info.name, _resources(info.size), info.attributes, _resources(used))
 
 
 def _waiting(demand: list[Demand]) -> Iterator[Job]:
@@ -173,24 +177,26 @@ def _waiting(demand: list[Demand]) -> Iterator[Job]:
 
 
 @click.command()
-@click.option("--out", type=click.File("w", "utf-8"), default="-", help="Write to this file.")
+@click.option("--out", metavar="FILE", default="-", help="Write to this file.")
 @click.option("--user", help="Only this user's jobs.")
 @_pool
 @click.option("--since", type=DURATION, help="Only those submitted this recently, as in 7d.")
 @json_option
 def export(
-    out: TextIO, user: str | None, pool: str | None, since: float | None, as_json: bool
+    out: str, user: str | None, pool: str | None, since: float | None, as_json: bool
 ) -> None:
     """Write the jobs that have ended as a trace for `offerpack simulate`, in CSV."""
-    from framework.cli.exporting import trace_rows, write_csv
+    from framework.cli.exporting import trace_rows, write_csv, write_json
 
     with connect() as client:
         start = None if since is None else time.time() - since
         rows, left_out = trace_rows(client.jobs(user=user, pool=pool, since=start))
-    if as_json:
-        json.dump(rows, out, indent=2)
-        out.write("\n")
-    else:
-        write_csv(rows, out)
+    try:
+        with click.open_file(out, "w", "utf-8") as file:
+            (write_json if as_json else write_csv)(rows, file)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"--out {out}: {error.strerror}") from None
     for reason, count in left_out.items():
         note(f"left out, as they {reason}: {count}")

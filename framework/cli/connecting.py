@@ -1,10 +1,10 @@
-"""What every client command shares: reaching the server, and naming jobs by prefix."""
+"""What every client command shares: reaching the server, batching, and naming jobs by prefix."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
@@ -13,7 +13,12 @@ from placement.errors import InputError
 if TYPE_CHECKING:
     from framework.client import Client
 
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+_BATCH = 10_000
 _SHORTEST_PREFIX = 4
+_TRUST_ADVICE = "use the name in its certificate, and set SSL_CERT_FILE to the one that signed it"
 
 
 @contextmanager
@@ -28,13 +33,30 @@ def connect() -> Iterator[Client]:
         with Client() as client:
             yield client
     except UnreachableError as error:
-        raise click.ClickException(f"{error}; is `offerpack serve` running?") from None
+        untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+        advice = _TRUST_ADVICE if untrusted else "is `offerpack serve` running?"
+        raise click.ClickException(f"{error}; {advice}") from None
     except ApiError as error:
         kind = InputError if 400 <= error.status < 500 else click.ClickException
         raise kind(str(error)) from None
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(": ".join(describe_fault(fault["loc"], fault))) from None
+
+
+def in_batches(send: Callable[[Sequence[Item]], Answer], items: Sequence[Item]) -> Iterator[Answer]:
+    """In one batch if the server's limits allow, and otherwise in order, in several."""
+    from framework.client import ApiError
+
+    size, start = min(_BATCH, len(items)), 0
+    while start < len(items):
+        try:
+            yield send(items[start : start + size])
+            start += size
+        except ApiError as error:
+            if error.status != 413 or size == 1:
+                raise
+            size //= 2
 
 
 def resolve(client: Client, names: Sequence[str]) -> list[str]:

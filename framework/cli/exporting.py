@@ -66,6 +66,11 @@ def _row(job: JobInfo, runtime: float) -> Row:
     }
 
 
+def write_json(rows: Sequence[Row], out: TextIO) -> None:
+    json.dump(rows, out, indent=2)
+    out.write("\n")
+
+
 def write_csv(rows: Sequence[Row], out: TextIO) -> None:
     """With only the columns that some row uses."""
     columns = list(dict.fromkeys([*_ALWAYS, *(name for row in rows for name in row)]))

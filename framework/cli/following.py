@@ -52,7 +52,8 @@ def copy_files(
     job = client.job(job_id)
     number = attempt or len(job.attempts) or 1
     if not (_has_attempt(client, job_id, number) if follow else job.attempts):
-        raise InputError(f"job {job_id} has no attempt {number}; `offerpack why` says why")
+        lack = f"had no attempt {number}" if attempt else "not started, so it has no logs"
+        raise InputError(f"job {job_id} has {lack}; `offerpack why {job_id}` says why")
     while True:
         copies = [_Copy(path, output) for path, output in outputs.items()]
         while follow and _is_live(client, job_id, number):

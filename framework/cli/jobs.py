@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import math
+import os
 import sys
 import time
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
-from framework.cli.connecting import complete_id, connect, resolve
+from framework.cli.connecting import complete_id, connect, in_batches, resolve
 from framework.cli.describing import describe_job, describe_why
 from framework.cli.printing import (
     clock,
     json_option,
     needs,
     note,
+    plain,
     print_json,
     print_table,
     state_of,
@@ -50,7 +53,8 @@ def wait(ids: tuple[str, ...], group: str | None, timeout: float, as_json: bool)
     with connect() as client:
         chosen = _chosen(client, ids, group)
         try:
-            states = client.wait(chosen, timeout, _show_progress if sys.stderr.isatty() else None)
+            progress = partial(_show_progress, client) if sys.stderr.isatty() else None
+            states = client.wait(chosen, timeout, progress)
         except TimeoutError as error:
             raise click.ClickException(f"timed out: {error}; `offerpack why ID` says why") from None
         finally:
@@ -66,10 +70,15 @@ def wait(ids: tuple[str, ...], group: str | None, timeout: float, as_json: bool)
     sys.exit(1 if bad else 0)
 
 
-def _show_progress(states: Mapping[str, JobState]) -> None:
+def _show_progress(client: Client, states: Mapping[str, JobState]) -> None:
+    """While nothing runs, it says why, so that nobody waits unawares for what cannot start."""
     counts = Counter(states.values())
     line = ", ".join(f"{counts[state]} {state}" for state in JobState if counts[state])
-    click.echo(f"\r{line}\x1b[K", err=True, nl=False)
+    if counts[JobState.WAITING] and not counts[JobState.RUNNING]:
+        first = next(job_id for job_id, state in states.items() if state is JobState.WAITING)
+        line += f". {plain(client.why(first).summary)}"
+    width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+    click.echo(f"\r{line[: width - 1]}\x1b[K", err=True, nl=False)
 
 
 @click.command()
@@ -154,7 +163,7 @@ def kill(ids: tuple[str, ...], group: str | None) -> None:
     """Kill jobs. Those that have ended are left alone."""
     with connect() as client:
         if ids or not group:
-            client.kill(_chosen(client, ids, None))
+            list(in_batches(client.kill, _chosen(client, ids, None)))
         if group:
             client.kill_group(group)
 
@@ -179,7 +188,7 @@ def retry(ids: tuple[str, ...], group: str | None, attempts: int) -> None:
         chosen = _chosen(client, ids, group, JobState.FAILED, JobState.KILLED)
         if not chosen:
             raise InputError(f"no job of group {group} has failed or been killed")
-        client.retry(chosen, attempts)
+        list(in_batches(partial(client.retry, attempts=attempts), chosen))
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # So that N may be negative.
@@ -192,28 +201,32 @@ def priority(job: str, n: int) -> None:
 
 
 def _chosen(client: Client, ids: tuple[str, ...], group: str | None, *states: str) -> list[str]:
-    """The jobs named, and the members of the group that are in one of these states."""
+    """The jobs named, and then the group's members in one of these states, oldest first."""
     if not ids and not group:
         raise InputError("give the id of a job, or --group; `offerpack jobs` lists them")
     chosen = resolve(client, ids)
     if group:
         members = client.jobs(group=client.group(group).group.id, states=states)
-        chosen += [job.id for job in members]
+        chosen += reversed([job.id for job in members])
     return list(dict.fromkeys(chosen))
 
 
 @click.command()
 @_job
 @click.option("--follow", "-f", is_flag=True, help="Go on until the job ends, through retries.")
-@click.option("--stderr", "path", flag_value="stderr", help="Only its standard error.")
-@click.option("--stdout", "path", flag_value="stdout", help="Only its standard output.")
+@click.option("--stdout", is_flag=True, help="Only its standard output.")
+@click.option("--stderr", is_flag=True, help="Only its standard error.")
 @click.option("--file", metavar="PATH", help="Another file of its sandbox.")
 @click.option("--attempt", type=click.IntRange(1), help="Counted from 1.  [default: the latest]")
-def logs(job: str, follow: bool, path: str | None, file: str | None, attempt: int | None) -> None:
+def logs(
+    job: str, follow: bool, stdout: bool, stderr: bool, file: str | None, attempt: int | None
+) -> None:
     """Print what a job wrote: its standard output to ours, and its standard error to ours."""
     from framework.cli.following import copy_files
 
-    only = file or path
-    outputs = {only: sys.stdout} if only else {"stdout": sys.stdout, "stderr": sys.stderr}
+    only = list(filter(None, (stdout and "stdout", stderr and "stderr", file)))
+    if len(only) > 1:
+        raise InputError("give only one of --stdout, --stderr and --file")
+    outputs = {only[0]: sys.stdout} if only else {"stdout": sys.stdout, "stderr": sys.stderr}
     with connect() as client:
         copy_files(client, resolve(client, [job])[0], outputs, attempt, follow)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import click
 
-from framework.cli.connecting import complete_id, connect, resolve
+from framework.cli.connecting import complete_id, connect, in_batches, resolve
 from framework.cli.printing import json_option, note, print_json
 from framework.cli.quantities import DURATION, SIZE, Parsed
 from placement.errors import InputError
@@ -19,13 +18,11 @@ from placement.model.constraints import Constraint, GroupRule
 from placement.model.jobs import Job
 
 if TYPE_CHECKING:
-    from framework.api.schemas.jobs import Submitted
     from framework.client import Client, JobSpec
 
 Fields = dict[str, Any]
 """Of a `JobSpec`, before they are checked."""
 
-_BATCH = 10_000
 _LARGEST_ARRAY = 1_000_000
 
 
@@ -135,7 +132,7 @@ def submit(array: range | None, file: str | None, as_json: bool, **flags: Any) -
         rows = _file_rows(file, flags["id"]) if file else _array_rows(array, flags["id"])
         specs = [_spec(row, given, file) for row in rows]
         ids, created = [], 0
-        for stored in _send(client, specs):
+        for stored in in_batches(client.submit, specs):
             ids += stored.ids
             created += stored.created
             if not as_json:
@@ -249,18 +246,3 @@ def _spec(row: Fields, given: Fields, file: str | None) -> JobSpec:
         fault = error.errors()[0]
         place = f"{file}: job {row['id']}: " if file else ""
         raise InputError(place + ": ".join(describe_fault(fault["loc"], fault))) from None
-
-
-def _send(client: Client, specs: Sequence[JobSpec]) -> Iterator[Submitted]:
-    """In one batch if the server's limits allow, and otherwise in order, in several."""
-    from framework.client import ApiError
-
-    size, start = min(_BATCH, len(specs)), 0
-    while start < len(specs):
-        try:
-            yield client.submit(specs[start : start + size])
-            start += size
-        except ApiError as error:
-            if error.status != 413 or size == 1:
-                raise
-            size //= 2

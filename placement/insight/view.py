@@ -7,7 +7,7 @@ from placement.insight.views import Counters, Explanation, HostView, PoolView, U
 from placement.insight.why import explain, head_waits_for
 from placement.model.jobs import Job
 from placement.model.records import JobRecord
-from placement.model.resources import MILLI, total
+from placement.model.resources import MILLI, Resources, total
 from placement.settings import Quota, Share
 from placement.state.agent import Agent
 from placement.state.entry import Place
@@ -43,6 +43,20 @@ class EngineView:
             for entry in self._state.jobs.values()
             if entry.agent is None and pool in (None, entry.pool.name)
         ]
+
+    def demand(self, pool: str | None = None) -> list[Job]:
+        """The waiting jobs that lack only a host: together they keep within every quota."""
+        jobs: list[Job] = []
+        planned: dict[object, tuple[Resources, int]] = {}
+        for job in self.waiting(pool):
+            entry = self._state.jobs[job.id]
+            account = entry.account
+            used, tasks = planned.get(account) or (account.used, len(account.tasks))
+            grown = (used.plus(entry.need), tasks + 1) if account.capped else (used, tasks)
+            if entry.place is not Place.BLOCKED and not account.excess(*grown):
+                planned[account] = grown
+                jobs.append(job)
+        return jobs
 
     def unfinished(self, user: str) -> int:
         accounts = (pool.accounts.by_user.get(user) for pool in self._pools(None))

@@ -75,11 +75,14 @@ async def usage(
 
 @router.get("/demand")
 async def demand(context: SignedIn, pool: PoolName | None = None) -> list[Demand]:
-    """The jobs that wait for a host, counted by what they ask for."""
+    """The jobs that lack only a host, counted by what they ask for.
+
+    Those that wait for another job, or would take their owner over a quota, are left out.
+    """
     require_pool(context.service, pool)
     kinds = Counter(
         (job.pool, job.resources, job.constraints, job.exclusive, job.group)
-        for job in context.service.view.waiting(pool)
+        for job in context.service.view.demand(pool)
     )
     return [
         Demand(

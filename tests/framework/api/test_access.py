@@ -10,6 +10,7 @@ from framework.store.codec import instance_id
 from tests.fixtures.api import NOWHERE, Person, http_client
 
 OPEN = {"/health", "/signin"}
+SUBMITTING = {"/v1/jobs", "/jobs", "/rawscheduler"}
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +23,7 @@ def routes():
 def test_every_route_turns_away_a_caller_with_no_good_token(routes, stranger, alice):
     alice.http.delete(f"/v1/tokens/{alice.token_id}")
     closed = [(method, path) for method, path in routes if path not in OPEN]
-    assert len(closed) > 50
+    assert {"/", "/ui/hosts", "/rawscheduler", "/openapi.json"} < {path for _, path in closed}
     for method, path in [*closed, ("GET", "/no/such/route"), ("GET", "/health/../metrics")]:
         for token in (None, "Bearer wrong", f"Bearer {alice.token}", "Basic !", "Basic Og=="):
             headers = {"Authorization": token} if token else {}
@@ -38,6 +39,7 @@ def test_no_route_lets_a_user_change_or_read_what_is_anothers(routes, api, opera
     instance = instance_id(operator.job(job).attempts[0].task_id)
     names = {"job_id": job, "uuid": job, "group_id": group, "user": alice.name, "pool": "default"}
     names |= {"host": operator.hosts()[0].name, "token_id": alice.token_id, "path": "stdout"}
+    names |= {"name": "app.js"}
     change = {"user": alice.name, "reason": "none"}
     cook_job = {"uuid": str(uuid4()), "command": "true", "cpus": 1, "mem": 1, "max_retries": 1}
     bodies = {
@@ -58,21 +60,23 @@ def test_no_route_lets_a_user_change_or_read_what_is_anothers(routes, api, opera
     query["path"] = f"/sandboxes/{instance}/stdout"
     before = operator.job(job), operator.job(waiting), operator.tokens(), operator.quotas()
 
-    statuses = {}
+    exceptions = {
+        ("POST", "/v1/jobs/states"): 200,
+        ("DELETE", "/v1/tokens/{token_id}"): 404,
+        ("POST", "/signin"): 401,
+    }
     for method, path in routes:
         url = re.sub(r"{(\w+).*?}", lambda match: names.get(match[1], "x"), path)
         body = bodies.get(path, {}) if method in ("POST", "PUT") else None
         params = query | {"uuid": uuids.get(path, job)}
         answer = bob.http.request(method, url, params=params, json=body)
         assert secret not in answer.text, (method, path)
-        statuses[method, path] = answer.status_code
+        private = method not in ("GET", "HEAD") or "/files" in path
+        expected = exceptions.get((method, path), 403 if private else 200)
+        assert answer.status_code == expected, (method, path)
+        if path not in SUBMITTING:  # Who may submit is tested on Mesos.
+            assert "embedded host" not in answer.text, (method, path)
 
-    for (method, path), status in statuses.items():
-        if path == "/v1/tokens/{token_id}":
-            assert status == 404
-        elif path not in OPEN and path.startswith(("/v1/jobs/states", "/ui/")) is False:
-            private = method not in ("GET", "HEAD") or "/files" in path
-            assert status == (403 if private else 200), (method, path)
     assert secret not in bob.http.get("/v1/jobs", params={"user": alice.name}).text
     assert before == (
         operator.job(job),
@@ -161,7 +165,7 @@ def test_a_link_from_another_site_opens_but_its_form_does_not(alice):
     assert alice.http.post("/v1/jobs/kill", headers=navigation).status_code == 403
 
 
-def test_a_browsers_session_only_reads_and_ends_with_its_token(api, alice):
+def test_a_browsers_session_only_reads_and_ends_with_its_token(routes, api, alice):
     job = alice.waiting_job()
     with http_client(api) as browser:
         assert browser.get("/", headers={"Accept": "text/html"}).headers["location"] == "/signin"
@@ -169,7 +173,9 @@ def test_a_browsers_session_only_reads_and_ends_with_its_token(api, alice):
         assert "httponly" in cookie.lower()
         assert alice.token not in cookie
         assert browser.get(f"/v1/jobs/{job}").status_code == 200
-        assert browser.delete(f"/v1/jobs/{job}").status_code == 401
+        for method, path in routes:
+            if method not in ("GET", "HEAD") and path not in OPEN:
+                assert browser.request(method, re.sub("{.*?}", job, path)).status_code == 401, path
         alice.http.delete(f"/v1/tokens/{alice.token_id}")
         assert browser.get(f"/v1/jobs/{job}").status_code == 401
 
@@ -195,6 +201,11 @@ def test_on_mesos_users_run_their_own_jobs_and_root_needs_leave(mesos, start_ser
     ]:
         answer = submit(bob, **fields)
         assert (answer.status_code, "secret" in answer.text) == (status, False), fields
+    cook_job = {"uuid": str(uuid4()), "command": "true", "cpus": 1, "mem": 1, "max_retries": 1}
+    for path in ("/jobs", "/rawscheduler"):
+        batch, as_alice = {"jobs": [cook_job]}, {"X-Cook-Impersonate": "alice"}
+        assert bob.http.post(path, json=batch, headers=as_alice).status_code == 403
+        assert root.http.post(path, json=batch).status_code == 403
     assert "server.allow_root" in submit(root).json()["error"]
     assert submit(server, user="root").status_code == 201
 

@@ -29,6 +29,15 @@ def test_a_paused_pool_queues_jobs_by_priority_until_it_is_resumed(operator, ali
     assert set(operator.wait([low, high], timeout=90).values()) == {"succeeded"}
 
 
+def test_demand_leaves_out_jobs_that_more_hosts_would_not_start(operator, alice, bob):
+    operator.set_quota(alice.name, QuotaSpec(count=3))
+    alice.running_job()
+    for _ in range(5):
+        alice.waiting_job(mem=41)
+    bob.job(mem=43, after=[bob.waiting_job(mem=42)])
+    assert {kind.resources["mem"]: kind.jobs for kind in operator.demand()} == {41: 2, 42: 1}
+
+
 def test_draining_moves_a_task_off_and_uncordoning_lets_it_back(operator, alice):
     job, host = alice.running_job(), operator.hosts()[0].name
     operator.cordon(host, drain=True)

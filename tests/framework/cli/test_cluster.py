@@ -37,7 +37,9 @@ def test_capacity_counts_the_hosts_that_the_waiting_jobs_need(server):
     server.cli("pause")
     server.cli("submit", "--array", 7, "--cpus", 2, "true")
     assert "Add 3 hosts" in server.cli("capacity").stdout
-    assert list(json.loads(server.cli("capacity", "--json").stdout)) == ["default"]
+    server.cli("cordon", "localhost")
+    [purchase] = json.loads(server.cli("capacity", "--json").stdout)["default"]["purchases"]
+    assert (purchase["hosts"], purchase["places"]) == (4, 7)
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"]], ids=["csv", "json"])

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 from uuid import uuid4
 
@@ -92,6 +93,25 @@ def test_a_group_is_killed_retried_and_waited_for(offerpack, operator, alice):
     assert (job.state, job.max_attempts, job.priority) == ("waiting", 3, -5)
 
 
+def test_more_jobs_than_a_batch_holds_are_killed_and_retried(offerpack, operator, alice):
+    flags = ("--user", alice.name, "--group", alice.name, "--constraint=rack=nowhere")
+    first = offerpack("submit", *flags, "true").stdout.strip()
+    ids = offerpack("submit", *flags, "--after", first, "--array=60", "true").stdout.split()
+    assert offerpack("kill", *ids, first).returncode == 0
+    assert operator.group(alice.name).states["killed"] == 61
+    assert offerpack("retry", "--group", alice.name).returncode == 0
+    assert operator.group(alice.name).states["waiting"] == 61
+
+
+def test_waiting_on_a_terminal_says_why_nothing_runs(api, alice):
+    ours, theirs = pty.openpty()
+    command = [*OFFERPACK, "wait", "--timeout=0", alice.waiting_job()]
+    assert subprocess.run(command, stderr=theirs, env=api.env).returncode == 1
+    assert re.match(rb"\r1 waiting\. .*no host can take it", os.read(ours, 4096))
+    os.close(ours)
+    os.close(theirs)
+
+
 def test_why_gives_the_reason_and_then_the_story(offerpack, alice):
     job = alice.waiting_job()
     assert "1 host: " in offerpack("why", job).stdout
@@ -104,7 +124,8 @@ def test_logs_keeps_the_two_streams_apart(offerpack, alice):
     assert (both.stdout, both.stderr) == ("out\n", "err\n")
     assert offerpack("logs", "--stderr", job).stdout == "err\n"
     assert offerpack("logs", "--file", "other", job).stdout == "more\n"
-    assert offerpack("logs", alice.waiting_job()).returncode == 2
+    assert "only one of" in offerpack("logs", "--stdout", "--stderr", job).stderr
+    assert "has not started" in offerpack("logs", alice.waiting_job()).stderr
 
 
 @pytest.mark.slow

@@ -26,6 +26,7 @@ def test_a_quota_is_set_shown_and_reset(offerpack, alice):
         ("drain ..", "there is no host .."),
         ("cordon \udcff", "there is no host"),
         ("jobs --name \udcff", "not valid Unicode"),
+        ("export --out /absent/trace.csv", "/absent/trace.csv"),
         ("token create a/b", "user: use letters"),
         ("token revoke absent", "no token absent"),
     ],
@@ -44,6 +45,15 @@ def test_a_token_works_until_it_is_revoked_and_is_no_operators(offerpack):
     assert "needs the operator's token" in offerpack("pause", token=token).stderr
     assert offerpack("token", "revoke", listed["id"]).returncode == 0
     assert "unknown or revoked" in offerpack("jobs", token=token).stderr
+
+
+@pytest.mark.slow
+def test_a_certificate_that_is_not_trusted_gets_advice(start_server, loopback_certificate):
+    cert, key = loopback_certificate
+    server = start_server("--tls-cert", cert, "--tls-key", key)
+    refused = server.cli("jobs")
+    assert (refused.returncode, "set SSL_CERT_FILE" in refused.stderr) == (1, True)
+    assert server.cli("jobs", env={"SSL_CERT_FILE": str(cert)}).returncode == 0
 
 
 @pytest.mark.slow
