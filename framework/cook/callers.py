@@ -7,14 +7,14 @@ from fastapi import Depends, Header, Request
 
 from framework.api.access import Context, SignedIn
 from framework.api.credentials import acting_as
-from framework.api.schemas.fields import PoolName
+from framework.api.schemas.fields import PoolName, UserName
 from framework.cook.replies import Describer
 
 
 async def _impersonating(
-    context: SignedIn, x_cook_impersonate: Annotated[str, Header()] = ""
+    context: SignedIn, x_cook_impersonate: Annotated[UserName | None, Header()] = None
 ) -> Context:
-    return replace(context, caller=acting_as(context.caller, x_cook_impersonate))
+    return replace(context, caller=acting_as(context.caller, x_cook_impersonate or ""))
 
 
 CookUser = Annotated[Context, Depends(_impersonating)]

@@ -12,15 +12,17 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 
 from framework.api.schemas.fields import (
     MAX_AMOUNT,
+    MAX_PRIORITY,
+    WHOLE,
     Amount,
     Attempts,
     Flag,
     Id,
     PoolName,
     Positive,
-    Priority,
     RequestBody,
     ShortText,
+    Spread,
     Word,
     is_uuid,
 )
@@ -138,7 +140,7 @@ class CookJob(CookBody):
     mem: Positive
     max_retries: Attempts
     name: ShortText = "cookjob"
-    priority: Annotated[Priority, Field(ge=0)] = DEFAULT_PRIORITY
+    priority: Annotated[int, Field(strict=True, ge=0, le=MAX_PRIORITY), WHOLE] = DEFAULT_PRIORITY
     max_runtime: Annotated[_Milliseconds, AfterValidator(_limit_or_none)] = FOR_EVER_MS
     expected_runtime: _Milliseconds | None = None
     ports: Ports = 0
@@ -212,7 +214,7 @@ def cook_variables(job: Job) -> dict[str, str]:
 
 class PlacementParameters(CookBody):
     attribute: Word = "hostname"
-    minimum: Annotated[int, Field(strict=True, ge=0, le=1_000_000)] = 0
+    minimum: Spread = 0
 
 
 class HostPlacement(CookBody):

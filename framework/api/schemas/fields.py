@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 MAX_AMOUNT = 10**9
 MAX_PRIORITY = 16_000_000
@@ -39,6 +39,10 @@ def _fits_an_argument(text: str) -> str:
     return text
 
 
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 Id = Annotated[str, Field(pattern=_ID, max_length=_MAX_ID)]
 """Safe as a Mesos task id, a folder name, a URL segment and a CSV cell."""
 UserName = Annotated[str, Field(pattern=_USER, max_length=64)]
@@ -54,8 +58,11 @@ Flag = Annotated[bool, Field(strict=True)]
 Amount = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=0, le=MAX_AMOUNT)]
 Positive = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=0.001, le=MAX_AMOUNT)]
 """At least a thousandth, the smallest amount that Mesos counts."""
-Priority = Annotated[int, Field(strict=True, ge=-MAX_PRIORITY, le=MAX_PRIORITY)]
-Attempts = Annotated[int, Field(strict=True, ge=1, le=1000)]
+WHOLE = BeforeValidator(_whole)
+"""JSON does not tell 2.0 from 2."""
+Priority = Annotated[int, Field(strict=True, ge=-MAX_PRIORITY, le=MAX_PRIORITY), WHOLE]
+Attempts = Annotated[int, Field(strict=True, ge=1, le=1000), WHOLE]
+Spread = Annotated[int, Field(strict=True, ge=0, le=1_000_000), WHOLE]
 Time = Annotated[float, Field(allow_inf_nan=False)]
 
 

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 
 from framework.api.schemas.fields import (
     MAX_AMOUNT,
+    WHOLE,
     Amount,
     Argument,
     Attempts,
@@ -19,6 +20,7 @@ from framework.api.schemas.fields import (
     Priority,
     RequestBody,
     ShortText,
+    Spread,
     Text,
     UserName,
     Word,
@@ -49,7 +51,7 @@ class GroupSpec(RequestBody):
     id: Id
     rule: GroupRule = GroupRule.ANY
     attribute: Word = "hostname"
-    minimum: Annotated[int, Field(strict=True, ge=0, le=1_000_000)] = 0
+    minimum: Spread = 0
     """For `balanced`: how many values to spread over. 0 means all."""
     soft: Flag = False
     name: ShortText = ""
@@ -96,14 +98,18 @@ def _not_blank(command: str) -> str:
     return command
 
 
-Command = Annotated[Argument, AfterValidator(_not_blank)]
+_NO_OTHER_KEYS = Field(json_schema_extra={"additionalProperties": False})
+
+Command = Annotated[Argument, AfterValidator(_not_blank), Field(json_schema_extra={"minLength": 1})]
 Environment = Annotated[
-    dict[Key, Argument], Field(max_length=1000), AfterValidator(_fits_a_process)
+    dict[Key, Argument], Field(max_length=1000), AfterValidator(_fits_a_process), _NO_OTHER_KEYS
 ]
-Labels = Annotated[dict[Key, Text], Field(max_length=100)]
+Labels = Annotated[dict[Key, Text], Field(max_length=100), _NO_OTHER_KEYS]
 Gpus = Annotated[Amount, Field(multiple_of=1)]
-Ports = Annotated[int, Field(strict=True, ge=0, le=1000)]
-_Named = Annotated[dict[Word, Amount], Field(max_length=16), AfterValidator(_all_named)]
+Ports = Annotated[int, Field(strict=True, ge=0, le=1000), WHOLE]
+_Named = Annotated[
+    dict[Word, Amount], Field(max_length=16), AfterValidator(_all_named), _NO_OTHER_KEYS
+]
 _Constraint = Annotated[ConstraintSpec, AfterValidator(_meaningful)]
 
 
@@ -209,7 +215,7 @@ class ShareSpec(RequestBody):
 class QuotaSpec(RequestBody):
     """A cap on live tasks. An amount left out falls to user `default`, then to no cap."""
 
-    count: Annotated[int, Field(strict=True, ge=0, le=MAX_AMOUNT)] | None = None
+    count: Annotated[int, Field(strict=True, ge=0, le=MAX_AMOUNT), WHOLE] | None = None
     cpus: Amount | None = None
     mem: Amount | None = None
     gpus: Amount | None = None

@@ -61,6 +61,13 @@ def test_text_that_no_process_could_take_is_refused_wherever_it_is(api, text):
     assert post(api, {"user": "a", "label": text}, "/v1/tokens").status_code == 422
 
 
+def test_a_whole_number_may_have_a_decimal_point_but_no_fraction(api, operator, alice):
+    job = {"command": "true", "user": alice.name, "constraints": [NOWHERE]}
+    [job_id] = post(api, {"jobs": [job | {"ports": 2.0, "priority": -3.0}]}).json()["ids"]
+    assert (operator.job(job_id).ports, operator.job(job_id).priority) == (2, -3)
+    assert post(api, {"jobs": [job | {"ports": 2.5}]}).json()["field"] == "jobs[0].ports"
+
+
 def test_an_error_does_not_repeat_the_value(api):
     assert "hunter2" not in post(api, {"jobs": [{"command": "a", "env": {"A": "hunter2\0"}}]}).text
 

@@ -37,6 +37,7 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(serv
     server.until(lambda: operator.why(smallest).ruled_out)
     instance = instance_id(operator.job(ended).attempts[0].task_id)
     (tmp_path / "schemathesis.toml").write_text(f"""
+        generation.max-examples = 15
         [dictionaries]
         jobs.values = ["{ended}", "{smallest}", "{group}", "{instance}"]
         paths.values = ["stdout", "", "/sandboxes/{instance}/stdout", "/sandboxes/{instance}/.."]
@@ -46,6 +47,12 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(serv
         group_id = {{ dictionary = "jobs", probability = 0.7 }}
         path = {{ dictionary = "paths", probability = 0.5 }}
         pool = {{ dictionary = "pools", probability = 0.7 }}
+        "path.uuid" = {{ dictionary = "jobs", probability = 0.7 }}
+        "body.ids[*]" = {{ dictionary = "jobs", probability = 0.9 }}
+        "body.jobs[*].pool" = {{ dictionary = "pools", probability = 0.9 }}
+        [[operations]]
+        include-name = ["POST /v1/jobs", "POST /jobs"]
+        generation.max-examples = 100
     """)
 
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
@@ -53,7 +60,7 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(serv
         [
             *(sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"),
             *("--header", f"Authorization: Bearer {server.token}", "--checks", checks),
-            *("--phases=coverage,fuzzing", "--max-examples=15", "--seed=1"),
+            *("--phases=coverage,fuzzing", "--seed=1"),
             *("--suppress-health-check=all", "--no-color"),
         ],
         cwd=tmp_path,
@@ -62,8 +69,7 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(serv
     )
 
     assert run.returncode == 0, run.stdout + run.stderr
-    print(run.stdout)
     jobs = list(operator.jobs())
-    assert len(jobs) > 10
+    assert len(jobs) > 10, "too few generated jobs got as far as the store"
     assert [job.id for job in jobs if job.attempts] == [ended]
     assert "Traceback" not in server.log
