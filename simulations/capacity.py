@@ -40,7 +40,9 @@ class Advice:
     def sentences(self) -> list[str]:
         about = "about " if self.sampled else ""
         waiting = counted(self.waiting, "waiting job")
-        if self.without_room:
+        if self.without_room == self.waiting > 0:
+            lines = [f"There is no room for the {waiting}."]
+        elif self.without_room:
             lines = [f"Of {waiting}, there is no room for {about}{self.without_room:,}."]
         else:
             lines = [f"There is room for the {waiting}." if self.waiting else "No job is waiting."]

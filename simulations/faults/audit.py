@@ -53,7 +53,7 @@ class Audit:
 
     def task_launched(self, task: Task, agent: Agent) -> None:
         job, master = task.job, self._master
-        require(_suits(job, agent.host()), f"{task.id} may not run on {agent.hostname}")
+        require(suits(job, agent.host()), f"{task.id} may not run on {agent.hostname}")
         for other in master.history.values():
             if other.id in master.given_up:
                 continue
@@ -144,10 +144,10 @@ class Audit:
         if any(record.state in (JobState.FAILED, JobState.KILLED) for record in prerequisites):
             return True
         ready = all(record.state is JobState.SUCCEEDED for record in prerequisites)
-        return ready and any(_suits(job, host) for host in self._plan.hosts)
+        return ready and any(suits(job, host) for host in self._plan.hosts)
 
 
-def _suits(job: Job, host: Host) -> bool:
+def suits(job: Job, host: Host) -> bool:
     return (
         host.resources.covers(job.resources)
         and job.pool in host.values("pool")

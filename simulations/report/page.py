@@ -92,7 +92,7 @@ def _verdict(digests: Sequence[Digest]) -> list[str]:
     for figure in wording.FIGURES:
         ranked = sorted(digests, key=lambda digest: figure.value(digest.summary))
         least, most = ranked[0], ranked[-1]
-        low, high = figure.text(least.summary), figure.text(most.summary)
+        low, high = figure.words(least.summary), figure.words(most.summary)
         if figure.phrase and low != high:
             lines.append(
                 f"{figure.phrase} ran from {low} ({least.label}) to {high} ({most.label})."

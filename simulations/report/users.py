@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placement.model.resources import MILLI
 from placement.settings import Settings, Share
 from simulations.report.columns import SHOWN, Columns, Floats, Indices, fraction
 
 _MAX_USERS = 8
+_MAX_DOUBLINGS = 8
+_SMALLEST_CLASS = 0.25
 
 
 class Waits(NamedTuple):
@@ -30,9 +31,9 @@ class Usage(NamedTuple):
 
 def waits_by_size(columns: Columns) -> list[Waits]:
     """In classes of cpus that double."""
-    cpus = np.maximum(columns.size[:, 0], 1 / MILLI)
+    cpus = np.maximum(columns.size[:, 0], _SMALLEST_CLASS)
     doublings = np.ceil(np.log2(cpus)).astype(np.intp)
-    doublings = np.maximum(doublings, doublings.max(initial=0) - _MAX_USERS)
+    doublings = np.maximum(doublings, doublings.max(initial=0) - _MAX_DOUBLINGS)
     rows = [
         _waits(f"up to {2.0**power:,g} cpu{'s' * (power != 0)}", columns, doublings, power)
         for power in np.unique(doublings).tolist()

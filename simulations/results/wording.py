@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from placement.insight.phrases import counted
+from placement.insight.phrases import counted, listed
 from placement.model.units import format_duration
 from simulations.results.summary import Summary
 
@@ -20,6 +20,10 @@ class Figure(NamedTuple):
 
     def text(self, summary: Summary) -> str:
         return self.format(self.value(summary))
+
+    def words(self, summary: Summary) -> str:
+        """Outside a table, a wait need not be in seconds to be compared."""
+        return format_duration(self.value(summary)) if self.format is _wait else self.text(summary)
 
 
 def percent(fraction: float) -> str:
@@ -64,7 +68,7 @@ def sentences(summary: Summary) -> list[str]:
         )
         used = [f"{percent(u)} of {resource_name(r)}" for r, u in summary.utilization.items() if u]
         if used:
-            lines.append(f"On average, tasks held {', '.join(used)}.")
+            lines.append(f"On average, tasks held {listed(used)}.")
         lines.append(_out_of_turn(summary))
     if summary.launch_failures:
         lines.append(f"{counted(summary.launch_failures, 'ACCEPT')} failed and were made good.")

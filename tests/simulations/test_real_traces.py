@@ -17,24 +17,36 @@ pytestmark = pytest.mark.slow
 KTH = ["swf/KTH-SP2-filtered.swf.gz", "--instant", "--set", "ranking=fifo"]
 GOOGLE = ["google-2011/jobs.csv.gz", "--hosts", "google-2011/hosts.csv"]
 
+# A child's peak memory starts at its parent's, so a small process stands between it and pytest.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, "-m", "framework.cli", *sys.argv[1:], "--json"], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
 
 @pytest.fixture
-def simulate(shared):
+def offerpack(shared):
     def run(*arguments, hash_seed="0"):
-        """The summary, with the process's peak memory added."""
-        process = subprocess.Popen(
-            [sys.executable, "-m", "framework.cli", "simulate", *map(str, arguments), "--json"],
+        """What it prints, with the process's peak memory added."""
+        printed = subprocess.check_output(
+            [sys.executable, "-c", MEASURE, *map(str, arguments)],
             cwd=shared / "data",
             env=os.environ | {"PYTHONHASHSEED": hash_seed},
-            stdout=subprocess.PIPE,
+            text=True,
         )
-        with process:
-            printed = process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        summary = json.loads(printed)
+        figures, _, megabytes = printed.rstrip().rpartition("\n")
+        return json.loads(figures) | {"megabytes": float(megabytes)}
+
+    return run
+
+
+@pytest.fixture
+def simulate(offerpack):
+    def run(*arguments, **options):
+        summary = offerpack("simulate", *arguments, **options)
         assert (summary["flush_rescues"], summary["refused_tasks"]) == (0, 0)
-        return summary | {"megabytes": usage.ru_maxrss / 1024}
+        return summary
 
     return run
 
@@ -106,17 +118,40 @@ def test_lookahead_on_kth_beats_easy(simulate):
 
 
 @pytest.mark.parametrize(
-    "command",
+    ("command", "jobs"),
     [
-        "sacct/slurm2sql-test-data1.csv",
-        "sacct/xdmod-job-arrays.log",
-        "sacct/xdmod-phillips.log.gz",
-        "cook/example-trace.json --hosts cook/example-hosts.json",
-        "cook/example-trace.json --hosts mesos/agents.json",
-        "cook/example-trace.json --offers mesos/offers.jsonl",
+        ("swf/NASA-iPSC-1993-3.1-cln.swf.gz", 18_066),
+        ("sacct/slurm2sql-test-data1.csv", 2),
+        ("sacct/xdmod-job-arrays.log", 6),
+        ("sacct/xdmod-phillips.log.gz", 4024),
+        ("cook/example-trace.json --hosts cook/example-hosts.json", 119),
+        ("cook/example-trace.json --hosts mesos/agents.json", 119),
+        ("cook/example-trace.json --hosts mesos/dcos-go-state.json", 119),
+        ("cook/example-trace.json --hosts mesos/dcos-ui-state-summary.json", 119),
+        ("cook/example-trace.json --hosts google-2011/hosts-all.csv.gz", 119),
+        ("cook/example-trace.json --offers mesos/offers.jsonl", 119),
     ],
 )
-def test_other_formats_run_with_one_command(simulate, tmp_path, command):
+def test_every_other_trace_runs_with_one_command(simulate, tmp_path, command, jobs):
     summary = simulate(*command.split(), "--out", tmp_path)
-    assert summary["finished"] > 0
-    assert summary["finished"] + summary["failed"] == summary["jobs"]
+    assert (summary["jobs"], summary["unplaceable"]) == (jobs, 0)
+    assert (tmp_path / "report.html").stat().st_size < 1_000_000
+
+
+@pytest.mark.timeout(900)
+def test_lookahead_beats_textbook_easy_on_a_log_that_it_was_not_designed_on(simulate, shared):
+    log = "swf/HPC2N-2002-2.2-cln.swf.gz"
+    yardstick = [sys.executable, shared / "baselines/easy.py", shared / "data" / log, "240"]
+    easy = json.loads(subprocess.check_output(yardstick))
+    ours = simulate(log, "--instant", "--set", "ranking=fifo", "--set", "policy=lookahead")
+    assert ours["finished"] == easy["jobs"]
+    assert ours["mean_wait"] < easy["mean_wait"]
+    assert ours["mean_bounded_slowdown"] < easy["mean_bounded_slowdown"]
+    assert ours["wasted_fraction"] <= 0.01
+
+
+def test_a_trace_without_times_is_placed_in_one_pass(offerpack):
+    files = "--jobs alibaba-2023/jobs.csv --hosts alibaba-2023/hosts.csv"
+    figures = offerpack("place", *files.split())
+    assert figures["placed"] + figures["unplaced"] == 8152
+    assert figures["utilization"]["gpus"] > 0.8

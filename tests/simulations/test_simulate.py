@@ -1,12 +1,17 @@
+from random import Random
+
 import pytest
 
 from placement.errors import InputError
 from placement.events import ExtenderAnswered
 from placement.model.constraints import Constraint
 from placement.model.lifecycle import JobState
+from simulations.faults.audit import suits
+from simulations.faults.plan import draw_plan
 from simulations.results.summary import summarise
 from simulations.settings import Faults, Latency, SimulationSettings
-from tests.fixtures.traces import busy_entries, entry, host, simulated, starts
+from simulations.simulate import simulate
+from tests.fixtures.traces import busy_entries, entry, host, simulated, starts, trace_of
 
 YEAR = 365 * 86400
 
@@ -105,6 +110,19 @@ def test_failed_launches_are_made_good_and_follow_the_seed():
     assert first == again != other
     assert (first.finished, first.refused_tasks) == (20, 0)
     assert first.launch_failures >= 5
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_under_any_rules_a_job_that_suits_a_host_runs_and_the_flush_rescues_none(seed):
+    plan = draw_plan(Random(seed))
+    jobs = [row._replace(runtime=min(row.runtime, 20)) for row in plan.jobs.values()]
+    simulation = SimulationSettings(latency=plan.latency, faults=Faults(launch_failure=0.1))
+    options = {"simulation": simulation, "instant": seed % 2, "validate": True}
+    run = simulate(trace_of(jobs), plan.hosts, plan.settings, **options)
+    assert (run.counters.flush_rescues, run.refused_tasks) == (0, 0)
+    for job_id, reason in run.unplaceable.items():
+        job = plan.jobs[job_id].job
+        assert job.after or "quota" in reason or not any(suits(job, h) for h in plan.hosts), reason
 
 
 def test_extenders_are_asked_through_the_callable():

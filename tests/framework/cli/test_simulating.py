@@ -108,7 +108,7 @@ def test_bad_input_gets_one_line(offerpack, command, message):
 
 
 def test_progress_shows_only_once_a_run_has_taken_a_while(monkeypatch, capsys):
-    times = iter([0, 1, 20])
+    times = iter([0, 2, 20])
     monkeypatch.setattr(simulating, "monotonic", lambda: next(times))
     progress = simulating._Progress(total=400)
     progress(10)
