@@ -160,7 +160,7 @@ class PoolSettings(Section):
     policy: Policy = "window"
     ranking: Literal["dru", "fifo"] = "dru"
     dru_mode: Literal["default", "gpu"] = "default"
-    fitness: FitnessName = "best-fit"
+    fitness: FitnessName = "aligned"
     window: Window = Window.model_construct()
     cycle: Cycle = Cycle.model_construct()
     queue: Queue = Queue.model_construct()

@@ -26,7 +26,7 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.option(
     "--baselines", type=_FOLDER, required=True, help="Holds instances.py, bestfit.py and easy.py."
 )
-@click.option("--data", type=_FOLDER, help="Holds the real traces, for alibaba, kth and scale.")
+@click.option("--data", type=_FOLDER, help="Holds the real traces.")
 @click.option("--repeats", type=click.IntRange(1), default=5, help="Runs behind each median.")
 @click.option("--seeds", type=click.IntRange(1), default=5, help="Instances for tightness.")
 @json_option
@@ -40,9 +40,9 @@ def bench(
 ) -> None:
     """Measure speed and packing beside the baselines.
 
-    The benchmarks are place-m, place-l, constraints, aligned, tightness, alibaba, cycle, parked,
-    rebalancer, kth and scale. With no NAME all of them run, which takes some minutes. A missed
-    target is marked, and is not a failure.
+    The benchmarks are place-m, place-l, constraints, aligned, tightness, alibaba, waits, cycle,
+    parked, rebalancer, kth and scale. With no NAME all of them run, which takes a quarter of an
+    hour. A missed target is marked, and is not a failure.
     """
     from simulations.benchmarks.figures import BenchmarkError
     from simulations.benchmarks.suite import SUITE

@@ -52,13 +52,13 @@ class Problem:
         self._pools = {name: PoolProblem(*members) for name, members in pools.items()}
 
     def pack(
-        self, fitness: FitnessName = "best-fit", by_pool: Mapping[str, FitnessName] | None = None
+        self, fitness: FitnessName, by_pool: Mapping[str, FitnessName] | None = None
     ) -> Packing:
         own = by_pool or {}
         return Packing([Pass(pool, own.get(name, fitness)) for name, pool in self._pools.items()])
 
 
-def pack(hosts: Sequence[Host], jobs: Sequence[Job], fitness: FitnessName = "best-fit") -> Packing:
+def pack(hosts: Sequence[Host], jobs: Sequence[Job], fitness: FitnessName = "aligned") -> Packing:
     """Give each job, in order, the fittest host of its pool that has room and meets its rules."""
     return Problem(hosts, jobs).pack(fitness)
 

@@ -17,10 +17,8 @@ def pack_window(state: State, pool: Pool, line: Line) -> Placer:
     for claimant in pool.claimants:
         if claimant.agent is None:
             placer.place_on_held_host(claimant)
-    if pool.settings.fitness == "aligned":
-        needs = [entry.need for entry in islice(pool.ranking, pool.window.max)]
-        for table in pool.fleet.tables.values():
-            table.expect(needs)
+    for table in pool.fleet.tables.values():
+        table.expect(entry.need for entry in islice(pool.ranking, pool.window.max))
 
     policy, size = pool.settings.policy, pool.window.size
     waiting = islice((entry for entry in line if entry.agent is None), pool.window.max)

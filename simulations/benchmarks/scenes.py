@@ -51,6 +51,9 @@ class _Queue:
         )
         for _ in range(waiting // _WINDOW):
             self._rig.submit(islice(self._jobs, _WINDOW))
+        [pool] = self._rig.engine.view.pools(self._rig.now)
+        if (pool.queued, pool.parked) != (waiting, parked):
+            raise BenchmarkError(f"{pool.queued:,} jobs are queued and {pool.parked:,} parked")
 
     def cycle(self) -> tuple[float, float]:
         rig, before = self._rig, self._rig.seconds

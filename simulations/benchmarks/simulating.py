@@ -4,9 +4,11 @@ import csv
 import gzip
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 
 from simulations.benchmarks.figures import BenchmarkError, Figure, time_ratio
 from simulations.benchmarks.workbench import Workbench
+from simulations.traces.hosts import read_hosts
 
 KTH, _KTH_PROCESSORS = "swf/KTH-SP2-filtered.swf.gz", 100
 GOOGLE = "google-2011"
@@ -29,7 +31,7 @@ def kth(bench: Workbench) -> Iterator[Figure]:
 def scale(bench: Workbench) -> Iterator[Figure]:
     jobs, hosts = bench.data / GOOGLE / "jobs.csv.gz", bench.data / GOOGLE / "hosts.csv"
     more_jobs, more_hosts = (_multiplied(path, bench.scratch) for path in (jobs, hosts))
-    bench.place(bench.data / GOOGLE, "best-fit", "--jobs", jobs)  # Fills the kernel's cache.
+    bench.command("place", "--hosts", hosts, "--jobs", jobs)  # Fills the kernel's cache.
     small = bench.command("simulate", jobs, "--hosts", hosts)
     large = bench.command("simulate", more_jobs, "--hosts", more_hosts)
     if large.output["finished"] != _COPIES * small.output["finished"]:
@@ -40,11 +42,34 @@ def scale(bench: Workbench) -> Iterator[Figure]:
     yield Figure(f"{what}: memory", large.megabytes / small.megabytes, "at most", 10, "x", detail)
 
 
+def waits(bench: Workbench) -> Iterator[Figure]:
+    ours, theirs = (_waits_by_size(bench, fitness) for fitness in ("aligned", "best-fit"))
+    for jobs, count in (("all jobs", len(ours)), ("the biggest 1%", len(ours) // 100)):
+        mean, yardstick = fmean(ours[:count]), fmean(theirs[:count])
+        longest = f"longest {max(ours[:count]):,.0f} s against {max(theirs[:count]):,.0f} s"
+        what = f"mean wait of {jobs} of the Google trace, aligned over best fit"
+        yield time_ratio(what, mean, yardstick, 1, longest)
+
+
+def _waits_by_size(bench: Workbench, fitness: str) -> list[float]:
+    """Biggest first, by the larger of a job's shares of the largest host."""
+    jobs, hosts = bench.data / GOOGLE / "jobs.csv.gz", bench.data / GOOGLE / "hosts.csv"
+    out = bench.scratch / fitness
+    bench.command("simulate", jobs, "--hosts", hosts, f"--set=fitness={fitness}", "--out", out)
+    largest = max(host.resources for host in read_hosts(hosts))
+    with (out / "attempts.csv").open(newline="") as file:
+        finished = [row for row in csv.DictReader(file) if row["outcome"] == "finished"]
+    finished.sort(
+        key=lambda row: -max(float(row["cpus"]) / largest.cpus, float(row["mem"]) / largest.mem)
+    )
+    return [float(row["start"]) - float(row["submit"]) for row in finished]
+
+
 def _multiplied(source: Path, folder: Path) -> Path:
     """Each row several times over, under new names. The name is the first column."""
     target = folder / source.name.removesuffix(".gz")
-    opened = gzip.open(source, "rt") if source.suffix == ".gz" else source.open()
-    with opened as lines, target.open("w", newline="") as file:
+    opener = gzip.open if source.suffix == ".gz" else open
+    with opener(source, "rt") as lines, target.open("w", newline="") as file:
         rows, writer = csv.reader(lines), csv.writer(file)
         writer.writerow(next(rows))
         writer.writerows((f"{name}-{n}", *rest) for name, *rest in rows for n in range(_COPIES))

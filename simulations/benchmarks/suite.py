@@ -24,6 +24,7 @@ SUITE = {
     "aligned": Benchmark(packing.aligned_speed),
     "tightness": Benchmark(packing.tightness),
     "alibaba": Benchmark(packing.alibaba, packing.ALIBABA),
+    "waits": Benchmark(simulating.waits, simulating.GOOGLE),
     "cycle": Benchmark(scheduling.cycle),
     "parked": Benchmark(scheduling.parked),
     "rebalancer": Benchmark(scheduling.rebalancer),

@@ -72,7 +72,8 @@ def _run(name: str, command: Sequence[object]) -> Finished:
         output.seek(0)
         errors.seek(0)
         if status:
-            raise BenchmarkError(f"{name} failed: {[*errors, 'it gave no reason'][-2:][0].strip()}")
+            last_line = errors.read().strip().rpartition("\n")[2]
+            raise BenchmarkError(f"{name} failed: {last_line or 'it gave no reason'}")
         text = output.read()
     printed = json.loads(text) if text.startswith("{") else {}
     return Finished(printed, seconds, peak_megabytes(usage.ru_maxrss))

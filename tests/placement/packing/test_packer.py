@@ -147,7 +147,7 @@ def test_groups_of_different_users_are_different_groups():
 def test_a_problem_is_packed_from_the_start_each_time():
     problem = Problem([host("a"), host("b")], [job(f"j{n}") for n in range(40)])
     assert problem.pack("spread").assignments == problem.pack("spread").assignments
-    assert len(problem.pack().assignments) == 8
+    assert len(problem.pack("aligned").assignments) == 8
 
 
 @pytest.mark.parametrize("name", FITNESSES)

@@ -1,0 +1,32 @@
+"""The scenes at a small size, so that they keep up with the engine. No speed is asserted."""
+
+import pytest
+
+from simulations.benchmarks.figures import BenchmarkError
+from simulations.benchmarks.scenes import time_cycles, time_rebalancer
+
+
+def instance(folder, host_cpus):
+    hosts = "".join(f"h{n},{host_cpus},1000000\n" for n in range(20))
+    (folder / "hosts.csv").write_text(f"host,cpus,mem\n{hosts}")
+    (folder / "jobs.csv").write_text("job,cpus,mem\na,1,100\nb,0.5,300\n")
+    return folder
+
+
+@pytest.mark.slow
+def test_cycles_are_timed_apart_from_the_events_around_them(tmp_path):
+    without, beside = time_cycles(instance(tmp_path, 1000), 2000, 0, 100)
+    assert 0 < without.seconds < without.with_events
+    assert 0 < beside.seconds < beside.with_events
+
+
+def test_a_cycle_that_places_less_than_its_window_gives_no_figure(tmp_path):
+    with pytest.raises(BenchmarkError, match="did not place its whole window"):
+        time_cycles(instance(tmp_path, 1), 1000, 0)
+
+
+@pytest.mark.slow
+def test_the_timed_pass_of_the_rebalancer_preempts():
+    seconds, victims = time_rebalancer(300)
+    assert seconds > 0
+    assert victims > 0
