@@ -37,6 +37,7 @@ class Chart(NamedTuple):
     curves: list[Curve]
     x_ticks: list[Tick]
     y_ticks: list[Tick]
+    is_blank: bool
 
 
 def chart(series: Sequence[Series], scale: Literal["count", "fraction", "log"]) -> Chart:
@@ -44,7 +45,7 @@ def chart(series: Sequence[Series], scale: Literal["count", "fraction", "log"]) 
     most = max((float(np.nan_to_num(one.values).max()) for one in series), default=0)
     y_ticks, height_of = _log_axis(most) if scale == "log" else _linear_axis(most, scale)
     curves = [_curve(one, height_of(one.values), one.span / span) for one in series]
-    return Chart(curves, time_ticks(0, span), y_ticks)
+    return Chart(curves, time_ticks(0, span), y_ticks, is_blank=most < 1e-6)
 
 
 def time_ticks(start: float, end: float) -> list[Tick]:

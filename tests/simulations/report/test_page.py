@@ -75,6 +75,7 @@ def test_a_run_of_no_length_still_gets_a_page(tmp_path, jobs):
     write_report(tmp_path / "report.html", run.trace, [digest_of(run)])
     page = (tmp_path / "report.html").read_text()
     assert "of 1 job finished" in page
+    assert "None in this run" in page
     assert "nan" not in page.replace("dominant", "")
 
 
