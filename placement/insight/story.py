@@ -14,7 +14,8 @@ Story = tuple[tuple[float, str], ...]
 
 def explain_ended(record: JobRecord) -> Explanation:
     """The `why` of a job that has ended, which needs no engine."""
-    summary = f"It {'was ' * (record.state is JobState.KILLED)}{_ending(record)}"
+    ending = _ending(record.state.value, record.reason)
+    summary = f"It was {ending}" if record.state is JobState.KILLED else f"It {ending}"
     attempt = record.live_attempt
     details = (f"Its task on {attempt.host} is still stopping.",) if attempt else ()
     return Explanation(
@@ -28,15 +29,15 @@ def tell(record: JobRecord, notes: Iterable[tuple[float, str]] = ()) -> Story:
         lines += ((at, f"attempt {number} {text}") for at, text in _of_attempt(attempt))
     lines += notes
     if record.ended_at is not None and record.state is not JobState.SUCCEEDED:
-        lines.append((record.ended_at, _ending(record)))
+        lines.append((record.ended_at, _ending(record.state.value, record.reason)))
     return tuple(sorted(lines, key=lambda line: line[0])[-_MAX_LINES:])
 
 
-def _ending(record: JobRecord) -> str:
+def _ending(end: str, reason: str) -> str:
     """`failed: exit 3`, but `killed on request`."""
-    if record.reason.startswith(f"{record.state} "):
-        return record.reason
-    return f"{record.state}: {record.reason}" if record.reason else record.state.value
+    if reason.startswith(f"{end} "):
+        return reason
+    return f"{end}: {reason}" if reason else end
 
 
 def _of_attempt(attempt: Attempt) -> Iterator[tuple[float, str]]:
@@ -50,4 +51,4 @@ def _of_attempt(attempt: Attempt) -> Iterator[tuple[float, str]]:
         text, stop = attempt.state.value, attempt.stop
         if attempt.state is AttemptState.PREEMPTED and stop and stop.for_job:
             text += f" for job {stop.for_job} of {stop.for_user}"
-        yield attempt.ended_at, f"{text}: {attempt.reason}" if attempt.reason else text
+        yield attempt.ended_at, _ending(text, attempt.reason)

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from placement import events
-from placement.insight.story import explain_ended
+from placement.insight.story import explain_ended, tell
 from placement.model.constraints import Group, GroupRule
 from placement.model.lifecycle import TaskState
 from placement.plugins import ConstraintPlugin
@@ -223,6 +223,8 @@ def test_a_live_job_says_how_far_it_has_come():
         "It was killed on request.",
         "Its task on h is still stopping.",
     )
+    cluster.update("j", TaskState.KILLED)
+    assert "attempt 1 killed on request" in [line for _, line in tell(cluster.records["j"])]
 
 
 def test_all_sides_of_a_reclaim_are_explained_and_the_story_keeps_it():
