@@ -41,7 +41,7 @@ def installed(tmp_path, monkeypatch):
 
 
 def named(*names):
-    cluster = Cluster()
+    cluster = Cluster(fitness="first-fit")
     cluster.settings = cluster.settings.model_copy(update={"plugins": names})
     cluster.restart()
     return cluster
@@ -96,7 +96,7 @@ class Scorer(FitnessPlugin):
 
 def two_hosts(*plugins, **settings):
     """Best fit alone would choose a."""
-    cluster = Cluster(plugins, **settings)
+    cluster = Cluster(plugins, fitness="best-fit", **settings)
     cluster.add_host("a", 4)
     cluster.add_host("b", 5)
     return cluster

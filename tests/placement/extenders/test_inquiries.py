@@ -34,7 +34,7 @@ def failing(call):
 
 def with_hosts(*extenders, **settings):
     """Best fit alone would choose a, then b, then c."""
-    cluster = Cluster(extenders=extenders, **settings)
+    cluster = Cluster(extenders=extenders, fitness="best-fit", **settings)
     for cpus, name in enumerate("abc", 2):
         cluster.add_host(name, cpus + 0.25, scalars={"fpga": 100})
     return cluster

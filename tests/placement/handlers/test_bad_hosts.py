@@ -6,14 +6,15 @@ import pytest
 
 from placement.events import LaunchFailed
 from placement.model.lifecycle import TaskState
-from tests.fixtures.cluster import job
+from tests.fixtures.cluster import Cluster, job
 
 _numbers = count()
 
 
 @pytest.fixture
-def pair(cluster):
+def pair():
     """Best fit alone would choose a."""
+    cluster = Cluster(fitness="best-fit")
     cluster.add_host("a", 2)
     cluster.add_host("b", 3)
     return cluster

@@ -10,8 +10,9 @@ DRAIN = HostCordoned("a", drain=True)
 
 
 @pytest.fixture
-def pair(cluster):
+def pair():
     """Best fit alone would choose a."""
+    cluster = Cluster(fitness="best-fit")
     cluster.add_host("a", 2)
     cluster.add_host("b", 3)
     return cluster

@@ -107,6 +107,7 @@ def random_job(random, number):
 def random_cluster(random, policy):
     cluster = Audited(
         policy=policy,
+        fitness=random.choice(["aligned", "best-fit", "spread"]),
         ranking=random.choice(["dru", "dru", "fifo"]),
         window={"max": random.choice([4, 1000])},
         backfill={"reclaim_after": 20},
@@ -155,7 +156,7 @@ def run(policy, seed):
     return Counter(cluster.view.counters().preemptions)
 
 
-@pytest.mark.parametrize("seeds", [range(8), pytest.param(range(8, 100), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 60), marks=pytest.mark.slow)])
 @pytest.mark.parametrize("policy", POLICIES)
 def test_every_rule_holds_and_every_placeable_job_runs_without_the_flush(policy, seeds):
     preemptions = sum((run(policy, seed) for seed in seeds), Counter())

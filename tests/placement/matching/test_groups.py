@@ -14,6 +14,12 @@ from tests.fixtures.cluster import Cluster, job
 UNIQUE, BALANCED, SAME = GroupRule.UNIQUE, GroupRule.BALANCED, GroupRule.SAME
 
 
+@pytest.fixture
+def cluster():
+    """Best fit takes the smallest host, so a test can set fitness against the rule."""
+    return Cluster(fitness="best-fit")
+
+
 def members(count, group, prefix="m", **fields):
     return [job(f"{prefix}{n}", group=group, **fields) for n in range(count)]
 

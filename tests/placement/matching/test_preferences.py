@@ -6,6 +6,12 @@ from placement.model.lifecycle import TaskState
 from tests.fixtures.cluster import Cluster, job
 
 
+@pytest.fixture
+def cluster():
+    """Best fit takes the smallest host, so a test can set fitness against the rule."""
+    return Cluster(fitness="best-fit")
+
+
 @pytest.mark.parametrize("fitness", ["best-fit", "first-fit", "spread", "aligned"])
 def test_hosts_are_taken_by_how_many_preferences_they_meet(fitness):
     cluster = Cluster(fitness=fitness)
