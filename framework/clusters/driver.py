@@ -47,8 +47,8 @@ class Driver(Protocol):
     async def run(self, framework_id: str | None, deliver: Callable[[Event], None]) -> None:
         """Stay subscribed until cancelled, calling `deliver` on the event loop.
 
-        Every session is bracketed by `Subscribed` and `Disconnected`. Cancelling never sends
-        TEARDOWN. Raises `SessionEndedError`.
+        Every session is bracketed by `Subscribed` and `Disconnected`, and starts free of filters.
+        Cancelling never sends TEARDOWN. Raises `SessionEndedError`.
         """
 
     async def send(self, call: Call) -> None:

@@ -134,10 +134,11 @@ class Outbox:
 
     def _recover(self, letter: _Letter, error: CallFailedError) -> None:
         call = letter.call
-        _log.warning("%s failed: %s", type(call).__name__, error)
-        if isinstance(call, Launch):
+        if isinstance(call, Launch):  # The engine logs it, with the host.
             self._answer(LaunchFailed(call.id, str(error), error.outcome_unknown), letter.priority)
-        elif letter.session == self._session and not isinstance(call, Acknowledge):
+            return
+        _log.warning("%s failed: %s", type(call).__name__, error)
+        if letter.session == self._session and not isinstance(call, Acknowledge):
             # Agents repeat an update, but only a new session frees offers and clears filters.
             self._driver.resubscribe()
 

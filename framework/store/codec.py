@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from pydantic_core import to_json
+
 from placement.model.constraints import Constraint, Group, GroupRule, Operator
 from placement.model.jobs import Job, Uri
 from placement.model.lifecycle import AttemptState, JobState
@@ -17,8 +19,15 @@ _Converters = Mapping[str, Callable[[Any], Any]]
 
 _INSTANCES = uuid.UUID("6f0ffe29-ac4b-4d1c-9a55-0b5e7c1d2e38")
 _REQUIRED = object()
-# ASCII output, because a message from a cluster may hold text that no database accepts.
-_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=asdict).encode
+_to_ascii = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=asdict).encode
+
+
+def _to_json(fields: dict[str, Any]) -> str:
+    """In ASCII, because a message from a cluster may hold text that no database accepts."""
+    try:
+        return to_json(fields).decode("ascii")  # Several times faster, where it serves.
+    except ValueError:
+        return _to_ascii(fields)
 
 
 class _Form(Generic[_Value]):

@@ -14,7 +14,7 @@ from framework.clusters.mesos.masters import Masters
 from framework.clusters.mesos.security import Security
 from framework.clusters.mesos.subscriber import Subscription, ended_by, replaced
 from framework.clusters.settings import MesosSettings
-from placement.actions import Decline, Fence, Launch
+from placement.actions import Decline, Fence, Launch, Revive
 from placement.events import Event, OfferRescinded, OffersReceived
 from placement.mesos.calls import Call, write_call
 from placement.mesos.events import read_event
@@ -40,7 +40,10 @@ class Session:
         self._slots = asyncio.Semaphore(_CALLS_IN_FLIGHT)
         self._offers: dict[str, str] = {}
         """The ones that we may still use, each with the URL of its agent."""
-        self._unusable: asyncio.Queue[Decline] = asyncio.Queue()
+        self._own_calls: asyncio.Queue[Call] = asyncio.Queue()
+        if subscription.resumed:
+            # The master keeps the filters of a session that it had not yet seen end.
+            self._own_calls.put_nowait(Revive())
         self._dropped: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
     async def run(self, deliver: Callable[[Event], None], masters: Masters) -> str:
@@ -50,7 +53,7 @@ class Session:
             for duty in (
                 self._listen(deliver),
                 self._agents.run(deliver),
-                self._decline_unusable(),
+                self._send_own_calls(),
                 self._watch_leader(masters),
             )
         ]
@@ -115,7 +118,7 @@ class Session:
             for problem in reading.problems:
                 log.warning("skipped part of the master's stream: %s", problem)
             if unusable := tuple(reading.unusable_offers):
-                self._unusable.put_nowait(Decline(unusable, _UNUSABLE_OFFER_SECONDS))
+                self._own_calls.put_nowait(Decline(unusable, _UNUSABLE_OFFER_SECONDS))
             for event in reading.events:
                 self._notice(event)
                 deliver(event)
@@ -127,12 +130,12 @@ class Session:
         elif isinstance(event, OfferRescinded):
             self._offers.pop(event.offer_id, None)
 
-    async def _decline_unusable(self) -> None:
+    async def _send_own_calls(self) -> None:
         try:
             while True:
-                await self.send(await self._unusable.get())
+                await self.send(await self._own_calls.get())
         except CallFailedError as error:
-            self.drop(f"cannot hand back a malformed offer: {error}")
+            self.drop(str(error))
 
     async def _watch_leader(self, masters: Masters) -> None:
         await masters.leader_changed()

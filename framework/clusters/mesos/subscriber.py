@@ -59,6 +59,8 @@ class Subscription(NamedTuple):
     link: Link
     framework_id: str
     heartbeat_seconds: float
+    resumed: bool
+    """Whether the framework has had a session before."""
 
 
 class Subscriber:
@@ -130,4 +132,5 @@ class Subscriber:
                 if reading.events and isinstance(subscribed := reading.events[0], Subscribed):
                     on_failure.pop_all()
                     heartbeat = reading.heartbeat_seconds or _USUAL_HEARTBEAT_SECONDS
-                    return Subscription(url, link, subscribed.framework_id, heartbeat)
+                    resumed = framework_id is not None
+                    return Subscription(url, link, subscribed.framework_id, heartbeat, resumed)

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from framework.clusters.driver import CallFailedError
+from framework.store.store import Store
 from placement.actions import Decline, Fence, Kill, Launch, Suppress
 from placement.events import Subscribed
 from placement.model.resources import Resources
@@ -70,6 +71,54 @@ async def test_a_failed_kill_is_delivered_again(rig):
     await rig.jobs.kill(["a"])
     await rig.reaches("a", "killed")
     assert rig.service.figures().broker["kill"].retried == 2
+
+
+async def test_a_users_kill_goes_ahead_of_those_that_a_timer_caused(rig):
+    await rig.start(broker={"workers": 1})
+    let_through = asyncio.Event()
+
+    async def before(call):
+        if isinstance(call, Kill):
+            await let_through.wait()
+
+    def kills_ready():
+        return rig.service.figures().broker["kill"].ready
+
+    rig.tap.before = before
+    overrunning = [job(name, rig.gated(name), 0.5, max_runtime=0.01) for name in "abc"]
+    await rig.jobs.submit([*overrunning, job("mine", rig.gated("mine"), 0.5)])
+    await eventually(lambda: kills_ready() == 2 and rig.runs("mine"))
+    await rig.jobs.kill(["mine"])
+    await eventually(lambda: kills_ready() == 3)
+    let_through.set()
+    await rig.reaches("mine", "killed")
+    assert rig.tap.seen(Kill)[1].task_id == "mine.1"
+
+
+async def test_a_stop_still_sends_a_stored_launch_which_the_next_start_adopts(rig):
+    launching = asyncio.Event()
+
+    async def before(call):
+        if isinstance(call, Launch):
+            launching.set()
+            await eventually(lambda: rig.service.not_ready == "the server is stopping")
+
+    rig.tap.before = before
+    await rig.jobs.submit([job("a")])
+    await launching.wait()
+    await rig.start()
+    assert [each.task_id for each in (await rig.reaches("a", "succeeded")).attempts] == ["a.1"]
+
+
+async def test_a_server_that_may_have_been_deposed_sends_no_launch(rig, monkeypatch):
+    def until_a_launch_is_stored(_):
+        return 0 if rig.sql("SELECT 1 FROM instances") else 60
+
+    view = rig.service.view
+    monkeypatch.setattr(Store, "lead_remaining", property(until_a_launch_is_stored))
+    await rig.jobs.submit([job("a")])
+    await eventually(lambda: view.counters().launch_failures)
+    assert rig.tap.seen(Launch) == []
 
 
 async def test_a_failed_call_about_offers_is_made_good_by_a_new_session(rig):

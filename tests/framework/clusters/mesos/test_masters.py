@@ -12,6 +12,7 @@ from framework.clusters.mesos.masters import parse_masters, redirect_target
 from framework.clusters.settings import MesosSettings
 from placement.errors import InputError
 from placement.events import Disconnected, Subscribed
+from tests.fixtures.drivers import Probe
 from tests.fixtures.mesos import free_port
 from tests.fixtures.server import wait_until
 
@@ -99,7 +100,9 @@ def zookeeper(tmp_path_factory):
 
 
 @pytest.mark.mesos
-def test_the_leader_in_zookeeper_is_followed(zookeeper, mesos, proxy, probe, driver, caplog):
+def test_the_leader_in_zookeeper_is_followed(
+    zookeeper, mesos, proxy, probe, driver, caplog, request
+):
     cluster = mesos()
     first, second = proxy(cluster), proxy(cluster)
     zookeeper.create(f"/{driver}/log_replicas", makepath=True)
@@ -119,3 +122,8 @@ def test_the_leader_in_zookeeper_is_followed(zookeeper, mesos, proxy, probe, dri
     assert scheduler.take(Disconnected).reason == "another master was elected"
     assert scheduler.take(Subscribed).framework_id == scheduler.framework_id
     assert second.requests[0] == "SUBSCRIBE"
+
+    scheduler.stop()  # A server that leads again uses the same driver.
+    again = Probe(scheduler.driver, scheduler.framework_id)
+    request.addfinalizer(again.stop)
+    again.take(Subscribed)

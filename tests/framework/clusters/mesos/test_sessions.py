@@ -11,7 +11,7 @@ import pytest
 from framework.clusters.connect import teardown
 from framework.clusters.driver import CallFailedError, SessionEndedError
 from framework.clusters.settings import MesosSettings
-from placement.actions import Reconcile, Revive
+from placement.actions import Decline, Reconcile, Revive
 from placement.events import Disconnected, Subscribed, TaskUpdated
 from placement.model.lifecycle import TaskState
 from tests.fixtures.mesos import free_port
@@ -121,9 +121,10 @@ def test_credentials_are_checked_and_never_logged(mesos, probe, driver, tmp_path
     assert "bWU6aHVudGVy" not in caplog.text
 
 
-def test_a_replaced_scheduler_does_not_take_the_framework_back(mesos, probe, driver):
+def test_a_replaced_scheduler_leaves_no_filter_and_does_not_come_back(mesos, probe, driver):
     cluster = mesos()
     first = probe(cluster.url, driver)
+    first.send(Decline((first.offer().id,), 3600))
     second = probe(cluster.url, driver, first.framework_id)
     assert "another scheduler has taken over" in str(first.error())
     second.start("true")
