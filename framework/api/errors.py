@@ -45,6 +45,9 @@ def response_for(error: Exception) -> Response:
 
 def answer_errors(app: FastAPI) -> None:
     async def expected(request: Request, error: Exception) -> Response:
+        if isinstance(error, HTTPException) and error.status_code in (404, 405):  # From the router.
+            route = f"{request.method} {request.scope['path']}"
+            error.detail = f"there is no route {route}; /openapi.json lists them"
         return response_for(error)
 
     for kind in (*_STATUSES, HTTPException):

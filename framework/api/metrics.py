@@ -18,6 +18,8 @@ from placement.insight.views import Counters, PoolView
 
 _Samples = Iterable[tuple[list[str], float]]
 
+_FATES = ("accepted", "declined", "rescinded", "disconnected")
+_CAUSES = ("reclaim", "rebalance", "drain")
 _POOL_GAUGES = {
     "window": ("window", "How many queued jobs the next cycle may try"),
     "window_max": ("window_max", "The window's full size"),
@@ -104,14 +106,16 @@ def _of_pools(pools: list[PoolView]) -> Iterator[Metric]:
 
 
 def _of_engine(counters: Counters) -> Iterator[Metric]:
-    yield _counter("offers", "Offers, by how they ended", ["fate"], _each(counters.offers))
-    yield _counter("preemptions", "Tasks preempted", ["cause"], _each(counters.preemptions))
+    offers, preemptions = _each(_FATES, counters.offers), _each(_CAUSES, counters.preemptions)
+    yield _counter("offers", "Offers, by how they ended", ["fate"], offers)
+    yield _counter("preemptions", "Tasks preempted", ["cause"], preemptions)
     for name, meaning in _ENGINE_COUNTERS.items():
         yield _counter(name, meaning, [], [([], getattr(counters, name))])
 
 
-def _each(counts: Mapping[str, int]) -> _Samples:
-    return (([label], count) for label, count in counts.items())
+def _each(labels: Iterable[str], counts: Mapping[str, int]) -> _Samples:
+    """From 0, or Prometheus would miss the first increase of each."""
+    return (([label], count) for label, count in {**dict.fromkeys(labels, 0), **counts}.items())
 
 
 def _gauge(name: str, meaning: str, labels: list[str], samples: _Samples) -> Metric:

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, TextIO
+from typing import IO, Any
 
 from framework.api.schemas.jobs import JobInfo
 from placement.model.lifecycle import JOB_ENDS, JobState
@@ -66,12 +66,12 @@ def _row(job: JobInfo, runtime: float) -> Row:
     }
 
 
-def write_json(rows: Sequence[Row], out: TextIO) -> None:
+def write_json(rows: Sequence[Row], out: IO[str]) -> None:
     json.dump(rows, out, indent=2)
     out.write("\n")
 
 
-def write_csv(rows: Sequence[Row], out: TextIO) -> None:
+def write_csv(rows: Sequence[Row], out: IO[str]) -> None:
     """With only the columns that some row uses."""
     columns = list(dict.fromkeys([*_ALWAYS, *(name for row in rows for name in row)]))
     out.write(",".join(columns) + "\n")

@@ -224,7 +224,7 @@ def logs(
     """Print what a job wrote: its standard output to ours, and its standard error to ours."""
     from framework.cli.following import copy_files
 
-    only = list(filter(None, (stdout and "stdout", stderr and "stderr", file)))
+    only = ["stdout"] * stdout + ["stderr"] * stderr + ([file] if file else [])
     if len(only) > 1:
         raise InputError("give only one of --stdout, --stderr and --file")
     outputs = {only[0]: sys.stdout} if only else {"stdout": sys.stdout, "stderr": sys.stderr}

@@ -85,7 +85,7 @@ _CONSTRAINT = Parsed("test", Constraint.parse)
     help="As in rack=r1, rack!=r1, 'rack in r1,r2', 'hostname~gpu-*' or 'generation>=3'.",
 )
 @click.option("--prefer", type=_CONSTRAINT, multiple=True, help="A constraint that may be broken.")
-@click.option("--group", metavar="ID", help="Start this group, or join it.")
+@click.option("--group", metavar="ID", help="Start or join this group.")
 @click.option(
     "--group-rule",
     type=click.Choice([rule.value for rule in GroupRule]),

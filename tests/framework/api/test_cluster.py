@@ -1,8 +1,10 @@
+import re
+
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from framework.client import ApiError, JobSpec, QuotaSpec, ShareSpec
-from tests.fixtures.server import wait_until
+from tests.fixtures.server import ROOT, wait_until
 
 
 def test_a_running_job_shows_in_its_host_its_pool_and_its_owners_usage(operator, alice):
@@ -89,8 +91,15 @@ def test_metrics_count_what_happened_and_hold_no_users_text(api, alice):
     alice.ended_job(name=alice.name)
     after = scrape()
     for grows in (("offerpack_offers_total", "accepted"), ("offerpack_cycle_seconds_count",)):
-        assert after[grows] > before.get(grows, 0)
+        assert after[grows] > before[grows]
     assert after["offerpack_window", "default"] == 1000
     assert after["offerpack_hint_errors_total",] == 0
-    names = {name.removeprefix("offerpack_") for name, *_ in after}
-    assert {"head_wait_seconds", "stash_offers", "preemptions_total", "broker_depth"} <= names
+    assert after["offerpack_offers_total", "rescinded"] == 0
+    assert ("offerpack_preemptions_total", "rebalance") in after
+
+
+def test_the_manual_lists_exactly_the_metrics(api):
+    table = (ROOT / "docs/api.md").read_text().partition("| Metric |")[2]
+    listed = [re.findall(r"`(\w+)`", row.split("|")[1]) for row in re.findall(r"(?m)^\|.*", table)]
+    served = re.findall(r"# TYPE offerpack_(\w+)", api.http.get("/metrics").text)
+    assert sorted(name for row in listed for name in row) == sorted(served)

@@ -19,6 +19,13 @@ def test_the_schema_says_that_every_route_but_health_needs_a_token(api):
     assert "HTTPValidationError" not in schema["components"]["schemas"]
 
 
+def test_a_wrong_route_is_named(api):
+    for path, status in (("/v1/job", 404), ("/v1/pools", 405)):
+        answer = api.http.delete(path)
+        assert answer.status_code == status
+        assert answer.json()["error"].startswith(f"there is no route DELETE {path}; ")
+
+
 def test_the_schema_says_that_every_error_is_json(api):
     for path, operations in api.http.get("/openapi.json").json()["paths"].items():
         for operation in operations.values():
