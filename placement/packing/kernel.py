@@ -1,11 +1,13 @@
 """The compiled search for the best host. Importing this module loads or compiles it.
 
-Rows are the leaves of a binary radix tree. A row's key interleaves the logarithms of its free cpus
-and memory, so a subtree holds hosts with about the same room, and a host that changes moves in a
-few steps. Each node keeps the most of every resource below it and the least of every term of the
-cost. From those, `_cost` gives a bound for a subtree and the exact cost for a leaf, and the search
-skips each subtree that has no room or cannot beat the best row so far. It returns just what
-scoring every row would.
+Rows are the leaves of a binary radix tree. A row's key has, from the top: whether gpus are free, a
+digest of its prices under `aligned`, the interleaved logarithms of its free cpus and memory, and
+its number. So a subtree holds like hosts, and a host that changes moves in a few steps.
+
+Each node keeps the most of every resource below it and the least of every term of the cost. From
+those, `_cost` gives a bound for a subtree and the exact cost for a leaf, and the search skips each
+subtree that has no room or cannot beat the best row so far. It returns just what scoring every row
+would.
 
 It is one file because numba's cache notices a change only in the file of the cached function.
 """
@@ -35,7 +37,10 @@ KEY, SPLIT = range(2)
 # memory. ROOM has one for each resource, and under `aligned` a price for each follows.
 FIRST_ROW, SHARE, INVERSE, ROOM = 0, 1, 3, 5
 
-ROW_BITS, LEVEL_BITS, LEVELS_PER_DOUBLING = 24, 11, 32
+ROW_BITS, LEVEL_BITS, LEVELS_PER_DOUBLING = 21, 10, 32
+"""Levels wrap around above 4 TB. A key only groups rows, so that changes no choice."""
+PRICED, COUNT_BITS = 5, 4
+"""Under `aligned`, a key has a count for each of this many resources. The last stands for more."""
 ROUNDING = 2.0**16
 """Adding this rounds a cost to 1e-11, so that equal costs tie however they were reached."""
 TIGHTNESS = 0.07
@@ -78,10 +83,10 @@ def new_index(fitness: str, free: Integers, size: Integers, unit: Floats, shapes
 def _price(index: Index, row: int) -> int:
     """Each shape of job would run out of one resource first here, which makes that one dear.
 
-    Returns 15 bits that are the same for rows with the same prices.
+    Returns how many shapes each resource holds back, interleaved: like prices, like keys.
     """
     free, shapes = index.free, index.shapes
-    prices, kind = ROOM + len(free), 0
+    prices, counts = ROOM + len(free), 0  # A byte for each resource.
     for resource in range(len(free)):
         index.bounds[row, prices + resource] = 0.0
     for shape in range(len(shapes)):
@@ -92,8 +97,13 @@ def _price(index: Index, row: int) -> int:
                 least, scarcest = work, resource
         if least > 0:
             index.bounds[row, prices + scarcest] += shapes[shape, scarcest]
-            kind += 1 << 5 * min(scarcest, 2)
-    return kind
+            counts += 1 << 8 * min(scarcest, PRICED - 1)
+    key = 0
+    for bit in range(COUNT_BITS - 1, -1, -1):
+        for resource in range(PRICED):
+            count = min(counts >> 8 * resource & 255, 2**COUNT_BITS - 1)
+            key = key << 1 | count >> bit & 1
+    return key
 
 
 @internal
@@ -112,8 +122,9 @@ def _describe(index: Index, row: int) -> int:
         bounds[row, INVERSE + resource] = -sign / max(amount, 1)
     for resource in range(len(free)):
         bounds[row, ROOM + resource] = -max(free[resource, row], 0)
-    has_gpus = len(free) > GPUS and free[GPUS, row] > 0
-    key = int(has_gpus) << 15 | (_price(index, row) if index.rule == ALIGNED else 0)
+    key = int(len(free) > GPUS and free[GPUS, row] > 0)
+    if index.rule == ALIGNED:
+        key = key << PRICED * COUNT_BITS | _price(index, row)
     cpus = int(math.log2(max(free[CPUS, row], 1)) * LEVELS_PER_DOUBLING)
     mem = int(math.log2(max(free[MEM, row], 1)) * LEVELS_PER_DOUBLING)
     for bit in range(LEVEL_BITS - 1, -1, -1):
