@@ -2,6 +2,7 @@
 
 import os
 import sys
+from difflib import get_close_matches
 from importlib import import_module
 from typing import NoReturn
 
@@ -37,6 +38,16 @@ class _Commands(click.Group):
         module = import_module(f"framework.cli.{_MODULE_OF[cmd_name]}")
         command: click.Command = getattr(module, cmd_name)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name = args[0]
+        if name not in _MODULE_OF and not name.startswith("-") and not ctx.resilient_parsing:
+            near = get_close_matches(name, _MODULE_OF, n=1)
+            advice = f"did you mean {near[0]}?" if near else "`offerpack --help` lists them"
+            raise InputError(f"there is no command {name!r}; {advice}")
+        return super().resolve_command(ctx, args)
 
 
 @click.group("offerpack", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import TYPE_CHECKING
 
 from placement.model.lifecycle import AttemptState
-from placement.model.records import JobRecord
+from placement.model.records import JobRecord, StopCause
 
 if TYPE_CHECKING:
     from placement.extenders.inquiries import Inquiry
@@ -94,7 +94,8 @@ class Entry:
 
     def learn_from_attempts(self) -> None:
         attempts = self.record.attempts
-        evictions = sum(a.flagged and a.state is AttemptState.PREEMPTED for a in attempts)
+        stops = (a.stop for a in attempts if a.flagged and a.state is AttemptState.PREEMPTED)
+        evictions = sum(stop is None or stop.cause is not StopCause.DRAIN for stop in stops)
         limit = self.pool.settings.backfill.max_preemptions
         self.may_backfill = self.record.job.backfill and evictions < limit
         self.failed_on = tuple(

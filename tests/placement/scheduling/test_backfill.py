@@ -1,6 +1,6 @@
 import pytest
 
-from placement.events import KillRequested, PriorityChanged
+from placement.events import HostCordoned, KillRequested, PriorityChanged
 from tests.fixtures.cluster import Cluster, job
 
 
@@ -95,3 +95,13 @@ def test_a_job_preempted_twice_as_backfill_waits_its_turn():
     assert set(cluster.live()) == {"plug-2"}
     assert cluster.outcomes("small") == ["preempted", "preempted"]
     assert cluster.records["small"].failures == 0
+
+
+def test_being_drained_is_not_held_against_it():
+    cluster = Cluster(ranking="fifo", backfill={"max_preemptions": 1})
+    cluster.add_host("big", 4)
+    cluster.submit(job("early", 4), job("head", 4), job("small"))
+    cluster.add_host("a", 1)
+    cluster.send(HostCordoned("a", drain=True))
+    cluster.add_host("b", 1)
+    assert cluster.outcomes("small") == ["preempted", None]
