@@ -148,11 +148,13 @@ class CookJob(CookBody):
     disk: Disk | None = None
     env: Environment | None = None
     labels: Labels | None = None
-    constraints: Annotated[tuple[tuple[Word, _Equals, ShortText], ...], Field(max_length=32)] = ()
+    constraints: Annotated[
+        tuple[tuple[Word, _Equals, ShortText], ...], Field(max_length=32, fail_fast=True)
+    ] = ()
     group: Uuid | None = None
     application: Application | None = None
     disable_mea_culpa_retries: Flag = False
-    uris: Annotated[tuple[CookUri, ...], Field(max_length=100)] = ()
+    uris: Annotated[tuple[CookUri, ...], Field(max_length=100, fail_fast=True)] = ()
     container: Container | None = None
     executor: Annotated[Any, _refused("tasks use Mesos's command executor", "mesos")] = None
     checkpoint: Annotated[Any, _refused("it needs Kubernetes")] = None

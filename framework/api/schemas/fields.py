@@ -2,18 +2,22 @@
 
 Every text has a pattern. That keeps NUL out, and makes pydantic refuse a lone surrogate, so
 nothing reaches the store or a process that it could not take.
+
+Every list fails fast, and every object is measured first. Otherwise pydantic would describe each
+of a million bad items, which takes gigabytes and stops the scheduler meanwhile.
 """
 
 import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 MAX_AMOUNT = 10**9
 MAX_PRIORITY = 16_000_000
 MAX_OFFSET = 2**53
 _MAX_ID = 128
+_MAX_KEYS = 1000
 _MAX_ARGUMENT_BYTES = 128_000  # Linux refuses to run a program with one argument over 128 KiB.
 
 _ID = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
@@ -43,6 +47,12 @@ def _whole(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def few_keys(value: object) -> object:
+    if isinstance(value, dict) and len(value) > _MAX_KEYS:
+        raise ValueError(f"should have at most {_MAX_KEYS} keys")
+    return value
+
+
 Id = Annotated[str, Field(pattern=_ID, max_length=_MAX_ID)]
 """Safe as a Mesos task id, a folder name, a URL segment and a CSV cell."""
 UserName = Annotated[str, Field(pattern=_USER, max_length=64)]
@@ -70,6 +80,11 @@ class RequestBody(BaseModel):
     """A misspelt field is an error, not a default."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_few_keys(cls, value: object) -> object:
+        return few_keys(value)
 
 
 class Reply(BaseModel):

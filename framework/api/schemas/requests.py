@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from framework.api.schemas.fields import (
     MAX_AMOUNT,
@@ -24,6 +24,7 @@ from framework.api.schemas.fields import (
     Text,
     UserName,
     Word,
+    few_keys,
 )
 from placement.model.constraints import Constraint, Group, GroupRule, Operator
 from placement.model.jobs import DEFAULT_POOL, DEFAULT_PRIORITY, Job, Pairs, Uri
@@ -37,7 +38,7 @@ class ConstraintSpec(RequestBody):
 
     attribute: Word
     operator: Operator = Operator.EQUALS
-    values: Annotated[tuple[ShortText, ...], Field(min_length=1, max_length=1000)]
+    values: Annotated[tuple[ShortText, ...], Field(min_length=1, max_length=1000, fail_fast=True)]
     soft: Flag = False
     """A preference, which never keeps the job waiting."""
 
@@ -98,17 +99,22 @@ def _not_blank(command: str) -> str:
     return command
 
 
+_FEW_KEYS = BeforeValidator(few_keys)
 _NO_OTHER_KEYS = Field(json_schema_extra={"additionalProperties": False})
 
 Command = Annotated[Argument, AfterValidator(_not_blank), Field(json_schema_extra={"minLength": 1})]
 Environment = Annotated[
-    dict[Key, Argument], Field(max_length=1000), AfterValidator(_fits_a_process), _NO_OTHER_KEYS
+    dict[Key, Argument],
+    Field(max_length=1000),
+    AfterValidator(_fits_a_process),
+    _FEW_KEYS,
+    _NO_OTHER_KEYS,
 ]
-Labels = Annotated[dict[Key, Text], Field(max_length=100), _NO_OTHER_KEYS]
+Labels = Annotated[dict[Key, Text], Field(max_length=100), _FEW_KEYS, _NO_OTHER_KEYS]
 Gpus = Annotated[Amount, Field(multiple_of=1)]
 Ports = Annotated[int, Field(strict=True, ge=0, le=1000), WHOLE]
 _Named = Annotated[
-    dict[Word, Amount], Field(max_length=16), AfterValidator(_all_named), _NO_OTHER_KEYS
+    dict[Word, Amount], Field(max_length=16), AfterValidator(_all_named), _FEW_KEYS, _NO_OTHER_KEYS
 ]
 _Constraint = Annotated[ConstraintSpec, AfterValidator(_meaningful)]
 
@@ -145,12 +151,12 @@ class JobSpec(RequestBody):
     backfill: Flag = True
     """If false, the job never starts out of turn."""
     exclusive: Flag = False
-    constraints: Annotated[tuple[_Constraint, ...], Field(max_length=32)] = ()
+    constraints: Annotated[tuple[_Constraint, ...], Field(max_length=32, fail_fast=True)] = ()
     group: GroupSpec | None = None
     after: Annotated[tuple[Id, ...], Field(max_length=10_000, fail_fast=True)] = ()
     """Jobs that must succeed first."""
     env: Environment | None = None
-    uris: Annotated[tuple[UriSpec, ...], Field(max_length=100)] = ()
+    uris: Annotated[tuple[UriSpec, ...], Field(max_length=100, fail_fast=True)] = ()
     image: Word | None = None
     labels: Labels | None = None
 

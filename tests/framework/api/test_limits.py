@@ -1,7 +1,10 @@
 import json
 
 import pytest
+from pydantic import ValidationError
 
+from framework.client import JobSpec
+from framework.cook.submissions import CookJob
 from tests.fixtures.api import NOWHERE
 
 JSON = {"Content-Type": "application/json"}
@@ -83,6 +86,21 @@ def test_a_large_batch_is_refused_before_its_jobs_are_looked_at(api, path):
     answer = post(api, {"jobs": [{}] * 51}, path)
     assert answer.status_code == 413
     assert "at most 50" in answer.json()["error"]
+
+
+@pytest.mark.parametrize("model", [JobSpec, CookJob])
+def test_a_great_many_bad_items_are_not_described_one_by_one(model):
+    keys, items = dict.fromkeys(map(str, range(5000)), 0), [0] * 5000
+    for job in (
+        keys,
+        *({name: keys} for name in ("env", "labels", "resources")),
+        *({name: items} for name in ("uris", "after", "constraints")),
+        {"uris": [keys]},
+        {"constraints": [{"attribute": "a", "values": items}]},
+    ):
+        with pytest.raises(ValidationError) as refusal:
+            model.model_validate(job)
+        assert refusal.value.error_count() < 10
 
 
 def test_nesting_is_limited_but_brackets_in_text_are_not(api, alice):
