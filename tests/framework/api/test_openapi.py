@@ -33,6 +33,7 @@ def test_the_schema_says_that_every_error_is_json(api):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(server, tmp_path):
     alice, group = Person(server), str(uuid4())
     ended = alice.ended_job("echo hi; false", group={"id": group})
