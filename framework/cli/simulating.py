@@ -245,7 +245,7 @@ def _run(
         from framework.extenders.client import SimulationClient, check_extenders
 
         check_extenders(extenders)
-        ask_extender = SimulationClient()
+        ask_extender = SimulationClient(note)
     progress = _Progress(len(trace.jobs) * len(scenarios))
     try:
         if out:

@@ -3,7 +3,7 @@
 import asyncio
 import ssl
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import aclosing
 from functools import cache
 
@@ -97,7 +97,8 @@ class SimulationClient:
     A simulated job asks again every few virtual seconds, and each try may cost a real timeout.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._warn = warn
         self._silences: Counter[str] = Counter()
         self._last_error: dict[str, str] = {}
 
@@ -109,6 +110,9 @@ class SimulationClient:
         if answer.error and answer.error.startswith((_UNREACHABLE, _NO_REPLY)):
             self._silences[url] += 1
             self._last_error[url] = answer.error
+            if self._silences[url] == _MOST_SILENCES:
+                address = httpx.URL(url).copy_with(userinfo=b"")
+                self._warn(f"warning: extender {address} is not called again: {answer.error}")
         else:
             self._silences[url] = 0
         return answer

@@ -1,11 +1,8 @@
 """Runs offerpack and the baseline scripts as processes, the way a user would."""
 
 import json
-import os
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +10,15 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from simulations.benchmarks.figures import BenchmarkError
+
+# A process's peak memory starts at its parent's, so a small one stands between.
+_METER = """
+import os, sys, time
+began = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("\\n", time.perf_counter() - began, usage.ru_maxrss, end="")
+sys.exit(status != 0)
+"""
 
 
 class Finished(NamedTuple):
@@ -64,16 +70,13 @@ def peak_megabytes(most_resident: int) -> float:
 
 
 def _run(name: str, command: Sequence[object]) -> Finished:
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        began = time.perf_counter()
-        with subprocess.Popen([*map(str, command)], stdout=output, stderr=errors) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        output.seek(0)
-        errors.seek(0)
-        if status:
-            last_line = errors.read().strip().rpartition("\n")[2]
-            raise BenchmarkError(f"{name} failed: {last_line or 'it gave no reason'}")
-        text = output.read()
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _METER, *map(str, command)], capture_output=True, text=True
+    )
+    if done.returncode:
+        last_line = done.stderr.strip().rpartition("\n")[2]
+        raise BenchmarkError(f"{name} failed: {last_line or 'it gave no reason'}")
+    text, _, readings = done.stdout.rpartition("\n")
+    seconds, most_resident = readings.split()
     printed = json.loads(text) if text.startswith("{") else {}
-    return Finished(printed, seconds, peak_megabytes(usage.ru_maxrss))
+    return Finished(printed, float(seconds), peak_megabytes(int(most_resident)))

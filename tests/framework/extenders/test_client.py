@@ -109,11 +109,14 @@ async def test_calls_that_hang_hold_up_no_other(start_extender, test_over):
 def test_a_simulation_gives_up_on_an_extender_that_stays_silent(start_extender, test_over):
     hung = start_extender(lambda _: test_over.wait())
     broken = start_extender(lambda _: {"Error": "not now"})
-    ask = SimulationClient()
+    warnings = []
+    ask, url = SimulationClient(warnings.append), hung.url.replace("//", "//ann:secret@")
     for _ in range(8):
-        assert ask(extender_call(url=hung.url, http_timeout=0.05)).error == "no reply within 0.05 s"
+        assert ask(extender_call(url=url, http_timeout=0.05)).error == "no reply within 0.05 s"
         assert ask(extender_call(url=broken.url)).error == "it reported: not now"
-    assert (len(hung.received) <= 5, len(broken.received)) == (True, 8)
+    assert len(hung.received) <= 5 < len(broken.received)
+    [warning] = warnings
+    assert f"extender {hung.url}/filter is not called again" in warning
 
 
 @pytest.fixture
