@@ -3,6 +3,7 @@
 import logging
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from framework.clusters.driver import Driver
 from framework.clusters.embedded.driver import EmbeddedDriver
@@ -48,6 +49,8 @@ def open_mesos(master: str, settings: MesosSettings, driver: str = "http") -> Me
     if driver == "pymesos":
         if any(encrypted):
             raise InputError("--driver pymesos: it has no TLS; leave --driver out to use https")
+        if any(urlsplit(url).path for url in masters.known):
+            raise InputError("--driver pymesos: it takes no path after the master's address")
         open_link = _pymesos_links(security, settings)
     else:
         # Shorter than the call's own deadline, so that "never sent" is not taken for "unknown".

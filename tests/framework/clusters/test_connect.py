@@ -18,6 +18,7 @@ from tests.fixtures.mesos import free_port
     [
         (None, "pymesos", {}, "it needs --master"),
         ("https://127.0.0.1", "pymesos", {}, "it has no TLS"),
+        ("http://127.0.0.1/mesos", "pymesos", {}, "it takes no path"),
         ("zk://127.0.0.1/mesos", "pymesos", {"tls": {"enabled": True}}, "it has no TLS"),
         ("127.0.0.1", "http", {"principal": "me", "secret_file": "none"}, "secret_file: none: No"),
         ("127.0.0.1", "http", {"tls": {"ca_file": __file__}}, "mesos.tls.ca_file: "),

@@ -1,7 +1,6 @@
 """`serve` and `teardown` as an operator runs them."""
 
 import json
-import os
 import shutil
 import socket
 import subprocess
@@ -124,8 +123,8 @@ def test_a_full_disk_refuses_new_work_and_recovers_with_nothing_lost(tmp_path):
         server.submit(gated(tmp_path, "a"))
         wait_until(lambda: started(tmp_path, "a"))
         ballast = Path(f"/proc/{server.process.pid}/root{disk}/ballast")
-        room = os.statvfs(ballast.parent)
-        ballast.write_bytes(bytes(room.f_bavail * room.f_frsize))
+        with pytest.raises(OSError, match="No space left"):
+            ballast.write_bytes(bytes(8 * 2**20))
         (tmp_path / "gate").touch()
         refused = server.http.post("/v1/jobs", json={"jobs": [gated(tmp_path, "refused")]})
         assert (refused.status_code, "disk is full" in refused.text) == (503, True)
