@@ -60,9 +60,10 @@ class FallibleMaster(Master):
                 del self.unacknowledged[call.task_id]
 
     def kill(self, kill: Kill) -> None:
-        if self._is_away(kill.agent_id) or kill.task_id not in self.tasks:
+        """Mesos passes on the KILL of any task that it knows, and one that has ended ignores it."""
+        if self._is_away(kill.agent_id):
             self._answer(kill.task_id, kill.agent_id)
-        else:
+        elif kill.task_id in self.tasks or kill.task_id not in self.unacknowledged:
             super().kill(kill)
 
     # Faults

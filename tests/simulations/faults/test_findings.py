@@ -1,10 +1,14 @@
-"""Faults of the engine that storms brought out, each cut down to its cause."""
+"""Faults that storms brought out, each cut down to its cause."""
 
-from placement import events
+from placement import actions, events
 from placement.model.hosts import Host
 from placement.model.lifecycle import JobState, TaskState
 from placement.model.offers import Part
 from placement.model.resources import Resources
+from simulations.cluster.agent import Agent
+from simulations.cluster.clock import Clock
+from simulations.faults.master import FallibleMaster
+from simulations.settings import Latency
 from tests.fixtures.cluster import Cluster, job
 
 
@@ -39,3 +43,15 @@ def test_a_reported_host_does_not_grow_when_an_offer_overtakes_a_tasks_end(clust
     cluster.send(events.AgentsReported({"h": Host("h", size)}, complete=True))
     cluster.send(events.JobsSubmitted((job("too big", cpus=8),)))
     assert "the largest has 4 cpus" in cluster.view.why("too big", cluster.now).summary
+
+
+def test_killing_a_task_that_has_ended_unheard_brings_no_stale_word_that_it_runs():
+    clock, told = Clock(), []
+    master = FallibleMaster(clock, Latency(), {}, told.append)
+    master.supply(Agent.of(Host("h", Resources.of(1))))
+    master.unacknowledged["a.1"] = [events.TaskUpdated("a.1", TaskState.RUNNING, "h", "uuid")]
+    master.kill(actions.Kill("a.1", "h", 0))
+    master.kill(actions.Kill("stranger.1", "h", 0))
+    while clock.next_at == 0:
+        clock.step()
+    assert [(update.task_id, update.state) for update in told] == [("stranger.1", TaskState.GONE)]
