@@ -70,7 +70,7 @@ async def test_an_engine_that_raises_is_rebuilt_and_no_task_is_lost(rig, monkeyp
 
     def fail_once(engine, event, now):
         actions = handle(engine, event, now)
-        if isinstance(event, fatal) and engine.view.record("new"):
+        if isinstance(event, fatal) and engine.view.record("next"):
             monkeypatch.undo()
             raise KeyError("a fault, after the engine changed its state")
         return actions
