@@ -140,15 +140,21 @@ def _highest_bit(number: int) -> int:
 
 
 @internal
-def _merge(index: Index, joint: int) -> bool:
-    """Take a joint's bounds from its children. Returns whether they changed."""
+def _merge_columns(index: Index, joint: int, start: int, stop: int) -> bool:
     bounds, left, right = index.bounds, index.links[joint, LEFT], index.links[joint, RIGHT]
     changed = False
-    for column in range(bounds.shape[1]):
+    for column in range(start, stop):
         least = min(bounds[left, column], bounds[right, column])
         changed |= least != bounds[joint, column]
         bounds[joint, column] = least
     return changed
+
+
+@internal
+def _merge(index: Index, joint: int) -> bool:
+    """Take a joint's bounds from its children. Returns whether they changed."""
+    always, width = ROOM + 2, index.bounds.shape[1]  # A loop of known length is unrolled.
+    return _merge_columns(index, joint, 0, always) | _merge_columns(index, joint, always, width)
 
 
 @internal

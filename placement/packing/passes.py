@@ -129,7 +129,8 @@ class Pass:
 
     def _place_batch(self, jobs: slice) -> None:
         problem = self.problem
-        kinds, mask_of = np.unique(problem.kind_of[jobs], return_inverse=True)
+        kinds = np.bincount(problem.kind_of[jobs]).nonzero()[0]
+        mask_of = kinds.searchsorted(problem.kind_of[jobs])
         masks = [self._hard(problem.kinds[kind]) for kind in kinds]
         rows = self._rows[jobs] = self._table.place_each(problem.needs, jobs, masks, mask_of)
         self._idle[rows[rows >= 0]] = False
