@@ -81,7 +81,7 @@ class Connection:
         """A server that starts again may have taken another port."""
         try:
             fresh = self._open()
-        except InputError:
+        except (InputError, UnreachableError):
             return  # It has not written its address yet.
         self._http.close()
         self._http = fresh
@@ -110,6 +110,9 @@ def _find(name: str) -> str:
     try:
         return path.read_text(errors="replace").strip()
     except OSError as error:
+        if isinstance(error, FileNotFoundError) and path.with_name("token").exists():
+            # A server that stops takes its address away, and leaves its token.
+            raise UnreachableError(f"the server of {path.parent} has stopped") from None
         raise InputError(
             f"cannot find the server's {name}: {variable} is not set, and {path}: "
             f"{error.strerror}; start one with `offerpack serve`, or set OFFERPACK_STATE "

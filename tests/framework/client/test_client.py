@@ -29,6 +29,13 @@ def test_variables_come_before_the_state_folder(api, alice, environment, tmp_pat
     assert Client().whoami().user == alice.name
 
 
+def test_a_server_that_has_stopped_is_away_and_not_bad_input(environment, tmp_path):
+    (tmp_path / ".offerpack").mkdir()
+    (tmp_path / ".offerpack/token").write_text("left-behind")
+    with pytest.raises(UnreachableError, match=r"the server of \.offerpack has stopped"):
+        Client()
+
+
 @pytest.mark.parametrize("url", ["ftp://host", "http://", "http://host:port", "http://host:99999"])
 def test_a_bad_url_is_bad_input(url):
     with pytest.raises(InputError, match="is not a server's URL"):
