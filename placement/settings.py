@@ -20,6 +20,7 @@ def _megabytes(value: object) -> object:
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0)]
 """May be `inf`, for never."""
 Period = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
+Count = Annotated[int, Field(le=10**12)]
 Amount = Annotated[float, Field(ge=0, le=1e12)]
 Megabytes = Annotated[float, BeforeValidator(_megabytes), Field(ge=0, le=1e12)]
 
@@ -34,7 +35,7 @@ class Section(BaseModel):
 
 
 class Window(Section):
-    max: int = Field(default=1000, ge=1)
+    max: Count = Field(default=1000, ge=1)
     scaleback: float = Field(default=0.5, gt=0, le=1)
     stall_limit: Period = 3600
 
@@ -53,7 +54,7 @@ class Queue(Section):
 class Backfill(Section):
     reclaim: bool = True
     reclaim_after: Seconds = 60
-    max_preemptions: int = Field(default=2, ge=1)
+    max_preemptions: Count = Field(default=2, ge=1)
     """A job preempted this often as backfill waits its turn."""
     lookahead_payoff: float = Field(default=10, ge=0)
     """Under lookahead, how many times the lost work a reclaim must gain."""
@@ -70,8 +71,8 @@ class Rebalancer(Section):
     interval: Period = 15
     safe_dru_threshold: float = Field(default=1.0, ge=0)
     min_dru_diff: float = Field(default=0.5, ge=0)
-    max_victims: int = Field(default=64, ge=1)
-    max_claimants: int = Field(default=256, ge=1)
+    max_victims: Count = Field(default=64, ge=1)
+    max_claimants: Count = Field(default=256, ge=1)
 
 
 class Headroom(Section):
@@ -92,7 +93,7 @@ class Offers(Section):
 
 
 class Tasks(Section):
-    max_free_retries: int = Field(default=10, ge=0)
+    max_free_retries: Count = Field(default=10, ge=0)
     """Lost attempts that cost a job nothing. Preemptions never cost anything."""
     launch_timeout: Period = 60
     kill_timeout: Period = 30
@@ -102,7 +103,7 @@ class Tasks(Section):
 
 
 class BadHosts(Section):
-    failures: int = Field(default=5, ge=1)
+    failures: Count = Field(default=5, ge=1)
     """This many different jobs failing in a row make a host rest."""
     rest: Period = Field(default=30, le=86400)
     max_rest: Period = Field(default=900, le=86400)
@@ -119,7 +120,7 @@ class Share(Section):
 class Quota(Section):
     """A cap on live tasks. An amount left out falls to user `default`, then to no cap."""
 
-    count: Annotated[int, Field(ge=0, le=10**12)] | None = None
+    count: Annotated[Count, Field(ge=0)] | None = None
     cpus: Amount | None = None
     mem: Megabytes | None = None
     gpus: Amount | None = None
@@ -143,7 +144,7 @@ class Extender(Section):
     filter_verb: str = ""
     prioritize_verb: str = ""
     preempt_verb: str = ""
-    weight: int = Field(default=1, ge=1)
+    weight: Count = Field(default=1, ge=1)
     http_timeout: Period = Field(default=5, le=3600)
     node_cache_capable: bool = False
     ignorable: bool = False
