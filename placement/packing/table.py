@@ -52,6 +52,8 @@ class HostTable:
         self._wide = False
         """Until a job asks for more than cpus and memory, the index holds only those."""
         self._changed: set[int] = set()
+        self._lone: tuple[Resources, Resources] | None = None
+        """What is free of an only host, and its size, until something needs them in the arrays."""
         self._need = np.zeros(len(BUILT_IN), np.int64)
         self._recent: deque[Resources] = deque(maxlen=_NEEDS_REMEMBERED)
         self._typical = Amounts()
@@ -69,6 +71,7 @@ class HostTable:
 
     def grow(self, rows: int) -> None:
         """Have at least this many rows. New ones have no offer."""
+        self._write_lone()
         known, matrix = self._free.rows, self._free.matrix
         self._free.grow(rows)
         self._size.grow(rows)
@@ -78,17 +81,20 @@ class HostTable:
 
     def set(self, row: int, free: Resources, size: Resources) -> None:
         """`size` is what is offered plus what we run there."""
-        self._free.set(row, free)
-        self._size.set(row, size)
-        self._changed.add(row)
+        if self._free.rows == 1:
+            self._lone = free, size
+        else:
+            self._write(row, free, size)
 
     def clear(self, row: int) -> None:
         """No offer is in hand, so the row is never chosen, even for a need of nothing."""
+        self._lone = None
         self._free.matrix[0, row] = _NO_OFFER
         self._changed.add(row)
 
     def covering(self, need: Resources) -> Mask:
         """The rows with an offer that have room now."""
+        self._write_lone()
         return self._free.covering(need)
 
     def expect(self, window: Iterable[Resources]) -> None:
@@ -135,6 +141,7 @@ class HostTable:
         self, needs: Amounts, jobs: slice, masks: Sequence[Mask], mask_of: NDArray[np.intp]
     ) -> NDArray[np.int64]:
         """`place` these rows of `needs` in turn, each under its mask, in one compiled call."""
+        self._write_lone()
         if not self._wide and needs.matrix[2:, jobs].any():
             self._wide, self._index = True, None
         index = self._catch_up()
@@ -151,12 +158,24 @@ class HostTable:
 
     def _place_alone(self, need: Resources) -> int:
         """One host leaves nothing to choose, which spares such a cluster the kernel's loading."""
-        free = self._free.get(0)
+        free, size = self._lone or (self._free.get(0), self._size.get(0))
         if not free.covers(need):
             return -1
-        self._free.set(0, free.minus(need))
-        self._changed.add(0)
+        if self._lone:
+            self._lone = free.minus(need), size
+        else:
+            self._write(0, free.minus(need), size)
         return 0
+
+    def _write_lone(self) -> None:
+        if self._lone:
+            self._write(0, *self._lone)
+            self._lone = None
+
+    def _write(self, row: int, free: Resources, size: Resources) -> None:
+        self._free.set(row, free)
+        self._size.set(row, size)
+        self._changed.add(row)
 
     def _write_need(self, need: Resources) -> bool:
         """Returns False if it names a scalar that no host ever had."""

@@ -24,7 +24,7 @@ from placement.state.state import State
 def run_cycle(state: State, pool: Pool) -> None:
     """Rank, take the window, pack, flag, upgrade, launch, resize the window."""
     line = Line(state, pool)
-    head = line.first_unplaced()
+    head = next(line.unplaced(), None)
     if head is not pool.head:
         pool.set_head(head, state.now)
         pool.touch()

@@ -1,11 +1,15 @@
 """The queue as one cycle sees it."""
 
 from collections.abc import Iterator
+from itertools import filterfalse
+from operator import attrgetter
 
 from placement.matching.eligibility import has_a_host
 from placement.state.entry import Entry
 from placement.state.pool import Pool
 from placement.state.state import State
+
+_AGENT = attrgetter("agent")
 
 
 class Line:
@@ -25,7 +29,7 @@ class Line:
     def __iter__(self) -> Iterator[Entry]:
         """One walk at a time."""
         seen, fleet = self._seen, self._fleet
-        yield from tuple(seen)
+        yield from seen
         # Maintenance draws nearer by itself, so while any is planned no vetting lasts.
         version = None if fleet.in_maintenance else fleet.version
         for entry in self._unseen:
@@ -38,8 +42,9 @@ class Line:
             seen.append(entry)
             yield entry
 
-    def first_unplaced(self) -> Entry | None:
-        for entry in self:
-            if entry.agent is None:
-                return entry
-        return None
+    def starts_with(self, entry: Entry) -> bool:
+        """False of the head if a backfilled job ahead of it is about to be upgraded."""
+        return self._seen[0] is entry
+
+    def unplaced(self) -> Iterator[Entry]:
+        return filterfalse(_AGENT, self)

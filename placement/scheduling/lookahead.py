@@ -53,9 +53,9 @@ def pass_without_delaying(
         if reservation is None:
             harmless = position < within
         else:
-            alone = job.exclusive or blocked.record.job.exclusive or are_peers(blocked, entry)
-            fits_beside = not alone and reservation.slack.covers(entry.need)
-            harmless = ends_by <= reservation.start or fits_beside
+            harmless = ends_by <= reservation.start or (
+                reservation.slack.covers(entry.need) and _may_share_a_host(blocked, entry)
+            )
         if harmless or guarded is None:
             lot = placer.place(entry)
             if lot and reservation and lot.agent is guarded and ends_by > reservation.start:
@@ -97,6 +97,10 @@ def nearest_host(state: State, entry: Entry) -> Agent | None:
         return min((fleet.agents[row] for row in np.flatnonzero(allowed)), key=_task_count)
     row = fleet.spare().nearest(entry.need, allowed)
     return fleet.agents[row] if row >= 0 else None
+
+
+def _may_share_a_host(one: Entry, other: Entry) -> bool:
+    return not (one.record.job.exclusive or other.record.job.exclusive or are_peers(one, other))
 
 
 def _task_count(agent: Agent) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from placement.matching.eligibility import capable
+from placement.preemption.reclaim import reclaim_for_head
 from placement.scheduling.line import Line
 from placement.scheduling.lookahead import pass_without_delaying
 from placement.scheduling.placer import Placer
@@ -21,13 +22,17 @@ def pack_window(state: State, pool: Pool, line: Line) -> Placer:
         table.expect(entry.need for entry in islice(pool.ranking, pool.window.max))
 
     policy, size = pool.settings.policy, pool.window.size
-    waiting = islice((entry for entry in line if entry.agent is None), pool.window.max)
+    waiting = islice(line.unplaced(), pool.window.max)
     pool.guarded = None
     for position, entry in enumerate(waiting, start=1 if pool.head in placer.placed else 0):
         if position >= size and policy == "window":
             break
         if placer.place(entry):
             continue
+        if pool.window.shrinks and not placer.placed and line.starts_with(entry):
+            # Now rather than after the pass, or a job could start there only to be killed.
+            reclaim_for_head(state, pool, entry)
+            pool.fleet.prepare_tables()
         within = max(0, size - position - 1)
         if policy in ("window", "greedy"):
             _pass_within_window(state, placer, entry, waiting, within)

@@ -40,9 +40,6 @@ class Place(IntEnum):
 class Entry:
     """Most jobs never use the fields with a default here, so those cost them no memory."""
 
-    agent: Agent | None = None
-    """Where its live attempt is. Set as soon as the packer has chosen."""
-    ends_by = math.inf
     launch: PendingLaunch | None = None
     """Set until Mesos has shown that the ACCEPT arrived."""
 
@@ -56,8 +53,6 @@ class Entry:
     inquiry: Inquiry | None = None
     fault: str | None = None
     """What a plugin last raised, so that a repeat is not logged."""
-    vetted = -1
-    """The fleet's version when some host was last found that could ever take it."""
 
     rejected_by: tuple[Hint, ...] = ()
     reason = ""
@@ -66,7 +61,6 @@ class Entry:
     backoff_until = -math.inf
     flushed = False
 
-    may_backfill = True
     failed_on: tuple[str, ...] = ()
     head_time = 0.0
     promoted_at: float | None = None
@@ -87,6 +81,13 @@ class Entry:
         self.pool = pool
         self.account = account
         self.place = Place.NOWHERE
+        # Every cycle reads these, which is slower if the class has a default.
+        self.agent: Agent | None = None
+        """Where its live attempt is. Set as soon as the packer has chosen."""
+        self.ends_by = math.inf
+        self.vetted = -1
+        """The fleet's version when some host was last found that could ever take it."""
+        self.may_backfill = True
 
     def note(self, now: float, text: str) -> None:
         if not self.notes or self.notes[-1][1] != text:

@@ -32,6 +32,25 @@ def test_a_head_takes_its_host_back_after_a_minute_and_the_victim_is_told_why():
     assert cluster.outcomes("small") == ["preempted"] and cluster.records["small"].failures == 0
 
 
+def test_no_job_starts_on_a_host_only_to_be_reclaimed_in_the_same_cycle():
+    cluster = Cluster(ranking="fifo")
+    cluster.add_host("a", 8)
+    cluster.submit(job("early", 4), job("head", 8), job("small", 2), job("next", 4))
+    cluster.wait(100)
+    cluster.finish("early")
+    assert killed(cluster) == ["small"]
+    assert set(cluster.live()) == {"head"} and cluster.outcomes("next") == []
+
+
+def test_a_task_that_is_due_for_its_upgrade_is_not_reclaimed():
+    cluster = Cluster(ranking="fifo", backfill={"reclaim_after": 0})
+    cluster.add_host("a", 8)
+    cluster.submit(job("early", 4), job("head", 8), job("small", 2), job("next", 4))
+    cluster.send(KillRequested("head"))
+    cluster.wait(1)
+    assert not killed(cluster) and cluster.records["small"].state == "running"
+
+
 def test_it_can_be_turned_off():
     cluster = only_backfill_in_the_way(job("small", 2), backfill={"reclaim": False})
     cluster.wait(600)
