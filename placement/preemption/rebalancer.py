@@ -22,9 +22,12 @@ def rebalance(state: State, pool: Pool) -> None:
     pool.fleet.forget_stale_spare(state.now, state.revived_at)
     if not _anyone_beyond_threshold(pool):
         return
-    for claimant, dru, agent, victims in list(plan(state, pool)):
-        # Room that is there already needs no hold, unless the host is being cleared.
-        if victims or agent.held_for:
+    decisions = list(plan(state, pool))
+    cleared = {decision.agent for decision in decisions if decision.victims}
+    for claimant, dru, agent, victims in decisions:
+        # Room that is there already needs no hold, unless the host is being cleared: its victims
+        # were chosen as though this job had started there.
+        if agent in cleared or agent.held_for:
             reason = (
                 f"fair share: with that job, {claimant.account.user} is at {dru:.0%} of their share"
             )

@@ -97,6 +97,16 @@ def test_no_victim_is_needless():
     assert killed(cluster) == ["wide"]
 
 
+def test_a_job_whose_room_was_counted_in_choosing_a_victim_starts_too():
+    cluster = Cluster(shares={"alice": {"cpus": 1}, "bob": {"cpus": 8}, "carol": {"cpus": 100}})
+    cluster.add_host("a", 8)
+    cluster.submit(*jobs_of("alice", 7))
+    cluster.submit(job("head", 8, user="carol"), *jobs_of("bob", 2, backfill=False))
+    cluster.wait(15)
+    assert killed(cluster) == ["alice-6"]
+    assert tasks_by_user(cluster) == {"alice": 6, "bob": 2, "carol": 0}
+
+
 def test_a_users_less_urgent_task_goes_first_however_old():
     cluster = Cluster()
     cluster.add_host("a", 4)
