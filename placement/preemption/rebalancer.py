@@ -5,6 +5,7 @@ from itertools import islice
 
 from placement.matching.preferences import failed_hosts
 from placement.model.records import Stop, StopCause
+from placement.preemption.room import Room
 from placement.preemption.stopping import clear_host, clearable
 from placement.preemption.victims import Decision, Search
 from placement.scheduling.line import Line
@@ -23,6 +24,7 @@ def rebalance(state: State, pool: Pool) -> None:
     if not _anyone_beyond_threshold(pool):
         return
     decisions = list(plan(state, pool))
+    _spare_the_needless(decisions)
     cleared = {decision.agent for decision in decisions if decision.victims}
     for claimant, dru, agent, victims in decisions:
         # Room that is there already needs no hold, unless the host is being cleared: its victims
@@ -75,6 +77,18 @@ def _decide(
         if decision:
             return decision
     return search.decide(claimant, hosts)
+
+
+def _spare_the_needless(decisions: list[Decision]) -> None:
+    """A large victim of a later claim may free enough for an earlier one on that host too."""
+    left: dict[Agent, Room] = {}
+    for claimant, _, agent, victims in decisions:
+        left[agent] = (left.get(agent) or Room.of(agent)).without(victims).taking(claimant)
+    for _, _, agent, victims in reversed(decisions):
+        for victim in victims[::-1]:
+            if left[agent].fits(victim):
+                left[agent] = left[agent].taking(victim)
+                victims.remove(victim)
 
 
 def _anyone_beyond_threshold(pool: Pool) -> bool:

@@ -97,6 +97,18 @@ def test_no_victim_is_needless():
     assert killed(cluster) == ["wide"]
 
 
+def test_a_victim_is_spared_if_a_later_one_frees_enough_for_both_claimants():
+    cluster = Cluster(shares={"alice": {"cpus": 1}, "bob": {"cpus": 8}})
+    cluster.add_host("a", 6)
+    cluster.submit(
+        *(job(name, cpus, user="alice") for name, cpus in [("a", 1), ("b", 4), ("c", 1)])
+    )
+    cluster.submit(*jobs_of("bob", 2))
+    cluster.wait(15)
+    assert killed(cluster) == ["b"]
+    assert tasks_by_user(cluster) == {"alice": 2, "bob": 2}
+
+
 def test_a_job_whose_room_was_counted_in_choosing_a_victim_starts_too():
     cluster = Cluster(shares={"alice": {"cpus": 1}, "bob": {"cpus": 8}, "carol": {"cpus": 100}})
     cluster.add_host("a", 8)
