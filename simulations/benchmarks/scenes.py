@@ -1,5 +1,6 @@
 """Large states of the engine, and the time that one event takes in each."""
 
+import gc
 import resource
 from collections.abc import Iterator
 from itertools import cycle, islice
@@ -31,6 +32,7 @@ _TASKS_PER_HOST = 10
 
 class Cycles(NamedTuple):
     seconds: float
+    slowest: float
     with_events: float
     """With the submissions, updates and offers of a cycle's thousand jobs."""
     first: float
@@ -68,12 +70,18 @@ class _Queue:
 def time_cycles(instance: Path, waiting: int, *parked: int) -> list[Cycles]:
     """One engine for each number of parked jobs. They take turns."""
     queues = [_Queue(instance, waiting, count) for count in parked]
-    rounds = [[queue.cycle() for queue in queues] for _ in range(1 + _CYCLES)]
+    times: dict[_Queue, list[tuple[float, float]]] = {queue: [] for queue in queues}
+    for _ in range(1 + _CYCLES):
+        for queue in queues:
+            if len(queues) > 1:
+                gc.collect()  # They share a heap, so a full collection is the cost of neither.
+            times[queue].append(queue.cycle())
     megabytes = peak_megabytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-    return [
-        Cycles(median(c for c, _ in rest), median(whole for _, whole in rest), first[0], megabytes)
-        for first, *rest in zip(*rounds, strict=True)
-    ]
+    results = []
+    for (first, _), *rest in times.values():
+        alone, with_events = zip(*rest, strict=True)
+        results.append(Cycles(median(alone), max(alone), median(with_events), first, megabytes))
+    return results
 
 
 def time_rebalancer(hosts: int) -> tuple[float, int]:

@@ -17,7 +17,10 @@ def cycle(bench: Workbench) -> Iterator[Figure]:
     [short] = _apart(scenes.time_cycles, instance, 10_000, 0)
     [long] = _apart(scenes.time_cycles, instance, 1_000_000, 0)
     what = "a cycle with 50,000 hosts and 1,000,000 waiting"
-    more = f"{duration(long.with_events)} with its events; the first cycle {duration(long.first)}"
+    more = (
+        f"{duration(long.with_events)} with its events; the first cycle {duration(long.first)}, "
+        f"the slowest after it {duration(long.slowest)}"
+    )
     yield time_ratio(f"{what}, over bestfit.py on L", long.seconds, _yardstick(bench), 0.1, more)
     yield time_ratio("the same, over the cycle with 10,000 waiting", long.seconds, short.seconds, 2)
     yield Figure("the same, peak memory", long.megabytes, "at most", 2000, "MB")
