@@ -78,7 +78,7 @@ class Jobs(Desk):
     async def set_priority(self, job_id: str, priority: int) -> JobRecord:
         state = (await self.one(job_id)).state
         if state is not JobState.WAITING:
-            raise ConflictError(f"job {job_id}: it is {state}; only a waiting job can be moved")
+            raise ConflictError(f"job {job_id}: its state is {state}, and only waiting jobs move")
         await self._request([job_id], [PriorityChanged(job_id, priority)])
         return await self.one(job_id)
 

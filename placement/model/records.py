@@ -92,7 +92,9 @@ class JobRecord(NamedTuple):
         """This failed or killed job, waiting again with `attempts` more to spend."""
         if not self.settled or JobState.WAITING not in JOB_MOVES[self.state]:
             state = "still stopping" if self.state in JOB_ENDS and not self.settled else self.state
-            raise RefusedError(self.job.id, "state", f"it is {state}, so it cannot be retried")
+            raise RefusedError(
+                self.job.id, "state", f"its state is {state}, so it cannot be retried"
+            )
         return self._replace(
             job=self.job._replace(max_attempts=self.failures + attempts),
             state=JobState.WAITING,

@@ -2,7 +2,9 @@
 
 import math
 
+from placement.model.records import StopCause
 from placement.queueing.dru import DruRanking
+from placement.state.entry import Entry
 from placement.state.pool import Pool
 
 
@@ -26,6 +28,7 @@ def promote_starved(pool: Pool, ranking: DruRanking, now: float) -> float:
 
 
 def _note_firsts(ranking: DruRanking, now: float) -> None:
+    out_of_order = False
     for account in ranking.moved:
         lane = ranking.lanes.get(account) if account.queued else None
         first = next((e for e in lane.eligible() if e.agent is None), None) if lane else None
@@ -33,5 +36,16 @@ def _note_firsts(ranking: DruRanking, now: float) -> None:
         if known is None or known[0] is not first:
             ranking.firsts.pop(account, None)
             if first is not None:
-                ranking.firsts[account] = first, now
+                ranking.firsts[account] = first, (since := _first_since(first, now))
+                out_of_order |= since < now
     ranking.moved.clear()
+    if out_of_order:
+        ranking.firsts = dict(sorted(ranking.firsts.items(), key=lambda item: item[1][1]))
+
+
+def _first_since(entry: Entry, now: float) -> float:
+    """Runs that the rebalancer cut short do not restart the clock, or a job might never finish."""
+    for attempt in entry.record.attempts:
+        if attempt.stop and attempt.stop.cause is StopCause.REBALANCE and attempt.ended_at:
+            return attempt.ended_at
+    return now

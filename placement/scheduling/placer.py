@@ -50,12 +50,12 @@ class Placer:
     def place_on_held_host(self, entry: Entry) -> None:
         agent, need = entry.held_host, entry.need
         assert agent is not None
-        self.considered += 1
         lot = next((lot for lot in agent.lots.values() if lot.resources.covers(need)), None)
         if lot is None or agent.exclusive_tasks or agent.resting_until is not None:
             return
         there = np.arange(len(self._fleet.agents)) == agent.row
         if entry.account.admits(need) and self._narrow(entry, there)[agent.row]:
+            self.considered += 1
             lot.resources = lot.resources.minus(need)
             self._take(entry, lot)
 

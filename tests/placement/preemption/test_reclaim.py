@@ -3,7 +3,7 @@ from itertools import combinations
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from placement.actions import Kill
+from placement.actions import Kill, ReportCycle
 from placement.events import KillRequested
 from placement.model.lifecycle import TaskState
 from tests.fixtures.cluster import Cluster, job
@@ -92,6 +92,7 @@ def test_no_small_job_takes_the_space_in_between():
     cluster.submit(job("eager"))
     cluster.wait(5)
     assert set(cluster.live()) == {"two"}
+    assert cluster.sent(ReportCycle)[-1].considered == cluster.pool().queued == 3
     cluster.fail("two", TaskState.KILLED)
     assert set(cluster.live()) == {"head"}
 

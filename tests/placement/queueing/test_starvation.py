@@ -35,3 +35,15 @@ def test_the_rebalancer_then_leaves_it_alone():
     cluster.restart()
     cluster.wait(3600)
     assert cluster.outcomes("big") == [None]
+
+
+def test_a_job_that_keeps_being_preempted_starves_too_and_then_finishes(cluster):
+    cluster.add_host("a", 8)
+    cluster.submit(job("big", 8, user="alice"))
+    for minute in range(30):
+        cluster.submit(job(f"small-{minute}", user=f"user-{minute}"))
+        cluster.wait(20)
+        if f"small-{minute}" in cluster.live():
+            cluster.finish(f"small-{minute}")
+        cluster.wait(40)
+    assert set(cluster.live()) == {"big"} and cluster.attempt("big").launched_at <= 660
