@@ -137,7 +137,7 @@ def _move(state: State, entry: Entry, to: AttemptState) -> None:
             started_at = state.now
             watch_limit(state, entry, started_at)
         attempt = attempt._replace(state=to, started_at=started_at)
-        state.save(entry, record._replace(attempts=(*record.attempts[:-1], attempt)))
+        state.save(entry, record.with_latest(attempt))
 
 
 def _end_badly(state: State, entry: Entry, agent: Agent, update: TaskUpdated) -> None:

@@ -40,11 +40,13 @@ def carve(parts: Sequence[Part], need: Resources) -> tuple[tuple[Part, ...], lis
 
     Reserved parts go first, since nobody else can use them.
     """
+    if len(parts) > 1:
+        parts = merge(parts)
     if len(parts) == 1 and not need.ports:
         whole, ports, reservation = parts[0]
         return (Part(need, (), reservation),), [Part(whole.minus(need), ports, reservation)]
     taken, left = [], []
-    for whole, ports, reservation in sorted(merge(parts), key=lambda part: not part.reservation):
+    for whole, ports, reservation in sorted(parts, key=lambda part: not part.reservation):
         cut = whole.least(need)
         need = need.minus(cut)
         taken_ports, left_ports = _split_ports(ports, cut.ports)
@@ -60,7 +62,8 @@ def merge(parts: Sequence[Part]) -> list[Part]:
     for part in parts:
         known = merged.get(part.reservation)
         if known:
-            ports = _join_ports(known.port_ranges + part.port_ranges)
+            ports = known.port_ranges + part.port_ranges
+            ports = ports and _join_ports(ports)
             part = Part(known.resources.plus(part.resources), ports, part.reservation)
         merged[part.reservation] = part
     return list(merged.values())

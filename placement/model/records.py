@@ -88,6 +88,11 @@ class JobRecord(NamedTuple):
         """Ended, with no task still dying. The engine forgets a settled job."""
         return self.state in JOB_ENDS and self.live_attempt is None
 
+    def with_latest(self, attempt: Attempt, state: JobState | None = None) -> JobRecord:
+        """With this in place of its latest attempt. Every update does it; `_replace` is slow."""
+        attempts = (*self.attempts[:-1], attempt)
+        return tuple.__new__(JobRecord, (*self[:3], state or self.state, attempts, *self[5:]))
+
     def reopened(self, attempts: int = 1) -> JobRecord:
         """This failed or killed job, waiting again with `attempts` more to spend."""
         if not self.settled or JobState.WAITING not in JOB_MOVES[self.state]:

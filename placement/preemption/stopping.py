@@ -19,8 +19,7 @@ def stop_task(state: State, entry: Entry, stop: Stop) -> None:
     record = entry.record
     attempt = record.attempts[-1]
     if attempt.stop is None:
-        attempts = (*record.attempts[:-1], attempt._replace(stop=stop))
-        state.save(entry, record._replace(attempts=attempts))
+        state.save(entry, record.with_latest(attempt._replace(stop=stop)))
         mark_dying(state, entry)
         send_kill(state, entry)
 

@@ -31,6 +31,6 @@ def upgrade(state: State, entry: Entry) -> None:
     record = entry.record
     attempt = record.attempts[-1]
     if attempt.stop is None:
-        attempts = (*record.attempts[:-1], attempt._replace(upgraded_at=state.now))
-        state.save(entry, record._replace(state=JobState.RUNNING, attempts=attempts))
+        attempt = attempt._replace(upgraded_at=state.now)
+        state.save(entry, record.with_latest(attempt, JobState.RUNNING))
         entry.pool.put(entry, Place.RUNNING)

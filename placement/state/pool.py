@@ -86,7 +86,8 @@ class Pool:
         elif place is _BACKFILLED:
             self.backfilled[entry] = None
         self.ranking.move(entry, old, place)
-        if not self.cycle_due:
+        # With the queue empty, the end of a running task leaves a cycle nothing to do.
+        if not self.cycle_due and (old is not _RUNNING or self.queued or self.backfilled):
             self.request_cycle()
 
     def set_priority(self, entry: Entry, priority: int) -> None:

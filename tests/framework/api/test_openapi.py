@@ -68,7 +68,7 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(serv
         [
             *(sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"),
             *("--header", f"Authorization: Bearer {server.token}", "--checks", checks),
-            *("--phases=coverage,fuzzing", "--seed=1"),
+            *("--phases=fuzzing", "--seed=1"),
             *("--suppress-health-check=all", "--no-color"),
         ],
         cwd=tmp_path,

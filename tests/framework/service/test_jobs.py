@@ -59,7 +59,7 @@ async def test_a_kill_is_durable_when_it_returns_and_unknown_ids_kill_nothing(ri
     assert rig.sql("SELECT state FROM jobs") == [("waiting",)]
     await rig.jobs.kill(["a"])
     assert rig.sql("SELECT state FROM jobs") == [("killed",)]
-    with pytest.raises(ConflictError, match="only a waiting job"):
+    with pytest.raises(ConflictError, match="only waiting jobs move"):
         await rig.jobs.set_priority("a", 1)
 
 
