@@ -29,20 +29,16 @@ def end_attempt(
     record = entry.record
     attempt = record.attempts[-1]
     assert outcome in ATTEMPT_MOVES[attempt.state], (attempt, outcome)
-    attempt = attempt._replace(
-        state=outcome, ended_at=state.now, reason=reason, exit_code=exit_code
-    )
-    attempts = (*record.attempts[:-1], attempt)
+    attempt = attempt.ended(outcome, state.now, reason, exit_code)
     _leave_agent(state, entry)
     release_hold(state, entry)
     if record.state in JOB_ENDS:
-        state.save(entry, record._replace(attempts=attempts))
+        state.save(entry, record.with_latest(attempt))
         _forget(state, entry)
     elif outcome is AttemptState.FINISHED:
-        ended = record._replace(attempts=attempts, state=JobState.SUCCEEDED, ended_at=state.now)
-        _conclude(state, entry, ended)
+        _conclude(state, entry, record.succeeded(attempt))
     else:
-        _retry_or_fail(state, entry, record._replace(attempts=attempts), futile)
+        _retry_or_fail(state, entry, record.with_latest(attempt), futile)
 
 
 def retract_attempt(state: State, entry: Entry) -> None:

@@ -62,10 +62,10 @@ def _take_in(state: State, records: Sequence[JobRecord], ended: Mapping[str, Job
         for record in records
         if record.job.id not in state.jobs and not record.settled
     ]
-    live = [(entry, attempt) for entry in entries if (attempt := entry.record.live_attempt)]
-    # In order of launch, since a user's youngest task is the first to be preempted.
-    for entry, attempt in sorted(live, key=lambda pair: pair[1].launched_at):
-        _adopt(state, entry, attempt)
+    if live := [(entry, task) for entry in entries if (task := entry.record.live_attempt)]:
+        # In order of launch, since a user's youngest task is the first to be preempted.
+        for entry, attempt in sorted(live, key=lambda pair: pair[1].launched_at):
+            _adopt(state, entry, attempt)
     blocked = []
     for entry in entries:
         if entry.agent is None:

@@ -27,6 +27,8 @@ def screen(
     ids: set[str] = set()
     groups: dict[tuple[str, str], Group] = {}
     accounts: dict[str, Accounts] = {}
+    waiting: list[Job] = []
+    records: list[JobRecord] = []
     for job in jobs:
         if job.id in ids or job.id in state.jobs:
             raise RefusedError(job.id, "id", "another job has this id")
@@ -37,24 +39,26 @@ def screen(
         _check_quota(job, accounts[job.pool])
         if job.group:
             _check_group(state, job, groups.setdefault((job.user, job.group.id), job.group))
-    waiting = [job for job in jobs if job.after]
+        if job.after:
+            waiting.append(job)
+        awaiting = tuple(dict.fromkeys(job.after)) if job.after else ()
+        records.append(JobRecord(job, state.next_number + len(records), now, awaiting=awaiting))
     for job in waiting:
         for other in job.after:
             if not any(other in known for known in (ids, state.jobs, ended, state.recently_ended)):
                 raise RefusedError(job.id, "after", f"there is no job {other}")
     if waiting:
         refuse_cycles(waiting)
-    return tuple(
-        JobRecord(job, number, now, awaiting=tuple(dict.fromkeys(job.after)) if job.after else ())
-        for number, job in enumerate(jobs, state.next_number)
-    )
+    return tuple(records)
 
 
 def _check_values(job: Job) -> None:
     if not _ID.fullmatch(job.id) or len(job.id.encode()) > _MAX_ID_BYTES:
         reason = f"an id has 1 to {_MAX_ID_BYTES} bytes, with no slash or control character"
         raise RefusedError(job.id, "id", reason)
-    amounts = (*job.resources[:5], *dict(job.resources.scalars).values())
+    amounts: tuple[int, ...] = job.resources[:5]
+    if job.resources.scalars:
+        amounts += tuple(dict(job.resources.scalars).values())
     if min(amounts) < 0 or max(amounts) > _MAX_AMOUNT:
         raise RefusedError(job.id, "resources", "an amount is negative or absurdly large")
     if job.resources.gpus % MILLI:

@@ -136,8 +136,7 @@ def _move(state: State, entry: Entry, to: AttemptState) -> None:
         if started_at is None and to is AttemptState.RUNNING:
             started_at = state.now
             watch_limit(state, entry, started_at)
-        attempt = attempt._replace(state=to, started_at=started_at)
-        state.save(entry, record.with_latest(attempt))
+        state.save(entry, record.with_latest(attempt.moved(to, started_at)))
 
 
 def _end_badly(state: State, entry: Entry, agent: Agent, update: TaskUpdated) -> None:

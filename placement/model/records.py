@@ -9,6 +9,8 @@ from placement.errors import RefusedError
 from placement.model.jobs import Job
 from placement.model.lifecycle import JOB_ENDS, JOB_MOVES, LIVE, AttemptState, JobState
 
+_new = tuple.__new__  # Every task takes these steps, and `_replace` is five times as slow.
+
 
 class StopCause(StrEnum):
     USER = "user"
@@ -61,6 +63,15 @@ class Attempt(NamedTuple):
     def outcome(self) -> str | None:
         return None if self.state in LIVE else self.state.value
 
+    def moved(self, state: AttemptState, started_at: float | None) -> Attempt:
+        *launch, _, _, upgraded_at, ended_at, stop, reason, exit_code = self
+        life = state, started_at, upgraded_at, ended_at, stop, reason, exit_code
+        return _new(Attempt, (*launch, *life))
+
+    def ended(self, state: AttemptState, at: float, reason: str, exit_code: int | None) -> Attempt:
+        *launch, _, started_at, upgraded_at, _, stop, _, _ = self
+        return _new(Attempt, (*launch, state, started_at, upgraded_at, at, stop, reason, exit_code))
+
 
 class JobRecord(NamedTuple):
     job: Job
@@ -88,10 +99,21 @@ class JobRecord(NamedTuple):
         """Ended, with no task still dying. The engine forgets a settled job."""
         return self.state in JOB_ENDS and self.live_attempt is None
 
+    def launched(self, attempt: Attempt) -> JobRecord:
+        job, number, submitted_at, _, attempts, launches, *rest = self
+        state = JobState.WAITING if attempt.backfilled else JobState.RUNNING
+        attempts += (attempt,)
+        return _new(JobRecord, (job, number, submitted_at, state, attempts, launches + 1, *rest))
+
     def with_latest(self, attempt: Attempt, state: JobState | None = None) -> JobRecord:
-        """With this in place of its latest attempt. Every update does it; `_replace` is slow."""
-        attempts = (*self.attempts[:-1], attempt)
-        return tuple.__new__(JobRecord, (*self[:3], state or self.state, attempts, *self[5:]))
+        """With this in place of its latest attempt."""
+        job, number, submitted_at, old_state, attempts, *rest = self
+        attempts = (*attempts[:-1], attempt)
+        return _new(JobRecord, (job, number, submitted_at, state or old_state, attempts, *rest))
+
+    def succeeded(self, attempt: Attempt) -> JobRecord:
+        *so_far, _, reason = self.with_latest(attempt, JobState.SUCCEEDED)
+        return _new(JobRecord, (*so_far, attempt.ended_at, reason))
 
     def reopened(self, attempts: int = 1) -> JobRecord:
         """This failed or killed job, waiting again with `attempts` more to spend."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from placement.actions import Launch, Task
-from placement.model.lifecycle import JobState
 from placement.model.offers import Part, carve, port_numbers
 from placement.model.records import Attempt, task_id
 from placement.plugins import ChangeKind
@@ -20,6 +19,8 @@ def launch(state: State, placed: Mapping[Entry, Lot], in_turn: Iterable[Entry]) 
     by_lot: dict[Lot, list[Entry]] = {}
     for entry, lot in placed.items():
         by_lot.setdefault(lot, []).append(entry)
+    if not by_lot:
+        return 0
     backfilled = {entry for entry in placed if entry.held_host is None}.difference(in_turn)
     for lot, entries in by_lot.items():
         _accept(state, lot, entries, backfilled)
@@ -60,14 +61,7 @@ def _begin_attempt(
         ports=ports,
         agent_url=agent.url,
     )
-    state.save(
-        entry,
-        record._replace(
-            state=JobState.WAITING if backfilled else JobState.RUNNING,
-            attempts=(*record.attempts, attempt),
-            launches=record.launches + 1,
-        ),
-    )
+    state.save(entry, record.launched(attempt))
     entry.inquiry = None
     entry.pool.put(entry, Place.BACKFILLED if backfilled else Place.RUNNING)
     announce(state, entry.pool, ChangeKind.TASK_STARTED, agent, record.job)
