@@ -161,7 +161,7 @@ class PoolSettings(Section):
     policy: Policy = "window"
     ranking: Literal["dru", "fifo"] = "dru"
     dru_mode: Literal["default", "gpu"] = "default"
-    fitness: FitnessName = "aligned"
+    fitness: FitnessName = "best-fit"
     window: Window = Window.model_construct()
     cycle: Cycle = Cycle.model_construct()
     queue: Queue = Queue.model_construct()

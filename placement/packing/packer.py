@@ -58,7 +58,7 @@ class Problem:
         return Packing([Pass(pool, own.get(name, fitness)) for name, pool in self._pools.items()])
 
 
-def pack(hosts: Sequence[Host], jobs: Sequence[Job], fitness: FitnessName = "aligned") -> Packing:
+def pack(hosts: Sequence[Host], jobs: Sequence[Job], fitness: FitnessName = "best-fit") -> Packing:
     """Give each job, in order, the fittest host of its pool that has room and meets its rules."""
     return Problem(hosts, jobs).pack(fitness)
 

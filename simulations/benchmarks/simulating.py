@@ -2,8 +2,12 @@
 
 import csv
 import gzip
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from random import Random
 from statistics import fmean
 
 from simulations.benchmarks.figures import BenchmarkError, Figure, time_ratio
@@ -13,6 +17,7 @@ from simulations.traces.hosts import read_hosts
 KTH, _KTH_PROCESSORS = "swf/KTH-SP2-filtered.swf.gz", 100
 GOOGLE = "google-2011"
 _COPIES = 10
+_HOST_ORDERS = 5
 
 
 def kth(bench: Workbench) -> Iterator[Figure]:
@@ -43,18 +48,28 @@ def scale(bench: Workbench) -> Iterator[Figure]:
 
 
 def waits(bench: Workbench) -> Iterator[Figure]:
-    ours, theirs = (_waits_by_size(bench, fitness) for fitness in ("aligned", "best-fit"))
-    for jobs, count in (("all jobs", len(ours)), ("the biggest 1%", len(ours) // 100)):
-        mean, yardstick = fmean(ours[:count]), fmean(theirs[:count])
-        longest = f"longest {max(ours[:count]):,.0f} s against {max(theirs[:count]):,.0f} s"
+    """Ties go to the first host, and one choice changes all that follow, so one run is luck."""
+    header, *rows = (bench.data / GOOGLE / "hosts.csv").read_text().splitlines()
+    orders = [bench.scratch / f"hosts-{seed}.csv" for seed in range(_HOST_ORDERS)]
+    for seed, hosts in enumerate(orders):
+        hosts.write_text("\n".join([header, *rows, ""]))
+        Random(seed).shuffle(rows)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        runs = [
+            pool.map(partial(_waits_by_size, bench, fitness), orders)
+            for fitness in ("aligned", "best-fit")
+        ]
+        ours, theirs = map(list, runs)
+    for jobs, part in (("all jobs", 1), ("the biggest 10%", 10), ("the biggest 1%", 100)):
+        means = [[fmean(run[: len(run) // part]) for run in side] for side in (ours, theirs)]
+        spread = " against ".join(f"{min(side):,.1f} to {max(side):,.1f} s" for side in means)
         what = f"mean wait of {jobs} of the Google trace, aligned over best fit"
-        yield time_ratio(what, mean, yardstick, 1, longest)
+        yield time_ratio(what, fmean(means[0]), fmean(means[1]), 1, f"by host order, {spread}")
 
 
-def _waits_by_size(bench: Workbench, fitness: str) -> list[float]:
+def _waits_by_size(bench: Workbench, fitness: str, hosts: Path) -> list[float]:
     """Biggest first, by the larger of a job's shares of the largest host."""
-    jobs, hosts = bench.data / GOOGLE / "jobs.csv.gz", bench.data / GOOGLE / "hosts.csv"
-    out = bench.scratch / fitness
+    jobs, out = bench.data / GOOGLE / "jobs.csv.gz", bench.scratch / f"{fitness}-{hosts.stem}"
     bench.command("simulate", jobs, "--hosts", hosts, f"--set=fitness={fitness}", "--out", out)
     largest = max(host.resources for host in read_hosts(hosts))
     with (out / "attempts.csv").open(newline="") as file:
