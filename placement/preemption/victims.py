@@ -133,6 +133,7 @@ class Search:
         self, room: Room, claimant: Entry, victims: list[Entry], floor: float
     ) -> list[Entry]:
         """Swap a backfilled victim for a less urgent task of its owner, where that would do."""
+        spared = _made_way_for(claimant)
         for victim in [task for task in victims if task.place is Place.BACKFILLED]:
             if victim not in victims:
                 continue
@@ -142,7 +143,7 @@ class Search:
                     break
                 if task.agent is not victim.agent or task.record.attempts[-1].protected:
                     continue
-                if task.id in _made_way_for(claimant):
+                if task.id in spared:
                     continue
                 if task not in others and room.without([*others, task]).fits(claimant):
                     victims = room.needed(claimant, [*others, task])

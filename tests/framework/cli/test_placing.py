@@ -1,4 +1,3 @@
-import gc
 import json
 import subprocess
 import sys
@@ -6,29 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from framework.cli.main import main
-
 HOSTS = "host,cpus,mem,zone\nbig,8,8G,a\nsmall,2,2G,b\n"
 JOBS = "job,cpus,mem,constraints\none,1,1G,\ntwo,4,1G,zone=b\nthree,4,4G,\n"
 PLACE = "place --hosts hosts.csv --jobs jobs.csv"
 
 
 @pytest.fixture
-def offerpack(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def offerpack(run_in_folder):
     Path("hosts.csv").write_text(HOSTS)
     Path("jobs.csv").write_text(JOBS)
-
-    def run(command, *more, status=0):
-        monkeypatch.setattr(sys, "argv", ["offerpack", *command.split(), *map(str, more)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        printed = capsys.readouterr()
-        assert (stopped.value.code or 0) == status, printed.err
-        return printed
-
-    yield run
-    gc.enable()
+    return run_in_folder
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,3 @@
-import gc
 import json
 import os
 import subprocess
@@ -9,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from framework.cli import simulating
-from framework.cli.main import main
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 JOBS = "job,user,submit,runtime,cpus,mem\na,ann,0,100,3,10\nb,bob,1,100,4,10\nc,cat,2,50,1,10\n"
@@ -17,22 +15,10 @@ HOSTS = "host,cpus,mem\nh,4,100\n"
 
 
 @pytest.fixture
-def offerpack(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def offerpack(run_in_folder):
     Path("jobs.csv").write_text(JOBS)
     Path("hosts.csv").write_text(HOSTS)
-
-    def run(command, status=0):
-        monkeypatch.setattr(sys, "argv", ["offerpack", *command.split()])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        printed = capsys.readouterr()
-        assert (stopped.value.code or 0) == status, printed.err
-        return printed
-
-    yield run
-    gc.unfreeze()
-    gc.enable()
+    return run_in_folder
 
 
 def test_simulate_prints_the_summary_that_it_writes(offerpack):

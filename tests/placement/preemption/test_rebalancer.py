@@ -3,11 +3,7 @@ import pytest
 from placement.actions import Kill
 from placement.events import KillRequested
 from placement.model.lifecycle import TaskState
-from tests.fixtures.cluster import Cluster, job
-
-
-def jobs_of(user, count, cpus=1, **fields):
-    return [job(f"{user}-{n}", cpus, user=user, **fields) for n in range(count)]
+from tests.fixtures.cluster import Cluster, job, jobs_of
 
 
 def filled_by_alice(cpus=8, **settings):
@@ -17,22 +13,14 @@ def filled_by_alice(cpus=8, **settings):
     return cluster
 
 
-def killed(cluster):
-    return sorted(kill.task_id.partition(".")[0] for kill in cluster.sent(Kill))
-
-
-def tasks_by_user(cluster):
-    return {user.user: user.tasks for user in cluster.view.users()}
-
-
 def test_a_newcomer_gets_their_share_in_one_pass_with_no_set_up():
     cluster = filled_by_alice()
     cluster.submit(*jobs_of("bob", 8))
     cluster.wait(15)
-    assert tasks_by_user(cluster) == {"alice": 4, "bob": 4}
-    assert killed(cluster) == ["alice-4", "alice-5", "alice-6", "alice-7"]
+    assert cluster.tasks_by_user() == {"alice": 4, "bob": 4}
+    assert cluster.killed() == ["alice-4", "alice-5", "alice-6", "alice-7"]
     cluster.wait(3600)
-    assert len(killed(cluster)) == 4
+    assert len(cluster.killed()) == 4
 
 
 def test_a_victim_gets_its_grace_learns_for_whom_and_runs_again_at_no_cost():
@@ -52,14 +40,14 @@ def test_it_can_be_turned_off(off):
     cluster = filled_by_alice(**off)
     cluster.submit(*jobs_of("bob", 8))
     cluster.wait(3600)
-    assert not killed(cluster)
+    assert not cluster.killed()
 
 
 def test_tasks_up_to_the_safe_threshold_stay():
     cluster = filled_by_alice(rebalancer={"safe_dru_threshold": 1.5})
     cluster.submit(*jobs_of("bob", 8))
     cluster.wait(300)
-    assert tasks_by_user(cluster) == {"alice": 6, "bob": 2}
+    assert cluster.tasks_by_user() == {"alice": 6, "bob": 2}
 
 
 @pytest.mark.parametrize(("difference", "bobs"), [(0, 4), (2, 3), (100, 1)])
@@ -68,16 +56,16 @@ def test_beyond_its_share_a_claimant_needs_the_minimum_difference(difference, bo
     cluster = filled_by_alice(shares=shares, rebalancer={"min_dru_diff": difference})
     cluster.submit(*jobs_of("bob", 8))
     cluster.wait(300)
-    assert tasks_by_user(cluster)["bob"] == bobs
+    assert cluster.tasks_by_user()["bob"] == bobs
 
 
 def test_one_pass_takes_no_more_than_the_cap():
     cluster = filled_by_alice(rebalancer={"max_victims": 3})
     cluster.submit(*jobs_of("bob", 8))
     cluster.wait(15)
-    assert len(killed(cluster)) == 3
+    assert len(cluster.killed()) == 3
     cluster.wait(15)
-    assert len(killed(cluster)) == 4
+    assert len(cluster.killed()) == 4
 
 
 def test_work_already_being_killed_counts_as_freed():
@@ -85,7 +73,7 @@ def test_work_already_being_killed_counts_as_freed():
     cluster.answers_kills = False
     cluster.submit(*jobs_of("bob", 2))
     cluster.wait(50)
-    assert killed(cluster) == ["alice-6", "alice-7"]
+    assert cluster.killed() == ["alice-6", "alice-7"]
 
 
 def test_no_victim_is_needless():
@@ -94,7 +82,7 @@ def test_no_victim_is_needless():
     cluster.submit(job("safe", 2, user="alice"), job("wide", 4, user="alice"), *jobs_of("alice", 2))
     cluster.submit(job("claimant", 4, user="bob"))
     cluster.wait(15)
-    assert killed(cluster) == ["wide"]
+    assert cluster.killed() == ["wide"]
 
 
 def test_a_victim_is_spared_if_a_later_one_frees_enough_for_both_claimants():
@@ -105,8 +93,8 @@ def test_a_victim_is_spared_if_a_later_one_frees_enough_for_both_claimants():
     )
     cluster.submit(*jobs_of("bob", 2))
     cluster.wait(15)
-    assert killed(cluster) == ["b"]
-    assert tasks_by_user(cluster) == {"alice": 2, "bob": 2}
+    assert cluster.killed() == ["b"]
+    assert cluster.tasks_by_user() == {"alice": 2, "bob": 2}
 
 
 def test_a_job_whose_room_was_counted_in_choosing_a_victim_starts_too():
@@ -115,8 +103,8 @@ def test_a_job_whose_room_was_counted_in_choosing_a_victim_starts_too():
     cluster.submit(*jobs_of("alice", 7))
     cluster.submit(job("head", 8, user="carol"), *jobs_of("bob", 2, backfill=False))
     cluster.wait(15)
-    assert killed(cluster) == ["alice-6"]
-    assert tasks_by_user(cluster) == {"alice": 6, "bob": 2, "carol": 0}
+    assert cluster.killed() == ["alice-6"]
+    assert cluster.tasks_by_user() == {"alice": 6, "bob": 2, "carol": 0}
 
 
 def test_a_users_less_urgent_task_goes_first_however_old():
@@ -126,7 +114,7 @@ def test_a_users_less_urgent_task_goes_first_however_old():
     cluster.submit(*jobs_of("alice", 3, priority=90))
     cluster.submit(job("claimant", user="bob"))
     cluster.wait(15)
-    assert killed(cluster) == ["chore"]
+    assert cluster.killed() == ["chore"]
 
 
 def test_the_youngest_task_goes_first_after_a_restart_too():
@@ -139,7 +127,7 @@ def test_the_youngest_task_goes_first_after_a_restart_too():
     cluster.submit(job("claimant", user="bob"))
     cluster.offer("a")
     cluster.wait(15)
-    assert killed(cluster) == ["alice-0"]
+    assert cluster.killed() == ["alice-0"]
 
 
 def test_backfilled_tasks_go_first_whatever_their_owners_share():
@@ -151,7 +139,7 @@ def test_backfilled_tasks_go_first_whatever_their_owners_share():
     assert cluster.attempt("passer").flagged
     cluster.submit(job("claimant", user="bob"))
     cluster.wait(15)
-    assert killed(cluster) == ["passer"]
+    assert cluster.killed() == ["passer"]
 
 
 def test_the_cleared_host_is_held_and_its_job_starts_unflagged_whatever_the_window():
@@ -172,7 +160,7 @@ def test_nobody_is_preempted_for_a_job_over_quota():
     cluster = filled_by_alice(quotas={"bob": {"count": 1}})
     cluster.submit(*jobs_of("bob", 8))
     cluster.wait(300)
-    assert killed(cluster) == ["alice-7"]
+    assert cluster.killed() == ["alice-7"]
 
 
 def test_a_victim_does_not_strike_back_until_it_has_starved():
@@ -196,4 +184,4 @@ def test_a_job_that_has_not_started_puts_none_of_its_owners_tasks_beyond_their_s
     cluster.answers_kills = False
     cluster.submit(job("urgent", user="bob", priority=90), job("claimant", user="carol"))
     cluster.wait(35)
-    assert killed(cluster) == ["alice-1"]
+    assert cluster.killed() == ["alice-1"]

@@ -3,7 +3,7 @@ from itertools import combinations
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from placement.actions import Kill, ReportCycle
+from placement.actions import ReportCycle
 from placement.events import KillRequested
 from placement.model.lifecycle import TaskState
 from tests.fixtures.cluster import Cluster, job
@@ -17,14 +17,10 @@ def only_backfill_in_the_way(*small, head_cpus=8, **settings):
     return cluster
 
 
-def killed(cluster):
-    return sorted(kill.task_id.partition(".")[0] for kill in cluster.sent(Kill))
-
-
 def test_a_head_takes_its_host_back_after_a_minute_and_the_victim_is_told_why():
     cluster = only_backfill_in_the_way(job("small", 2))
     cluster.wait(59)
-    assert not killed(cluster)
+    assert not cluster.killed()
     cluster.wait(1)
     assert set(cluster.live()) == {"head"} and not cluster.attempt("head").backfilled
     stop = cluster.attempt("small").stop
@@ -38,7 +34,7 @@ def test_no_job_starts_on_a_host_only_to_be_reclaimed_in_the_same_cycle():
     cluster.submit(job("early", 4), job("head", 8), job("small", 2), job("next", 4))
     cluster.wait(100)
     cluster.finish("early")
-    assert killed(cluster) == ["small"]
+    assert cluster.killed() == ["small"]
     assert set(cluster.live()) == {"head"} and cluster.outcomes("next") == []
 
 
@@ -48,13 +44,13 @@ def test_a_task_that_is_due_for_its_upgrade_is_not_reclaimed():
     cluster.submit(job("early", 4), job("head", 8), job("small", 2), job("next", 4))
     cluster.send(KillRequested("head"))
     cluster.wait(1)
-    assert not killed(cluster) and cluster.records["small"].state == "running"
+    assert not cluster.killed() and cluster.records["small"].state == "running"
 
 
 def test_it_can_be_turned_off():
     cluster = only_backfill_in_the_way(job("small", 2), backfill={"reclaim": False})
     cluster.wait(600)
-    assert not killed(cluster)
+    assert not cluster.killed()
 
 
 def test_nothing_is_killed_unless_that_makes_the_head_fit():
@@ -62,7 +58,7 @@ def test_nothing_is_killed_unless_that_makes_the_head_fit():
     cluster.add_host("a", 8)
     cluster.submit(job("early", 4), job("head", 8), job("small", 2))
     cluster.wait(600)
-    assert not killed(cluster)
+    assert not cluster.killed()
 
 
 def test_it_needs_no_offer_in_hand():
@@ -72,7 +68,7 @@ def test_it_needs_no_offer_in_hand():
     cluster.finish("early")
     assert not cluster.offers
     cluster.wait(60)
-    assert killed(cluster) == ["one", "two"]
+    assert cluster.killed() == ["one", "two"]
 
 
 def test_work_already_being_killed_is_not_paid_for_twice():
@@ -81,7 +77,7 @@ def test_work_already_being_killed_is_not_paid_for_twice():
     cluster.wait(61)
     cluster.submit(job("nudge"))
     cluster.wait(30)
-    assert len(killed(cluster)) == 1
+    assert len(cluster.killed()) == 1
 
 
 def test_no_small_job_takes_the_space_in_between():
@@ -139,5 +135,5 @@ def test_the_victims_lose_the_least_work_and_none_is_needless(small, short_by):
 
     sets = (s for size in range(len(cpus) + 1) for s in combinations(cpus, size))
     enough = [s for s in sets if sum(map(cpus.get, s)) >= short_by]
-    assert sum(map(work.get, killed(cluster))) == min(sum(map(work.get, s)) for s in enough)
+    assert sum(map(work.get, cluster.killed())) == min(sum(map(work.get, s)) for s in enough)
     assert "head" in cluster.live()

@@ -7,38 +7,30 @@ from hypothesis import strategies as st
 from placement.actions import Refuse
 from placement.events import KillRequested, QuotaSet, ShareSet
 from placement.settings import Quota, Share
-from tests.fixtures.cluster import Cluster, job
-
-
-def jobs_of(user, count, cpus=1, **fields):
-    return [job(f"{user}-{n}", cpus, user=user, **fields) for n in range(count)]
+from tests.fixtures.cluster import Cluster, job, jobs_of
 
 
 def queue(cluster, pool="default"):
     return [record.job.id for record in cluster.view.queue(pool, 1000)]
 
 
-def tasks_by_user(cluster, pool=None):
-    return {user.user: user.tasks for user in cluster.view.users(pool)}
-
-
 def test_with_no_shares_set_users_split_the_cluster_equally(cluster):
     cluster.submit(*jobs_of("alice", 20), *jobs_of("bob", 20), *jobs_of("carol", 2))
     cluster.add_host("a", 12)
-    assert tasks_by_user(cluster) == {"alice": 5, "bob": 5, "carol": 2}
+    assert cluster.tasks_by_user() == {"alice": 5, "bob": 5, "carol": 2}
 
 
 def test_shares_are_weights():
     cluster = Cluster(shares={"default": {"cpus": 1}, "alice": {"cpus": 3}})
     cluster.submit(*jobs_of("alice", 20), *jobs_of("bob", 20))
     cluster.add_host("a", 12)
-    assert tasks_by_user(cluster) == {"alice": 9, "bob": 3}
+    assert cluster.tasks_by_user() == {"alice": 9, "bob": 3}
 
 
 def test_the_dominant_resource_counts(cluster):
     cluster.submit(*jobs_of("alice", 9, 3, mem=1), *jobs_of("bob", 9, 1, mem=4))
     cluster.add_host("a", 9, 18)
-    assert tasks_by_user(cluster) == {"alice": 2, "bob": 3}
+    assert cluster.tasks_by_user() == {"alice": 2, "bob": 3}
 
 
 def test_a_share_set_while_running_reorders_the_queue():
@@ -55,7 +47,7 @@ def test_each_pool_has_its_own_queue_and_shares():
     gpu_jobs = jobs_of("alice", 9, gpus=1, pool="gpu") + jobs_of("bob", 9, 5, gpus=1, pool="gpu")
     cluster.submit(*gpu_jobs, job("plain", user="bob"))
     cluster.add_host("g", 100, gpus=4, pool="gpu")
-    assert tasks_by_user(cluster, "gpu") == {"alice": 1, "bob": 3}
+    assert cluster.tasks_by_user("gpu") == {"alice": 1, "bob": 3}
     assert queue(cluster) == ["plain"] and cluster.pool().window == 1000
 
 
@@ -96,10 +88,10 @@ def test_a_quota_caps_live_tasks_until_one_ends(ranking, quota):
     cluster = Cluster(ranking=ranking, quotas={"alice": quota})
     cluster.add_host("a", 100, gpus=10)
     cluster.submit(*jobs_of("alice", 5, 2, mem=10, gpus=1), *jobs_of("bob", 3))
-    assert tasks_by_user(cluster) == {"alice": 2, "bob": 3}
+    assert cluster.tasks_by_user() == {"alice": 2, "bob": 3}
     assert cluster.pool().window == 1000 and not cluster.pool().backfilled
     cluster.finish("alice-0")
-    assert {"alice-1", "alice-2"} < set(cluster.live()) and tasks_by_user(cluster)["alice"] == 2
+    assert {"alice-1", "alice-2"} < set(cluster.live()) and cluster.tasks_by_user()["alice"] == 2
 
 
 def test_backfilled_tasks_count_against_the_quota():
