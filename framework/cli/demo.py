@@ -105,7 +105,8 @@ class _Stage:
         _wait_for(look)
 
     def _narrate(self) -> None:
-        self._jobs = {name: self._client.job(name) for name in self._jobs}
+        # In one request, or an upgrade could be seen before the launch that caused it.
+        self._jobs |= {job.id: job for job in self._client.jobs()}
         cycles = self._client.cycles()
         self.window = cycles[-1].next_window if cycles else _WINDOW
         news = [item for job in self._jobs.values() for item in self._news_of(job)]
