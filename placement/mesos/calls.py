@@ -1,5 +1,6 @@
 """The engine's actions, as calls of Mesos's v1 scheduler API."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import assert_never
@@ -127,9 +128,17 @@ def _kill_policy(grace_seconds: float) -> Json:
     return {"grace_period": {"nanoseconds": round(grace_seconds * NANOSECONDS)}}
 
 
+def _command(task: Task) -> str:
+    """The command sets its own variables, once it runs as the job's user.
+
+    Mesos copies a task's `environment` into its executor's, which starts as root for an image.
+    """
+    variables = [f"{name}={value}" for name, value in task_environment(task).items()]
+    return shlex.join(["exec", "env", "--", *variables, "/bin/sh", "-c", task.job.command])
+
+
 def _task_info(task: Task, launch: Launch) -> Json:
     job = task.job
-    variables = [{"name": name, "value": value} for name, value in task_environment(task).items()]
     info = {
         **_task_ids(task.id, launch.agent_id),
         "name": job.name or job.id,
@@ -138,9 +147,8 @@ def _task_info(task: Task, launch: Launch) -> Json:
         "labels": {"labels": [{"key": key, "value": value} for key, value in job.labels]},
         "command": {
             "shell": True,
-            "value": job.command,
+            "value": _command(task),
             "user": job.user,
-            "environment": {"variables": variables},
             "uris": [asdict(uri) for uri in job.uris],
         },
     }
