@@ -5,6 +5,8 @@ from typing import Any
 
 from placement import events
 from placement.actions import Action, Decline
+from placement.explain.invariants import check_invariants
+from placement.explain.view import EngineView
 from placement.handlers import (
     agents,
     bad_hosts,
@@ -18,8 +20,6 @@ from placement.handlers import (
     updates,
 )
 from placement.handlers.screening import screen
-from placement.insight.invariants import check_invariants
-from placement.insight.view import EngineView
 from placement.model.jobs import Job
 from placement.model.lifecycle import JobState
 from placement.model.records import JobRecord

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from placement.insight.phrases import counted
 from placement.model.hosts import HOSTNAME, Host
 from placement.model.jobs import DEFAULT_POOL, Job
+from placement.model.phrases import counted
 from placement.model.resources import NOTHING, total
 from placement.model.units import format_amount
 from placement.packing.packer import Packing, Problem

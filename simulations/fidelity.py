@@ -19,11 +19,11 @@ from typing import Any
 import click
 import httpx
 
-from placement.mesos.agents import read_agents
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.resources import MILLI, Resources
 from placement.settings import Settings
+from placement.wire.mesos.agents import read_agents
 from simulations.results.summary import summarise
 from simulations.settings import Latency, SimulationSettings
 from simulations.simulate import simulate

@@ -11,10 +11,10 @@ from placement.actions import Action
 from placement.engine import Engine
 from placement.errors import InputError
 from placement.events import AgentsReported, Event, Subscribed
-from placement.insight.phrases import counted
-from placement.insight.views import Explanation
+from placement.explain.answers import Explanation
 from placement.model.hosts import Host
 from placement.model.jobs import Job
+from placement.model.phrases import counted
 from placement.model.records import JobRecord
 from placement.model.resources import NOTHING, Resources, total
 from placement.settings import Settings, overlay

@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 from framework.service.errors import UnavailableError
 from framework.service.figures import Figures
 from framework.service.service import Service
-from placement.insight.views import Counters, PoolView
+from placement.explain.answers import Counters, PoolView
 
 _Samples = Iterable[tuple[list[str], float]]
 

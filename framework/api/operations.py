@@ -10,8 +10,8 @@ from framework.api.access import Context, SignedIn
 from framework.api.names import require_pools_of
 from framework.service.errors import NotFoundError
 from framework.store.queries import JobQuery
-from placement.insight.story import explain_ended
-from placement.insight.views import Explanation
+from placement.explain.answers import Explanation
+from placement.explain.story import explain_ended
 from placement.model.jobs import Job
 from placement.model.records import JobRecord
 

@@ -13,9 +13,9 @@ import click
 from framework.cli.configuration import configurable, load
 from framework.cli.printing import json_option, note, print_json, say
 from placement.errors import InputError
-from placement.insight.phrases import no_host_because
 from placement.model.hosts import Host
 from placement.model.jobs import Job
+from placement.model.phrases import no_host_because
 from placement.settings import FitnessName
 
 if TYPE_CHECKING:

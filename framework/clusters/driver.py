@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from placement.events import Event
-from placement.mesos.calls import Call as Call
 from placement.model.records import Attempt
+from placement.wire.mesos.calls import Call as Call
 
 
 class CallFailedError(Exception):

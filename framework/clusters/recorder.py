@@ -19,11 +19,11 @@ from placement.events import (
     Subscribed,
     TaskUpdated,
 )
-from placement.mesos.calls import Call
-from placement.mesos.trace import write_event
 from placement.model.lifecycle import TaskState
 from placement.model.offers import Offer, Part, carve, merge, port_numbers
 from placement.model.resources import Resources, total
+from placement.wire.mesos.calls import Call
+from placement.wire.mesos.trace import write_event
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from framework.api.access import SignedIn
 from framework.api.names import require_pool
 from framework.api.schemas.cluster import HostInfo
 from framework.api.schemas.fields import PoolName, Reply, ShortText
-from placement.insight.views import HostView
+from placement.explain.answers import HostView
 from placement.model.jobs import DEFAULT_POOL
 
 router = APIRouter()

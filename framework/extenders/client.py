@@ -13,8 +13,8 @@ from framework.tls import client_context
 from placement.actions import CallExtender
 from placement.errors import InputError
 from placement.events import ExtenderAnswered
-from placement.extenders import wire
 from placement.settings import Extender
+from placement.wire import extenders as wire
 
 _REPLY_ALLOWANCE = 16 * 2**20
 """A reply may have this many bytes, plus twice its request's, whose nodes a filter sends back."""

@@ -19,7 +19,7 @@ from framework.store.errors import DeposedError, StoreError
 from framework.store.store import Store
 from placement.actions import ReportCycle
 from placement.engine import Engine
-from placement.insight.view import EngineView
+from placement.explain.view import EngineView
 from placement.packing.table import load_kernel
 from placement.settings import Settings
 

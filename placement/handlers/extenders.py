@@ -4,9 +4,9 @@ import numpy as np
 
 from placement.events import ExtenderAnswered
 from placement.extenders.inquiries import Inquiry
-from placement.insight.phrases import MAX_REASONS
 from placement.matching.eligibility import capable
 from placement.matching.rules import EXTENDERS, Verdict
+from placement.model.phrases import MAX_REASONS
 from placement.model.records import Stop
 from placement.preemption.holds import release_hold
 from placement.preemption.room import Room

@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 
 from placement.errors import RefusedError
-from placement.insight.phrases import beyond_quota
 from placement.model.constraints import Group
 from placement.model.jobs import Job
 from placement.model.lifecycle import JobState
+from placement.model.phrases import beyond_quota
 from placement.model.records import JobRecord
 from placement.model.resources import MILLI
 from placement.queueing.dependencies import refuse_cycles
@@ -72,7 +72,7 @@ def _check_values(job: Job) -> None:
 def _check_quota(job: Job, accounts: Accounts) -> None:
     account = accounts.of(job.user)
     if account.capped and (part := account.excess(job.resources, 1)):
-        reason = beyond_quota(job.resources, job.user, account.quota, part)
+        reason = beyond_quota(job.resources, job.user, part, getattr(account.quota, part))
         raise RefusedError(job.id, "quota", reason)
 
 

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from placement.actions import Log
-from placement.insight.phrases import commonest
-from placement.insight.views import RuledOut
 from placement.matching.peers import Peers
 from placement.matching.rules import (
     ATTRIBUTES,
@@ -24,6 +22,7 @@ from placement.matching.rules import (
 )
 from placement.model.constraints import GroupRule
 from placement.model.jobs import Job
+from placement.model.phrases import RuledOut, commonest
 from placement.packing.amounts import Mask
 from placement.plugins import ConstraintPlugin, FitnessPlugin, Hint, Plugin
 from placement.settings import Extender

@@ -10,13 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from placement.insight.phrases import commonest
-from placement.insight.shortages import shortages
-from placement.insight.views import RuledOut
+from placement.explain.shortages import shortages
 from placement.matching.attributes import Scores
 from placement.matching.groups import describe, group_mask
 from placement.model.constraints import Group, GroupRule
 from placement.model.jobs import Job
+from placement.model.phrases import RuledOut, commonest
 from placement.packing.amounts import Mask
 from placement.plugins import Change, ChangeKind, Hint
 from placement.state.entry import Entry

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from placement.errors import InputError
-from placement.insight.views import RuledOut
 from placement.model.hosts import Host
 from placement.model.jobs import DEFAULT_POOL, Job
+from placement.model.phrases import RuledOut
 from placement.model.resources import Resources, total
 from placement.packing.passes import Pass, PoolProblem
 from placement.settings import FitnessName

@@ -8,13 +8,13 @@ from itertools import compress
 import numpy as np
 
 from placement.errors import InputError
-from placement.insight.shortages import shortages
-from placement.insight.views import RuledOut
+from placement.explain.shortages import shortages
 from placement.matching.attributes import AttributeIndex
 from placement.matching.groups import describe, group_bonus, group_mask
 from placement.model.constraints import Constraint, Group, GroupRule
 from placement.model.hosts import Host
 from placement.model.jobs import Job
+from placement.model.phrases import RuledOut
 from placement.model.resources import MILLI, NOTHING, Resources
 from placement.packing.amounts import Amounts, Mask
 from placement.packing.table import HostTable

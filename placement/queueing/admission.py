@@ -1,8 +1,8 @@
 """The way into the queue, and the two ways out of it short of running: backoff and parking."""
 
-from placement.insight.phrases import no_host_because
 from placement.matching.eligibility import has_a_host, sieve
 from placement.matching.rules import EXTENDERS
+from placement.model.phrases import no_host_because
 from placement.plugins import Hint
 from placement.preemption.holds import release_hold
 from placement.state.alarms import Alarm, doubled

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from placement.errors import InputError
 from placement.events import AgentLost, Event, OfferRescinded, OffersReceived
-from placement.mesos.events import read_event
 from placement.model.hosts import Host
 from placement.model.offers import Offer, merge
+from placement.wire.mesos.events import read_event
 from simulations.cluster.agent import Agent
 from simulations.cluster.master import Master
 

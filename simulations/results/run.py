@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from placement.actions import ReportCycle
-from placement.insight.views import Counters
+from placement.explain.answers import Counters
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.records import Attempt, JobRecord

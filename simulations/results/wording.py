@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from placement.insight.phrases import counted, listed
+from placement.model.phrases import counted, listed
 from placement.model.units import format_duration
 from simulations.results.summary import Summary
 

@@ -8,8 +8,8 @@ from itertools import chain
 from pathlib import Path
 
 from placement.errors import InputError
-from placement.mesos.agents import read_agents
 from placement.model.hosts import Host
+from placement.wire.mesos.agents import read_agents
 from simulations.traces import cells
 from simulations.traces.columns import RESOURCE_COLUMNS, Column
 from simulations.traces.cook import cook_host, is_cook_host

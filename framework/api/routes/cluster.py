@@ -10,8 +10,8 @@ from framework.api.names import require_pool
 from framework.api.schemas.cluster import CycleInfo, Demand, HostInfo, PoolInfo, UsageInfo
 from framework.api.schemas.fields import PoolName, UserName
 from framework.api.schemas.jobs import JobInfo
-from placement.extenders.wire import node_list
 from placement.model.jobs import DEFAULT_POOL
+from placement.wire.extenders import node_list
 
 router = APIRouter(tags=["cluster"])
 

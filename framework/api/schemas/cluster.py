@@ -6,7 +6,7 @@ import math
 from dataclasses import asdict
 
 from framework.api.schemas.fields import Reply
-from placement.insight.views import HostView, PoolView, UserView
+from placement.explain.answers import HostView, PoolView, UserView
 from placement.model.constraints import Constraint, Group
 from placement.model.records import JobRecord
 from placement.settings import Quota, Share

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import asdict
 
 from framework.api.schemas.fields import Reply
-from placement.insight.views import Explanation, RuledOut
+from placement.explain.answers import Explanation
 from placement.model.constraints import Constraint, Group
 from placement.model.jobs import Uri
 from placement.model.lifecycle import AttemptState, JobState
+from placement.model.phrases import RuledOut
 from placement.model.records import Attempt, JobRecord, StopCause
 
 

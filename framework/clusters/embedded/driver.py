@@ -24,8 +24,8 @@ from placement.actions import (
     Suppress,
 )
 from placement.events import AgentsReported, Disconnected, Event, OffersReceived, Subscribed
-from placement.mesos.calls import Call
 from placement.model.resources import total
+from placement.wire.mesos.calls import Call
 
 FRAMEWORK_ID = "embedded"
 

@@ -23,11 +23,11 @@ from typing import NamedTuple
 
 from framework.clusters.embedded import supervisor
 from placement.actions import Task
-from placement.mesos.calls import task_environment
-from placement.mesos.fields import MALFORMED, Json
 from placement.model.lifecycle import TaskState
 from placement.model.offers import Part
 from placement.model.resources import NOTHING, Resources, total
+from placement.wire.mesos.calls import task_environment
+from placement.wire.mesos.fields import MALFORMED, Json
 
 TASKS = "tasks"
 SANDBOXES = "sandboxes"

@@ -10,7 +10,7 @@ import httpx
 from framework.clusters.mesos.security import Security
 from framework.clusters.settings import MesosSettings
 from placement.actions import Launch
-from placement.mesos.fields import MALFORMED
+from placement.wire.mesos.fields import MALFORMED
 
 
 class Accounts:

@@ -12,7 +12,7 @@ import httpx
 from framework.clusters.mesos.security import Security, describe_failure
 from framework.clusters.settings import MesosSettings
 from placement.events import AgentLost, AgentsReported, Event, OffersReceived
-from placement.mesos.agents import read_agents
+from placement.wire.mesos.agents import read_agents
 
 log = logging.getLogger(__name__)
 

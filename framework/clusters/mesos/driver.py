@@ -20,7 +20,7 @@ from framework.clusters.mesos.subscriber import (
 )
 from framework.clusters.settings import MesosSettings
 from placement.events import Disconnected, Event, Subscribed
-from placement.mesos.calls import Call, write_teardown
+from placement.wire.mesos.calls import Call, write_teardown
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ import httpx
 
 from framework.clusters.mesos.link import SCHEDULER_PATH, LinkError, StatusError
 from framework.clusters.mesos.security import Security, describe_failure
-from placement.mesos.fields import Json
-from placement.mesos.recordio import FramingError, RecordDecoder
+from placement.wire.mesos.fields import Json
+from placement.wire.mesos.recordio import FramingError, RecordDecoder
 
 _STREAM_ID = "Mesos-Stream-Id"
 

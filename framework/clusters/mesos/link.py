@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from placement.mesos.fields import Json
+from placement.wire.mesos.fields import Json
 
 SCHEDULER_PATH = "/api/v1/scheduler"
 

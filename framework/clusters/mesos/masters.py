@@ -16,7 +16,7 @@ from kazoo.handlers.threading import KazooTimeoutError
 from framework.clusters.mesos.link import SCHEDULER_PATH, LinkError
 from framework.clusters.settings import MesosSettings
 from placement.errors import InputError
-from placement.mesos.fields import MALFORMED, format_address
+from placement.wire.mesos.fields import MALFORMED, format_address
 
 _DEFAULT_PORT = 5050
 _HOST = r"(?:[\w-]{1,63}(?:\.[\w-]{1,63})*\.?|\[[0-9a-f:.]+\])(?::(?P<port>\d{1,5}))?"

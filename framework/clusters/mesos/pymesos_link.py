@@ -21,7 +21,7 @@ from urllib.parse import urlsplit
 
 from framework.clusters.mesos.link import SCHEDULER_PATH, LinkError, StatusError
 from framework.clusters.mesos.security import Security, describe_failure
-from placement.mesos.fields import Json
+from placement.wire.mesos.fields import Json
 
 # On import it takes over SIGINT, which also makes the import fail outside the main thread.
 with patch("signal.signal"):

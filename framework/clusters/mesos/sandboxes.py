@@ -14,8 +14,8 @@ from framework.clusters.mesos.security import Security, describe_failure
 from framework.clusters.paths import check_span, inside_sandbox
 from framework.clusters.settings import MesosSettings
 from placement.errors import InputError
-from placement.mesos.fields import MALFORMED
 from placement.model.records import Attempt
+from placement.wire.mesos.fields import MALFORMED
 
 
 class AgentSandboxes:

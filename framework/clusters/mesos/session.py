@@ -16,8 +16,8 @@ from framework.clusters.mesos.subscriber import Subscription, ended_by, replaced
 from framework.clusters.settings import MesosSettings
 from placement.actions import Decline, Fence, Launch, Revive
 from placement.events import Event, OfferRescinded, OffersReceived
-from placement.mesos.calls import Call, write_call
-from placement.mesos.events import read_event
+from placement.wire.mesos.calls import Call, write_call
+from placement.wire.mesos.events import read_event
 
 log = logging.getLogger(__name__)
 

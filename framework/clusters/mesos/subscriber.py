@@ -12,8 +12,8 @@ from framework.clusters.mesos.link import Link, LinkError, LinkFactory, StatusEr
 from framework.clusters.mesos.masters import Masters, redirect_target
 from framework.clusters.settings import MesosSettings
 from placement.events import Subscribed
-from placement.mesos.calls import write_subscribe
-from placement.mesos.events import read_event
+from placement.wire.mesos.calls import write_subscribe
+from placement.wire.mesos.events import read_event
 
 log = logging.getLogger(__name__)
 

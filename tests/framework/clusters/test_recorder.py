@@ -7,9 +7,9 @@ import pytest
 from framework.clusters.recorder import appending_to
 from placement.errors import InputError
 from placement.events import AgentsReported
-from placement.mesos.events import read_event
 from placement.model.offers import Part
 from placement.model.resources import Resources
+from placement.wire.mesos.events import read_event
 from tests.fixtures.mesos import free_port
 from tests.fixtures.server import OFFERPACK, wait_until
 

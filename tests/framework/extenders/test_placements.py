@@ -10,7 +10,7 @@ from random import Random
 import pytest
 
 from framework.extenders.client import ask_blocking
-from placement.extenders.wire import encode_request, node_list
+from placement.wire.extenders import encode_request, node_list
 from tests.fixtures.extenders import VERBS, extender_call
 from tests.fixtures.traces import entry, host, simulated
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from placement.model.hosts import Host
+from placement.model.phrases import RuledOut
 from placement.model.records import JobRecord
 from placement.model.resources import Resources
 from placement.settings import Quota, Share
@@ -59,12 +60,6 @@ class UserView:
     """The share in force, set or from the equal split."""
     quota: Quota
     dru: float
-
-
-@dataclass(frozen=True, slots=True)
-class RuledOut:
-    hosts: int
-    reason: str
 
 
 @dataclass(frozen=True, slots=True)

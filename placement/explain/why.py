@@ -6,7 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placement.insight.phrases import (
+from placement.explain.answers import Explanation
+from placement.explain.shortages import shortages
+from placement.explain.story import explain_ended, tell
+from placement.matching.eligibility import sieve
+from placement.model.lifecycle import JOB_ENDS, AttemptState
+from placement.model.phrases import (
+    RuledOut,
     beyond_quota,
     counted,
     in_words,
@@ -15,11 +21,6 @@ from placement.insight.phrases import (
     quota_amount,
     sentence,
 )
-from placement.insight.shortages import shortages
-from placement.insight.story import explain_ended, tell
-from placement.insight.views import Explanation, RuledOut
-from placement.matching.eligibility import sieve
-from placement.model.lifecycle import JOB_ENDS, AttemptState
 from placement.model.records import Attempt
 from placement.model.resources import MILLI
 from placement.model.units import format_amount, format_duration
@@ -122,7 +123,7 @@ def _set_aside(entry: Entry, now: float) -> str | None:
         ago = format_duration(max(0.0, now - entry.pool.parking.since[entry]))
         return f"It was set aside {ago} ago, because {entry.reason}"
     if part := account.excess(entry.need, 1):
-        reason = beyond_quota(entry.need, account.user, account.quota, part)
+        reason = beyond_quota(entry.need, account.user, part, getattr(account.quota, part))
         return f"It waits outside the queue, because {reason}"
     if part := account.excess(account.used.plus(entry.need), len(account.tasks) + 1):
         cap = quota_amount(part, getattr(account.quota, part))

@@ -3,10 +3,10 @@
 import subprocess
 
 from placement.actions import Kill, Launch, Reconcile, Task
-from placement.mesos.calls import write_call
 from placement.model.jobs import Job, Uri
 from placement.model.offers import Part
 from placement.model.resources import Resources
+from placement.wire.mesos.calls import write_call
 
 
 def test_a_launch_carries_the_job_and_filters_nothing():

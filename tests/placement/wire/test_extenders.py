@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from placement.events import ExtenderAnswered
-from placement.extenders import wire
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.resources import Resources
+from placement.wire import extenders as wire
 from tests.fixtures.extenders import extender_call
 from tests.fixtures.traces import host
 

@@ -1,13 +1,18 @@
 """Pieces of the sentences that explain a job."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from placement.insight.views import RuledOut
 from placement.model.resources import Resources
 from placement.model.units import format_amount
-from placement.settings import Quota
 
 MAX_REASONS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class RuledOut:
+    hosts: int
+    reason: str
 
 
 def counted(number: int, noun: str) -> str:
@@ -49,8 +54,8 @@ def quota_amount(part: str, amount: float) -> str:
     return counted(int(amount), "task") if part == "count" else format_amount(part, amount)
 
 
-def beyond_quota(need: Resources, user: str, quota: Quota, part: str) -> str:
-    asked, cap = need.amounts().get(part, 1), getattr(quota, part)
+def beyond_quota(need: Resources, user: str, part: str, cap: float) -> str:
+    asked = need.amounts().get(part, 1)
     return (
         f"it alone needs {quota_amount(part, asked)}, "
         f"and the quota of {user} is {quota_amount(part, cap)}"

@@ -1,6 +1,6 @@
 """Counts the hosts that are too small or too full for a job, by what they lack."""
 
-from placement.insight.views import RuledOut
+from placement.model.phrases import RuledOut
 from placement.model.resources import MILLI, Resources
 from placement.model.units import format_amount
 from placement.packing.amounts import Amounts, Mask

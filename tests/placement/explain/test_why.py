@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from placement import events
-from placement.insight.story import explain_ended, tell
+from placement.explain.story import explain_ended, tell
 from placement.model.constraints import Group, GroupRule
 from placement.model.lifecycle import TaskState
 from placement.plugins import ConstraintPlugin

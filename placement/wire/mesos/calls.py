@@ -17,8 +17,8 @@ from placement.actions import (
     Suppress,
     Task,
 )
-from placement.mesos.fields import NANOSECONDS, Json
-from placement.mesos.resources import write_parts
+from placement.wire.mesos.fields import NANOSECONDS, Json
+from placement.wire.mesos.resources import write_parts
 
 Call = (
     Launch

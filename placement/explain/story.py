@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from placement.insight.phrases import sentence
-from placement.insight.views import Explanation
+from placement.explain.answers import Explanation
 from placement.model.lifecycle import AttemptState, JobState
+from placement.model.phrases import sentence
 from placement.model.records import Attempt, JobRecord
 
 _MAX_LINES = 20

@@ -14,7 +14,10 @@ from placement.events import (
     Subscribed,
     TaskUpdated,
 )
-from placement.mesos.fields import (
+from placement.model.lifecycle import TaskState
+from placement.model.offers import Offer, Part
+from placement.model.resources import NOTHING
+from placement.wire.mesos.fields import (
     MALFORMED,
     NANOSECONDS,
     Json,
@@ -24,10 +27,7 @@ from placement.mesos.fields import (
     listed,
     text,
 )
-from placement.mesos.resources import read_attributes, read_parts
-from placement.model.lifecycle import TaskState
-from placement.model.offers import Offer, Part
-from placement.model.resources import NOTHING
+from placement.wire.mesos.resources import read_attributes, read_parts
 
 _EXIT_STATUS = re.compile(r"\bexited with status (\d{1,3})\b")
 

@@ -10,9 +10,9 @@ from placement.events import (
     OffersReceived,
     Subscribed,
 )
-from placement.mesos.fields import NANOSECONDS, Json
-from placement.mesos.resources import write_parts
 from placement.model.offers import Offer
+from placement.wire.mesos.fields import NANOSECONDS, Json
+from placement.wire.mesos.resources import write_parts
 
 
 def write_event(event: Event, framework_id: str) -> Json | None:

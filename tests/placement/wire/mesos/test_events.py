@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from placement.events import AgentLost, TaskUpdated
-from placement.mesos.events import read_event
-from placement.mesos.resources import write_parts
-from placement.mesos.trace import write_event
 from placement.model.lifecycle import TaskState
 from placement.model.offers import Part, carve
 from placement.model.resources import NOTHING, Resources
+from placement.wire.mesos.events import read_event
+from placement.wire.mesos.resources import write_parts
+from placement.wire.mesos.trace import write_event
 
 NEW_FORMAT = {"reservations": [{"type": "DYNAMIC", "role": "batch", "principal": "ops"}]}
 OLD_FORMAT = {"role": "batch", "reservation": {"principal": "ops"}}

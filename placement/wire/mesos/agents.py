@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from placement.errors import InputError
-from placement.mesos.fields import MALFORMED, Json, describe, listed, text
-from placement.mesos.resources import format_number, read_parts
 from placement.model.hosts import Host
 from placement.model.resources import total
+from placement.wire.mesos.fields import MALFORMED, Json, describe, listed, text
+from placement.wire.mesos.resources import format_number, read_parts
 
 
 class AgentList(NamedTuple):

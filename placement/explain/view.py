@@ -3,8 +3,8 @@
 import math
 from itertools import islice
 
-from placement.insight.views import Counters, Explanation, HostView, PoolView, UserView
-from placement.insight.why import explain, head_waits_for
+from placement.explain.answers import Counters, Explanation, HostView, PoolView, UserView
+from placement.explain.why import explain, head_waits_for
 from placement.model.jobs import Job
 from placement.model.records import JobRecord
 from placement.model.resources import MILLI, Resources, total

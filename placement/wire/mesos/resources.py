@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from placement.mesos.fields import Json, listed, text
 from placement.model.hosts import Attributes
 from placement.model.offers import Part, PortRanges, merge
 from placement.model.resources import MILLI, NOTHING, Resources, set_item, to_milli
+from placement.wire.mesos.fields import Json, listed, text
 
 _BUILT_IN = ("cpus", "mem", "disk", "gpus")
 _MAX_AMOUNT = 1e12

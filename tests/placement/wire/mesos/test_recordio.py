@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from placement.mesos.recordio import FramingError, RecordDecoder
+from placement.wire.mesos.recordio import FramingError, RecordDecoder
 
 
 @given(st.lists(st.binary(max_size=30)), st.integers(1, 40))

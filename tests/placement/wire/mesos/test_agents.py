@@ -3,9 +3,9 @@ import json
 import pytest
 
 from placement.errors import InputError
-from placement.mesos.agents import read_agents
-from placement.mesos.events import read_event
 from placement.model.resources import Resources
+from placement.wire.mesos.agents import read_agents
+from placement.wire.mesos.events import read_event
 
 AGENT = {
     "id": "S1",

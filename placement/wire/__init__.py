@@ -1,0 +1,1 @@
+"""The JSON of Mesos, Kubernetes and extenders, to events and from actions."""
