@@ -11,7 +11,7 @@ from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from placement.model.hosts import Host
-from placement.model.jobs import Job
+from placement.model.jobs import Job, Pairs
 from placement.model.offers import Part
 from placement.model.records import JobRecord
 from placement.settings import Extender
@@ -38,6 +38,10 @@ class Task(NamedTuple):
     parts: tuple[Part, ...]
     ports: tuple[int, ...] = ()
     """Given to the command as PORT0, PORT1 and so on."""
+    member: int = 0
+    """Its rank in a gang."""
+    env: Pairs = ()
+    """What the engine adds to the job's variables: its devices, and where its gang meets."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,13 +74,14 @@ class Launch:
 
 @dataclass(frozen=True, slots=True)
 class Fence:
-    """DECLINE the offers of an ACCEPT whose outcome is unknown, so that a late one is harmless.
+    """Make sure that a launch whose outcome is unknown cannot take effect late.
 
-    Answer `FenceConfirmed` once the master has confirmed it, or else subscribe again.
+    On Mesos, decline its offers. Answer `FenceConfirmed` once it is so, or else subscribe again.
     """
 
     launch_id: int
     offer_ids: tuple[str, ...]
+    task_ids: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from placement.actions import Timer
 from placement.model.hosts import Host
 from placement.model.jobs import Job
-from placement.model.lifecycle import JobState, TaskState
+from placement.model.lifecycle import Fault, JobState, TaskState
 from placement.model.offers import Offer
 from placement.model.records import JobRecord
-from placement.settings import Quota, Share
+from placement.settings import Quota, Settings, Share
 
 # From the cluster
 
@@ -68,9 +68,11 @@ class TaskUpdated:
     uuid: str | None = None
     """Set if the update must be acknowledged."""
     reason: str = ""
-    """Mesos's own, such as `REASON_INVALID_OFFERS`."""
+    """The cluster's own, such as Mesos's `REASON_INVALID_OFFERS`."""
     message: str = ""
     exit_code: int | None = None
+    fault: Fault | None = None
+    """For a bad end. If None, it is read from `state` and `reason` as Mesos means them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,12 +82,14 @@ class LaunchFailed:
     launch_id: int
     reason: str
     outcome_unknown: bool = False
-    """False if no ACCEPT went out, or the master refused it outright."""
+    """False if nothing went out, or the cluster refused it outright."""
+    task_ids: tuple[str, ...] | None = None
+    """If set, only these tasks were refused outright. The others went out, and spent the offers."""
 
 
 @dataclass(frozen=True, slots=True)
 class FenceConfirmed:
-    """The master answered a `Fence`, so that launch's ACCEPT can no longer take effect."""
+    """The answer to a `Fence`: that launch can no longer take effect, unless it already has."""
 
     launch_id: int
 
@@ -110,6 +114,13 @@ class JobsStored:
 
 
 @dataclass(frozen=True, slots=True)
+class JobsRecalled:
+    """Jobs that had succeeded before a restart, oldest first, to learn run times from."""
+
+    records: tuple[JobRecord, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class KillRequested:
     job_id: str
     reason: str = "killed on request"
@@ -121,6 +132,18 @@ class KillRequested:
 class PriorityChanged:
     job_id: str
     priority: int
+
+
+@dataclass(frozen=True, slots=True)
+class MovedToFront:
+    job_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class SettingsChanged:
+    """Those named in `settings.FIXED` keep the values with which the engine began."""
+
+    settings: Settings
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,6 +168,7 @@ class HostCordoned:
     cordoned: bool = True
     drain: bool = False
     """Also move its tasks elsewhere, at no cost in retries."""
+    reason: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,8 +216,11 @@ Event = (
     | FenceConfirmed
     | JobsSubmitted
     | JobsStored
+    | JobsRecalled
     | KillRequested
     | PriorityChanged
+    | MovedToFront
+    | SettingsChanged
     | ShareSet
     | QuotaSet
     | HostCordoned

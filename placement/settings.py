@@ -28,6 +28,10 @@ Policy = Literal["window", "lookahead", "fcfs", "greedy", "easy"]
 FitnessName = Literal["best-fit", "first-fit", "spread", "aligned"]
 
 
+FIXED = frozenset({"ranking", "fitness", "pool_attribute", "plugins", "extenders"})
+"""What cannot change while an engine runs, at the top or under `pools.NAME`."""
+
+
 class Section(BaseModel):
     """A table of settings. A misspelt name is an error, not a default."""
 
@@ -73,6 +77,13 @@ class Rebalancer(Section):
     min_dru_diff: float = Field(default=0.5, ge=0)
     max_victims: Count = Field(default=64, ge=1)
     max_claimants: Count = Field(default=256, ge=1)
+
+
+class Runtime(Section):
+    default: Period | None = None
+    """The limit of a job that gives none. If unset, it is `max`."""
+    max: Period | None = None
+    """A job that asks for more is refused."""
 
 
 class Headroom(Section):
@@ -168,6 +179,7 @@ class PoolSettings(Section):
     backfill: Backfill = Backfill.model_construct()
     preemption: Preemption = Preemption.model_construct()
     rebalancer: Rebalancer = Rebalancer.model_construct()
+    runtime: Runtime = Runtime.model_construct()
     offers: Offers = Offers.model_construct()
     bad_hosts: BadHosts = BadHosts.model_construct()
     shares: dict[str, Share] = Field(default_factory=dict)

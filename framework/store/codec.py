@@ -68,7 +68,7 @@ _STOP = _Form(Stop, write={}, read={"cause": StopCause})
 _ATTEMPT = _Form(
     Attempt,
     write={"stop": _STOP.write},
-    read={"ports": tuple, "state": AttemptState, "stop": _STOP.read},
+    read={"ports": tuple, "devices": tuple, "state": AttemptState, "stop": _STOP.read},
 )
 _JOB = _Form(
     Job,
@@ -78,6 +78,7 @@ _JOB = _Form(
         "constraints": _each(_constraint),
         "group": lambda fields: Group(**_convert(fields, {"rule": GroupRule})),
         "after": tuple,
+        "after_any": tuple,
         "uris": _each(lambda fields: Uri(**fields)),
         **dict.fromkeys(("env", "labels", "annotations"), _each(tuple)),
     },

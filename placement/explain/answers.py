@@ -12,6 +12,24 @@ from placement.settings import Quota, Share
 
 
 @dataclass(frozen=True, slots=True)
+class GuardView:
+    """Room that a waiting job is gathering."""
+
+    job_id: str
+    user: str
+    hosts: tuple[str, ...]
+    start: float | None
+    """About when the job will start there, which ends the guard. None if no end is known."""
+
+
+class Estimate(NamedTuple):
+    start: float | None
+    """About when the job will start."""
+    reason: str = ""
+    """Why there is no estimate, if `start` is None."""
+
+
+@dataclass(frozen=True, slots=True)
 class PoolView:
     name: str
     policy: str
@@ -34,6 +52,9 @@ class PoolView:
     offered: Resources
     offers_held: int
     offers_stashed: int
+    over_quota: int = 0
+    """Jobs that a quota or their group's cap keeps out of the queue. They are not in `queued`."""
+    guards: tuple[GuardView, ...] = ()
 
 
 class HostView(NamedTuple):
@@ -42,10 +63,12 @@ class HostView(NamedTuple):
     host: Host
     offered: Resources
     status: str
-    """`ready`, `held`, `resting`, `cordoned`, `draining` or `lost`."""
+    """`ready`, `held`, `resting`, `maintenance`, `cordoned`, `draining` or `lost`."""
     held_for: tuple[str, ...]
     jobs: tuple[JobRecord, ...]
     """Those with a live attempt there."""
+    guard: GuardView | None = None
+    cordon_reason: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +100,8 @@ class Explanation:
     ruled_out: tuple[RuledOut, ...] = ()
     story: tuple[tuple[float, str], ...] = ()
     """Its recent past, oldest first."""
+    estimate: Estimate | None = None
+    """None once it has started or ended."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -104,6 +104,8 @@ class Group:
     """For `balanced`: how many values to spread over. 0 means all that a member could use."""
     soft: bool = False
     name: str = ""
+    max_running: int = 0
+    """How many members may run at once. 0 means all."""
 
 
 def _number(text: str) -> float:

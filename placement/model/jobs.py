@@ -54,3 +54,17 @@ class Job(NamedTuple):
     labels: Pairs = ()
     annotations: Pairs = ()
     """Kept for the API that took the job, and never read by the engine."""
+    after_any: tuple[str, ...] = ()
+    """Jobs that must end first, whatever their outcome."""
+    start_by: float | None = None
+    """The moment at which it fails, unless it has been launched."""
+    expected_runtime: float | None = None
+    """Seconds. A first guess, until jobs like it have ended. It never stops a task."""
+    gang: int = 1
+    """How many like members start together. `resources` are each member's."""
+    gang_unique: bool = False
+    """If true, no two members share a host."""
+    gang_same: str = ""
+    """An attribute, such as `rack`, of which all members' hosts have one value."""
+    gang_soft: bool = False
+    """If true, the last two are preferences, which never keep the gang waiting."""

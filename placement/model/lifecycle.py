@@ -42,6 +42,27 @@ class TaskState(StrEnum):
     UNKNOWN = "TASK_UNKNOWN"
 
 
+class Fault(StrEnum):
+    """Whom a task's bad end is down to, in words that any kind of cluster can give."""
+
+    JOB = "job"
+    """Its command failed, or outgrew what it asked for. It costs a retry."""
+    LIMIT = "limit"
+    """The cluster stopped it for running past `max_runtime`. It costs a retry."""
+    INVALID = "invalid"
+    """It can never run as it is, so its job fails at once."""
+    SETUP = "setup"
+    """A file, image or account was not to be had. On a second host, or the only one, INVALID."""
+    HOST = "host"
+    """The attempt is lost, and that counts against the host."""
+    CLUSTER = "cluster"
+    """The attempt is lost."""
+    EVICTED = "evicted"
+    """The cluster refused it or took its room back. As a preemption, it never costs a retry."""
+    UNTOLD = "untold"
+    """A replayed failure with no cause. The real update is awaited for a while; then it is JOB."""
+
+
 JOB_ENDS = frozenset({JobState.SUCCEEDED, JobState.FAILED, JobState.KILLED})
 LIVE = frozenset({AttemptState.STAGING, AttemptState.RUNNING, AttemptState.UNREACHABLE})
 OUTCOMES = frozenset(AttemptState) - LIVE

@@ -18,6 +18,8 @@ class StopCause(StrEnum):
     RECLAIM = "reclaim"
     REBALANCE = "rebalance"
     DRAIN = "drain"
+    GANG = "gang"
+    """Another member ended badly, or did not start in time."""
 
 
 class Stop(NamedTuple):
@@ -50,6 +52,10 @@ class Attempt(NamedTuple):
     reason: str = ""
     """Why it ended, in plain words."""
     exit_code: int | None = None
+    member: int = 0
+    """Its rank in a gang. Each try of a gang is one attempt for each member, in rank order."""
+    devices: tuple[int, ...] = ()
+    """The numbers of its gpus. Empty if it has none, or the cluster's isolator assigns them."""
 
     @property
     def live(self) -> bool:
@@ -64,13 +70,15 @@ class Attempt(NamedTuple):
         return None if self.state in LIVE else self.state.value
 
     def moved(self, state: AttemptState, started_at: float | None) -> Attempt:
-        *launch, _, _, upgraded_at, ended_at, stop, reason, exit_code = self
-        life = state, started_at, upgraded_at, ended_at, stop, reason, exit_code
-        return _new(Attempt, (*launch, *life))
+        return _new(Attempt, (*self[:_STATE], state, started_at, *self[_STATE + 2 :]))
 
     def ended(self, state: AttemptState, at: float, reason: str, exit_code: int | None) -> Attempt:
-        *launch, _, started_at, upgraded_at, _, stop, _, _ = self
-        return _new(Attempt, (*launch, state, started_at, upgraded_at, at, stop, reason, exit_code))
+        *launch, _, started_at, upgraded_at, _, stop, _, _, member, devices = self
+        life = state, started_at, upgraded_at, at, stop, reason, exit_code
+        return _new(Attempt, (*launch, *life, member, devices))
+
+
+_STATE = Attempt._fields.index("state")
 
 
 class JobRecord(NamedTuple):
@@ -85,10 +93,23 @@ class JobRecord(NamedTuple):
     failures: int = 0
     """Attempts that counted against `max_attempts`."""
     awaiting: tuple[str, ...] = ()
-    """Prerequisites that have not succeeded yet."""
+    """Prerequisites that it still waits for."""
     ended_at: float | None = None
     reason: str = ""
     """Why it failed or was killed."""
+    failed_by: str | None = None
+    """The prerequisite whose end is the only reason that it failed."""
+    fronted_at: float | None = None
+    """When it went to the front of the queue, by an operator's order or for having starved."""
+    first_since: float | None = None
+    """Since when it has been its owner's first job. Stored only once that has lasted."""
+    head_since: float | None = None
+    """The same for its wait as head of the queue."""
+
+    @property
+    def latest(self) -> tuple[Attempt, ...]:
+        """Its latest try: one attempt for each member. Empty if it was never launched."""
+        return self.attempts[-self.job.gang :]
 
     @property
     def live_attempt(self) -> Attempt | None:
@@ -112,8 +133,7 @@ class JobRecord(NamedTuple):
         return _new(JobRecord, (job, number, submitted_at, state or old_state, attempts, *rest))
 
     def succeeded(self, attempt: Attempt) -> JobRecord:
-        *so_far, _, reason = self.with_latest(attempt, JobState.SUCCEEDED)
-        return _new(JobRecord, (*so_far, attempt.ended_at, reason))
+        return self.with_latest(attempt, JobState.SUCCEEDED)._replace(ended_at=attempt.ended_at)
 
     def reopened(self, attempts: int = 1) -> JobRecord:
         """This failed or killed job, waiting again with `attempts` more to spend."""
@@ -127,6 +147,7 @@ class JobRecord(NamedTuple):
             state=JobState.WAITING,
             ended_at=None,
             reason="",
+            failed_by=None,
         )
 
 

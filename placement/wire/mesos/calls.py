@@ -81,6 +81,7 @@ def task_environment(task: Task) -> dict[str, str]:
     """The job's own variables, and then ours, which it cannot replace."""
     return {
         **dict(task.job.env),
+        **dict(task.env),
         "OFFERPACK_JOB_ID": task.job.id,
         "OFFERPACK_TASK_ID": task.id,
         **{f"PORT{index}": str(port) for index, port in enumerate(task.ports)},
