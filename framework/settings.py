@@ -1,21 +1,42 @@
 """The server's own settings, which share a file with the engine's."""
 
-from pydantic import Field
+from typing import Self
 
-from framework.api.settings import Limits, ServerSettings
+from pydantic import Field, model_validator
+
 from framework.broker.queue import Policy
 from framework.clusters.settings import EmbeddedSettings, MesosSettings
-from placement.settings import Period, Section
+from framework.store.settings import StoreSettings
+from placement.settings import Megabytes, Period, Section
 
 
-class StoreSettings(Section):
-    keep_finished: Period = 30 * 86400
-    """How long an ended job is kept."""
-    prune_interval: Period = Field(60, le=86400)
-    timeout: Period = Field(15, le=3600)
-    """How long a request waits for the store."""
-    lease: Period = Field(8, ge=1, le=3600)
-    """On PostgreSQL, how long a silent leader keeps the lead."""
+class ServerSettings(Section):
+    host: str = "127.0.0.1"
+    port: int = Field(7410, ge=0, le=65535)
+    """0 takes any free port."""
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    insecure: bool = False
+    """Allows binding beyond loopback without TLS, which sends tokens in the clear."""
+    allow_root: bool = False
+    """Lets a user submit jobs whose tasks would run as root. The operator always may."""
+
+    @model_validator(mode="after")
+    def _a_key_has_its_certificate(self) -> Self:
+        if self.tls_key and not self.tls_cert:
+            raise ValueError("tls_key needs tls_cert")
+        return self
+
+
+class Limits(Section):
+    body: Megabytes = Field(16, gt=0)
+    """The size of one request."""
+    batch: int = Field(10_000, ge=1)
+    """Jobs in one request."""
+    nesting: int = Field(16, ge=8, le=100)
+    """Levels of JSON in one request."""
+    queued_per_user: int = Field(1_000_000, ge=1)
+    """Jobs of one user that have not ended."""
 
 
 class BrokerSettings(Section):

@@ -1,5 +1,6 @@
 """Who is calling, and what they may do. The API, Cook's API and the dashboard all ask here."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated
@@ -11,6 +12,8 @@ from framework.api.schemas.jobs import JobInfo
 from framework.service.service import Service
 from framework.settings import ServiceSettings
 from placement.model.records import JobRecord
+
+_log = logging.getLogger("offerpack.changes")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +48,12 @@ class Context:
     service: Service
     settings: ServiceSettings
     caller: Caller
+
+    def log_change(self, what: str) -> None:
+        """Every route that changes something says what, once it is done: "paused pool gpu"."""
+        user = self.caller.user
+        who = f"the operator (as {user})" if self.caller.operator else user
+        _log.info("%s %s", who, what, extra={"user": user})
 
     def require_may_run(self, owners: Iterable[str]) -> None:
         """Refuse unless the caller may have commands run as each of these users."""

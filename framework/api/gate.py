@@ -12,8 +12,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from framework.api.credentials import READ_METHODS, SIGN_IN_PATH, Credentials, UnauthorizedError
 from framework.api.errors import ForbiddenError, problem, response_for
-from framework.api.settings import Limits
 from framework.service.errors import UnavailableError
+from framework.settings import Limits
 
 OPEN_PATHS = frozenset({"/health", SIGN_IN_PATH})
 

@@ -85,7 +85,8 @@ def serve(
     ]
     settings, service_settings = load(config, [*overrides, *flags], ServiceSettings)
 
-    from framework.service import logs, process
+    from framework.server import process
+    from framework.service import logs
 
     logs.log_to_stderr()
     with _failing_in_one_line():
@@ -112,7 +113,7 @@ def teardown(
     and runs the unfinished ones again. This is also the reset for a framework id that Mesos no
     longer accepts.
     """
-    from framework.service.process import tear_down
+    from framework.server.process import tear_down
     from framework.settings import ServiceSettings
 
     _, settings = load(config, overrides, ServiceSettings)

@@ -3,7 +3,7 @@
 import json
 
 from framework.broker.queue import Priority
-from framework.service.desk import Desk
+from framework.service.part import ServicePart
 from framework.service.restoring import Control, as_entry, stored_controls
 from framework.store import entries
 from framework.store.entries import Kind
@@ -11,7 +11,7 @@ from placement.events import HostCordoned, PoolPaused, QuotaSet, ShareSet
 from placement.settings import Quota, Share
 
 
-class Controls(Desk):
+class Controls(ServicePart):
     async def set_share(self, user: str, share: Share | None, pool: str | None = None) -> None:
         """A share of None goes back to the settings. A pool of None means every pool."""
         await self._set(ShareSet(user, share, pool), ("share", user, pool), share is not None)

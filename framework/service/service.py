@@ -99,7 +99,7 @@ class Service:
             store_failures=measured.store_failures,
             engine_faults=measured.engine_faults,
             cycle_seconds=measured.cycle_seconds,
-            broker=term.chores.figures() | shell.broker.figures() if term and shell else {},
+            broker=term.housekeeping.figures() | shell.broker.figures() if term and shell else {},
         )
 
     async def run(self, on_leading: Callable[[], None] = lambda: None) -> None:

@@ -52,7 +52,7 @@ class Term:
         self._stopping = asyncio.Event()
         self._in_session = False
         self.journal = Journal(setup.store, setup.measurements)
-        self.chores = Broker()
+        self.housekeeping = Broker()
         self.shell: Shell | None = None
         self.framework_id: str | None = None
 
@@ -93,7 +93,7 @@ class Term:
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
         finally:
-            self.chores.close()
+            self.housekeeping.close()
 
     async def _restore(self, extenders: ExtenderClient) -> Shell:
         setup = self._setup
@@ -192,7 +192,7 @@ class Term:
             if count == _PRUNE_BATCH:
                 lane.put(key, priority)
 
-        lane = self.chores.lane("prune", settings.broker.policy(1), prune)
+        lane = self.housekeeping.lane("prune", settings.broker.policy(1), prune)
         while True:
             if not self.journal.failure:
                 lane.put("old jobs", Priority.TIMER)

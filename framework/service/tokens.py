@@ -5,8 +5,8 @@ import secrets
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
-from framework.service.desk import Desk
 from framework.service.errors import NotFoundError
+from framework.service.part import ServicePart
 from framework.service.term import Term
 from framework.service.timers import now
 from framework.store import entries
@@ -33,7 +33,7 @@ def new_secret() -> str:
     return secrets.token_hex(32)
 
 
-class Tokens(Desk):
+class Tokens(ServicePart):
     def __init__(
         self, store: Store, term: Callable[[], Term], operator_user: str, operator_secret: str
     ) -> None:

@@ -15,6 +15,7 @@ _MESOS = "mesos"
 class Kind(StrEnum):
     CONTROL = "control"
     FRAMEWORK_ID = "framework_id"
+    SESSION = "session"
     TOKEN = "token"
 
 

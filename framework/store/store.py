@@ -9,10 +9,10 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from sqlalchemy import URL, Connection
 
-from framework.settings import StoreSettings
 from framework.store.database import Database
 from framework.store.errors import DeposedError, StoreError
 from framework.store.leadership import FileLock, Leadership, Lease
+from framework.store.settings import StoreSettings
 
 _Result = TypeVar("_Result")
 _Arguments = ParamSpec("_Arguments")

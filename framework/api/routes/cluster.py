@@ -7,7 +7,14 @@ from fastapi import APIRouter, Query
 
 from framework.api.access import SignedIn
 from framework.api.names import require_pool
-from framework.api.schemas.cluster import CycleInfo, Demand, HostInfo, PoolInfo, UsageInfo
+from framework.api.schemas.cluster import (
+    CycleInfo,
+    Demand,
+    HostInfo,
+    PoolInfo,
+    StartEstimate,
+    UsageInfo,
+)
 from framework.api.schemas.fields import PoolName, UserName
 from framework.api.schemas.jobs import JobInfo
 from placement.model.jobs import DEFAULT_POOL
@@ -40,6 +47,22 @@ async def queue(
     """The front of a pool's queue in rank order, backfilled jobs included."""
     require_pool(context.service, pool)
     return [context.caller.sees(record) for record in context.service.view.queue(pool, limit)]
+
+
+@router.get("/estimates")
+async def estimates(
+    context: SignedIn,
+    pool: PoolName = DEFAULT_POOL,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> list[StartEstimate]:
+    """About when each job at the front of a pool's queue will start, or why that is not known."""
+    service = context.service
+    require_pool(service, pool)
+    whys = (
+        service.view.why(each.job.id, service.now()) for each in service.view.queue(pool, limit)
+    )
+    found = {why.job_id: why.estimate for why in whys if why and why.estimate}
+    return [StartEstimate(job_id=job_id, **each._asdict()) for job_id, each in found.items()]
 
 
 @router.get("/hosts")

@@ -6,12 +6,26 @@ import math
 from dataclasses import asdict
 
 from framework.api.schemas.fields import Reply
-from placement.explain.answers import HostView, PoolView, UserView
+from placement.explain.answers import GuardView, HostView, PoolView, UserView
 from placement.model.constraints import Constraint, Group
 from placement.model.records import JobRecord
 from placement.settings import Quota, Share
 
 Amounts = dict[str, float]
+
+
+class GuardInfo(Reply):
+    """Room that a waiting job is gathering."""
+
+    job_id: str
+    user: str
+    hosts: tuple[str, ...]
+    start: float | None
+    """About when the job will start there, which ends the guard. None if no end is known."""
+
+    @classmethod
+    def of(cls, view: GuardView) -> GuardInfo:
+        return cls.model_validate(asdict(view))
 
 
 class PoolInfo(Reply):
@@ -36,11 +50,22 @@ class PoolInfo(Reply):
     offered: Amounts
     offers_held: int
     offers_stashed: int
+    over_quota: int = 0
+    """Jobs that a quota or their group's cap keeps out of the queue. They are not in `queued`."""
+    guards: tuple[GuardInfo, ...] = ()
 
     @classmethod
     def of(cls, view: PoolView) -> PoolInfo:
         amounts = {name: getattr(view, name).amounts() for name in ("size", "used", "offered")}
         return cls.model_validate(asdict(view) | amounts)
+
+
+class StartEstimate(Reply):
+    job_id: str
+    start: float | None
+    """About when the job will start."""
+    reason: str
+    """Why there is no estimate, if `start` is None."""
 
 
 class CycleInfo(Reply):
@@ -76,7 +101,7 @@ class HostInfo(Reply):
     agent_id: str
     pool: str
     status: str
-    """ready, held, resting, cordoned, draining or lost."""
+    """ready, held, resting, maintenance, cordoned, draining or lost."""
     size: Amounts
     used: Amounts
     offered: Amounts
@@ -86,6 +111,8 @@ class HostInfo(Reply):
     """When its next maintenance starts."""
     held_for: tuple[str, ...]
     tasks: list[TaskInfo]
+    guard: GuardInfo | None = None
+    cordon_reason: str = ""
 
     @classmethod
     def of(cls, view: HostView) -> HostInfo:
@@ -102,6 +129,8 @@ class HostInfo(Reply):
             unavailable_at=host.unavailable_at if math.isfinite(host.unavailable_at) else None,
             held_for=view.held_for,
             tasks=[TaskInfo.of(record) for record in view.jobs],
+            guard=GuardInfo.of(view.guard) if view.guard else None,
+            cordon_reason=view.cordon_reason,
         )
 
 

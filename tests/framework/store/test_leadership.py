@@ -3,10 +3,10 @@ import threading
 
 import pytest
 
-from framework.settings import StoreSettings
 from framework.store import changes, queries
 from framework.store.database import locate
 from framework.store.errors import DeposedError, StoreError, UnusableStoreError
+from framework.store.settings import StoreSettings
 from framework.store.store import Store
 from tests.fixtures.event_loop import eventually
 from tests.fixtures.stores import waiting

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 
-from framework.api.settings import ServerSettings
+from framework.settings import ServerSettings
 from placement.errors import InputError
 
 _GRACE_SECONDS = 5

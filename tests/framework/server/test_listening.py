@@ -3,8 +3,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from framework.api.settings import ServerSettings
-from framework.service.listening import listen, url_of
+from framework.server.listening import listen, url_of
+from framework.settings import ServerSettings
 from placement.errors import InputError
 
 

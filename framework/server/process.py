@@ -9,15 +9,15 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from framework.api.app import create_app
 from framework.clusters.connect import (
     has_embedded_tasks,
     open_driver,
     stop_embedded_tasks,
     teardown,
 )
+from framework.server.app import create_app
+from framework.server.listening import HttpServer, listen, url_of
 from framework.service.folder import StateFolder
-from framework.service.listening import HttpServer, listen, url_of
 from framework.service.service import Service
 from framework.settings import ServiceSettings
 from framework.store.database import locate

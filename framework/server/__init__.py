@@ -1,0 +1,1 @@
+"""The process: the service, with the API, Cook's API and the dashboard on one socket."""
