@@ -1,23 +1,24 @@
 """Finds the caller: from a token in the Authorization header, or from a browser's session."""
 
-import secrets
+import re
 from base64 import b64decode
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
 
 from framework.api.access import Caller
 from framework.api.errors import ForbiddenError
 from framework.api.schemas.fields import UserName, describe_fault
 from framework.service.service import Service
+from framework.service.sessions import SignedOutError
 
 SIGN_IN_PATH = "/signin"
 READ_METHODS = frozenset({"GET", "HEAD"})
 
-_SESSION_SECONDS = 12 * 3600
-_SESSIONS_PER_TOKEN = 16
+_SEND_A_TOKEN = "send a token, as Bearer or as the password of HTTP Basic"
+_PAGE_ACTIONS = re.compile(r"POST /v1/jobs/(kill|retry)|(PUT|DELETE) /v1/hosts/[^/]+/cordon")
 _USER_NAME: TypeAdapter[str] = TypeAdapter(UserName)
 
 
@@ -27,42 +28,34 @@ class UnauthorizedError(HTTPException):
 
 
 class Credentials:
-    """A browser's cookie names a session that can only read, and never holds the token.
+    """A browser's cookie names a session, never holds the token, and by itself can only read.
 
     Browsers send a host's cookies to all of its ports, where another user's program may listen.
+    So the dashboard's few actions also need the session's key, which only our origin can read.
     """
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._sessions: dict[str, tuple[str, float]] = {}
-        """The token and the expiry time of each session, oldest first."""
 
     def caller(self, request: Request) -> Caller:
         if header := request.headers.get("authorization"):
             return self._from_header(header)
-        token, expires_at = self._sessions.get(request.cookies.get(_cookie(request), ""), ("", 0))
-        if expires_at > self._service.now() and request.method in READ_METHODS:
-            return self._holder(token)
-        raise UnauthorizedError("send a token, as Bearer or as the password of HTTP Basic")
+        if cookie := request.cookies.get(cookie_name(request)):
+            return self._from_session(cookie, request)
+        raise UnauthorizedError(_SEND_A_TOKEN)
 
-    def sign_in(self, request: Request, response: Response, token: str) -> bool:
-        """Start a session, if the token is good."""
-        if self._service.tokens.identify(token) is None:
-            return False
-        earlier = [session for session, (held, _) in self._sessions.items() if held == token]
-        if len(earlier) >= _SESSIONS_PER_TOKEN:
-            del self._sessions[earlier[0]]
-        session = secrets.token_urlsafe(32)
-        self._sessions[session] = token, self._service.now() + _SESSION_SECONDS
-        secure = request.url.scheme == "https"
-        response.set_cookie(
-            _cookie(request), session, _SESSION_SECONDS, secure=secure, httponly=True
-        )
-        return True
-
-    def sign_out(self, request: Request, response: Response) -> None:
-        self._sessions.pop(request.cookies.get(_cookie(request), ""), None)
-        response.delete_cookie(_cookie(request))
+    def _from_session(self, cookie: str, request: Request) -> Caller:
+        sessions = self._service.sessions
+        try:
+            identity = sessions.identify(cookie)
+        except SignedOutError as error:
+            raise UnauthorizedError(str(error)) from None
+        if request.method not in READ_METHODS:
+            if not _PAGE_ACTIONS.fullmatch(f"{request.method} {request.scope['path']}"):
+                raise UnauthorizedError(_SEND_A_TOKEN)
+            if not sessions.has_key(cookie, request.headers.get("x-session-key", "")):
+                raise UnauthorizedError("this browser lacks its session's key; sign in again")
+        return Caller(identity.user, identity.operator)
 
     def _from_header(self, header: str) -> Caller:
         scheme, _, value = header.partition(" ")
@@ -94,12 +87,14 @@ def acting_as(caller: Caller, user: str) -> Caller:
         raise HTTPException(400, ": ".join(describe_fault(["user"], error.errors()[0]))) from None
 
 
-def credentials_of(request: Request) -> Credentials:
-    credentials: Credentials = request.app.state.credentials
-    return credentials
+def credentials_of(request: Request) -> Any:
+    return request.app.state.credentials
 
 
-def _cookie(request: Request) -> str:
-    # One name for each port, so that two servers on a host do not sign each other's users out.
-    _, port = request.scope.get("server") or ("", "")
-    return f"offerpack-{port}"
+def cookie_name(request: Request) -> str:
+    """One for each port, so that two servers on a host do not sign each other's users out.
+
+    It is the port that the browser asked for, which behind a load balancer outlasts a takeover.
+    """
+    _, _, port = request.headers.get("host", "").rpartition(":")
+    return f"offerpack-{port}" if port.isascii() and port.isdecimal() else "offerpack"

@@ -54,10 +54,8 @@ class Gate:
             body = await self._admit(request)
         except ClientDisconnect:
             return
-        except UnauthorizedError as error:
-            await _challenge(request, error)(scope, receive, send_with_headers)
         except (HTTPException, UnavailableError) as error:
-            await response_for(error)(scope, receive, send_with_headers)
+            await _refusal(request, error)(scope, receive, send_with_headers)
         else:
             await self._app(scope, _replaying(body, receive), send_with_headers)
 
@@ -83,10 +81,13 @@ def _from_another_origin(request: Request) -> bool:
     return origin is not None and origin.partition("://")[2] != headers.get("host")
 
 
-def _challenge(request: Request, error: UnauthorizedError) -> Response:
+def _refusal(request: Request, error: HTTPException | UnavailableError) -> Response:
     headers = request.headers
-    if request.method in READ_METHODS and "text/html" in headers.get("accept", ""):
-        return RedirectResponse(SIGN_IN_PATH, 303)
+    page = request.method in READ_METHODS and "text/html" in headers.get("accept", "")
+    if page and isinstance(error, UnauthorizedError | UnavailableError):
+        return RedirectResponse(SIGN_IN_PATH, 303)  # That page says why.
+    if not isinstance(error, UnauthorizedError):
+        return response_for(error)
     # Offered Basic, a browser would ask for a password and then send it unasked for ever.
     scheme = "Bearer" if "sec-fetch-mode" in headers else 'Basic realm="offerpack"'
     return problem(401, error.detail, headers={"WWW-Authenticate": scheme})

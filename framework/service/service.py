@@ -11,6 +11,7 @@ from framework.service.controls import Controls
 from framework.service.errors import UnavailableError
 from framework.service.figures import Figures, Measurements
 from framework.service.jobs import Jobs
+from framework.service.sessions import Sessions
 from framework.service.term import Setup, Term
 from framework.service.timers import now
 from framework.service.tokens import Tokens
@@ -48,11 +49,13 @@ class Service:
         self._term: Term | None = None
         self._absence = "the server is starting"
         self._stopping = asyncio.Event()
+        self.started_at = now()
         self.settings = settings
         self.embedded = embedded
         self.jobs = Jobs(store, self._leading)
         self.controls = Controls(store, self._leading)
         self.tokens = Tokens(store, self._leading, operator_user, operator_secret)
+        self.sessions = Sessions(store, self._leading, self.tokens)
 
     now = staticmethod(now)
 
@@ -133,6 +136,7 @@ class Service:
     async def _lead(self, on_leading: Callable[[], None]) -> None:
         try:
             await self.tokens.load()
+            await self.sessions.load()
             if not self._stopping.is_set():
                 _log.info("leading, with the store at %s", self._store.name)
                 self._absence = "the server has stopped leading"

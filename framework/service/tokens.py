@@ -39,7 +39,7 @@ class Tokens(ServicePart):
     ) -> None:
         super().__init__(store, term)
         self.operator_user = operator_user
-        self._operator_digest = _digest(operator_secret)
+        self._operator_digest = digest_of(operator_secret)
         self._by_digest: dict[str, Token] = {}
 
     async def load(self) -> None:
@@ -49,7 +49,9 @@ class Tokens(ServicePart):
 
     def identify(self, secret: str) -> Identity | None:
         """A standby knows only the operator, and raises `UnavailableError` for anyone else."""
-        digest = _digest(secret)
+        return self.holder(digest_of(secret))
+
+    def holder(self, digest: str) -> Identity | None:
         if secrets.compare_digest(digest, self._operator_digest):
             return Identity(self.operator_user, operator=True)
         self._term()
@@ -66,8 +68,8 @@ class Tokens(ServicePart):
         token, secret = Token(secrets.token_hex(6), user, label, now()), new_secret()
         term = self._term()
         async with term.exclusively():
-            await term.put_entry(Kind.TOKEN, _digest(secret), asdict(token), previous=None)
-            self._by_digest[_digest(secret)] = token
+            await term.put_entry(Kind.TOKEN, digest_of(secret), asdict(token), previous=None)
+            self._by_digest[digest_of(secret)] = token
         return token, secret
 
     async def revoke(self, token_id: str) -> None:
@@ -81,6 +83,6 @@ class Tokens(ServicePart):
         raise NotFoundError(f"token {token_id}: there is no such token")
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     """A secret has 256 random bits, so it needs no salt or stretching."""
     return hashlib.sha256(secret.encode(errors="surrogatepass")).hexdigest()
