@@ -47,6 +47,9 @@ def _study_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--seed", default=0, show_default=True, help="Decides which launches fail."),
         click.option("--instant", is_flag=True, help="No delays, and no offer expiry."),
         click.option("--split", is_flag=True, help="Cut multi-node jobs into per-node ones."),
+        click.option(
+            "--gangs", is_flag=True, help="Run multi-node jobs as gangs, a member a node."
+        ),
         json_option,
     ]
     for option in reversed(options):
@@ -62,6 +65,7 @@ def simulate(
     hosts: str | None,
     offers: str | None,
     split: bool,
+    gangs: bool,
     as_json: bool,
     config: Path | None,
     overrides: tuple[str, ...],
@@ -77,7 +81,7 @@ def simulate(
     from simulations.study import Scenario
 
     settings, simulation = load(config, overrides, SimulationSettings)
-    trace, cluster = _read(jobs, hosts, offers, split)
+    trace, cluster = _read(jobs, hosts, offers, split, gangs)
     scenario = Scenario(f"policy={settings.policy}", cluster, settings, simulation)
     [outcome] = _run(trace, [scenario], **how)
     summary = outcome.summary
@@ -107,6 +111,7 @@ def compare(
     hosts: str | None,
     offers: str | None,
     split: bool,
+    gangs: bool,
     as_json: bool,
     policy: str | None,
     fitness: str | None,
@@ -133,7 +138,7 @@ def compare(
         choice: _load_varied(config, overrides, choice)
         for choice in _combinations([*axes, *vary], len(additions))
     }
-    trace, cluster = _read(jobs, hosts, offers, split)
+    trace, cluster = _read(jobs, hosts, offers, split, gangs)
     clusters = _sizes(cluster, additions, like)
     scenarios = [
         Scenario(" ".join([*choice, *size]), sized, *loaded[choice])
@@ -201,7 +206,7 @@ def _sizes(
 
 
 def _read(
-    jobs: str, hosts: str | None, offers: str | None, split: bool
+    jobs: str, hosts: str | None, offers: str | None, split: bool, gangs: bool
 ) -> tuple[Trace, Sequence[Host] | OfferTrace]:
     from simulations.cluster.replay import OfferTrace
     from simulations.traces.hosts import read_hosts
@@ -210,14 +215,17 @@ def _read(
 
     if hosts and offers:
         raise InputError("--hosts and --offers: give one or the other")
+    if split and gangs:
+        raise InputError("--split and --gangs: give one or the other")
     if jobs == "-" and "-" in (hosts, offers):
         raise InputError("-: only one file can come from standard input")
     replay = OfferTrace.of(offers, read_offer_trace(offers)) if offers else None
     known = replay.hosts() if replay else read_hosts(hosts) if hosts else []
-    if split and not known:
-        raise InputError("--split: give --hosts or --offers, for the size of a node")
-    node = max(host.resources for host in known) if split else None
-    trace = read_jobs(jobs, split_to=node, with_hosts=bool(known))
+    if (split or gangs) and not known:
+        flag = "--split" if split else "--gangs"
+        raise InputError(f"{flag}: give --hosts or --offers, for the size of a node")
+    node = max(host.resources for host in known) if split or gangs else None
+    trace = read_jobs(jobs, split_to=node, gangs=gangs, with_hosts=bool(known))
     if not (known or trace.hosts):
         raise InputError(f"{jobs}: it describes no cluster; give --hosts or --offers")
     for remark in trace.notes:

@@ -34,7 +34,7 @@ class Columns:
         )
         self.last = floats(map(attrgetter("last"), stints)) > 0
         self.backfilled = floats(map(attrgetter("attempt.backfilled"), stints)) > 0
-        self.preempted = floats(s.attempt.state is AttemptState.PREEMPTED for s in stints) > 0
+        self.preempted = floats(s.outcome is AttemptState.PREEMPTED for s in stints) > 0
         self.users, self.user = _numbered(map(attrgetter("job.user"), stints))
         hostnames = (host.name for host in run.hosts)
         _, host = _numbered(chain(hostnames, map(attrgetter("attempt.host"), stints)))

@@ -48,14 +48,15 @@ def _size(size: Resources) -> str:
 
 
 def _attempts(run: Run) -> Iterator[str]:
-    yield "job,user,attempt,host,submit,start,end,cpus,mem,gpus,backfilled,upgraded_at,outcome\n"
+    yield "job,user,attempt,host,submit,start,end,cpus,mem,gpus,backfilled,upgraded_at,outcome,"
+    yield "member\n"
     name, size = cache(cell), cache(_size)
-    for job, number, submit, start, end, _, attempt in run.stints:
+    for job, number, submit, start, end, _, attempt, _ in run.stints:
         upgraded = "" if attempt.upgraded_at is None else _seconds(max(start, attempt.upgraded_at))
         yield (
             f"{cell(job.id)},{name(job.user)},{number},{name(attempt.host)},"
             f"{_seconds(submit)},{_seconds(start)},{_seconds(end)},{size(job.resources)},"
-            f"{_BOOLEAN[attempt.backfilled]},{upgraded},{attempt.state!s}\n"
+            f"{_BOOLEAN[attempt.backfilled]},{upgraded},{attempt.state!s},{attempt.member}\n"
         )
 
 

@@ -8,23 +8,27 @@ from placement.actions import ReportCycle
 from placement.explain.answers import Counters
 from placement.model.hosts import Host
 from placement.model.jobs import Job
-from placement.model.records import Attempt, JobRecord
+from placement.model.lifecycle import AttemptState
+from placement.model.records import Attempt, JobRecord, StopCause
 from placement.model.resources import Resources
 from placement.settings import Settings
 from simulations.traces.trace import Trace
 
 
 class Stint(NamedTuple):
-    """One attempt, from when its command started until it ended."""
+    """One attempt, from when its command started until it ended. A gang has one for each member."""
 
     job: Job
     number: int
+    """Which try of its job it is part of, from 1."""
     submit: float
     start: float
     end: float
     last: bool
-    """Whether it is the attempt with which its job ended."""
+    """Whether that is the try with which its job ended."""
     attempt: Attempt
+    outcome: AttemptState
+    """Of the whole try: that of the member that ended it, if one did."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +41,7 @@ class Run:
     records: Mapping[str, JobRecord]
     """The last record of every job that the engine took, by id."""
     stints: Sequence[Stint]
-    """In the trace's order of jobs."""
+    """In the trace's order of jobs, then by try and by member."""
     unplaceable: Mapping[str, str]
     """Why each job that could not be run to an end was refused, left waiting or given up."""
     cycles: Sequence[ReportCycle]
@@ -57,11 +61,21 @@ def stints_of(trace: Trace, records: Mapping[str, JobRecord]) -> list[Stint]:
         record = records.get(job.id)
         if record is None:
             continue
-        final = len(record.attempts) if record.ended_at is not None else 0
-        for number, attempt in enumerate(record.attempts, 1):
-            end = attempt.ended_at
-            assert end is not None, "a simulation outlasts every task"
-            start = end if attempt.started_at is None else attempt.started_at
-            row = (job, number, submit, start, end, number == final, attempt)
-            stints.append(tuple.__new__(Stint, row))
+        attempts, width = record.attempts, job.gang
+        final = len(attempts) // width if record.ended_at is not None else 0
+        for number, first in enumerate(range(0, len(attempts), width), 1):
+            members = attempts[first : first + width]
+            outcome = members[0].state if width == 1 else _outcome(members)
+            for attempt in members:
+                end = attempt.ended_at
+                assert end is not None, "a simulation outlasts every task"
+                start = end if attempt.started_at is None else attempt.started_at
+                row = (job, number, submit, start, end, number == final, attempt, outcome)
+                stints.append(tuple.__new__(Stint, row))
     return stints
+
+
+def _outcome(members: Sequence[Attempt]) -> AttemptState:
+    cut_short = [member for member in members if member.state is not AttemptState.FINISHED]
+    causes = [one for one in cut_short if not (one.stop and one.stop.cause is StopCause.GANG)]
+    return (causes or cut_short or members)[0].state

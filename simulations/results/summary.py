@@ -45,11 +45,13 @@ def summarise(run: Run) -> Summary:
     outcomes: Counter[AttemptState] = Counter()
     cpu_time = dict.fromkeys(AttemptState, 0.0)
     held: dict[Resources, float] = {}
-    for job, _, submit, start, end, last, attempt in run.stints:
-        runtime, state, size = end - start, attempt.state, job.resources
+    for job, _, submit, start, end, last, attempt, outcome in run.stints:
+        runtime, size = end - start, job.resources
         held[size] = held.get(size, 0) + runtime
-        cpu_time[state] += size.cpus * runtime
-        outcomes[state] += 1
+        cpu_time[outcome] += size.cpus * runtime
+        if attempt.member:  # Every member works, but a gang waits and ends as one job.
+            continue
+        outcomes[outcome] += 1
         backfilled += attempt.backfilled
         if last:
             waits.append(start - submit)

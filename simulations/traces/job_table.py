@@ -33,10 +33,14 @@ def _group_id(cell: str) -> str:
     return cells.label(cell)
 
 
-def _attempts(cell: str) -> int:
-    if not (attempts := cells.count(cell)):
+def _at_least_one(cell: str) -> int:
+    if not (count := cells.count(cell)):
         raise InputError("a job needs at least 1")
-    return attempts
+    return count
+
+
+def _expected_runtime(cell: str) -> float | None:
+    return cells.duration(cell) or None
 
 
 def _field(name: str, parse: Any = cells.label, *aliases: str, **options: Any) -> Column:
@@ -45,6 +49,7 @@ def _field(name: str, parse: Any = cells.label, *aliases: str, **options: Any) -
 
 
 _time = partial(Column, parse=cells.duration, numeric=True, units=cells.duration)
+_job_ids = partial(cells.items, separator="[;,]")
 
 JOB_COLUMNS = (
     Column("job", required=True, aliases=("id", "job_id")),
@@ -60,7 +65,8 @@ JOB_COLUMNS = (
     _field(
         "max_runtime", cells.limit, "time_limit", "walltime", numeric=True, units=cells.duration
     ),
-    _field("max_attempts", _attempts, "attempts", numeric=True),
+    _field("expected_runtime", _expected_runtime, numeric=True, units=cells.duration),
+    _field("max_attempts", _at_least_one, "attempts", numeric=True),
     _field("free_retries", cells.truth),
     _field("backfill", cells.truth),
     _field("exclusive", cells.truth),
@@ -69,7 +75,13 @@ JOB_COLUMNS = (
     _field("group", _group_id),
     Column("group_rule", _group_rule, GroupRule.ANY),
     Column("group_attribute", default="hostname"),
-    _field("after", partial(cells.items, separator="[;,]"), "depends_on"),
+    Column("group_max_running", cells.count, 0, numeric=True),
+    _field("gang", _at_least_one, "gang_size", numeric=True),
+    _field("gang_unique", cells.truth),
+    _field("gang_same"),
+    _field("gang_soft", cells.truth),
+    _field("after", _job_ids, "depends_on"),
+    _field("after_any", _job_ids),
     _field("env", cells.pairs),
     _field("uris", lambda cell: tuple(map(Uri, cells.items(cell)))),
     _field("image"),
@@ -126,13 +138,17 @@ def _jobs(sheet: Sheet, limits: list[float | None]) -> list[Job]:
         "resources": sheet.resources(),
         "max_runtime": limits,
         "annotations": [()] * len(limits),
+        "start_by": [None] * len(limits),
     }
     if "prefer" in sheet:
         both = zip(sheet.values("constraints"), sheet.values("prefer"), strict=True)
         fields["constraints"] = [hard + soft for hard, soft in both]
     if "group" in sheet:
-        parts = zip(*map(sheet.values, ("group", "group_rule", "group_attribute")), strict=True)
-        fields["group"] = [Group(*group) if group[0] else None for group in parts]
+        names = ("group", "group_rule", "group_attribute", "group_max_running")
+        fields["group"] = [
+            Group(name, rule, attribute, max_running=cap) if name else None
+            for name, rule, attribute, cap in zip(*map(sheet.values, names), strict=True)
+        ]
     columns = [fields[name] if name in fields else sheet.values(name) for name in Job._fields]
     return list(map(Job._make, zip(*columns, strict=True)))
 

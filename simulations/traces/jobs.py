@@ -11,7 +11,7 @@ from simulations.traces.cook import cook_job, is_cook_job
 from simulations.traces.job_table import JOB_COLUMNS, read_job_table
 from simulations.traces.json_values import is_json, json_objects, rewritten
 from simulations.traces.sacct import read_sacct, sacct_layout
-from simulations.traces.splitting import split_jobs
+from simulations.traces.splitting import gang_jobs, split_jobs
 from simulations.traces.swf import is_swf, read_swf
 from simulations.traces.tables import delimited_rows, json_rows
 from simulations.traces.text import MAX_LINE, Text, open_text
@@ -25,13 +25,14 @@ def read_jobs(
     *,
     timed: bool = True,
     split_to: Resources | None = None,
+    gangs: bool = False,
     with_hosts: bool = False,
 ) -> Trace:
     """Read a path, or standard input for `-`. Raises InputError, which names the line.
 
     With `timed` false, jobs need no times and keep the file's order. `split_to` is the size of a
-    node, to cut multi-node jobs by. `with_hosts` says that the caller has a cluster, so an SWF or
-    sacct log need not describe one.
+    node, to cut multi-node jobs by: into jobs of their own, or with `gangs` into members.
+    `with_hosts` says that the caller has a cluster, so an SWF or sacct log need not describe one.
     """
     with collector_paused(), open_text(source) as text:
         draft = _read(text, timed, with_hosts or not timed or split_to is not None)
@@ -46,7 +47,9 @@ def read_jobs(
         if draft.dated:
             origin = jobs[0].submit
             jobs = [row._replace(submit=round(row.submit - origin, 6)) for row in jobs]
-    if split_to is not None:
+    if split_to is not None and gangs:
+        jobs = gang_jobs(jobs, split_to, draft.nodes)
+    elif split_to is not None:
         jobs = split_jobs(jobs, split_to, draft.nodes)
         if added := len(jobs) - len(draft.jobs):
             draft.notes.append(f"splitting multi-node jobs added {added:,} jobs")

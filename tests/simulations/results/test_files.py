@@ -18,10 +18,10 @@ def test_the_files_tell_of_a_backfill_and_its_upgrade(tmp_path):
     run = simulated(jobs, settings={"ranking": "fifo"}, instant=True)
     write_files(tmp_path, run, summarise(run))
     assert (tmp_path / "attempts.csv").read_text().splitlines() == [
-        "job,user,attempt,host,submit,start,end,cpus,mem,gpus,backfilled,upgraded_at,outcome",
-        "a,nobody,1,h,0,0,10.5,2,128,0,false,,finished",
-        "b,nobody,1,h,1,10.5,15.5,3,128,0,false,,finished",
-        'c,"x,y",1,h,2,2,52,0.25,128,0,true,10.5,finished',
+        "job,user,attempt,host,submit,start,end,cpus,mem,gpus,backfilled,upgraded_at,outcome,member",
+        "a,nobody,1,h,0,0,10.5,2,128,0,false,,finished,0",
+        "b,nobody,1,h,1,10.5,15.5,3,128,0,false,,finished,0",
+        'c,"x,y",1,h,2,2,52,0.25,128,0,true,10.5,finished,0',
     ]
     assert (tmp_path / "cycles.csv").read_text().splitlines()[:4] == [
         "time,pool,window,considered,placed,backfilled,head,head_placed",

@@ -223,3 +223,20 @@ def test_any_dialect_gives_back_what_was_written(
         for at, (user, submit, runtime, cpus, mem) in enumerate(rows)
     ]
     assert read_jobs(saved(content.getvalue())).jobs == sorted(expected, key=lambda row: row.submit)
+
+
+def test_gangs_parts_of_a_gpu_and_sweeps_have_columns(saved):
+    header = "job,cpus,mem,gpus,gang,gang_unique,gang_same,gang_soft,expected_runtime (min),"
+    content = f"{header}after_any,group,group_max_running\na,1,1,0.25,4,yes,rack,yes,2,x;y,g,20\n"
+    [row] = read_jobs(saved(content), timed=False).jobs
+    assert row.job == Job(
+        "a",
+        Resources.of(1, 1, gpus=0.25),
+        group=Group("g", max_running=20),
+        after_any=("x", "y"),
+        expected_runtime=120,
+        gang=4,
+        gang_unique=True,
+        gang_same="rack",
+        gang_soft=True,
+    )

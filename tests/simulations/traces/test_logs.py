@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from placement.errors import InputError
 from placement.model.jobs import Job
-from placement.model.resources import Resources, total
+from placement.model.resources import NOTHING, Resources, total
 from simulations.traces.jobs import read_jobs
 from simulations.traces.splitting import split_jobs
 from simulations.traces.trace import TraceJob
@@ -131,6 +131,18 @@ def test_split_makes_whole_cpus_and_dependants_wait_for_every_piece(saved):
     jobs = [row.job for row in read_jobs(saved(content), split_to=Resources.of(4, 100)).jobs]
     assert [job.resources for job in jobs[:3]] == [Resources.of(n, 10 * n) for n in (4, 3, 3)]
     assert (jobs[3].id, jobs[3].after) == ("b", ("a:1", "a:2", "a:3"))
+
+
+def test_gangs_have_as_many_like_members_as_split_makes_pieces(saved):
+    content = "job,submit,runtime,cpus,mem,gpus,gang\na,0,1,10,90,4,\nb,0,1,4,9,,\nc,0,1,9,9,,2\n"
+    trace = read_jobs(saved(content), split_to=Resources.of(4, 100, gpus=2), gangs=True)
+    assert [(row.job.id, row.job.gang, row.job.resources) for row in trace.jobs] == [
+        ("a", 3, Resources.of(3.334, 30, gpus=2)),
+        ("b", 1, Resources.of(4, 9)),
+        ("c", 2, Resources.of(9, 9)),
+    ]
+    [job, *_] = (row.job for row in read_jobs(saved(SACCT), split_to=NOTHING, gangs=True).jobs)
+    assert (job.id, job.gang, job.resources) == ("7", 2, Resources.of(4, 1024, gpus=1))
 
 
 @given(st.integers(1, 300), st.integers(0, 4000), st.integers(0, 1), st.integers(1, 64))
