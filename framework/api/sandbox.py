@@ -30,15 +30,20 @@ SENDS_BYTES: dict[str, Any] = {
 
 
 class Sandbox:
-    def __init__(self, context: Context, record: JobRecord, number: int | None = None) -> None:
+    def __init__(
+        self, context: Context, record: JobRecord, number: int | None = None, member: int = 0
+    ) -> None:
         """`number` counts the job's attempts from 1. The default is the latest."""
         context.caller.require_owner([record])
-        attempts = record.attempts
-        if not attempts:
-            raise NotFoundError(f"job {record.job.id} has not started, so it has no files")
-        if number and number > len(attempts):
-            raise NotFoundError(f"job {record.job.id} has had no attempt {number}")
-        self._attempt = attempts[(number or len(attempts)) - 1]
+        job = record.job
+        made = len(record.attempts) // job.gang
+        if not made:
+            raise NotFoundError(f"job {job.id} has not started, so it has no files")
+        if number and number > made:
+            raise NotFoundError(f"job {job.id} has had no attempt {number}")
+        if member >= job.gang:
+            raise NotFoundError(f"job {job.id} has no member {member}; its last is {job.gang - 1}")
+        self._attempt = record.attempts[((number or made) - 1) * job.gang + member]
         self._files = context.service.sandboxes
 
     async def browse(self, path: str) -> list[SandboxFile]:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 import click
 
-from placement.model.units import format_amount, format_size
+from placement.model.units import format_amount, format_duration, format_size
 
 if TYPE_CHECKING:
-    from framework.api.schemas.jobs import JobInfo
+    from framework.api.schemas.jobs import EstimateInfo, JobInfo
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
 
@@ -50,8 +51,18 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], empty: 
     click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
 
 
-def clock(time: float) -> str:
-    return datetime.fromtimestamp(time).strftime("%Y-%m-%d %H:%M:%S")
+def clock(moment: float) -> str:
+    return datetime.fromtimestamp(moment).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def start_of(estimate: EstimateInfo | None) -> str:
+    """When a job will start, or why that is not known."""
+    if estimate is None:
+        return "-"
+    if estimate.start is None:
+        return f"not known: {estimate.reason}"
+    wait = round(estimate.start - time.time())
+    return f"in about {format_duration(wait)}" if wait > 0 else "at any moment"
 
 
 def amount(resource: str, value: float | None) -> str:

@@ -1,11 +1,12 @@
-"""Reading jobs. Every query follows an index, so its cost does not grow with the history."""
+"""Reading jobs. Every query follows an index. Only names and hosts are compared row by row."""
 
 import math
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, Select, func, or_, select, tuple_
 
 from framework.store.codec import decode_job, decode_record, instance_id
 from framework.store.errors import UnusableStoreError
@@ -36,6 +37,8 @@ class JobQuery:
     since: float | None = None
     until: float | None = None
     """Bounds on the submit time. `since` is included and `until` is not."""
+    search: str | None = None
+    """Any part of the name or id, in any letter case."""
 
 
 class Page(NamedTuple):
@@ -151,6 +154,8 @@ def _conditions(query: JobQuery, dialect: str) -> Iterator[ColumnElement[bool]]:
         yield jobs.c.submitted_at < query.until
     if query.name is not None:
         yield _name_matches(query.name, dialect)
+    if query.search:
+        yield or_(*(_holds(column, query.search, dialect) for column in (jobs.c.name, jobs.c.id)))
 
 
 def _name_matches(pattern: str, dialect: str) -> ColumnElement[bool]:
@@ -158,6 +163,19 @@ def _name_matches(pattern: str, dialect: str) -> ColumnElement[bool]:
         return jobs.c.name.bool_op("GLOB")(pattern.replace("[", "[[]").replace("?", "[?]"))
     escaped = pattern.replace("/", "//").replace("%", "/%").replace("_", "/_")
     return jobs.c.name.like(escaped.replace("*", "%"), escape="/")
+
+
+def _holds(column: ColumnElement[str], part: str, dialect: str) -> ColumnElement[bool]:
+    """Each letter is matched in each of its cases, since a database may fold only ASCII."""
+    spellings = [
+        "".join(sorted({case for case in (each, each.lower(), each.upper()) if len(case) == 1}))
+        for each in part
+    ]
+    if dialect == "sqlite":
+        # In brackets, these two would be syntax, and every other sign is itself.
+        pattern = "".join(cases if cases in "^]" else f"[{cases}]" for cases in spellings)
+        return column.bool_op("GLOB")(f"*{pattern}*")
+    return column.regexp_match("".join(f"[{re.escape(cases)}]" for cases in spellings))
 
 
 def _position(cursor: str) -> tuple[float, int]:

@@ -17,8 +17,9 @@ async def _sandbox(
     job_id: Id,
     context: SignedIn,
     attempt: Annotated[int | None, Query(ge=1, description="The default is the latest")] = None,
+    member: Annotated[int, Query(ge=0, description="Its rank, in a gang")] = 0,
 ) -> Sandbox:
-    return Sandbox(context, await context.service.jobs.one(job_id), attempt)
+    return Sandbox(context, await context.service.jobs.one(job_id), attempt, member)
 
 
 _Sandbox = Annotated[Sandbox, Depends(_sandbox)]

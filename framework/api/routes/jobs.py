@@ -37,6 +37,9 @@ async def find_jobs(
     pool: PoolName | None = None,
     group: Id | None = None,
     name: Annotated[ShortText | None, Query(description="`*` matches anything")] = None,
+    search: Annotated[
+        ShortText | None, Query(description="Any part of the name or id, in any letter case")
+    ] = None,
     since: Time | None = None,
     until: Time | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
@@ -49,6 +52,7 @@ async def find_jobs(
         pool=pool,
         group=group,
         name=name,
+        search=search,
         since=since,
         until=until,
     )

@@ -16,11 +16,13 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 MAX_AMOUNT = 10**9
 MAX_PRIORITY = 16_000_000
 MAX_OFFSET = 2**53
+GROUP_PREFIX = "group:"
 _MAX_ID = 128
 _MAX_KEYS = 1000
 _MAX_ARGUMENT_BYTES = 128_000  # Linux refuses to run a program with one argument over 128 KiB.
 
 _ID = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
+_PREREQUISITE = rf"^({GROUP_PREFIX})?[A-Za-z0-9][A-Za-z0-9._-]{{0,{_MAX_ID - 1}}}$"
 _USER = r"^[A-Za-z_][A-Za-z0-9._@-]*$"
 _POOL = r"^[A-Za-z0-9_][A-Za-z0-9._-]*$"
 _WORD = r"^[^\x00-\x20\x7f]+$"
@@ -29,6 +31,7 @@ _KEY = r"^[^\x00=]+$"
 
 _PATTERN_MEANINGS = {
     _ID: "use letters, digits and ._- and start with a letter or digit",
+    _PREREQUISITE: f"should be the id of a job, or {GROUP_PREFIX}ID",
     _USER: "use letters, digits and ._@- and start with a letter",
     _POOL: "use letters, digits and ._- and start with a letter, digit or _",
     _WORD: "must be one word, with no spaces or control characters",
@@ -55,6 +58,7 @@ def few_keys(value: object) -> object:
 
 Id = Annotated[str, Field(pattern=_ID, max_length=_MAX_ID)]
 """Safe as a Mesos task id, a folder name, a URL segment and a CSV cell."""
+Prerequisite = Annotated[str, Field(pattern=_PREREQUISITE)]
 UserName = Annotated[str, Field(pattern=_USER, max_length=64)]
 """Never a number, which a container runtime would take for a uid."""
 PoolName = Annotated[str, Field(pattern=_POOL, max_length=64)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 
 from framework.api.schemas.fields import Reply
-from placement.explain.answers import Explanation
+from placement.explain.answers import Estimate, Explanation
 from placement.model.constraints import Constraint, Group
 from placement.model.jobs import Uri
 from placement.model.lifecycle import AttemptState, JobState
@@ -18,6 +18,19 @@ class Submitted(Reply):
     """In the order of the batch."""
     created: int
     """How many were new. The rest had been stored by an earlier request."""
+    warnings: list[str] = []  # noqa: RUF012
+    """About jobs that were stored, but that no known host could ever run."""
+
+
+class EstimateInfo(Reply):
+    start: float | None
+    """About when the job will start."""
+    reason: str
+    """Why there is no estimate, if `start` is null."""
+
+    @classmethod
+    def of(cls, estimate: Estimate | None) -> EstimateInfo | None:
+        return cls(start=estimate.start, reason=estimate.reason) if estimate else None
 
 
 class StopInfo(Reply):
@@ -30,6 +43,12 @@ class StopInfo(Reply):
 
 
 class AttemptInfo(Reply):
+    """One task. Each attempt of a gang has one for each member."""
+
+    number: int
+    """Counted from 1."""
+    member: int
+    """Its rank in a gang, from 0."""
     task_id: str
     host: str
     agent_id: str
@@ -43,14 +62,17 @@ class AttemptInfo(Reply):
     upgraded_at: float | None
     ended_at: float | None
     ports: tuple[int, ...]
+    devices: tuple[int, ...]
+    """The numbers of its gpus, unless the cluster assigns them."""
     exit_code: int | None
     reason: str
     stop: StopInfo | None
 
     @classmethod
-    def of(cls, attempt: Attempt) -> AttemptInfo:
+    def of(cls, attempt: Attempt, number: int) -> AttemptInfo:
         stop = attempt.stop._asdict() if attempt.stop else None
-        return cls.model_validate(attempt._asdict() | {"outcome": attempt.outcome, "stop": stop})
+        derived = {"number": number, "outcome": attempt.outcome, "stop": stop}
+        return cls.model_validate(attempt._asdict() | derived)
 
 
 class JobInfo(Reply):
@@ -62,9 +84,17 @@ class JobInfo(Reply):
     backfilled: bool
     """True while the job runs out of turn. Its state is then still `waiting`."""
     host: str | None
-    """Where it is running now."""
+    """Where it is running now. For a gang, where its first live member is."""
+    hosts: tuple[str, ...]
+    """Where its latest attempt runs or ran."""
     reason: str
     """Why it failed or was killed."""
+    failed_by: str | None
+    """The prerequisite whose end is the only reason that it failed."""
+    failed_member: int | None
+    """The member of a gang that failed first in the latest attempt."""
+    estimate: EstimateInfo | None = None
+    """Given only in a pool's queue."""
     submitted_at: float
     ended_at: float | None
     cpus: float
@@ -76,6 +106,8 @@ class JobInfo(Reply):
     """Named scalar resources."""
     priority: int
     max_runtime: float | None
+    expected_runtime: float | None
+    start_by: float | None
     max_attempts: int
     failures: int
     """Attempts that counted against `max_attempts`."""
@@ -85,8 +117,14 @@ class JobInfo(Reply):
     constraints: tuple[Constraint, ...]
     group: Group | None
     after: tuple[str, ...]
+    after_any: tuple[str, ...]
     awaiting: tuple[str, ...]
-    """Prerequisites that have not succeeded yet."""
+    """Prerequisites that it still waits for."""
+    gang: int
+    """How many members it has. The resources are each member's."""
+    gang_unique: bool
+    gang_same: str | None
+    gang_soft: bool
     image: str | None
     labels: dict[str, str]
     command: str | None
@@ -98,7 +136,8 @@ class JobInfo(Reply):
     @classmethod
     def of(cls, record: JobRecord, *, private: bool) -> JobInfo:
         """With `private`, the parts that may hold secrets are included."""
-        job, live = record.job, record.live_attempt
+        job, latest = record.job, record.latest
+        live = next((attempt for attempt in latest if attempt.live), None)
         named = job.resources.amounts()
         return cls.model_validate(
             {
@@ -108,13 +147,29 @@ class JobInfo(Reply):
                 "resources": named,
                 "backfilled": live is not None and live.flagged,
                 "host": live.host if live else None,
+                "hosts": tuple(dict.fromkeys(attempt.host for attempt in latest)),
+                "failed_member": _first_to_fail(latest) if job.gang > 1 else None,
+                "gang_same": job.gang_same or None,
                 "labels": dict(job.labels),
                 "command": job.command if private else None,
                 "env": dict(job.env) if private else None,
                 "uris": job.uris if private else None,
-                "attempts": [AttemptInfo.of(attempt) for attempt in record.attempts],
+                "attempts": [
+                    AttemptInfo.of(attempt, index // job.gang + 1)
+                    for index, attempt in enumerate(record.attempts)
+                ],
             }
         )
+
+
+def _first_to_fail(members: tuple[Attempt, ...]) -> int | None:
+    failures = (
+        (attempt.ended_at or 0, attempt.member)
+        for attempt in members
+        if attempt.state in (AttemptState.FAILED, AttemptState.LOST)
+        and not (attempt.stop and attempt.stop.cause is StopCause.GANG)
+    )
+    return min(failures, default=(0, None))[1]
 
 
 class JobPage(Reply):
@@ -150,11 +205,14 @@ class Why(Reply):
     """1 for the head. Null if it is not queued, or too far back to count."""
     ruled_out: tuple[RuledOut, ...]
     story: list[StoryLine]
+    estimate: EstimateInfo | None = None
+    """Null once it has started or ended."""
 
     @classmethod
     def of(cls, explanation: Explanation) -> Why:
         story = [StoryLine(time=time, text=text) for time, text in explanation.story]
-        return cls.model_validate(asdict(explanation) | {"story": story})
+        estimate = EstimateInfo.of(explanation.estimate)
+        return cls.model_validate(asdict(explanation) | {"story": story, "estimate": estimate})
 
 
 class FileInfo(Reply):

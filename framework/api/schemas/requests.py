@@ -17,6 +17,7 @@ from framework.api.schemas.fields import (
     Key,
     PoolName,
     Positive,
+    Prerequisite,
     Priority,
     RequestBody,
     ShortText,
@@ -56,9 +57,11 @@ class GroupSpec(RequestBody):
     """For `balanced`: how many values to spread over. 0 means all."""
     soft: Flag = False
     name: ShortText = ""
+    max_running: Spread = 0
+    """How many members may run at once. 0 means all."""
 
     def to_group(self) -> Group:
-        return Group(self.id, self.rule, self.attribute, self.minimum, self.soft, self.name)
+        return Group(**dict(self))
 
 
 class UriSpec(RequestBody):
@@ -99,6 +102,12 @@ def _not_blank(command: str) -> str:
     return command
 
 
+def _whole_or_part_of_one(gpus: float) -> float:
+    if not (float(gpus).is_integer() or 0.001 <= gpus < 1):
+        raise ValueError("ask for whole gpus, or for a part of one, from 0.001 up")
+    return gpus
+
+
 _FEW_KEYS = BeforeValidator(few_keys)
 _NO_OTHER_KEYS = Field(json_schema_extra={"additionalProperties": False})
 
@@ -111,8 +120,11 @@ Environment = Annotated[
     _NO_OTHER_KEYS,
 ]
 Labels = Annotated[dict[Key, Text], Field(max_length=100), _FEW_KEYS, _NO_OTHER_KEYS]
-Gpus = Annotated[Amount, Field(multiple_of=1)]
+Gpus = Annotated[Amount, AfterValidator(_whole_or_part_of_one)]
 Ports = Annotated[int, Field(strict=True, ge=0, le=1000), WHOLE]
+_Members = Annotated[int, Field(strict=True, ge=1, le=10_000), WHOLE]
+_Moment = Annotated[float, Field(strict=True, allow_inf_nan=False, gt=0, le=10**11)]
+_Prerequisites = Annotated[tuple[Prerequisite, ...], Field(max_length=10_000, fail_fast=True)]
 _Named = Annotated[
     dict[Word, Amount], Field(max_length=16), AfterValidator(_all_named), _FEW_KEYS, _NO_OTHER_KEYS
 ]
@@ -135,6 +147,7 @@ class JobSpec(RequestBody):
     disk: Amount = 0
     """MB."""
     gpus: Gpus = 0
+    """Whole devices, or a part of one."""
     ports: Ports = 0
     """How many. The command finds them in PORT0, PORT1 and so on."""
     resources: _Named | None = None
@@ -144,6 +157,10 @@ class JobSpec(RequestBody):
     pool: PoolName = DEFAULT_POOL
     max_runtime: Positive | None = None
     """Seconds for each attempt."""
+    expected_runtime: Positive | None = None
+    """Seconds. A first guess for the planner, which never stops a task."""
+    start_by: _Moment | None = None
+    """The time at which it fails, unless it has been launched."""
     max_attempts: Attempts = 1
     """How many attempts may fail by the job's own fault."""
     free_retries: Flag = True
@@ -153,8 +170,18 @@ class JobSpec(RequestBody):
     exclusive: Flag = False
     constraints: Annotated[tuple[_Constraint, ...], Field(max_length=32, fail_fast=True)] = ()
     group: GroupSpec | None = None
-    after: Annotated[tuple[Id, ...], Field(max_length=10_000, fail_fast=True)] = ()
-    """Jobs that must succeed first."""
+    after: _Prerequisites = ()
+    """Jobs that must succeed first. `group:ID` stands for that group's members so far."""
+    after_any: _Prerequisites = ()
+    """The same for jobs that must end first, whatever their outcome."""
+    gang: _Members = 1
+    """How many like members start together. The resources are each member's."""
+    gang_unique: Flag = False
+    """If true, no two members share a host."""
+    gang_same: Word | None = None
+    """An attribute, such as `rack`, of which all members' hosts have one value."""
+    gang_soft: Flag = False
+    """If true, the last two are preferences."""
     env: Environment | None = None
     uris: Annotated[tuple[UriSpec, ...], Field(max_length=100, fail_fast=True)] = ()
     image: Word | None = None
@@ -183,6 +210,13 @@ class JobSpec(RequestBody):
             uris=tuple(map(UriSpec.to_uri, self.uris)),
             image=self.image,
             labels=pairs(self.labels),
+            after_any=self.after_any,
+            start_by=self.start_by,
+            expected_runtime=self.expected_runtime,
+            gang=self.gang,
+            gang_unique=self.gang_unique,
+            gang_same=self.gang_same or "",
+            gang_soft=self.gang_soft,
         )
 
 
