@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 
 from framework.broker.queue import Priority
-from framework.service.desk import Desk
 from framework.service.errors import ConflictError, NotFoundError, UnavailableError
+from framework.service.part import ServicePart
 from framework.service.shell import Shell
 from framework.service.timers import now
 from framework.store import changes, queries
@@ -20,7 +20,7 @@ from placement.model.records import Attempt, JobRecord
 _ON_REQUEST = "killed on request"
 
 
-class Jobs(Desk):
+class Jobs(ServicePart):
     """A change is durable by the time that its method returns."""
 
     async def submit(

@@ -38,7 +38,7 @@ class JobQuery:
     until: float | None = None
     """Bounds on the submit time. `since` is included and `until` is not."""
     search: str | None = None
-    """Any part of the name or id, in any letter case."""
+    """Any part of the name or id, in any letter case. `*` stands for any text."""
 
 
 class Page(NamedTuple):
@@ -167,15 +167,17 @@ def _name_matches(pattern: str, dialect: str) -> ColumnElement[bool]:
 
 def _holds(column: ColumnElement[str], part: str, dialect: str) -> ColumnElement[bool]:
     """Each letter is matched in each of its cases, since a database may fold only ASCII."""
-    spellings = [
-        "".join(sorted({case for case in (each, each.lower(), each.upper()) if len(case) == 1}))
-        for each in part
-    ]
     if dialect == "sqlite":
-        # In brackets, these two would be syntax, and every other sign is itself.
-        pattern = "".join(cases if cases in "^]" else f"[{cases}]" for cases in spellings)
+        # In brackets, these would lose their meaning or gain one. Every other sign is itself.
+        pattern = "".join(each if each in "*^]" else f"[{_cases(each)}]" for each in part)
         return column.bool_op("GLOB")(f"*{pattern}*")
-    return column.regexp_match("".join(f"[{re.escape(cases)}]" for cases in spellings))
+    letters = (".*" if each == "*" else f"[{re.escape(_cases(each))}]" for each in part)
+    return column.regexp_match("".join(letters))
+
+
+def _cases(letter: str) -> str:
+    cases = {letter, letter.lower(), letter.upper()}
+    return "".join(sorted(case for case in cases if len(case) == 1))
 
 
 def _position(cursor: str) -> tuple[float, int]:

@@ -18,7 +18,13 @@ router = APIRouter(tags=["jobs"])
 _BATCH = [Depends(operations.limit_batch)]
 
 
-@router.post("/jobs", status_code=201, dependencies=_BATCH, responses={200: {"model": Submitted}})
+@router.post(
+    "/jobs",
+    status_code=201,
+    dependencies=_BATCH,
+    responses={200: {"model": Submitted}},
+    response_model_exclude_defaults=True,
+)
 async def submit(batch: Batch, context: SignedIn, response: Response) -> Submitted:
     """Store a batch whole, or not at all. The answer is 200 if every job was there already."""
     user = context.caller.user

@@ -18,7 +18,7 @@ class Submitted(Reply):
     """In the order of the batch."""
     created: int
     """How many were new. The rest had been stored by an earlier request."""
-    warnings: list[str] = []  # noqa: RUF012
+    warnings: tuple[str, ...] = ()
     """About jobs that were stored, but that no known host could ever run."""
 
 

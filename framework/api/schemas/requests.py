@@ -264,6 +264,8 @@ class QuotaSpec(RequestBody):
 class Cordon(RequestBody):
     drain: Flag = False
     """Also move the host's tasks elsewhere, at no cost in retries."""
+    reason: ShortText = ""
+    """Shown beside the host, to everyone."""
 
 
 class TokenSpec(RequestBody):

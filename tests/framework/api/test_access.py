@@ -4,7 +4,7 @@ from uuid import uuid4
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from framework.api.app import create_app
+from framework.server.app import create_app
 from framework.settings import ServiceSettings
 from framework.store.codec import instance_id
 from tests.fixtures.api import NOWHERE, Person, http_client
