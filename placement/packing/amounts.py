@@ -1,12 +1,14 @@
 """Resources by row, so that one question can be put to every host at once."""
 
+from bisect import bisect
 from collections.abc import Container, Iterable, Iterator
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from placement.model.resources import Resources
+from placement.model.devices import name_of, number_of
+from placement.model.resources import MILLI, Resources
 
 Mask = NDArray[np.bool_]
 
@@ -21,6 +23,10 @@ class Amounts:
         self.columns = {name: index for index, name in enumerate(BUILT_IN)}
         self.matrix = np.zeros((len(BUILT_IN), 2), np.int64)
         """By column and row, with spare rows to make two or more. Growing replaces it."""
+        self.numbers: list[int] = []
+        """The devices that any row has held, in ascending order."""
+        self.devices = np.zeros((2, 0), np.int64)
+        """By row, and by place in `numbers`. Growing replaces it too."""
 
     @classmethod
     def of(cls, rows: Iterable[Resources]) -> Self:
@@ -39,13 +45,16 @@ class Amounts:
     def copy(self) -> Self:
         twin = type(self)()
         twin.rows, twin.columns, twin.matrix = self.rows, dict(self.columns), self.matrix.copy()
+        twin.numbers, twin.devices = [*self.numbers], self.devices.copy()
         return twin
 
     def grow(self, rows: int) -> None:
         """Have at least this many rows. New ones hold nothing."""
         room = self.matrix.shape[1]
         if rows > room:
-            self.matrix = np.pad(self.matrix, ((0, 0), (0, max(rows - room, room // 2))))
+            more = max(rows - room, room // 2)
+            self.matrix = np.pad(self.matrix, ((0, 0), (0, more)))
+            self.devices = np.pad(self.devices, ((0, more), (0, 0)))
         self.rows = max(self.rows, rows)
 
     def set(self, row: int, resources: Resources) -> None:
@@ -53,23 +62,26 @@ class Amounts:
         cells[0], cells[1], cells[2], cells[3], cells[4], scalars = resources
         if len(cells) > len(BUILT_IN):
             cells[len(BUILT_IN) :] = 0
+        if self.numbers:
+            self.devices[row] = 0
         for name, amount in scalars:
             self._set_scalar(row, name, amount)
 
     def get(self, row: int) -> Resources:
-        return self._resources(self.matrix[:, row].tolist())
+        return self._resources(self.matrix[:, row].tolist(), self.devices[row].tolist())
 
     def total(self, among: Mask | bool = True) -> Resources:
         # In floats, which lose nothing below 2**53 and cannot wrap around above it.
         sums = self.matrix[:, : self.rows].sum(axis=1, dtype=np.float64, where=among)
-        return self._resources([*map(int, sums)])
+        devices = self.devices[: self.rows].T.sum(axis=1, where=among)
+        return self._resources([*map(int, sums)], devices.tolist())
 
     def covering(self, need: Resources) -> Mask:
-        """A fresh mask of the rows that hold at least `need`."""
+        """A fresh mask of the rows that have room for `need`, with its gpus by device."""
         mask = self.matrix[0, : self.rows] >= need.cpus
         for name, amount in _wanted(need):
             if name != "cpus":
-                mask &= self.column(name) >= amount
+                mask &= self.room(name, amount) >= amount
         return mask
 
     def nearest(self, need: Resources, allowed: Mask) -> int:
@@ -83,10 +95,25 @@ class Amounts:
             return int(rows[0]) if len(rows) else -1
         worst, summed = np.zeros((2, len(rows)))
         for name, amount in _wanted(need):
-            missing = np.maximum(amount - self.column(name)[rows], 0) / amount
+            missing = np.maximum(amount - self.room(name, amount)[rows], 0) / amount
             np.maximum(worst, missing, out=worst)
             summed += missing
         return int(rows[np.where(worst == worst.min(), summed, np.inf).argmin()])
+
+    def room(self, resource: str, wanted: int) -> NDArray[np.int64]:
+        """Each row's amount of a resource, as far as it serves one task that wants this much.
+
+        For part of a gpu that is the freest device. For whole gpus it is the plain ones or the
+        devices that are wholly free, whichever are more.
+        """
+        amounts = self.column(resource)
+        if resource != "gpus" or not (self.numbers or wanted % MILLI):
+            return amounts
+        devices = self.devices[: self.rows]
+        if wanted % MILLI:
+            return np.asarray(devices.max(axis=1, initial=0).clip(max=MILLI))
+        whole = (devices >= MILLI).sum(axis=1) * MILLI
+        return np.asarray(np.maximum(whole, amounts - devices.sum(axis=1)))
 
     def column(self, resource: str) -> NDArray[np.int64]:
         """Each row's amount of `cpus`, `mem`, `disk`, `gpus`, `ports` or a named scalar."""
@@ -99,14 +126,22 @@ class Amounts:
         others = [column for name, column in self.columns.items() if name not in resources]
         return np.logical_not(self.matrix[others, : self.rows].any(axis=0))
 
-    def _resources(self, cells: list[int]) -> Resources:
+    def _resources(self, cells: list[int], devices: list[int]) -> Resources:
         cpus, mem, disk, gpus, ports, *more = cells
-        if not more:
+        if not more and not devices:
             return Resources(cpus, mem, disk, gpus, ports)
-        named = zip([*self.columns][len(BUILT_IN) :], more, strict=True)
+        names = [*self.columns, *map(name_of, self.numbers)][len(BUILT_IN) :]
+        named = zip(names, more + devices, strict=True)
         return Resources(cpus, mem, disk, gpus, ports, tuple(sorted(n for n in named if n[1])))
 
     def _set_scalar(self, row: int, name: str, amount: int) -> None:
+        if (number := number_of(name)) is not None:
+            if number not in self.numbers:
+                place = bisect(self.numbers, number)
+                self.numbers.insert(place, number)
+                self.devices = np.insert(self.devices, place, 0, axis=1)
+            self.devices[row, self.numbers.index(number)] = amount
+            return
         if name not in self.columns:
             self.columns[name] = len(self.columns)
             self.matrix = np.pad(self.matrix, ((0, 1), (0, 0)))

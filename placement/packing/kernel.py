@@ -29,13 +29,18 @@ RULES = {"best-fit": BEST_FIT, "first-fit": FIRST_FIT, "spread": SPREAD, "aligne
 UNDECIDED = -2
 
 CPUS, MEM, GPUS = 0, 1, 3
+WHOLE = 1000
+"""One device, in thousandths."""
+PLAIN = -1
+"""In place of a device, for gpus that the cluster assigns itself."""
 # The columns of `links`, and of `keys`. SPLIT is the bit that tells a joint's children apart.
 LEFT, RIGHT, PARENT = range(3)
 KEY, SPLIT = range(2)
 # The columns of `bounds`. A node holds the least value below it, so what should be the most is
 # stored negated. SHARE (free over size) and INVERSE (one over free) have a column each for cpus and
-# memory. ROOM has one for each resource, and under `aligned` a price for each follows.
-FIRST_ROW, SHARE, INVERSE, ROOM = 0, 1, 3, 5
+# memory. ROOM has one for each resource, and under `aligned` a price for each follows. The
+# room for gpus is that for whole ones; PART, if there are devices, is the room for a part of one.
+FIRST_ROW, SHARE, INVERSE, ROOM, PART = 0, 1, 3, 5, -1
 
 ROW_BITS, LEVEL_BITS, LEVELS_PER_DOUBLING = 21, 10, 32
 """Levels wrap around above 4 TB. A key only groups rows, so that changes no choice."""
@@ -55,6 +60,8 @@ class Index(NamedTuple):
     """By resource and row, for cpus, memory and any others that jobs ask for. A row whose cpus
     are negative has no offer."""
     size: Integers
+    devices: Integers
+    """What is free, by row and device. It has no columns unless `free` has gpus."""
     unit: Floats
     shapes: Floats
     """These two are for `aligned`, and `placement.packing.shapes` explains them."""
@@ -66,14 +73,17 @@ class Index(NamedTuple):
     """The search's stack of nodes and their costs."""
 
 
-def new_index(fitness: str, free: Integers, size: Integers, unit: Floats, shapes: Floats) -> Index:
-    """Index the rows of `free` and `size`, at least two, which are shared and not copied."""
+def new_index(
+    fitness: str, free: Integers, size: Integers, devices: Integers, unit: Floats, shapes: Floats
+) -> Index:
+    """Index at least two rows. The arrays are shared and not copied."""
     rule, (resources, rows) = RULES[fitness], free.shape
     if rows > 2**ROW_BITS:
         raise OverflowError(f"the packer holds at most {2**ROW_BITS} hosts")
     links, keys = np.zeros((2 * rows, 3), np.uint32), np.zeros((2 * rows, 2), np.int64)
-    bounds = np.empty((2 * rows, ROOM + resources * (2 if rule == ALIGNED else 1)))
-    index = Index(rule, free, size, unit, shapes, links, keys, bounds, np.empty((64, 2)))
+    width = ROOM + resources * (2 if rule == ALIGNED else 1) + bool(devices.size)
+    bounds = np.empty((2 * rows, width))
+    index = Index(rule, free, size, devices, unit, shapes, links, keys, bounds, np.empty((64, 2)))
     _describe_all(index)
     _build(index, np.sort(keys[:rows, KEY]) % 2**ROW_BITS)
     return index
@@ -107,6 +117,24 @@ def _price(index: Index, row: int) -> int:
 
 
 @internal
+def _plain_gpus(index: Index, row: int) -> int:
+    plain: int = index.free[GPUS, row]
+    for device in range(index.devices.shape[1]):
+        plain -= index.devices[row, device]
+    return plain
+
+
+@internal
+def _describe_devices(index: Index, row: int) -> None:
+    whole = part = 0
+    for device in range(index.devices.shape[1]):
+        whole += WHOLE * (index.devices[row, device] >= WHOLE)
+        part = max(part, index.devices[row, device])
+    index.bounds[row, ROOM + GPUS] = -max(whole, _plain_gpus(index, row))
+    index.bounds[row, PART] = -min(part, WHOLE)
+
+
+@internal
 def _describe(index: Index, row: int) -> int:
     """Fill in a leaf's bounds, and return its key."""
     free, bounds = index.free, index.bounds
@@ -122,6 +150,8 @@ def _describe(index: Index, row: int) -> int:
         bounds[row, INVERSE + resource] = -sign / max(amount, 1)
     for resource in range(len(free)):
         bounds[row, ROOM + resource] = -max(free[resource, row], 0)
+    if index.devices.shape[1]:
+        _describe_devices(index, row)
     key = int(len(free) > GPUS and free[GPUS, row] > 0)
     if index.rule == ALIGNED:
         key = key << PRICED * COUNT_BITS | _price(index, row)
@@ -209,7 +239,10 @@ def _cost(index: Index, node: int, need: Integers, weight: float) -> float:
     if (-bounds[node, ROOM + CPUS] < need[CPUS]) | (-bounds[node, ROOM + MEM] < need[MEM]):
         return math.inf
     for resource in range(MEM + 1, len(need)):
-        if -bounds[node, ROOM + resource] < need[resource]:
+        room = -bounds[node, ROOM + resource]
+        if resource == GPUS and need[GPUS] % WHOLE:
+            room = -bounds[node, PART] if index.devices.shape[1] else 0.0
+        if room < need[resource]:
             return math.inf
     if index.rule == FIRST_FIT:
         return ROUNDING
@@ -294,8 +327,35 @@ def _scan(index: Index, need: Integers, rows: Integers, bonus: Floats) -> int:
 
 
 @internal
-def _take(index: Index, need: Integers, row: int) -> int:
+def _first_device(index: Index, row: int, gpus: int) -> int:
+    """Where a task's gpus begin, on a row that has room. The rule is that of `devices.fit`."""
+    if gpus >= WHOLE and _plain_gpus(index, row) >= gpus:
+        return PLAIN
+    devices, best = index.devices, PLAIN
+    for device in range(devices.shape[1]):
+        if devices[row, device] >= min(gpus, WHOLE):
+            if gpus >= WHOLE:
+                return device
+            if best == PLAIN or devices[row, device] < devices[row, best]:
+                best = device
+    return best
+
+
+@internal
+def _take_devices(index: Index, row: int, gpus: int, taken: Flags) -> None:
+    first, each = _first_device(index, row, gpus), min(gpus, WHOLE)
+    for device in range(index.devices.shape[1]):
+        taken[device] = PLAIN < first <= device and gpus > 0 and index.devices[row, device] >= each
+        if taken[device]:
+            index.devices[row, device] -= each
+            gpus -= each
+
+
+@internal
+def _take(index: Index, need: Integers, row: int, taken: Flags) -> int:
     if row >= 0:
+        if len(need) > GPUS and need[GPUS]:
+            _take_devices(index, row, need[GPUS], taken)
         for resource in range(len(need)):
             index.free[resource, row] -= need[resource]
         _refile(index, row)
@@ -303,8 +363,9 @@ def _take(index: Index, need: Integers, row: int) -> int:
 
 
 _INTS, _REALS, _LIST = array(np.int64, 2), array(np.float64, 2), readonly(np.int64)
+_LINKS, _TAKEN = array(np.uint32, 2), array(np.bool_)
 _INDEX = record(
-    Index, int, _INTS, _INTS, array(np.float64), _REALS, array(np.uint32, 2), _INTS, _REALS, _REALS
+    Index, int, _INTS, _INTS, _INTS, array(np.float64), _REALS, _LINKS, _INTS, _REALS, _REALS
 )
 
 
@@ -336,29 +397,50 @@ def refile(index: Index, rows: Integers) -> None:
         _refile(index, row)
 
 
-@exported(_INDEX, _LIST, readonly(np.bool_), readonly(np.float64), float, int)
+@exported(_INDEX, _LIST, readonly(np.bool_), readonly(np.float64), float, int, _TAKEN)
 def place(
-    index: Index, need: Integers, allowed: Flags, bonus: Floats, top_bonus: float, patience: int
+    index: Index,
+    need: Integers,
+    allowed: Flags,
+    bonus: Floats,
+    top_bonus: float,
+    patience: int,
+    taken: Flags,
 ) -> int:
     """Take `need` from the best row and return it, or -1. An empty mask or bonus stands for none.
 
     The bounds know nothing of `allowed` and `bonus`. Once those have spoilt `patience` rows that
-    looked best, the answer is UNDECIDED, and `place_among` is the quicker way.
+    looked best, the answer is UNDECIDED, and `place_among` is the quicker way. If the need has
+    gpus, `taken` gets a flag for each device.
     """
     need = need[: _length(need)]
-    return _take(index, need, _search(index, need, allowed, bonus, top_bonus, patience))
+    return _take(index, need, _search(index, need, allowed, bonus, top_bonus, patience), taken)
 
 
-@exported(_INDEX, _LIST, _LIST, readonly(np.float64))
-def place_among(index: Index, need: Integers, rows: Integers, bonus: Floats) -> int:
+@exported(_INDEX, _LIST, _LIST, readonly(np.float64), _TAKEN)
+def place_among(index: Index, need: Integers, rows: Integers, bonus: Floats, taken: Flags) -> int:
     """The same by scoring each of `rows`, which ascend."""
     need = need[: _length(need)]
-    return _take(index, need, _scan(index, need, rows, bonus))
+    return _take(index, need, _scan(index, need, rows, bonus), taken)
 
 
-@exported(_INDEX, readonly(np.int64, 2), readonly(np.bool_, 2), _LIST, _LIST, array(np.int64))
+@exported(
+    _INDEX,
+    readonly(np.int64, 2),
+    readonly(np.bool_, 2),
+    _LIST,
+    _LIST,
+    array(np.int64),
+    array(np.bool_, 2),
+)
 def place_each(
-    index: Index, needs: Integers, masks: Flags, rows: Integers, starts: Integers, choices: Integers
+    index: Index,
+    needs: Integers,
+    masks: Flags,
+    rows: Integers,
+    starts: Integers,
+    choices: Integers,
+    taken: Flags,
 ) -> None:
     """Place one need after another. `choices` holds the mask of each, and gets its row in return.
 
@@ -374,4 +456,4 @@ def place_each(
         row = _search(index, need, masks[mask], no_bonus, 0.0, patience)
         if row == UNDECIDED:
             row = _scan(index, need, among, no_bonus)
-        choices[job] = _take(index, need, row)
+        choices[job] = _take(index, need, row, taken[job])

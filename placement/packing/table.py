@@ -5,13 +5,14 @@ from __future__ import annotations
 import struct
 from collections import deque
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import compress, islice
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from placement.errors import InputError
+from placement.model.devices import fit, holding
 from placement.model.resources import NOTHING, Resources
 from placement.packing.amounts import BUILT_IN, Amounts, Mask
 from placement.packing.shapes import no_shapes, typical_shapes
@@ -45,16 +46,19 @@ class HostTable:
     def __init__(self, fitness: FitnessName) -> None:
         if fitness not in get_args(FitnessName):
             raise InputError(f"fitness: {fitness!r} is none of {', '.join(get_args(FitnessName))}")
+        self.held = NOTHING
+        """What the last `place` that found a row took there: its need, and its devices."""
         self._fitness = fitness
         self._free, self._size = Amounts(), Amounts()
         self._index: Index | None = None
-        self._indexed = self._free.matrix, self._size.matrix
+        self._indexed = self._free.matrix, self._size.matrix, self._free.devices
         self._wide = False
         """Until a job asks for more than cpus and memory, the index holds only those."""
         self._changed: set[int] = set()
         self._lone: tuple[Resources, Resources] | None = None
         """What is free of an only host, and its size, until something needs them in the arrays."""
         self._need = np.zeros(len(BUILT_IN), np.int64)
+        self._taken = np.zeros(0, np.bool_)
         self._recent: deque[Resources] = deque(maxlen=_NEEDS_REMEMBERED)
         self._typical = Amounts()
         self._news = 0
@@ -131,10 +135,15 @@ class HostTable:
             return -1
         mask = _NO_MASK if allowed is None else allowed
         scores, top = (_NO_BONUS, 0.0) if bonus is None else (bonus, bonus[bonus.argmax()])
-        row: int = self._kernel.place(index, self._need, mask, scores, top, 16 + rows // 256)
+        patience = 16 + rows // 256
+        row: int = self._kernel.place(index, self._need, mask, scores, top, patience, self._taken)
         if row == self._kernel.UNDECIDED:
             among = np.arange(rows) if allowed is None else allowed.nonzero()[0]
-            row = self._kernel.place_among(index, self._need, among, scores)
+            row = self._kernel.place_among(index, self._need, among, scores, self._taken)
+        if row >= 0:
+            self.held = need
+            if need.gpus and self._free.numbers:
+                self.held = holding(need, [*compress(self._free.numbers, self._taken.tolist())])
         return row
 
     def place_each(
@@ -151,20 +160,22 @@ class HostTable:
         allowed = [mask.nonzero()[0] for mask in masks]
         starts = np.cumsum([0, *map(len, allowed)])
         choices = mask_of.astype(np.int64)
+        taken = np.zeros((len(choices), len(self._taken)), np.bool_)
         self._kernel.place_each(
-            index, wanted, np.stack(masks), np.concatenate(allowed), starts, choices
+            index, wanted, np.stack(masks), np.concatenate(allowed), starts, choices, taken
         )
         return choices
 
     def _place_alone(self, need: Resources) -> int:
         """One host leaves nothing to choose, which spares such a cluster the kernel's loading."""
         free, size = self._lone or (self._free.get(0), self._size.get(0))
-        if not free.covers(need):
+        if (held := fit(free, need)) is None:
             return -1
+        self.held = held
         if self._lone:
-            self._lone = free.minus(need), size
+            self._lone = free.minus(held), size
         else:
-            self._write(0, free.minus(need), size)
+            self._write(0, free.minus(held), size)
         return 0
 
     def _write_lone(self) -> None:
@@ -191,11 +202,12 @@ class HostTable:
 
     def _catch_up(self) -> Index:
         index, changed = self._index, self._changed
-        free, size = self._indexed
+        free, size, devices = self._indexed
         if (
             index is None
             or free is not self._free.matrix
             or size is not self._size.matrix
+            or devices is not self._free.devices
             or len(changed) > 32 + self._free.rows // 3
         ):
             index = self._index = self._new_index()
@@ -209,7 +221,11 @@ class HostTable:
 
         self._kernel = kernel
         self._need = np.zeros(len(self._free.columns), np.int64)
-        self._indexed = free, size = self._free.matrix, self._size.matrix
+        self._indexed = free, size, devices = (
+            self._free.matrix,
+            self._size.matrix,
+            self._free.devices,
+        )
         self._wide |= bool(self._typical.matrix[2:].any())
         names = self._names()
         shapes = no_shapes(len(names))
@@ -217,7 +233,10 @@ class HostTable:
             needs = np.stack([self._typical.column(name) for name in names])
             sizes = np.stack([self._size.column(name) for name in names])
             shapes = typical_shapes(needs[:, self._typical.within(names)], sizes)
-        return kernel.new_index(self._fitness, free[: len(names)], size, *shapes)
+        if not self._wide:
+            devices = devices[:, :0]
+        self._taken = np.zeros(devices.shape[1], np.bool_)
+        return kernel.new_index(self._fitness, free[: len(names)], size, devices, *shapes)
 
     def _names(self) -> list[str]:
         return [*self._free.columns][: None if self._wide else 2]

@@ -7,9 +7,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from placement.errors import InputError
+from placement.model.devices import fit
 from placement.model.resources import NOTHING, Resources
 from placement.packing.table import HostTable
-from tests.fixtures.packing import FITNESSES, assert_fittest, draw, fitness_of
+from tests.fixtures.packing import (
+    FITNESSES,
+    assert_fittest,
+    draw,
+    draw_devices,
+    draw_gpus,
+    fitness_of,
+)
 
 SEEDS = st.integers(0, 2**32)
 
@@ -27,7 +35,7 @@ def place_and_check(rng, table, fitness, hosts, need):
     share = rng.choice([0.05, 0.5])
     allowed = rng.choice([None, np.array([rng.random() < share for _ in hosts], bool)])
     bonus = rng.choice([None, np.array([rng.choice([-8, 0, 0, 0.25]) for _ in hosts], float)])
-    roomy = [bool(host and host[0].covers(need)) for host in hosts]
+    roomy = [bool(host and fit(host[0], need) is not None) for host in hosts]
     assert table.covering(need).tolist() == roomy
     scores = {
         row: fitness(*host, need) + Fraction(0 if bonus is None else bonus[row])
@@ -37,13 +45,14 @@ def place_and_check(rng, table, fitness, hosts, need):
     row = table.place(need, allowed, bonus)
     assert_fittest(row, scores, nothing=-1)
     if row >= 0:
-        hosts[row] = hosts[row][0].minus(need), hosts[row][1]
+        assert table.held == fit(hosts[row][0], need)
+        hosts[row] = hosts[row][0].minus(table.held), hosts[row][1]
 
 
 @pytest.mark.parametrize("name", ["best-fit", "first-fit", "spread"])
 @settings(max_examples=40)
-@given(st.sampled_from([1, 2, 9, 150]), SEEDS)
-def test_every_choice_is_the_oracles_as_hosts_come_and_go(name, most_rows, seed):
+@given(st.sampled_from([1, 2, 9, 150]), st.booleans(), SEEDS)
+def test_every_choice_is_the_oracles_as_hosts_come_and_go(name, most_rows, shared, seed):
     rng, table, hosts = random.Random(seed), HostTable(name), []
     for step in range(40):
         if len(hosts) < most_rows and rng.random() < 0.3:
@@ -54,10 +63,13 @@ def test_every_choice_is_the_oracles_as_hosts_come_and_go(name, most_rows, seed)
                 hosts[row] = None
                 table.clear(row)
             else:
-                free = draw(rng, 12)
+                free = draw(rng, 12).plus(draw_devices(rng) if shared else NOTHING)
                 hosts[row] = free, free.plus(rng.choice([NOTHING, draw(rng, 12)]))
                 table.set(row, *hosts[row])
-        place_and_check(rng, table, fitness_of(name), hosts, draw(rng, 4, plain=step < 15))
+        need = draw(rng, 4, plain=step < 15)
+        if shared and step >= 10:
+            need = need._replace(gpus=draw_gpus(rng))
+        place_and_check(rng, table, fitness_of(name), hosts, need)
 
 
 @settings(max_examples=16)

@@ -1,0 +1,25 @@
+import numpy as np
+
+from placement.model.devices import with_devices
+from placement.model.resources import Resources, total
+from placement.packing.amounts import Amounts
+
+ROWS = [
+    with_devices(Resources.of(1, scalars={"gpu10": 0.4, "gpu2": 0.4, "gpu3": 0.4, "fpga": 1})),
+    with_devices(Resources.of(1, scalars={"gpu0": 0.45})),
+    Resources.of(1, gpus=1),
+]
+
+
+def test_rows_come_back_with_their_devices():
+    amounts = Amounts.of(ROWS).copy()
+    amounts.grow(9)
+    assert [amounts.get(row) for row in range(3)] == ROWS
+    assert amounts.total() == total(ROWS)
+    assert amounts.total(np.arange(9) == 1) == ROWS[1]
+
+
+def test_the_nearest_row_is_judged_by_the_device_and_not_by_the_sum():
+    amounts, anywhere = Amounts.of(ROWS), np.ones(3, bool)
+    assert amounts.nearest(Resources.of(gpus=0.5), anywhere) == 1
+    assert amounts.nearest(Resources.of(gpus=1), anywhere) == 2
