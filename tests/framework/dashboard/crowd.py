@@ -7,7 +7,7 @@ import asyncio
 import sys
 
 from framework.cli.main import main
-from framework.service import process
+from framework.server import process
 from placement import Host, Offer, Part, Resources, TaskState
 from placement.actions import Launch
 from placement.events import AgentsReported, OffersReceived, Subscribed, TaskUpdated
