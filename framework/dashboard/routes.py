@@ -1,6 +1,7 @@
 """The dashboard's files, and signing in to it."""
 
 from functools import cache
+from html import escape
 from importlib.resources import files
 from pathlib import PurePath
 from urllib.parse import parse_qs
@@ -8,15 +9,18 @@ from urllib.parse import parse_qs
 from fastapi import APIRouter, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from framework.api.credentials import SIGN_IN_PATH, credentials_of
+from framework.api.credentials import SIGN_IN_PATH, cookie_name
 from framework.dashboard import hosts
-from framework.service.errors import NotFoundError
+from framework.service.errors import NotFoundError, UnavailableError
+from framework.service.service import Service
+from framework.service.sessions import SignedOutError
 
 router = APIRouter()
 router.include_router(hosts.router)
 
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_REFUSAL = "That token is unknown or revoked."
+_COOKIE_SECONDS = 7 * 86400
+"""Longer than its session, so that the person can be told why that ended."""
 
 
 @router.get("/")
@@ -33,29 +37,63 @@ async def static_file(name: str) -> Response:
 
 
 @router.get(SIGN_IN_PATH)
-async def sign_in_page() -> Response:
-    return HTMLResponse(_sign_in_form(""))
+async def sign_in_page(request: Request) -> Response:
+    """Says why the browser's session ended, or leads back to the dashboard if it has not."""
+    service: Service = request.app.state.service
+    cookie = request.cookies.get(cookie_name(request))
+    if not cookie:
+        return _form()
+    try:
+        service.sessions.identify(cookie)
+    except SignedOutError as error:
+        return _form(str(error))
+    except UnavailableError as error:
+        waiting = _form(f"{error}. Trying again", 503)
+        waiting.headers["Refresh"] = "2"
+        return waiting
+    if "again" in request.query_params:
+        return _form("this browser has lost the key with which it may act; sign in again")
+    return RedirectResponse("/", 303)
 
 
 @router.post(SIGN_IN_PATH)
 async def sign_in_or_out(request: Request) -> Response:
     form = parse_qs((await request.body()).decode(errors="replace"))
-    credentials = credentials_of(request)
-    if "signout" in form:
-        response = RedirectResponse(SIGN_IN_PATH, 303)
-        credentials.sign_out(request, response)
-        return response
-    response = RedirectResponse("/", 303)
-    if credentials.sign_in(request, response, form.get("token", [""])[0].strip()):
-        return response
-    return HTMLResponse(_sign_in_form(_REFUSAL), 401)
+    try:
+        if "signout" in form:
+            return await _sign_out(request)
+        return await _sign_in(request, form.get("token", [""])[0].strip())
+    except UnavailableError as error:
+        return _form(f"signing {'out' if 'signout' in form else 'in'} failed: {error}", 503)
 
 
-def _sign_in_form(message: str) -> str:
+async def _sign_in(request: Request, token: str) -> Response:
+    """This is the one answer that holds the key: any other could be had with the cookie alone."""
+    service: Service = request.app.state.service
+    session = await service.sessions.start(token)
+    if session is None:
+        return _form("that token is unknown or revoked", 401)
+    response = HTMLResponse(_static_files()["signedin.html"].replace("SESSION_KEY", session.key))
+    secure = request.url.scheme == "https"
+    name = cookie_name(request)
+    response.set_cookie(name, session.cookie, _COOKIE_SECONDS, secure=secure, httponly=True)
+    return response
+
+
+async def _sign_out(request: Request) -> Response:
+    service: Service = request.app.state.service
+    await service.sessions.end(request.cookies.get(cookie_name(request), ""))
+    response = RedirectResponse(SIGN_IN_PATH, 303)
+    response.delete_cookie(cookie_name(request))
+    return response
+
+
+def _form(message: str = "", status: int = 200) -> Response:
     """The stylesheet is inlined, since every other path needs a session."""
     static = _static_files()
     page = static["signin.html"].replace("/* theme.css */", static["theme.css"])
-    return page.replace("<!-- message -->", message)
+    sentence = message and f"{message[0].upper()}{message[1:]}."
+    return HTMLResponse(page.replace("<!-- message -->", escape(sentence)), status)
 
 
 @cache

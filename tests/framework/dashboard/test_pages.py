@@ -162,13 +162,12 @@ def test_a_page_of_another_origin_gets_nothing_from_a_signed_in_browser(api, ali
     assert tab.goto(url).json()["state"] == "waiting"
 
 
-def test_it_says_when_the_server_is_away_and_asks_to_sign_in_once_it_is_back(start_server, visit):
+def test_it_says_when_the_server_is_away_and_carries_on_once_it_is_back(start_server, visit):
     server = start_server(f"--port={free_port()}")
     tab = visit(server, "hosts")
     server.stop()
     expect(tab.get_by_role("alert")).to_contain_text("cannot be reached")
     expect(card(tab, "Hosts")).to_contain_text("localhost")
     server.start()
-    tab.get_by_label("Token").fill(server.token)
-    tab.keyboard.press("Enter")
+    expect(tab.get_by_role("alert")).to_be_hidden()
     expect(tab).to_have_title("Hosts · offerpack")
