@@ -2,7 +2,6 @@
 
 import re
 from base64 import b64decode
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from starlette.exceptions import HTTPException
@@ -85,10 +84,6 @@ def acting_as(caller: Caller, user: str) -> Caller:
         return Caller(_USER_NAME.validate_python(user), operator=True)
     except ValidationError as error:
         raise HTTPException(400, ": ".join(describe_fault(["user"], error.errors()[0]))) from None
-
-
-def credentials_of(request: Request) -> Any:
-    return request.app.state.credentials
 
 
 def cookie_name(request: Request) -> str:

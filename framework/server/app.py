@@ -47,8 +47,7 @@ def create_app(service: Service, settings: ServiceSettings) -> FastAPI:
     )
     app.state.service = service
     app.state.settings = settings
-    app.state.credentials = Credentials(service)
-    app.add_middleware(Gate, credentials=app.state.credentials, limits=settings.limits)
+    app.add_middleware(Gate, credentials=Credentials(service), limits=settings.limits)
     answer_errors(app)
     for subject in (jobs, files, cluster, controls, tokens):
         app.include_router(subject.router, prefix="/v1")

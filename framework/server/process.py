@@ -83,6 +83,7 @@ async def _run(
 ) -> None:
     def stop() -> None:
         http.should_exit = True
+        service.end_long_polls()
 
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop)

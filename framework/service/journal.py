@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from sqlalchemy import Connection
@@ -30,6 +30,7 @@ class Journal:
         self._changes: list[Change] = []
         self._waiters: list[Callable[[bool], None]] = []
         self._after_recovery: list[Callable[[], None]] = []
+        self._watchers: dict[asyncio.Event, frozenset[str]] = {}
         self._committing = False
         self._wanted = asyncio.Event()
         self.failure: str | None = None
@@ -57,6 +58,28 @@ class Journal:
 
     def when_recovered(self, callback: Callable[[], None]) -> None:
         self._after_recovery.append(callback)
+
+    @contextmanager
+    def watching(self, ids: Iterable[str]) -> Iterator[asyncio.Event]:
+        """An event that is set when a change to one of these jobs is stored, or watching ends."""
+        changed = asyncio.Event()
+        self._watchers[changed] = frozenset(ids)
+        try:
+            yield changed
+        finally:
+            del self._watchers[changed]
+
+    def announce(self, ids: Iterable[str]) -> None:
+        """Tell their watchers that these jobs have changed in the store."""
+        if self._watchers:
+            changed = frozenset(ids)
+            for event, watched in self._watchers.items():
+                if not watched.isdisjoint(changed):
+                    event.set()
+
+    def end_watching(self) -> None:
+        for event in self._watchers:
+            event.set()
 
     async def flush(self) -> None:
         """Return once all that was given so far is durable."""
@@ -95,6 +118,7 @@ class Journal:
         finally:
             self.failure = "this server has stopped leading"
             self._tell(len(self._waiters), stored=False)
+            self.end_watching()
 
     async def _until_needed(self) -> None:
         with suppress(TimeoutError):
@@ -120,6 +144,7 @@ class Journal:
         else:
             self._measurements.store_commits += 1
             self._succeed(covered)
+            self.announce(records)
         finally:
             slow.cancel()
             self._committing = False

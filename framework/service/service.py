@@ -123,6 +123,11 @@ class Service:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), self._store.renew_interval / 2)
 
+    def end_long_polls(self) -> None:
+        """So that they do not hold up a stop, which waits for the requests in progress."""
+        if self._term:
+            self._term.journal.end_watching()
+
     def stop(self) -> None:
         """Make `run` return. Tasks run on, and the next server adopts them."""
         self._stopping.set()

@@ -1,27 +1,30 @@
-"""Writing jobs. The tallies change in the same transaction, so they are always exact."""
+"""Writing jobs. All that derives from them changes in the same transaction, so it is exact."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, select
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import Connection, bindparam, select
 
+from framework.store import queries
+from framework.store.accounting import Ledger
 from framework.store.codec import encode_job, encode_progress, instance_id
 from framework.store.queries import AnyRow, chunks, with_ids
-from framework.store.tables import instances, jobs, tallies
+from framework.store.tables import instances, jobs, tallies, upsert
 from placement.model.records import JobRecord
 
 _TALLIED = select(jobs.c.id, jobs.c.serial, jobs.c.owner, jobs.c.pool, jobs.c.state)
+_STORED = _TALLIED.add_columns(jobs.c.launches, jobs.c.accounted)
+_UPDATE = jobs.update().where(jobs.c.serial == bindparam("target"))
 
 
 def add(db: Connection, records: Sequence[JobRecord]) -> None:
     """Store new jobs, which have no attempts yet."""
-    db.execute(jobs.insert(), [new_row(record) for record in records])
+    db.execute(jobs.insert(), [_new_row(record) for record in records])
     _tally(db, Counter((each.job.user, each.job.pool, each.state.value) for each in records))
 
 
-def new_row(record: JobRecord) -> dict[str, Any]:
+def _new_row(record: JobRecord) -> dict[str, Any]:
     job = record.job
     return {
         "id": job.id,
@@ -39,18 +42,33 @@ def save(db: Connection, records: Collection[JobRecord]) -> None:
     """Replace the records of stored jobs, each named once."""
     latest = {record.job.id: record for record in records}
     moves: Counter[tuple[str, str, str]] = Counter()
+    ledger = Ledger()
     updates, tasks = [], []
-    for row in with_ids(db, _TALLIED, latest):
-        record = latest[row.id]
-        moves[row.owner, row.pool, row.state] -= 1
-        moves[row.owner, row.pool, record.state.value] += 1
-        updates.append({"target": row.serial, **_changing_columns(record)})
-        tasks += [{"id": instance_id(each.task_id), "job": row.serial} for each in record.attempts]
+    for job_id, serial, owner, pool, state, launches, accounted in with_ids(db, _STORED, latest):
+        record = latest[job_id]
+        attempts = record.attempts
+        moves[owner, pool, state] -= 1
+        moves[owner, pool, record.state.value] += 1
+        if launches != record.launches:
+            tasks += [{"id": instance_id(it.task_id), "job": serial} for it in attempts[accounted:]]
+        ended = accounted
+        while ended < len(attempts) and not attempts[ended].live:
+            ended += 1
+        ledger.add(record, range(accounted, ended))
+        counts = {"launches": record.launches, "attempts": len(attempts), "accounted": ended}
+        updates.append({"target": serial, **counts, **_changing_columns(record)})
     if updates:
-        db.execute(jobs.update().where(jobs.c.serial == bindparam("target")), updates)
+        db.execute(_UPDATE, updates)
     if tasks:
         db.execute(upsert(db, instances).on_conflict_do_nothing(), tasks)
+    ledger.store(db)
     _tally(db, moves)
+
+
+def save_all_again(db: Connection) -> None:
+    """Fill in whatever a migration has added that derives from the records."""
+    for ids in chunks(db.scalars(select(jobs.c.id).order_by(jobs.c.serial)).all()):
+        save(db, queries.get(db, ids).values())
 
 
 def remove(db: Connection, ids: Collection[str]) -> None:
@@ -65,14 +83,14 @@ def prune(db: Connection, settled_before: float, limit: int) -> int:
     return len(rows)
 
 
-def upsert(db: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
-    return sqlite.insert(table) if db.dialect.name == "sqlite" else postgresql.insert(table)
-
-
 def _changing_columns(record: JobRecord) -> dict[str, Any]:
+    latest = record.latest
     return {
         "state": record.state.value,
         "settled_at": (record.ended_at or record.submitted_at) if record.settled else None,
+        "hosts": f" {' '.join(dict.fromkeys(each.host for each in latest))} " if latest else None,
+        "backfilled": any(each.flagged and each.live for each in latest) or None,
+        "failed_by": record.failed_by,
         "progress": encode_progress(record),
     }
 

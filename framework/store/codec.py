@@ -104,12 +104,15 @@ def encode_progress(record: JobRecord) -> str:
     job = fields.pop("job")
     fields["priority"] = job.priority
     fields["max_attempts"] = job.max_attempts
+    if job.start_by is not None:  # A retry drops it.
+        fields["start_by"] = job.start_by
     return _to_json(fields)
 
 
 def decode_record(job: str, progress: str) -> JobRecord:
     fields = json.loads(progress)
     changed = {"priority": fields.pop("priority"), "max_attempts": fields.pop("max_attempts")}
+    changed["start_by"] = fields.pop("start_by", None)
     fields["job"] = _JOB.read(json.loads(job) | changed)
     return _RECORD.read(fields)
 

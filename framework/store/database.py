@@ -12,7 +12,9 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
+from framework.store.changes import save_all_again
 from framework.store.errors import StoreError, UnusableStoreError
+from framework.store.leadership import has_leader
 from placement.errors import InputError
 
 _MIGRATION_LOCK = 0x0FFE29AC
@@ -128,7 +130,9 @@ def _sqlite_engine(file: Path) -> sa.Engine:
 
 def _postgres_engine(url: sa.URL) -> sa.Engine:
     try:
-        return sa.create_engine(url, hide_parameters=True, pool_pre_ping=True)
+        # Behind a pooler, a prepared statement would be left on another client's connection.
+        options = {"prepare_threshold": None}
+        return sa.create_engine(url, connect_args=options, hide_parameters=True, pool_pre_ping=True)
     except ImportError as error:
         raise InputError(
             "--db: PostgreSQL needs `pip install '.[postgres]'`, in offerpack's source folder"
@@ -155,10 +159,18 @@ def _migrate(db: sa.Connection, name: str) -> None:
     config = Config(attributes={"connection": db})
     config.set_main_option("script_location", "framework.store:migrations")
     known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
-    for found in MigrationContext.configure(db).get_current_heads():
-        if found not in known:
-            raise UnusableStoreError(
-                f"{name} has format {found}, from a newer offerpack; "
-                f"this one reads up to format {known[0]}, so upgrade it"
-            )
+    found = MigrationContext.configure(db).get_current_revision()
+    if found == known[0]:
+        return
+    if found is not None and found not in known:
+        raise UnusableStoreError(
+            f"{name} has format {found}, from a newer offerpack; "
+            f"this one reads up to format {known[0]}, so upgrade it"
+        )
+    if found is not None and db.dialect.name == "postgresql" and has_leader(db):
+        raise UnusableStoreError(
+            f"{name} has format {found}, and an older offerpack leads it; "
+            "stop every server, and then upgrade them together"
+        )
     command.upgrade(config, "head")
+    save_all_again(db)

@@ -24,6 +24,11 @@ _END_HOLDERS = text(
 _TRUSTED_FRACTION = 0.8
 
 
+def has_leader(db: Connection) -> bool:
+    """Whether a lease on PostgreSQL is running."""
+    return bool(db.scalar(select(leader.c.expires_at >= _NOW)))
+
+
 class Leadership(Protocol):
     def claim(self, db: Connection) -> bool:
         """Take the lead if it is free. It is ours once the transaction commits."""
@@ -78,13 +83,12 @@ class Lease:
         self._term: int | None = None
 
     def claim(self, db: Connection) -> bool:
-        expired = leader.c.expires_at < _NOW
-        if not db.scalar(select(expired)):
+        if has_leader(db):
             return False
         db.execute(_END_HOLDERS)
         db.execute(text("SET LOCAL lock_timeout = '2s'"))
         taken = leader.update().values(term=leader.c.term + 1, expires_at=_NOW + self._seconds)
-        self._term = db.scalar(taken.where(expired).returning(leader.c.term))
+        self._term = db.scalar(taken.where(leader.c.expires_at < _NOW).returning(leader.c.term))
         return self._term is not None
 
     def fence(self, db: Connection) -> None:

@@ -2,7 +2,9 @@
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
+    Connection,
     Double,
     ForeignKey,
     Index,
@@ -12,6 +14,7 @@ from sqlalchemy import (
     Text,
     text,
 )
+from sqlalchemy.dialects import postgresql, sqlite
 
 metadata = MetaData()
 
@@ -21,9 +24,14 @@ _Serial = BigInteger().with_variant(Integer(), "sqlite")
 _Id = Text().with_variant(Text(collation="C"), "postgresql")
 
 
-def _partial_index(name: str, column: str, *more: str) -> Index:
-    present = text(f"{column} IS NOT NULL")
-    return Index(name, column, *more, sqlite_where=present, postgresql_where=present)
+def upsert(db: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    return sqlite.insert(table) if db.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def _partial_index(name: str, column: str, *more: str, where: str = "") -> Index:
+    """By default, of the rows in which the first column is not empty."""
+    condition = text(where or f"{column} IS NOT NULL")
+    return Index(name, column, *more, sqlite_where=condition, postgresql_where=condition)
 
 
 jobs = Table(
@@ -40,11 +48,21 @@ jobs = Table(
     Column("settled_at", Double),  # Empty while the engine holds the job.
     Column("job", Text, nullable=False),  # As submitted. It never changes.
     Column("progress", Text, nullable=False),
+    Column("hosts", Text),  # Of its latest try, each between spaces.
+    Column("backfilled", Boolean),  # Empty unless a live attempt is flagged.
+    Column("failed_by", Text),
+    # With these counts, a save writes only what is new to `instances` and `accounting`.
+    Column("launches", Integer, nullable=False, server_default="0"),
+    Column("attempts", Integer, nullable=False, server_default="0"),
+    Column("accounted", Integer, nullable=False, server_default="0"),
     Index("jobs_by_id", "id", unique=True),
     Index("jobs_by_state", "state", "submitted_at", "serial"),
     Index("jobs_by_owner", "owner", "state", "submitted_at", "serial"),
     _partial_index("jobs_by_group", "group_id", "state", "submitted_at", "serial"),
     _partial_index("jobs_by_end", "settled_at"),
+    _partial_index("jobs_backfilled", "backfilled", "submitted_at", "serial"),
+    _partial_index("jobs_by_failed_by", "failed_by"),
+    _partial_index("jobs_unaccounted", "serial", where="accounted < attempts"),
 )
 
 tallies = Table(
@@ -56,7 +74,7 @@ tallies = Table(
     Column("jobs", BigInteger, nullable=False),
 )
 
-instances = Table(
+instances = Table(  # A row for each attempt, so one for each member of a gang.
     "instances",
     metadata,
     Column("id", Text, primary_key=True),
@@ -64,7 +82,20 @@ instances = Table(
     Index("instances_by_job", "job"),
 )
 
-entries = Table(  # Small JSON documents: controls, tokens and framework ids.
+accounting = Table(  # The columns are those of `accounting.Totals`.
+    "accounting",
+    metadata,
+    Column("hour", Integer, primary_key=True),
+    Column("owner", Text, primary_key=True),
+    Column("pool", Text, primary_key=True),
+    *(Column(name, BigInteger, nullable=False) for name in ("jobs", "attempts", "preemptions")),
+    *(
+        Column(name, Double, nullable=False)
+        for name in ("cpus", "mem", "gpus", "lost_cpus", "lost_gpus", "wait", "longest_wait")
+    ),
+)
+
+entries = Table(  # Small JSON documents: controls, tokens, sessions and framework ids.
     "entries",
     metadata,
     Column("kind", Text, primary_key=True),

@@ -2,17 +2,28 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
+import pytest
+from alembic import command
+from alembic.autogenerate import compare_metadata
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlalchemy import inspect, select
 
 from framework.service.restoring import stored_controls
 from framework.service.tokens import Token
-from framework.store import entries, queries
+from framework.store import accounting, changes, entries, queries
+from framework.store.accounting import AccountingQuery
 from framework.store.codec import decode_record, encode_job, encode_progress
-from framework.store.database import Database, locate
+from framework.store.database import Database
 from framework.store.entries import Kind
+from framework.store.errors import UnusableStoreError
+from framework.store.leadership import Lease
+from framework.store.tables import jobs, metadata
 from placement.events import HostCordoned, PoolPaused, QuotaSet, ShareSet
 from placement.model.constraints import Constraint, Group, GroupRule, Operator
 from placement.model.jobs import Job, Uri
@@ -104,29 +115,102 @@ CONTROLS = [
 TOKEN = Token("0123456789ab", "ann", "laptop", 999.0)
 
 
-def test_format_1_opens_whole(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "offerpack.db")) as sample:
+@pytest.fixture
+def format_1(database_url, tmp_path):
+    """The sample, in either kind of database."""
+    file = tmp_path / "offerpack.db"
+    with closing(sqlite3.connect(file)) as sample:
         sample.executescript((Path(__file__).parent / "samples/format_1.sql").read_text())
-    with closing(Database(locate(None, tmp_path))) as database:
-        database.prepare()
-        with database.reading() as db:
-            assert queries.unsettled(db) == [PLAIN]
-            assert queries.in_group(db, "g") == [FULL]
-            assert queries.counts(db, "ann", "gpu")[JobState.KILLED] == 1
-            instance = "e3eff0d1-5685-556d-890b-611574cdcf34"
-            assert queries.by_instance(db, [instance]) == {instance: (FULL, FULL.attempts[0])}
-            assert stored_controls(db) == CONTROLS
-            assert entries.load(db, Kind.FRAMEWORK_ID) == {"mesos": "framework-0000"}
-            assert [Token(**each) for each in entries.load(db, Kind.TOKEN).values()] == [TOKEN]
+        with closing(Database(database_url)) as database:
+            if not database.file:
+                with database.writing() as db:
+                    copy_format_1(sample, db)
+            yield database
+
+
+def copy_format_1(sample, db):
+    config = Config(attributes={"connection": db})
+    config.set_main_option("script_location", "framework.store:migrations")
+    command.upgrade(config, "1")
+    for table in ("jobs", "instances", "tallies", "entries"):
+        for row in sample.execute(f"SELECT * FROM {table}"):
+            db.exec_driver_sql(f"INSERT INTO {table} VALUES ({','.join(['%s'] * len(row))})", row)
+
+
+def test_format_1_opens_whole(format_1):
+    format_1.prepare()
+    with format_1.reading() as db:
+        assert compare_metadata(MigrationContext.configure(db), metadata) == []
+        assert queries.unsettled(db) == [PLAIN]
+        assert queries.get(db, ["full"]) == {"full": FULL}
+        assert queries.counts(db, "ann", "gpu")[JobState.KILLED] == 1
+        instance = "e3eff0d1-5685-556d-890b-611574cdcf34"
+        assert queries.by_instance(db, [instance]) == {instance: (FULL, FULL.attempts[0])}
+        assert stored_controls(db) == CONTROLS
+        assert entries.load(db, Kind.FRAMEWORK_ID) == {"mesos": "framework-0000"}
+        assert [Token(**each) for each in entries.load(db, Kind.TOKEN).values()] == [TOKEN]
+
+
+def test_the_jobs_of_format_1_are_accounted_once_and_can_be_found_by_host(format_1):
+    format_1.prepare()
+    format_1.prepare()
+    with format_1.writing() as db:
+        assert db.scalars(select(jobs.c.hosts).order_by(jobs.c.serial)).all() == [" h1 ", " h2 "]
+        assert changes.prune(db, settled_before=2000, limit=10) == 1
+        totals = accounting.totals(db, AccountingQuery("user", range(1)), now=1011)
+    assert {user: (each.jobs, each.cpus) for user, each in totals.items()} == {
+        "ann": (1, pytest.approx(1.5 * 2)),
+        "nobody": (1, pytest.approx(10)),
+    }
+
+
+def test_a_migration_that_fails_leaves_the_old_format(format_1):
+    with format_1.writing() as db:
+        db.exec_driver_sql("UPDATE jobs SET progress = '{}' WHERE id = 'full'")
+    with pytest.raises(UnusableStoreError, match="job full cannot be read"):
+        format_1.prepare()
+    with format_1.reading() as db:
+        assert MigrationContext.configure(db).get_current_revision() == "1"
+        assert not inspect(db).has_table("accounting")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_a_store_is_not_migrated_under_an_older_leader(format_1):
+    with format_1.writing() as db:
+        assert Lease(60).claim(db)
+    with pytest.raises(UnusableStoreError, match="an older offerpack leads it"):
+        format_1.prepare()
 
 
 def test_every_field_comes_back_with_its_type():
-    for value in (FULL, FULL.job, FULL.job.resources, FULL.attempts[0], FULL.attempts[0].stop):
+    record = FULL._replace(
+        job=FULL.job._replace(
+            group=replace(FULL.job.group, max_running=20),
+            after_any=("other",),
+            start_by=2000.5,
+            expected_runtime=30.5,
+            gang=2,
+            gang_unique=True,
+            gang_same="rack",
+            gang_soft=True,
+        ),
+        attempts=(FULL.attempts[0]._replace(member=1, devices=(0, 3)),),
+        failed_by="plain",
+        fronted_at=1002.5,
+    )
+    job, attempt = record.job, record.attempts[0]
+    for value in (record, job, job.resources, attempt, attempt.stop):
         untested = [
             name for name, it in value._field_defaults.items() if getattr(value, name) == it
         ]
-        assert untested == []
-    assert repr(decode_record(encode_job(FULL.job), encode_progress(FULL))) == repr(FULL)
+        assert set(untested) <= {"first_since", "head_since"}
+    assert repr(decode_record(encode_job(job), encode_progress(record))) == repr(record)
+
+
+def test_a_start_by_that_was_dropped_stays_dropped():
+    submitted = encode_job(FULL.job._replace(start_by=2000))
+    assert decode_record(submitted, encode_progress(FULL)) == FULL
 
 
 @given(st.text(st.sampled_from('\0\ud800"\\\n é💥a')), st.floats(allow_nan=False))

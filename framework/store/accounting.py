@@ -1,0 +1,145 @@
+"""What attempts have used, summed for each hour, owner and pool. The sums outlive the jobs.
+
+An attempt is added once, in the transaction that stores its end. A job's column `accounted` says
+how many of its attempts that has happened to. The others are added up when someone asks.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Literal
+
+from sqlalchemy import Connection, case, func, select
+
+from framework.store.codec import decode_record
+from framework.store.tables import accounting, jobs, upsert
+from placement.model.lifecycle import AttemptState
+from placement.model.records import Attempt, JobRecord, StopCause
+from placement.model.resources import MILLI
+
+HOUR = 3600
+
+Grouping = Literal["user", "pool"]
+
+
+@dataclass(slots=True)
+class Totals:
+    """The counts and waits belong to the hour of the launch."""
+
+    jobs: int = 0
+    """Launched for the first time."""
+    attempts: int = 0
+    preemptions: int = 0
+    cpus: float = 0
+    """Times seconds, like the next four. Memory is in MB."""
+    mem: float = 0
+    gpus: float = 0
+    lost_cpus: float = 0
+    lost_gpus: float = 0
+    wait: float = 0
+    """From submission to the first launch."""
+    longest_wait: float = 0
+
+    def merge(self, other: "Totals") -> None:
+        for name in _SUMS:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.longest_wait = max(self.longest_wait, other.longest_wait)
+
+
+_SUMS = [field.name for field in fields(Totals) if field.name != "longest_wait"]
+
+
+class Ledger:
+    """Totals in memory, by hour since 1970, owner and pool."""
+
+    def __init__(self) -> None:
+        self.hours: defaultdict[tuple[int, str, str], Totals] = defaultdict(Totals)
+
+    def add(self, record: JobRecord, positions: Iterable[int], now: float = 0) -> None:
+        """These of its attempts. One that is live counts until `now`."""
+        job = record.job
+        for position in positions:
+            attempt = record.attempts[position]
+            totals = self.hours[int(attempt.launched_at // HOUR), job.user, job.pool]
+            totals.attempts += 1
+            totals.preemptions += attempt.state is AttemptState.PREEMPTED
+            if position == 0:
+                wait = max(0, attempt.launched_at - record.submitted_at)
+                totals.jobs += 1
+                totals.wait += wait
+                totals.longest_wait = max(totals.longest_wait, wait)
+            # A launch that was stored but never sent is lost, however long the server was away.
+            if attempt.started_at is not None or attempt.state is not AttemptState.LOST:
+                self._add_time(record, attempt, now if attempt.live else attempt.ended_at or 0)
+
+    def _add_time(self, record: JobRecord, attempt: Attempt, end: float) -> None:
+        job, size, lost = record.job, record.job.resources, _is_lost(attempt)
+        start = attempt.started_at or attempt.launched_at
+        for hour in range(int(start // HOUR), math.ceil(end / HOUR)):
+            span = max(0, min(end, (hour + 1) * HOUR) - max(start, hour * HOUR)) / MILLI
+            totals = self.hours[hour, job.user, job.pool]
+            totals.cpus += size.cpus * span
+            totals.mem += size.mem * span
+            totals.gpus += size.gpus * span
+            if lost:
+                totals.lost_cpus += size.cpus * span
+                totals.lost_gpus += size.gpus * span
+
+    def store(self, db: Connection) -> None:
+        """Add them to the stored ones."""
+        rows = [
+            {"hour": hour, "owner": owner, "pool": pool, "longest_wait": totals.longest_wait}
+            | {name: getattr(totals, name) for name in _SUMS}
+            for (hour, owner, pool), totals in self.hours.items()
+        ]
+        if rows:
+            insert = upsert(db, accounting)
+            old, new = accounting.c, insert.excluded
+            longer = (new.longest_wait > old.longest_wait, new.longest_wait)
+            merged = {name: old[name] + new[name] for name in _SUMS}
+            merged["longest_wait"] = case(longer, else_=old.longest_wait)
+            key = accounting.primary_key
+            db.execute(insert.on_conflict_do_update(index_elements=key, set_=merged), rows)
+
+
+def _is_lost(attempt: Attempt) -> bool:
+    """Whether its work was thrown away through no fault of its own."""
+    for_its_gang = attempt.stop is not None and attempt.stop.cause is StopCause.GANG
+    return for_its_gang or attempt.state in (AttemptState.PREEMPTED, AttemptState.LOST)
+
+
+@dataclass(frozen=True, slots=True)
+class AccountingQuery:
+    by: Grouping
+    hours: range
+    """Since 1970."""
+    user: str | None = None
+    pool: str | None = None
+
+
+def totals(db: Connection, query: AccountingQuery, now: float) -> dict[str, Totals]:
+    """By the name of the user or the pool, running attempts included."""
+    found = defaultdict(Totals, _stored_totals(db, query))
+    ledger = Ledger()
+    unaccounted = select(jobs.c.job, jobs.c.progress, jobs.c.accounted)
+    for row in db.execute(unaccounted.where(jobs.c.accounted < jobs.c.attempts)):
+        record = decode_record(row.job, row.progress)
+        ledger.add(record, range(row.accounted, len(record.attempts)), now)
+    for (hour, owner, pool), part in ledger.hours.items():
+        if hour in query.hours and query.user in (None, owner) and query.pool in (None, pool):
+            found[owner if query.by == "user" else pool].merge(part)
+    return dict(sorted(found.items()))
+
+
+def _stored_totals(db: Connection, query: AccountingQuery) -> dict[str, Totals]:
+    column = accounting.c
+    name = column.owner if query.by == "user" else column.pool
+    # PostgreSQL would sum whole numbers to a decimal.
+    sums = (func.sum(column[each]).cast(column[each].type) for each in _SUMS)
+    grouped = select(name, *sums, func.max(column.longest_wait)).group_by(name)
+    grouped = grouped.where(column.hour >= query.hours.start, column.hour < query.hours.stop)
+    for narrowed, wanted in ((column.owner, query.user), (column.pool, query.pool)):
+        if wanted is not None:
+            grouped = grouped.where(narrowed == wanted)
+    return {row[0]: Totals(*row[1:]) for row in db.execute(grouped)}
