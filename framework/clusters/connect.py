@@ -1,13 +1,16 @@
-"""Chooses and builds the driver that the command line asks for."""
+"""Chooses and builds the cluster that the command line asks for."""
 
 import logging
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 from urllib.parse import urlsplit
 
-from framework.clusters.driver import Driver
+from framework.clusters.driver import Cluster, ClusterKind, Driver
 from framework.clusters.embedded.driver import EmbeddedDriver
 from framework.clusters.embedded.tasks import find_tasks, stop_all
+from framework.clusters.kubernetes.settings import KubernetesSettings
 from framework.clusters.mesos.driver import MesosDriver
 from framework.clusters.mesos.http_link import HttpLink
 from framework.clusters.mesos.link import LinkFactory
@@ -16,10 +19,89 @@ from framework.clusters.mesos.security import Security, load_security
 from framework.clusters.recorder import Recorder, appending_to
 from framework.clusters.settings import EmbeddedSettings, MesosSettings
 from placement.errors import InputError
+from placement.model.jobs import Job
 
 log = logging.getLogger(__name__)
 
 _EMBEDDED_FOLDER = "embedded"
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """The flags that choose a cluster. With none, it is the embedded host."""
+
+    master: str | None = None
+    kubernetes: str | None = None
+    driver: str = "http"
+    record: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.master is not None and self.kubernetes is not None:
+            raise InputError("--kubernetes: give it or --master, not both")
+        if self.driver == "pymesos" and self.master is None:
+            raise InputError("--driver pymesos: it needs --master")
+
+
+class ClusterSettings(Protocol):
+    @property
+    def mesos(self) -> MesosSettings: ...
+
+    @property
+    def kubernetes(self) -> KubernetesSettings: ...
+
+    @property
+    def embedded(self) -> EmbeddedSettings: ...
+
+
+def open_cluster(
+    target: Target, settings: ClusterSettings, state_dir: Path, *, allow_root: bool = False
+) -> Cluster:
+    """Nothing is contacted before `Driver.run` or `Cluster.teardown`."""
+    if target.kubernetes is not None:
+        raise InputError("--kubernetes: this build has no driver for it")
+    if target.master is not None:
+        cluster = _mesos(target.master, target.driver, settings.mesos, allow_root)
+    else:
+        cluster = _embedded(settings.embedded, state_dir)
+    if target.record:
+        return replace(cluster, driver=Recorder(cluster.driver, appending_to(target.record)))
+    return cluster
+
+
+def _mesos(master: str, client: str, settings: MesosSettings, allow_root: bool) -> Cluster:
+    def forbids(user: str) -> str | None:
+        if allow_root or (user if settings.run_as_owner else settings.account) not in ("root", "0"):
+            return None
+        remedy = "" if settings.run_as_owner else "another mesos.user, or "
+        return f"your tasks would run as root; the operator can set {remedy}server.allow_root"
+
+    async def tear_down(framework_id: str | None) -> str:
+        if framework_id is None:
+            return "No framework id is stored, so there is nothing to tear down."
+        await teardown(master, settings, framework_id)
+        return f"Tore down framework {framework_id}. The next start registers a new one."
+
+    driver = open_mesos(master, settings, client)
+    return Cluster(ClusterKind.MESOS, driver, _admit_command, forbids, tear_down)
+
+
+def _embedded(settings: EmbeddedSettings, state_dir: Path) -> Cluster:
+    def forbids(_: str) -> str:
+        return (
+            "the embedded host cannot separate users, so it takes only the operator's jobs; "
+            "use the operator's token, or serve with --master or --kubernetes"
+        )
+
+    async def tear_down(_: str | None) -> str:
+        await stop_embedded_tasks(state_dir)
+        return "Ended the tasks on this machine."
+
+    driver = EmbeddedDriver(settings, state_dir / _EMBEDDED_FOLDER)
+    return Cluster(ClusterKind.EMBEDDED, driver, _admit_command, forbids, tear_down)
+
+
+def _admit_command(job: Job) -> Job:
+    return job
 
 
 def open_driver(

@@ -1,10 +1,12 @@
 """What the service needs from a cluster, whichever kind it is."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Protocol
 
 from placement.events import Event
+from placement.model.jobs import Job
 from placement.model.records import Attempt
 from placement.wire.mesos.calls import Call as Call
 
@@ -56,3 +58,26 @@ class Driver(Protocol):
 
     def resubscribe(self) -> None:
         """Drop this session and start another, which voids all of its offers."""
+
+
+class ClusterKind(StrEnum):
+    EMBEDDED = "embedded"
+    MESOS = "mesos"
+    KUBERNETES = "kubernetes"
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster:
+    """A driver, with all else that depends on the kind of its cluster."""
+
+    kind: ClusterKind
+    driver: Driver
+    admit: Callable[[Job], Job]
+    """The job as it must be booked here. Raises `RefusedError` for what cannot be honoured."""
+    forbids: Callable[[str], str | None]
+    """Why this user, who is not the operator, may not run jobs here."""
+    teardown: Callable[[str | None], Awaitable[str]]
+    """End every task of this framework id, and say what was done.
+
+    Raises `CallFailedError` or `SessionEndedError`.
+    """

@@ -1,0 +1,1 @@
+"""The driver for Kubernetes: nodes become offers, and attempts become pods."""
