@@ -12,11 +12,22 @@ from framework.extenders.client import ExtenderClient
 from framework.service.errors import UnavailableError
 from framework.service.extenders import ExtenderCalls
 from framework.service.figures import Measurements
+from framework.service.instances import with_instance_variables
 from framework.service.journal import Journal
 from framework.service.outbox import Outbox
 from framework.service.timers import Timers, now
 from framework.settings import BrokerSettings
-from placement.actions import Action, CallExtender, Log, Refuse, ReportCycle, Save, SetTimer, Timer
+from placement.actions import (
+    Action,
+    CallExtender,
+    Launch,
+    Log,
+    Refuse,
+    ReportCycle,
+    Save,
+    SetTimer,
+    Timer,
+)
 from placement.engine import Engine
 from placement.events import Disconnected, Event, Subscribed, TimerFired
 from placement.model.lifecycle import JobState
@@ -114,6 +125,8 @@ class Shell:
                     self._measurements.cycles.append(action)
                 case Log(level, message, job_id):
                     getattr(_log, level)("%s", message, extra={"job": job_id})
+                case Launch():
+                    calls.append(with_instance_variables(action, self.engine.view))
                 case Refuse():
                     raise AssertionError("the service admits jobs before it stores them")
                 case _:
