@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from framework.broker.queue import Policy
+from framework.clusters.kubernetes.settings import KubernetesSettings
 from framework.clusters.settings import EmbeddedSettings, MesosSettings
 from framework.store.settings import StoreSettings
 from placement.settings import Megabytes, Period, Section
@@ -60,4 +61,5 @@ class ServiceSettings(Section):
     store: StoreSettings = StoreSettings.model_construct()
     broker: BrokerSettings = BrokerSettings.model_construct()
     mesos: MesosSettings = MesosSettings.model_construct()
+    kubernetes: KubernetesSettings = KubernetesSettings.model_construct()
     embedded: EmbeddedSettings = EmbeddedSettings.model_construct()

@@ -60,21 +60,11 @@ class Context:
         caller = self.caller
         if caller.operator:
             return
-        if self.service.embedded:
-            raise ForbiddenError(
-                "the embedded host cannot separate users, so it takes only the operator's jobs; "
-                "use the operator's token, or serve with --master"
-            )
+        if reason := self.service.cluster.forbids(caller.user):
+            raise ForbiddenError(reason)
         for owner in owners:
             if owner != caller.user:
                 raise ForbiddenError(f"only the operator may run a job as {owner}")
-        mesos = self.settings.mesos
-        account = caller.user if mesos.run_as_owner else mesos.account
-        if account in ("root", "0") and not self.settings.server.allow_root:
-            remedy = "" if mesos.run_as_owner else "another mesos.user, or "
-            raise ForbiddenError(
-                f"your tasks would run as root; the operator can set {remedy}server.allow_root"
-            )
 
 
 async def _context(request: Request) -> Context:

@@ -31,6 +31,11 @@ def _locating(command: Command) -> Command:
             help="The folder for the store, the operator's token and the server's address.",
         ),
         click.option(
+            "--kubernetes",
+            metavar="KUBECONFIG",
+            help="Use the Kubernetes cluster of this file, or in a pod, the word in-cluster.",
+        ),
+        click.option(
             "--master",
             metavar="URL",
             help="HOST:PORT, several with commas, or zk://HOSTS/PATH. Default: this machine.",
@@ -63,6 +68,7 @@ def _locating(command: Command) -> Command:
 @configurable
 def serve(
     master: str | None,
+    kubernetes: str | None,
     state: Path,
     db: str | None,
     driver: str,
@@ -73,8 +79,8 @@ def serve(
 ) -> None:
     """Run the scheduler, with its API and dashboard.
 
-    With no --master, jobs run on this machine. Stopping the server leaves their tasks running,
-    and the next start adopts them.
+    With no --master or --kubernetes, jobs run on this machine. Stopping the server leaves their
+    tasks running, and the next start adopts them.
     """
     from framework.settings import ServiceSettings
 
@@ -85,6 +91,7 @@ def serve(
     ]
     settings, service_settings = load(config, [*overrides, *flags], ServiceSettings)
 
+    from framework.clusters.connect import Target
     from framework.server import process
     from framework.service import logs
 
@@ -95,9 +102,7 @@ def serve(
             service_settings,
             state=state,
             db=db,
-            master=master,
-            driver_name=driver,
-            record=record,
+            target=Target(master, kubernetes, driver, record),
         )
 
 
@@ -105,20 +110,26 @@ def serve(
 @_locating
 @configurable
 def teardown(
-    master: str | None, state: Path, db: str | None, config: Path | None, overrides: Sequence[str]
+    master: str | None,
+    kubernetes: str | None,
+    state: Path,
+    db: str | None,
+    config: Path | None,
+    overrides: Sequence[str],
 ) -> None:
-    """Kill every running task and remove the framework from Mesos.
+    """Kill every running task, and remove the framework from Mesos or its pods from Kubernetes.
 
     Stop the server first. Jobs stay in the store, and the next start registers a new framework
     and runs the unfinished ones again. This is also the reset for a framework id that Mesos no
     longer accepts.
     """
+    from framework.clusters.connect import Target
     from framework.server.process import tear_down
     from framework.settings import ServiceSettings
 
     _, settings = load(config, overrides, ServiceSettings)
     with _failing_in_one_line():
-        click.echo(tear_down(settings, state=state, db=db, master=master))
+        click.echo(tear_down(settings, state=state, db=db, target=Target(master, kubernetes)))
 
 
 @contextmanager

@@ -9,19 +9,15 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from framework.clusters.connect import (
-    has_embedded_tasks,
-    open_driver,
-    stop_embedded_tasks,
-    teardown,
-)
+from framework.clusters.connect import Target, has_embedded_tasks, open_cluster
+from framework.clusters.driver import Cluster, ClusterKind
 from framework.server.app import create_app
 from framework.server.listening import HttpServer, listen, url_of
 from framework.service.folder import StateFolder
 from framework.service.service import Service
 from framework.settings import ServiceSettings
 from framework.store.database import locate
-from framework.store.entries import keep_framework_id, stored_framework_id
+from framework.store.entries import keep_framework_id, stored_framework_ids
 from framework.store.errors import UnusableStoreError
 from framework.store.store import Store
 from placement.errors import InputError
@@ -29,6 +25,7 @@ from placement.settings import Settings
 
 _log = logging.getLogger(__name__)
 
+_FLAGS: dict[str, str] = {ClusterKind.MESOS: "--master", ClusterKind.KUBERNETES: "--kubernetes"}
 # Jobs are long-lived tuples without cycles. By default, collecting would cost more than storing.
 _GC_THRESHOLDS = (50_000, 20, 100)
 
@@ -39,25 +36,22 @@ def serve(
     *,
     state: Path,
     db: str | None,
-    master: str | None,
-    driver_name: str,
-    record: Path | None,
+    target: Target,
 ) -> None:
     """Run until SIGTERM or SIGINT."""
-    mesos = service_settings.mesos
-    driver = open_driver(master, driver_name, mesos, service_settings.embedded, state, record)
+    allow_root = service_settings.server.allow_root
+    cluster = open_cluster(target, service_settings, state, allow_root=allow_root)
     folder = StateFolder(state)
     with ExitStack() as stack:
         store = stack.enter_context(_open_store(db, folder, service_settings))
-        _check_same_cluster(store, folder, master)
+        _check_same_cluster(store, folder, cluster.kind)
         listener = stack.enter_context(listen(service_settings.server))
         service = Service(
             settings,
             service_settings,
             store,
-            driver,
-            embedded=master is None,
-            operator_user=mesos.account,
+            cluster,
+            operator_user=service_settings.mesos.account,
             operator_secret=folder.operator_secret(),
         )
         http = HttpServer(create_app(service, service_settings), service_settings.server)
@@ -68,14 +62,15 @@ def serve(
 
 
 def tear_down(
-    service_settings: ServiceSettings, *, state: Path, db: str | None, master: str | None
+    service_settings: ServiceSettings, *, state: Path, db: str | None, target: Target
 ) -> str:
     """End every task, forget the framework id and say what was done. Jobs stay in the store."""
     if db is None and not state.is_dir():
         raise InputError(f"{state}: no such state folder; name it with --state")
+    cluster = open_cluster(target, service_settings, state)
     folder = StateFolder(state)
     with _open_store(db, folder, service_settings) as store:
-        return asyncio.run(_tear_down(store, folder, master, service_settings))
+        return asyncio.run(_tear_down(store, folder, cluster))
 
 
 async def _run(
@@ -101,40 +96,37 @@ async def _run(
     _log.info("stopped; running tasks go on, and the next start adopts them")
 
 
-async def _tear_down(
-    store: Store, folder: StateFolder, master: str | None, settings: ServiceSettings
-) -> str:
+async def _tear_down(store: Store, folder: StateFolder, cluster: Cluster) -> str:
     if not await store.claim():
         raise UnusableStoreError(f"{store.name} has a leader; stop every server first")
     try:
-        framework_id = await store.read(stored_framework_id)
-        if master is None:
-            if framework_id is not None and not has_embedded_tasks(folder.path):
-                raise InputError(f"framework {framework_id} is on Mesos; give its --master")
-            await stop_embedded_tasks(folder.path)
-            return "Ended the tasks on this machine."
-        if framework_id is None:
-            return "No framework id is stored, so there is nothing to tear down."
-        await teardown(master, settings.mesos, framework_id)
-        await store.write(partial(keep_framework_id, framework_id=None))
-        return f"Tore down framework {framework_id}. The next start registers a new one."
+        ids = await store.read(stored_framework_ids)
+        if cluster.kind is not ClusterKind.EMBEDDED or not has_embedded_tasks(folder.path):
+            _refuse_another_kind(store, ids, cluster.kind)
+        done = await cluster.teardown(ids.get(cluster.kind))
+        await store.write(partial(keep_framework_id, cluster=cluster.kind, framework_id=None))
+        return done
     finally:
         await store.resign()
 
 
-def _check_same_cluster(store: Store, folder: StateFolder, master: str | None) -> None:
+def _check_same_cluster(store: Store, folder: StateFolder, kind: ClusterKind) -> None:
     """Another cluster would deny knowing the running tasks, and their jobs would run twice."""
-    if master is not None:
-        if has_embedded_tasks(folder.path):
-            raise InputError(
-                f"--master: {folder.path} has tasks running on this machine; let them end, "
-                "or kill them with `offerpack teardown`"
-            )
-    elif framework_id := asyncio.run(store.read(stored_framework_id)):
+    if kind is not ClusterKind.EMBEDDED and has_embedded_tasks(folder.path):
         raise InputError(
-            f"{store.name} belongs to Mesos framework {framework_id}; give its --master, "
-            "or choose another --state"
+            f"{_FLAGS[kind]}: {folder.path} has tasks running on this machine; let them end, "
+            "or kill them with `offerpack teardown`"
         )
+    _refuse_another_kind(store, asyncio.run(store.read(stored_framework_ids)), kind)
+
+
+def _refuse_another_kind(store: Store, framework_ids: dict[str, str], kind: ClusterKind) -> None:
+    for other, framework_id in framework_ids.items():
+        if other != kind:
+            raise InputError(
+                f"{store.name} belongs to {other.title()} framework {framework_id}; "
+                f"give its {_FLAGS[other]}, or choose another --state"
+            )
 
 
 def _open_store(db: str | None, folder: StateFolder, settings: ServiceSettings) -> Store:

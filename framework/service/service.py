@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 
-from framework.clusters.driver import Driver, Sandboxes
+from framework.clusters.driver import Cluster, ClusterKind, Sandboxes
 from framework.extenders.client import check_extenders
 from framework.service.controls import Controls
 from framework.service.errors import UnavailableError
@@ -35,23 +35,22 @@ class Service:
         settings: Settings,
         service_settings: ServiceSettings,
         store: Store,
-        driver: Driver,
+        cluster: Cluster,
         *,
-        embedded: bool,
         operator_user: str,
         operator_secret: str,
     ) -> None:
         # Bad plugins and extenders should stop the start, not a later takeover.
         Engine(settings)
         check_extenders(settings.extenders)
-        self._setup = Setup(settings, service_settings, store, driver, embedded, Measurements())
+        self._setup = Setup(settings, service_settings, store, cluster, Measurements())
         self._store = store
         self._term: Term | None = None
         self._absence = "the server is starting"
         self._stopping = asyncio.Event()
         self.started_at = now()
         self.settings = settings
-        self.embedded = embedded
+        self.cluster = cluster
         self.jobs = Jobs(store, self._leading)
         self.controls = Controls(store, self._leading)
         self.tokens = Tokens(store, self._leading, operator_user, operator_secret)
@@ -81,7 +80,7 @@ class Service:
 
     @property
     def sandboxes(self) -> Sandboxes:
-        return self._setup.driver.sandboxes
+        return self.cluster.driver.sandboxes
 
     @property
     def framework_id(self) -> str | None:
@@ -107,7 +106,7 @@ class Service:
 
     async def run(self, on_leading: Callable[[], None] = lambda: None) -> None:
         """Lead whenever the lead is free, until `stop`. Raises `SessionEndedError`."""
-        if not self.embedded:  # A single host is packed without it.
+        if self.cluster.kind is not ClusterKind.EMBEDDED:  # A single host is packed without it.
             await asyncio.to_thread(load_kernel)
         while not self._stopping.is_set():
             try:

@@ -10,7 +10,7 @@ from typing import Any
 
 from framework.broker.broker import Broker
 from framework.broker.queue import Priority
-from framework.clusters.driver import Driver, SessionEndedError
+from framework.clusters.driver import Cluster, ClusterKind, SessionEndedError
 from framework.extenders.client import ExtenderClient
 from framework.service.errors import UnavailableError
 from framework.service.figures import Measurements
@@ -39,8 +39,7 @@ class Setup:
     settings: Settings
     service_settings: ServiceSettings
     store: Store
-    driver: Driver
-    embedded: bool
+    cluster: Cluster
     measurements: Measurements
 
 
@@ -48,6 +47,7 @@ class Term:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._store = setup.store
+        self._driver = setup.cluster.driver
         self._lock = asyncio.Lock()
         self._stopping = asyncio.Event()
         self._in_session = False
@@ -100,15 +100,16 @@ class Term:
         async with self._lock:
             # In a reader's thread, so that the lease is renewed however many jobs there are.
             engine, actions = await self._store.read(restore, setup.settings, now())
-            if not setup.embedded and self.framework_id is None:
-                self.framework_id = await self._store.read(entries.stored_framework_id)
+            if self.framework_id is None:
+                ids = await self._store.read(entries.stored_framework_ids)
+                self.framework_id = ids.get(setup.cluster.kind)
             self._in_session = False
             self.shell = Shell(
                 engine,
                 setup.settings,
                 setup.service_settings.broker,
                 self.journal,
-                setup.driver,
+                self._driver,
                 extenders,
                 setup.measurements,
             )
@@ -128,7 +129,7 @@ class Term:
             shell = await self._restore(extenders)
             began_at = now()
             # If one job causes the fault, the pause is the time in which it can be killed.
-            later = asyncio.get_running_loop().call_later(pause, self._setup.driver.resubscribe)
+            later = asyncio.get_running_loop().call_later(pause, self._driver.resubscribe)
             try:
                 await shell.run()
             finally:
@@ -153,7 +154,7 @@ class Term:
             await asyncio.sleep(self._store.renew_interval)
 
     async def _drive_while_leading(self) -> None:
-        session = asyncio.create_task(self._setup.driver.run(self.framework_id, self._deliver))
+        session = asyncio.create_task(self._driver.run(self.framework_id, self._deliver))
         try:
             while self.journal.leading:
                 await asyncio.wait([session], timeout=min(self._store.lead_remaining, 3600))
@@ -178,8 +179,9 @@ class Term:
 
     def _keep_framework_id(self, framework_id: str) -> None:
         """No launch overtakes it, since launches wait for the journal."""
-        if framework_id != self.framework_id and not self._setup.embedded:
-            self.journal.add(partial(entries.keep_framework_id, framework_id=framework_id))
+        kind = self._setup.cluster.kind
+        if framework_id != self.framework_id and kind is not ClusterKind.EMBEDDED:
+            self.journal.add(lambda db: entries.keep_framework_id(db, kind, framework_id))
         self.framework_id = framework_id
 
     async def _prune(self) -> None:

@@ -9,8 +9,6 @@ from sqlalchemy import Connection, select
 from framework.store.errors import UnusableStoreError
 from framework.store.tables import entries
 
-_MESOS = "mesos"
-
 
 class Kind(StrEnum):
     CONTROL = "control"
@@ -36,10 +34,10 @@ def put(db: Connection, kind: Kind, key: str, value: object) -> None:
         db.execute(entries.insert().values(kind=kind.value, key=key, value=json.dumps(value)))
 
 
-def stored_framework_id(db: Connection) -> str | None:
-    """The id that Mesos gave us. The embedded host needs none."""
-    return load(db, Kind.FRAMEWORK_ID).get(_MESOS)
+def stored_framework_ids(db: Connection) -> dict[str, str]:
+    """The id under which our tasks run, by kind of cluster. The embedded host needs none."""
+    return load(db, Kind.FRAMEWORK_ID)
 
 
-def keep_framework_id(db: Connection, framework_id: str | None) -> None:
-    put(db, Kind.FRAMEWORK_ID, _MESOS, framework_id)
+def keep_framework_id(db: Connection, cluster: str, framework_id: str | None) -> None:
+    put(db, Kind.FRAMEWORK_ID, str(cluster), framework_id)
