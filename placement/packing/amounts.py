@@ -13,6 +13,7 @@ from placement.model.resources import MILLI, Resources
 Mask = NDArray[np.bool_]
 
 BUILT_IN = ("cpus", "mem", "disk", "gpus", "ports")
+MOST_SLOTS = 2**20
 
 
 class Amounts:
@@ -84,6 +85,22 @@ class Amounts:
                 mask &= self.room(name, amount) >= amount
         return mask
 
+    def slots(self, need: Resources) -> NDArray[np.int64]:
+        """How many tasks of this need each row has room for, up to `MOST_SLOTS`."""
+        counts = np.where(self.covering(need), MOST_SLOTS, 0)
+        for name, amount in _wanted(need):
+            if name == "gpus" and self.numbers:
+                devices = self.devices[: self.rows]
+                if amount < MILLI:
+                    here = (devices // amount).sum(axis=1)
+                else:
+                    plain, whole = self._whole_gpus()
+                    here = plain // amount + whole // amount
+            else:
+                here = self.column(name) // amount
+            np.minimum(counts, np.maximum(here, 0), out=counts)
+        return counts
+
     def nearest(self, need: Resources, allowed: Mask) -> int:
         """The allowed row that lacks least, or -1 if none is allowed.
 
@@ -106,14 +123,11 @@ class Amounts:
         For part of a gpu that is the freest device. For whole gpus it is the plain ones or the
         devices that are wholly free, whichever are more.
         """
-        amounts = self.column(resource)
         if resource != "gpus" or not (self.numbers or wanted % MILLI):
-            return amounts
-        devices = self.devices[: self.rows]
+            return self.column(resource)
         if wanted % MILLI:
-            return np.asarray(devices.max(axis=1, initial=0).clip(max=MILLI))
-        whole = (devices >= MILLI).sum(axis=1) * MILLI
-        return np.asarray(np.maximum(whole, amounts - devices.sum(axis=1)))
+            return np.asarray(self.devices[: self.rows].max(axis=1, initial=0).clip(max=MILLI))
+        return np.asarray(np.maximum(*self._whole_gpus()))
 
     def column(self, resource: str) -> NDArray[np.int64]:
         """Each row's amount of `cpus`, `mem`, `disk`, `gpus`, `ports` or a named scalar."""
@@ -125,6 +139,11 @@ class Amounts:
         """The rows that hold nothing but these resources."""
         others = [column for name, column in self.columns.items() if name not in resources]
         return np.logical_not(self.matrix[others, : self.rows].any(axis=0))
+
+    def _whole_gpus(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Each row's plain gpus, and its devices that are wholly free, both in thousandths."""
+        devices = self.devices[: self.rows]
+        return self.column("gpus") - devices.sum(axis=1), (devices >= MILLI).sum(axis=1) * MILLI
 
     def _resources(self, cells: list[int], devices: list[int]) -> Resources:
         cpus, mem, disk, gpus, ports, *more = cells

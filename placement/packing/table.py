@@ -101,6 +101,11 @@ class HostTable:
         self._write_lone()
         return self._free.covering(need)
 
+    def slots(self, need: Resources) -> NDArray[np.int64]:
+        """How many tasks of this need each row has room for now."""
+        self._write_lone()
+        return self._free.slots(need)
+
     def expect(self, window: Iterable[Resources]) -> None:
         """Show `aligned` the window before a pass. New prices cost a new index, so they lag."""
         if self._fitness != "aligned" or self._free.rows < 2:
@@ -145,6 +150,12 @@ class HostTable:
             if need.gpus and self._free.numbers:
                 self.held = holding(need, [*compress(self._free.numbers, self._taken.tolist())])
         return row
+
+    def give_back(self, row: int, held: Resources) -> None:
+        """Undo a `place`. A row that has been cleared since stays without an offer."""
+        free, size = self._lone or (self._free.get(row), self._size.get(row))
+        if free.cpus >= 0:
+            self.set(row, free.plus(held), size)
 
     def place_each(
         self, needs: Amounts, jobs: slice, masks: Sequence[Mask], mask_of: NDArray[np.intp]

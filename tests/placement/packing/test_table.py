@@ -163,3 +163,29 @@ def test_a_scalar_that_no_host_has_fits_nowhere_until_one_offers_it():
     assert table.place(need) == -1
     table.set(2, CPU_RICH.plus(need), CPU_RICH.plus(need))
     assert [table.place(need), table.place(need)] == [2, -1]
+
+
+@settings(max_examples=30)
+@given(st.sampled_from([1, 5]), SEEDS)
+def test_a_table_takes_as_many_tasks_as_it_has_slots_and_again_once_they_are_given_back(rows, seed):
+    rng = random.Random(seed)
+    sizes = [draw(rng, 12).plus(draw_devices(rng)) for _ in range(rows)]
+    table = table_of("best-fit", [(size, size) for size in sizes])
+    need = Resources(1000, gpus=draw_gpus(rng))
+    slots, rounds = table.slots(need).tolist(), [[], []]
+    for placed in rounds:
+        while (row := table.place(need)) >= 0:
+            placed.append((row, table.held))
+        for row, held in placed:
+            table.give_back(row, held)
+    assert rounds[0] == rounds[1]
+    assert slots == [sum(row == each for row, _ in rounds[0]) for each in range(rows)]
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_giving_back_to_a_row_without_an_offer_does_not_reopen_it(rows):
+    table = table_of("best-fit", [(CPU_RICH, CPU_RICH)] * rows)
+    row = table.place(CPU_HEAVY)
+    table.clear(row)
+    table.give_back(row, CPU_HEAVY)
+    assert table.slots(NOTHING)[row] == 0
