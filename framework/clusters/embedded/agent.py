@@ -118,5 +118,5 @@ def invalid(task_id: str, why: str) -> TaskUpdated:
 
 def _update(task_id: str, status: Status) -> TaskUpdated:
     """A task is in each state once, so the state names the update, across restarts too."""
-    state, message, exit_code = status
-    return TaskUpdated(task_id, state, AGENT_ID, state.value, "", message, exit_code)
+    state, message, exit_code, fault = status
+    return TaskUpdated(task_id, state, AGENT_ID, state.value, "", message, exit_code, fault)

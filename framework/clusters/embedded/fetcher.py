@@ -1,7 +1,7 @@
 """A program that fetches a task's URIs into the sandbox and then becomes its command.
 
-It is started as `fetcher.py SPEC_FILE COMMAND...`. It reads the URIs from the file, since they may
-hold secrets that a process listing would show.
+It is started as `fetcher.py SPEC_FILE FAILURE_FILE`, with none of the job's variables. It reads the
+URIs from the file, since they may hold secrets that a process listing would show.
 """
 
 import json
@@ -34,17 +34,20 @@ def _fetch(uri: str, executable: bool, extract: bool) -> None:
         shutil.unpack_archive(name)
 
 
-def main(spec_file: str, *command: str) -> None:
+def main(spec_file: str, failure_file: str) -> None:
     with open(spec_file) as file:
         spec = json.load(file)
     for number, uri in enumerate(spec["uris"], 1):
         try:
             _fetch(uri["value"], uri["executable"], uri["extract"])
         except (OSError, ValueError, EOFError, HTTPException, TarError, BadZipFile) as error:
-            sys.exit(f"offerpack: cannot fetch URI {number}: {error}")
+            failure = f"cannot fetch URI {number}: {error}"
+            with open(failure_file, "w", errors="replace") as file:
+                file.write(failure)
+            sys.exit(f"offerpack: {failure}")
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execve(command[0], command, spec["environment"])
+    os.execve(spec["argv"][0], spec["argv"], spec["environment"])
 
 
 if __name__ == "__main__":

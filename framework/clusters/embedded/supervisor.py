@@ -16,6 +16,7 @@ from contextlib import suppress
 
 SPEC = "task.json"
 STARTED = "started"
+UNFETCHED = "unfetched"
 OUTCOME = "outcome.json"
 
 _SHELL = "/bin/sh"
@@ -23,7 +24,6 @@ _SHELL = "/bin/sh"
 _DEAD_MANS_SWITCH = "read _; kill -s KILL 0"
 _SET_CHILD_SUBREAPER = 36
 _HEARTBEAT_CHECK_SECONDS = 1
-_DYING_CHECK_SECONDS = 0.05
 
 
 class _Task:
@@ -37,25 +37,28 @@ class _Task:
         self._stopped_by: str | None = None
         self._status: int | None = None
 
-    def supervise(self, wakeup: int, default_grace: float) -> dict[str, object]:
+    def supervise(
+        self, wakeup: int, default_grace: float, backstop: float | None
+    ) -> dict[str, object]:
+        if backstop is not None:
+            self._deadline = time.monotonic() + backstop
         while not self._is_over():
-            pause = _DYING_CHECK_SECONDS if self._stopped_by else _HEARTBEAT_CHECK_SECONDS
+            pause = max(0, min(self._deadline - time.monotonic(), _HEARTBEAT_CHECK_SECONDS))
             for ready in select.select([0, wakeup], [], [], pause)[0]:
                 data = os.read(ready, 65536)
                 for grace in data.split() if ready == 0 else ():
                     self._stop("request", float(grace))
             if self._is_abandoned():
                 self._stop("abandonment", default_grace)
+        if self._status is None and self._stopped_by is None:
+            self._stopped_by = "limit"
         self._leave_nothing()
         return {"status": self._status, "stopped_by": self._stopped_by}
 
     def _is_over(self) -> bool:
+        """As on Mesos, a task lasts only as long as its first process."""
         self._reap()
-        if self._stopped_by is None:
-            return self._status is not None
-        # The shell dies at once, but what it started is owed the grace period too.
-        all_gone = self._status is not None and not set(_descendants()) - {self._group}
-        return all_gone or time.monotonic() >= self._deadline
+        return self._status is not None or time.monotonic() >= self._deadline
 
     def _reap(self) -> None:
         """All but the group's leader: while that is not reaped, its id cannot be recycled."""
@@ -71,8 +74,8 @@ class _Task:
     def _stop(self, cause: str, grace: float) -> None:
         self._reap()
         if self._stopped_by is None and self._status is None:
-            self._stopped_by = cause
-            for group in {self._group, *_descendants().values()}:
+            self._stopped_by, self._deadline = cause, math.inf
+            for group in {self._group, *_descendants_groups()}:
                 _signal_group(group, signal.SIGTERM)
         self._deadline = min(self._deadline, time.monotonic() + grace)
 
@@ -113,13 +116,12 @@ def _children(pid: int | None = None) -> set[int]:
     return found
 
 
-def _descendants() -> dict[int, int]:
-    """The process group of each."""
-    groups = {}
+def _descendants_groups() -> set[int]:
+    groups = set()
     family = list(_children())
     for pid in family:
         with suppress(OSError):
-            groups[pid] = os.getpgid(pid)
+            groups.add(os.getpgid(pid))
         family += _children(pid)
     return groups
 
@@ -180,12 +182,15 @@ def main(folder: str) -> None:
     try:
         group = _start_group()
         open(os.path.join(folder, STARTED), "w").close()
-        pid = _start_command(spec["argv"], spec["environment"], group)
+        first = spec["fetcher"] or spec
+        pid = _start_command(first["argv"], first["environment"], group)
     except (OSError, ValueError) as error:
         outcome: dict[str, object] = {"error": getattr(error, "strerror", None) or str(error)}
     else:
         task = _Task(group, pid, spec["heartbeat"], spec["patience"])
-        outcome = task.supervise(wakeup, spec["grace"])
+        outcome = task.supervise(wakeup, spec["grace"], spec["backstop"])
+        with suppress(OSError), open(os.path.join(folder, UNFETCHED)) as file:
+            outcome = {"unfetched": file.read()}
     # A full disk must not turn a finished task into a lost one, which would be run again.
     while os.path.isdir(folder):
         with suppress(OSError):

@@ -23,10 +23,11 @@ from typing import NamedTuple
 
 from framework.clusters.embedded import supervisor
 from placement.actions import Task
-from placement.model.lifecycle import TaskState
+from placement.model.lifecycle import Fault, TaskState
 from placement.model.offers import Part
 from placement.model.resources import NOTHING, Resources, total
-from placement.wire.mesos.calls import task_environment
+from placement.wire.mesos.calls import backstop_seconds
+from placement.wire.mesos.command import kept, task_environment
 from placement.wire.mesos.fields import MALFORMED, Json
 
 TASKS = "tasks"
@@ -46,6 +47,7 @@ class Status(NamedTuple):
     state: TaskState
     message: str
     exit_code: int | None = None
+    fault: Fault | None = None
 
 
 class LocalTask:
@@ -64,7 +66,11 @@ class LocalTask:
         shutil.rmtree(self._sandbox, ignore_errors=True)  # Of a job long pruned, with the same id.
         self._sandbox.mkdir(parents=True)
         self._folder.mkdir(parents=True)
-        limits = {"grace": grace_seconds, "patience": patience_seconds}
+        limits = {
+            "grace": grace_seconds,
+            "patience": patience_seconds,
+            "backstop": backstop_seconds(task.job, grace_seconds),
+        }
         supervisor.write_whole(str(self._folder / supervisor.SPEC), self._spec(task) | limits)
         os.mkfifo(self._folder / _CONTROL)
         with ExitStack() as files:
@@ -112,18 +118,13 @@ class LocalTask:
             os.utime(self._sandbox)  # Its age counts from now.
 
     def _spec(self, task: Task) -> Json:
-        argv = ["/bin/sh", "-c", task.job.command]
-        if task.job.uris:
-            argv = [*_PYTHON, str(_HERE / "fetcher.py"), str(self._folder / supervisor.SPEC), *argv]
-        environment = {
-            "PATH": os.defpath,
-            **_from_our_environment(_INHERITED + _NEEDED_BY_PYTHON),
-            **task_environment(task),
-            "MESOS_SANDBOX": str(self._sandbox),
-        }
+        ours = {"PATH": os.defpath, **_from_our_environment(_INHERITED + _NEEDED_BY_PYTHON)}
+        files = [str(self._folder / name) for name in (supervisor.SPEC, supervisor.UNFETCHED)]
+        fetcher = {"argv": [*_PYTHON, str(_HERE / "fetcher.py"), *files], "environment": ours}
         return {
-            "argv": argv,
-            "environment": environment,
+            "fetcher": fetcher if task.job.uris else None,
+            "argv": kept(task.job.command),
+            "environment": {**ours, **task_environment(task), "MESOS_SANDBOX": str(self._sandbox)},
             "uris": [asdict(uri) for uri in task.job.uris],
             "held": self.held,
             "heartbeat": str(self._root / HEARTBEAT),
@@ -176,7 +177,11 @@ def _from_our_environment(names: tuple[str, ...]) -> dict[str, str]:
 def _ending(outcome: Json) -> Status:
     if "error" in outcome:
         return Status(TaskState.FAILED, f"Failed to launch command: {outcome['error']}")
+    if "unfetched" in outcome:
+        return Status(TaskState.FAILED, outcome["unfetched"], fault=Fault.SETUP)
     status = outcome["status"]
+    if outcome["stopped_by"] == "limit":
+        return Status(TaskState.FAILED, "killed for running past its limit", fault=Fault.LIMIT)
     if outcome["stopped_by"] == "abandonment":
         return Status(TaskState.GONE, "stopped, since no server ran for embedded.failover_timeout")
     state = TaskState.FAILED if status else TaskState.FINISHED

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from placement.errors import InputError
 from placement.model.hosts import Host
 from placement.model.resources import total
-from placement.wire.mesos.fields import MALFORMED, Json, describe, listed, text
+from placement.wire.mesos.fields import MALFORMED, Json, describe, listed, region_of, text
 from placement.wire.mesos.resources import format_number, read_parts
 
 
@@ -14,19 +14,25 @@ class AgentList(NamedTuple):
     hosts: dict[str, Host]
     """By agent id. Two agents may have one name."""
     inactive: list[str]
-    """The names of agents that are disconnected or deactivated, and so offer nothing."""
+    """The names of agents that are disconnected, deactivated or remote, and so offer nothing."""
     problems: list[str]
     """One line for each agent that could not be read."""
 
 
-def read_agents(document: object, roles: Collection[str] | None = None) -> AgentList:
-    """Each agent whole, or with only what `roles` could be offered of it."""
+def read_agents(
+    document: object, roles: Collection[str] | None = None, region: str | None = None
+) -> AgentList:
+    """Each agent whole, or with only what `roles` could be offered of it.
+
+    With a `region`, an agent that names another one is remote.
+    """
     if not isinstance(document, dict) or not isinstance(document.get("slaves"), list):
         raise InputError('not a list of Mesos agents: it has no "slaves" list')
     found = AgentList({}, [], [])
     for number, agent in enumerate(document["slaves"], 1):
         try:
-            if agent.get("active", True) and not agent.get("deactivated"):
+            is_local = region is None or region_of(agent) in (None, region)
+            if is_local and agent.get("active", True) and not agent.get("deactivated"):
                 found.hosts[text(agent, "id")] = _host(agent, roles)
             else:
                 found.inactive.append(text(agent, "hostname"))

@@ -1,8 +1,6 @@
 """The engine's actions, as calls of Mesos's v1 scheduler API."""
 
-import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from typing import assert_never
 
 from placement.actions import (
@@ -17,6 +15,8 @@ from placement.actions import (
     Suppress,
     Task,
 )
+from placement.model.jobs import Job
+from placement.wire.mesos.command import write_command
 from placement.wire.mesos.fields import NANOSECONDS, Json
 from placement.wire.mesos.resources import write_parts
 
@@ -41,6 +41,7 @@ _CAPABILITIES = (
 )
 # Mesos asks about a maintenance window again after this long, by when the answer may differ.
 _INVERSE_OFFER_SECONDS = 60
+_LONGEST_LIMIT_SECONDS = 100 * 365 * 86400  # Mesos counts nanoseconds in 64 bits.
 
 
 def write_subscribe(
@@ -51,14 +52,16 @@ def write_subscribe(
     roles: Sequence[str],
     failover_timeout: float,
     principal: str | None = None,
+    other_regions: bool = False,
 ) -> Json:
+    capabilities = [*_CAPABILITIES, *(["REGION_AWARE"] if other_regions else [])]
     info: Json = {
         "name": name,
         "user": user,
         "roles": list(roles),
         "checkpoint": True,
         "failover_timeout": failover_timeout,
-        "capabilities": [{"type": capability} for capability in _CAPABILITIES],
+        "capabilities": [{"type": capability} for capability in capabilities],
     }
     call: Json = {"type": "SUBSCRIBE", "subscribe": {"framework_info": info}}
     if principal:
@@ -77,15 +80,11 @@ def write_call(call: Call, framework_id: str) -> Json:
     return {"type": kind, "framework_id": {"value": framework_id}, kind.lower(): body}
 
 
-def task_environment(task: Task) -> dict[str, str]:
-    """The job's own variables, and then ours, which it cannot replace."""
-    return {
-        **dict(task.job.env),
-        **dict(task.env),
-        "OFFERPACK_JOB_ID": task.job.id,
-        "OFFERPACK_TASK_ID": task.id,
-        **{f"PORT{index}": str(port) for index, port in enumerate(task.ports)},
-    }
+def backstop_seconds(job: Job, grace_seconds: float) -> float | None:
+    """When the agent itself kills a task, with no grace, in case no server has stopped it."""
+    if job.max_runtime is None or job.max_runtime > _LONGEST_LIMIT_SECONDS:
+        return None
+    return job.max_runtime + grace_seconds
 
 
 def _kind_and_body(call: Call) -> tuple[str, Json]:
@@ -126,16 +125,11 @@ def _task_ids(task_id: str, agent_id: str) -> Json:
 
 
 def _kill_policy(grace_seconds: float) -> Json:
-    return {"grace_period": {"nanoseconds": round(grace_seconds * NANOSECONDS)}}
+    return {"grace_period": _duration(grace_seconds)}
 
 
-def _command(task: Task) -> str:
-    """The command sets its own variables, once it runs as the job's user.
-
-    Mesos copies a task's `environment` into its executor's, which starts as root for an image.
-    """
-    variables = [f"{name}={value}" for name, value in task_environment(task).items()]
-    return shlex.join(["exec", "env", "--", *variables, "/bin/sh", "-c", task.job.command])
+def _duration(seconds: float) -> Json:
+    return {"nanoseconds": round(seconds * NANOSECONDS)}
 
 
 def _task_info(task: Task, launch: Launch) -> Json:
@@ -146,13 +140,10 @@ def _task_info(task: Task, launch: Launch) -> Json:
         "resources": write_parts(task.parts, launch.role),
         "kill_policy": _kill_policy(launch.grace_seconds),
         "labels": {"labels": [{"key": key, "value": value} for key, value in job.labels]},
-        "command": {
-            "shell": True,
-            "value": _command(task),
-            "user": job.user,
-            "uris": [asdict(uri) for uri in job.uris],
-        },
+        "command": write_command(task),
     }
+    if (seconds := backstop_seconds(job, launch.grace_seconds)) is not None:
+        info["max_completion_time"] = _duration(seconds)
     if job.image:
         # Mesos's own containerizer keeps to `user`. Docker's would run as the image's, often root.
         image = {"type": "DOCKER", "docker": {"name": job.image}}

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from placement.events import (
     AgentLost,
@@ -17,6 +17,7 @@ from placement.events import (
 from placement.model.lifecycle import TaskState
 from placement.model.offers import Offer, Part
 from placement.model.resources import NOTHING
+from placement.wire.mesos.faults import fault_of
 from placement.wire.mesos.fields import (
     MALFORMED,
     NANOSECONDS,
@@ -25,11 +26,23 @@ from placement.wire.mesos.fields import (
     format_address,
     identifier,
     listed,
+    region_of,
     text,
 )
 from placement.wire.mesos.resources import read_attributes, read_parts
 
-_EXIT_STATUS = re.compile(r"\bexited with status (\d{1,3})\b")
+# Only the executor's own words. An agent also quotes the status of its fetcher or launcher.
+_EXIT_STATUS = re.compile(r"(?:Command|Container) exited with status (\d{1,3})\b")
+_NOT_ENDED_BADLY = frozenset(
+    {
+        TaskState.STAGING,
+        TaskState.STARTING,
+        TaskState.RUNNING,
+        TaskState.KILLING,
+        TaskState.UNREACHABLE,
+        TaskState.FINISHED,
+    }
+)
 
 
 @dataclass(slots=True)
@@ -42,6 +55,8 @@ class Reading:
     unusable_offers: list[str] = field(default_factory=list)
     """The ids of malformed offers. The engine never sees them, so the caller declines them."""
     heartbeat_seconds: float | None = None
+    region: str | None = None
+    """The master's, if it has one."""
     error: str | None = None
     """The text of an ERROR, after which the session is over."""
 
@@ -64,6 +79,7 @@ def _read_subscribed(body: Json, reading: Reading) -> None:
     reading.events.append(Subscribed(identifier(body, "framework_id")))
     interval = float(body.get("heartbeat_interval_seconds", 0))
     reading.heartbeat_seconds = interval if 0 < interval < math.inf else None
+    reading.region = region_of(body.get("master_info", {}))
 
 
 def _read_offers(body: Json, reading: Reading) -> None:
@@ -127,22 +143,23 @@ def _read_update(body: Json, reading: Reading) -> None:
     status = body["status"]
     state = TaskState(text(status, "state"))
     message = str(status.get("message", ""))
+    update = TaskUpdated(
+        identifier(status, "task_id"),
+        state,
+        identifier(status, "agent_id") if "agent_id" in status else "",
+        text(status, "uuid") if status.get("uuid") else None,
+        str(status.get("reason", "")),
+        message,
+        _exit_code(state, message),
+    )
     reading.events.append(
-        TaskUpdated(
-            identifier(status, "task_id"),
-            state,
-            identifier(status, "agent_id") if "agent_id" in status else "",
-            text(status, "uuid") if status.get("uuid") else None,
-            str(status.get("reason", "")),
-            message,
-            _exit_code(state, message),
-        )
+        update if state in _NOT_ENDED_BADLY else replace(update, fault=fault_of(update))
     )
 
 
 def _exit_code(state: TaskState, message: str) -> int | None:
     """Mesos has no field for it: its executors put it in the message."""
-    if found := _EXIT_STATUS.search(message):
+    if found := _EXIT_STATUS.match(message):
         return int(found[1])
     return 0 if state is TaskState.FINISHED else None
 

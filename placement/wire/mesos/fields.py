@@ -30,6 +30,12 @@ def listed(message: Json, field: str) -> list[Any]:
     return items
 
 
+def region_of(member: Json) -> str | None:
+    """Of a master or an agent."""
+    domain = member.get("domain", {}).get("fault_domain")
+    return text(domain["region"], "name") if domain else None
+
+
 def format_address(address: Json, tls: bool) -> str:
     """`HOST:PORT`. A certificate names the host; without one, the IP address spares us DNS."""
     by_name = "hostname" in address and (tls or "ip" not in address)

@@ -17,6 +17,7 @@ from placement.events import AgentsReported, Subscribed, TaskUpdated
 from placement.model.jobs import Uri
 from placement.model.lifecycle import TaskState
 from placement.model.resources import Resources
+from tests.fixtures.mesos import processes
 from tests.fixtures.server import wait_until
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="follows processes through /proc")
@@ -68,6 +69,19 @@ def test_a_task_gets_none_of_the_servers_secrets_or_signal_settings(probe, monke
     assert {f"PATH={os.environ['PATH']}", f"MESOS_SANDBOX={folder}"} <= set(variables)
     assert "hunter2" not in str(variables)
     assert host.output(attempt, "stderr") == ""
+
+
+@on_linux
+def test_the_supervisor_and_the_fetcher_get_none_of_a_jobs_variables(probe, tmp_path):
+    os.mkfifo(source := tmp_path / "source")
+    host = probe()
+    attempt = host.start("echo $WORD", env=(("WORD", "hunter2"),), uris=(Uri(str(source)),))
+    with source.open("w"):  # Which returns once the fetcher is reading it.
+        helpers = processes(lambda line, _: str(tmp_path / "embedded") in line)
+    assert len(helpers) == 2
+    assert "hunter2" not in str(helpers)
+    host.follow("job.1")
+    assert host.output(attempt) == "hunter2\n"
 
 
 @on_linux
@@ -143,9 +157,9 @@ def test_an_update_is_repeated_until_acknowledged(probe, monkeypatch):
 
 def test_a_task_dies_with_its_supervisor(probe, lock, tmp_path):
     host = probe()
-    host.start(f"{lock.take}; echo $PPID >{tmp_path}/pid; touch {lock.ready}; sleep 600 & wait")
+    host.start(f"{lock.take}; echo $$ >{tmp_path}/pid; touch {lock.ready}; sleep 600 & wait")
     lock.wait_until_taken()
-    os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
+    os.kill(os.getsid(int((tmp_path / "pid").read_text())), signal.SIGKILL)
     assert host.follow("job.1").state is TaskState.GONE
     wait_until(lock.is_free)
 
@@ -177,7 +191,7 @@ def test_tasks_do_not_run_on_for_ever_without_a_server(probe, lock, tmp_path, en
         ({"name": "../up"}, TaskState.ERROR, "name of a folder"),
         ({"env": (("A", "\0"),)}, TaskState.FAILED, "Failed to launch"),
         ({"env": (("A", "x" * 3_000_000),)}, TaskState.FAILED, "too long"),
-        ({"uris": (Uri("/no/such/file"),)}, TaskState.FAILED, "status 1"),
+        ({"uris": (Uri("/no/such/file"),)}, TaskState.FAILED, "cannot fetch URI 1"),
     ],
 )
 def test_a_task_that_cannot_start_says_why(probe, details, state, words):

@@ -1,6 +1,6 @@
 """That a master takes these calls is shown in tests/framework/clusters. Here are the details."""
 
-import subprocess
+import pytest
 
 from placement.actions import Kill, Launch, Reconcile, Task
 from placement.model.jobs import Job, Uri
@@ -24,14 +24,14 @@ def test_a_launch_carries_the_job_and_filters_nothing():
     ]
 
 
-def test_a_jobs_variables_reach_its_command_and_never_the_executor():
-    env = (("LD_PRELOAD", ""), ("A", "it's $HOME"), ("OFFERPACK_JOB_ID", "forged"))
-    shown = 'echo "$A" $OFFERPACK_JOB_ID $OFFERPACK_TASK_ID $PORT0'
-    task = Task("j.2", Job("j", Resources(), "alice", shown, env=env, image="x"), (), (80,))
+@pytest.mark.parametrize(
+    ("limit", "backstop"), [(60, {"nanoseconds": 62_500_000_000}), (None, None), (1e15, None)]
+)
+def test_the_agent_is_given_the_limit_with_the_grace_added(limit, backstop):
+    task = Task("j.1", Job("j", Resources(), max_runtime=limit), ())
     accept = write_call(Launch(1, "S1", "*", ("O1",), (task,), 2.5), "F")["accept"]
-    command = accept["operations"][0]["launch"]["task_infos"][0]["command"]
-    assert "environment" not in command
-    assert subprocess.getoutput(command["value"]) == "it's $HOME j j.2 80"
+    (info,) = accept["operations"][0]["launch"]["task_infos"]
+    assert info.get("max_completion_time") == backstop
 
 
 def test_an_agent_is_named_only_where_it_is_known():

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from placement.events import AgentLost, TaskUpdated
-from placement.model.lifecycle import TaskState
+from placement.model.lifecycle import Fault, TaskState
 from placement.model.offers import Part, carve
 from placement.model.resources import NOTHING, Resources
 from placement.wire.mesos.events import read_event
@@ -129,8 +129,31 @@ def test_a_malformed_offer_does_not_cost_the_others(resource):
     ],
 )
 def test_an_update_needs_only_its_task_and_state(state, message, code):
-    expected = TaskUpdated("j.1", TaskState(state), message=message, exit_code=code)
-    assert read_event(update(state=state, message=message)).events == [expected]
+    (read,) = read_event(update(state=state, message=message)).events
+    assert read == TaskUpdated("j.1", TaskState(state), "", None, "", message, code, read.fault)
+    assert (read.fault is None) is (state in ("TASK_RUNNING", "TASK_FINISHED"))
+
+
+@pytest.mark.parametrize(
+    ("cause", "fault"),
+    [
+        ("Failed to fetch all URIs for container 'c': exited with status 1", Fault.SETUP),
+        (
+            "Unexpected HTTP response '401 Unauthorized' when trying to get the manifest",
+            Fault.SETUP,
+        ),
+        ("Failed to perform 'curl' for 'https://registry/v2': exited with status 6", Fault.SETUP),
+        ("Failed to get the gid of the user: none", Fault.SETUP),
+        ("Failed to create the cgroup: No space left on device", Fault.HOST),
+    ],
+)
+def test_a_failed_launch_has_no_exit_code_and_is_the_hosts_fault_only_if_it_names_no_need(
+    cause, fault
+):
+    message = f"Failed to launch container: {cause}"
+    status = update(state="TASK_FAILED", reason="REASON_CONTAINER_LAUNCH_FAILED", message=message)
+    (read,) = read_event(status).events
+    assert (read.fault, read.exit_code) == (fault, None)
 
 
 def test_only_a_failure_without_an_executor_loses_the_agent():
