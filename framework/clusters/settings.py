@@ -19,6 +19,10 @@ class MesosTls(Section):
     ca_file: Path | None = None
     cert_file: Path | None = None
     key_file: Path | None = None
+    ciphers: str | None = Field(None, min_length=1)
+    """In OpenSSL's notation. By default Python's, and then the weak ones that Mesos starts with."""
+    agents: bool | None = None
+    """Whether agents speak TLS. By default, they do if the master does."""
 
     @model_validator(mode="after")
     def _key_has_its_certificate(self) -> Self:
@@ -34,6 +38,8 @@ class MesosSettings(Section):
     run_as_owner: bool = True
     """If false, every task runs as `user`, whoever owns its job."""
     roles: tuple[Role, ...] = Field(("*",), min_length=1)
+    other_regions: bool = False
+    """Also use the agents of regions other than the master's."""
     failover_timeout: Period = Field(7 * 86400, le=10 * 365 * 86400)
     """How long Mesos keeps our tasks while no server is subscribed."""
     principal: str | None = None

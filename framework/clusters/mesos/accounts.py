@@ -1,13 +1,14 @@
 """Which account a task is launched under: its owner's, wherever that can be."""
 
+import json
 import pwd
 from dataclasses import replace
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-import httpx
+from yarl import URL
 
-from framework.clusters.mesos.security import Security
+from framework.clusters.mesos.agent_client import AgentClient
 from framework.clusters.settings import MesosSettings
 from placement.actions import Launch
 from placement.wire.mesos.fields import MALFORMED
@@ -19,17 +20,17 @@ class Accounts:
     owner's jobs as they are. Elsewhere that needs `mesos.run_as_owner = false`.
     """
 
-    def __init__(self, security: Security, settings: MesosSettings) -> None:
-        self._security = security
+    def __init__(self, agents: AgentClient, settings: MesosSettings) -> None:
+        self._agents = agents
         self._settings = settings
 
-    async def assign(self, launch: Launch, agent_url: str) -> Launch:
+    async def assign(self, launch: Launch, agent_url: str, hostname: str) -> Launch:
         stand_in_for = {task.job.user for task in launch.tasks}
         if self._settings.run_as_owner:
             if not _is_on_this_machine(agent_url):
                 return launch
             stand_in_for = {owner for owner in stand_in_for if not _has_account(owner)}
-            if not stand_in_for or not await self._runs_all_as_itself(agent_url):
+            if not stand_in_for or not await self._runs_all_as_itself(agent_url, hostname):
                 return launch
         tasks = (
             task._replace(job=task.job._replace(user=self._settings.account))
@@ -39,13 +40,12 @@ class Accounts:
         )
         return replace(launch, tasks=tuple(tasks))
 
-    async def _runs_all_as_itself(self, agent_url: str) -> bool:
+    async def _runs_all_as_itself(self, agent_url: str, hostname: str) -> bool:
         """Asked each time: an agent can come back at the same address with other flags."""
         try:
-            async with self._security.agent_client(self._settings) as client:
-                response = await client.get(f"{agent_url}/flags")
-            return bool(response.json()["flags"]["switch_user"] == "false")
-        except (httpx.HTTPError, *MALFORMED):
+            _, body = await self._agents.get(URL(f"{agent_url}/flags"), hostname)
+            return bool(json.loads(body)["flags"]["switch_user"] == "false")
+        except (ConnectionError, *MALFORMED):
             return False
 
 

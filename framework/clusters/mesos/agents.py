@@ -5,11 +5,12 @@ import json
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from http import HTTPStatus
 from typing import NoReturn
 
-import httpx
+import aiohttp
 
-from framework.clusters.mesos.security import Security, describe_failure
+from framework.clusters.mesos.security import HTTP_ERRORS, Security, describe_failure
 from framework.clusters.settings import MesosSettings
 from placement.events import AgentLost, AgentsReported, Event, OffersReceived
 from placement.wire.mesos.agents import read_agents
@@ -22,8 +23,11 @@ _MIN_PAUSE_SECONDS = 1
 class AgentWatcher:
     """Reads the master's list now and then, and soon after any sign that it has changed."""
 
-    def __init__(self, url: str, security: Security, settings: MesosSettings) -> None:
+    def __init__(
+        self, url: str, region: str | None, security: Security, settings: MesosSettings
+    ) -> None:
         self._url = f"{url}/master/slaves"
+        self._region = None if settings.other_regions else region
         self._security = security
         self._settings = settings
         self._seen: set[str] = set()
@@ -52,19 +56,24 @@ class AgentWatcher:
                     await self._outdated.wait()
 
     async def _fetch(self) -> AgentsReported | None:
+        # For each read and not for the whole, since the list of a large cluster is long.
+        seconds = self._settings.call_timeout
+        timeout = aiohttp.ClientTimeout(None, connect=seconds, sock_read=seconds)
         try:
-            async with self._security.client(self._settings.call_timeout) as client:
-                response = await client.get(self._url)
-            if response.is_success:
-                return await asyncio.to_thread(self._read, response.content)
-            self._warn(f"HTTP {response.status_code}; host sizes will come from offers")
-        except (httpx.HTTPError, OSError, ValueError, RecursionError) as error:
+            async with (
+                self._security.client(timeout) as client,
+                client.get(self._url, allow_redirects=False) as response,
+            ):
+                if response.status == HTTPStatus.OK:
+                    return await asyncio.to_thread(self._read, await response.read())
+            self._warn(f"HTTP {response.status}; host sizes will come from offers")
+        except (*HTTP_ERRORS, ValueError, RecursionError) as error:
             self._warn(f"{describe_failure(error)}; host sizes will come from offers")
         return None
 
     def _read(self, body: bytes) -> AgentsReported:
         document = json.loads(body)
-        hosts, _, problems = read_agents(document, self._settings.roles)
+        hosts, _, problems = read_agents(document, self._settings.roles, self._region)
         if problems:
             self._warn(problems[0])
         # After a failover, agents are only "recovered" until they have registered again.

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from framework.clusters.driver import CallFailedError
+from framework.clusters.mesos.accounts import Accounts
+from framework.clusters.mesos.agent_client import AgentClient
 from framework.clusters.mesos.link import LinkError, LinkFactory
 from framework.clusters.mesos.masters import Masters
 from framework.clusters.mesos.sandboxes import AgentSandboxes
@@ -32,7 +34,14 @@ class MesosDriver:
     def __init__(
         self, masters: Masters, open_link: LinkFactory, security: Security, settings: MesosSettings
     ) -> None:
-        self.sandboxes = AgentSandboxes(security, settings)
+        tls = settings.tls.agents
+        if tls is None:
+            tls = any(url.startswith("https:") for url in masters.known)
+        if security.authorization and settings.authenticate_to_agents and not tls:
+            log.warning("the secret of %s goes to agents without TLS", settings.principal)
+        agents = AgentClient(security, settings, tls=tls)
+        self.sandboxes = AgentSandboxes(agents)
+        self._accounts = Accounts(agents, settings)
         self._masters = masters
         self._security = security
         self._settings = settings
@@ -76,7 +85,7 @@ class MesosDriver:
 
     async def _hold(self, subscription: Subscription, deliver: Callable[[Event], None]) -> None:
         log.info("subscribed to %s as framework %s", subscription.url, subscription.framework_id)
-        self._session = Session(subscription, self._security, self._settings)
+        self._session = Session(subscription, self._security, self._accounts, self._settings)
         began, reason = time.monotonic(), "stopped"
         try:
             deliver(Subscribed(subscription.framework_id))

@@ -1,33 +1,40 @@
 """Our own link: one streaming SUBSCRIBE, and other calls on connections of their own."""
 
 import json
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator
 from http import HTTPStatus
 
-import httpx
+import aiohttp
+from yarl import URL
 
 from framework.clusters.mesos.link import SCHEDULER_PATH, LinkError, StatusError
-from framework.clusters.mesos.security import Security, describe_failure
+from framework.clusters.mesos.security import (
+    HTTP_ERRORS,
+    Security,
+    describe_failure,
+    warn_if_weak,
+)
 from placement.wire.mesos.fields import Json
 from placement.wire.mesos.recordio import FramingError, RecordDecoder
 
 _STREAM_ID = "Mesos-Stream-Id"
+_MAX_ERROR_BYTES = 4096
 
 
 class HttpLink:
     _events: AsyncGenerator[object]
 
     def __init__(self, url: str, *, security: Security, connect_timeout: float) -> None:
-        self._url = url + SCHEDULER_PATH
-        self._client = security.client(None)
-        self._client.timeout = httpx.Timeout(None, connect=connect_timeout)
+        self._url = URL(url + SCHEDULER_PATH)
+        self._client = security.client(aiohttp.ClientTimeout(None, connect=connect_timeout))
         self._client.headers["Content-Type"] = "application/json"
 
     async def subscribe(self, call: Json) -> None:
         response = await self._request(call, HTTPStatus.OK)
         if _STREAM_ID not in response.headers:
             raise LinkError("it is not a Mesos master: its answer has no stream id", sent=False)
+        if response.connection and response.connection.transport:
+            warn_if_weak(response.connection.transport.get_extra_info("cipher"))
         self._client.headers[_STREAM_ID] = response.headers[_STREAM_ID]
         self._events = _decode(response)
 
@@ -35,44 +42,43 @@ class HttpLink:
         return await anext(self._events)
 
     async def post(self, call: Json) -> None:
-        response = await self._request(call, HTTPStatus.ACCEPTED)
-        try:
-            await _start_of_body(response)
-        finally:
-            await response.aclose()
+        (await self._request(call, HTTPStatus.ACCEPTED)).release()
 
     async def close(self) -> None:
-        await self._client.aclose()
+        await self._client.close()
 
-    async def _request(self, call: Json, expected: HTTPStatus) -> httpx.Response:
-        request = self._client.build_request("POST", self._url, content=json.dumps(call))
-        with _as_link_errors():
-            response = await self._client.send(request, stream=True)
-        if response.status_code == expected:
-            return response
+    async def _request(self, call: Json, expected: HTTPStatus) -> aiohttp.ClientResponse:
+        if self._client.closed:
+            raise LinkError("not subscribed", sent=False)
+        body = json.dumps(call).encode()
         try:
-            body = await _start_of_body(response)
-        finally:
-            await response.aclose()
-        raise StatusError(response.status_code, body, response.headers.get("Location", ""))
+            response = await self._client.post(self._url, data=body, allow_redirects=False)
+        except HTTP_ERRORS as error:
+            raise _link_error(error) from None
+        if response.status == expected:
+            return response
+        async with response:
+            words = await _start_of_body(response)
+        raise StatusError(response.status, words, response.headers.get("Location", ""))
 
 
-async def _start_of_body(response: httpx.Response) -> str:
-    """Reading a short body to its end lets the connection be used again."""
+async def _start_of_body(response: aiohttp.ClientResponse) -> str:
     try:
-        async for chunk in response.aiter_bytes(4096):
-            return chunk.decode(errors="replace")
-    except httpx.HTTPError:
-        pass  # The status has said what became of the call.
-    return ""
+        return (await response.content.read(_MAX_ERROR_BYTES)).decode(errors="replace")
+    except HTTP_ERRORS:
+        return ""  # The status has said what became of the call.
 
 
-async def _decode(response: httpx.Response) -> AsyncGenerator[object]:
+async def _decode(response: aiohttp.ClientResponse) -> AsyncGenerator[object]:
     decoder = RecordDecoder()
-    with _as_link_errors():
-        async for chunk in response.aiter_bytes():
+    try:
+        async for chunk in response.content.iter_any():
             for record in decoder.feed(chunk):
                 yield _parse(record)
+    except FramingError as error:
+        raise LinkError(str(error)) from None
+    except HTTP_ERRORS as error:
+        raise _link_error(error) from None
     raise LinkError("the master closed the stream")
 
 
@@ -84,13 +90,7 @@ def _parse(record: bytes) -> object:
         return None
 
 
-@contextmanager
-def _as_link_errors() -> Iterator[None]:
-    try:
-        yield
-    except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-        raise LinkError(f"cannot connect: {describe_failure(error)}", sent=False) from None
-    except (httpx.HTTPError, OSError) as error:
-        raise LinkError(f"the connection broke: {describe_failure(error)}") from None
-    except FramingError as error:
-        raise LinkError(str(error)) from None
+def _link_error(error: Exception) -> LinkError:
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+        return LinkError(f"cannot connect: {describe_failure(error)}", sent=False)
+    return LinkError(f"the connection broke: {describe_failure(error)}")

@@ -5,24 +5,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import urljoin
 
-import httpx
+from yarl import URL
 
 from framework.clusters.driver import SandboxFile
-from framework.clusters.mesos.security import Security, describe_failure
+from framework.clusters.mesos.agent_client import AgentClient
 from framework.clusters.paths import check_span, inside_sandbox
-from framework.clusters.settings import MesosSettings
 from placement.errors import InputError
 from placement.model.records import Attempt
 from placement.wire.mesos.fields import MALFORMED
 
 
 class AgentSandboxes:
-    def __init__(self, security: Security, settings: MesosSettings) -> None:
+    def __init__(self, agents: AgentClient) -> None:
         self.framework_id: str | None = None
-        self._security = security
-        self._settings = settings
+        self._agents = agents
 
     async def browse(self, attempt: Attempt, path: str) -> list[SandboxFile]:
         with _from_agent(attempt):
@@ -74,19 +71,17 @@ class AgentSandboxes:
             raise ConnectionError(f"the address of the sandbox on {attempt.host} is not known")
         # A command's executor has the id of its task.
         sandbox = f"/frameworks/{self.framework_id}/executors/{attempt.task_id}/runs/latest"
-        async with self._security.agent_client(self._settings) as client:
-            response = await client.get(
-                urljoin(attempt.agent_url, f"/files/{verb}"),
-                params={"path": str(sandbox / relative), **span},
-            )
-        if response.status_code == HTTPStatus.NOT_FOUND:
+        url = URL(attempt.agent_url).with_path(f"/files/{verb}")
+        query = {"path": str(sandbox / relative), **{key: str(n) for key, n in span.items()}}
+        status, body = await self._agents.get(url.with_query(query), attempt.host)
+        if status == HTTPStatus.NOT_FOUND:
             raise FileNotFoundError(f"{path}: no such file in the sandbox")
-        if response.status_code == HTTPStatus.BAD_REQUEST:
-            is_directory = "directory" in response.text
+        if status == HTTPStatus.BAD_REQUEST:
+            is_directory = b"directory" in body
             raise InputError(f"{path}: {'a directory' if is_directory else 'outside the sandbox'}")
-        if not response.is_success:
-            raise ConnectionError(f"{attempt.host} answered HTTP {response.status_code}")
-        return json.loads(response.content.decode("latin-1"))
+        if status != HTTPStatus.OK:
+            raise ConnectionError(f"{attempt.host} answered HTTP {status}")
+        return json.loads(body.decode("latin-1"))
 
 
 def _as_bytes(text: str) -> bytes:
@@ -100,7 +95,5 @@ def _from_agent(attempt: Attempt) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise ConnectionError(f"cannot reach {attempt.host}: {describe_failure(error)}") from None
     except MALFORMED:
         raise ConnectionError(f"{attempt.host} gave an answer that is not an agent's") from None

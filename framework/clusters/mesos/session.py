@@ -30,16 +30,20 @@ _STALE_STREAM = "match the stream ID currently associated"
 
 class Session:
     def __init__(
-        self, subscription: Subscription, security: Security, settings: MesosSettings
+        self,
+        subscription: Subscription,
+        security: Security,
+        accounts: Accounts,
+        settings: MesosSettings,
     ) -> None:
         self._subscription = subscription
-        self._agents = AgentWatcher(subscription.url, security, settings)
-        self._accounts = Accounts(security, settings)
+        self._agents = AgentWatcher(subscription.url, subscription.region, security, settings)
+        self._accounts = accounts
         self._call_timeout = settings.call_timeout
         self._patience = subscription.heartbeat_seconds * settings.missed_heartbeats
         self._slots = asyncio.Semaphore(_CALLS_IN_FLIGHT)
-        self._offers: dict[str, str] = {}
-        """The ones that we may still use, each with the URL of its agent."""
+        self._offers: dict[str, tuple[str, str]] = {}
+        """The ones that we may still use, each with the URL and the name of its agent."""
         self._own_calls: asyncio.Queue[Call] = asyncio.Queue()
         if subscription.resumed:
             # The master keeps the filters of a session that it had not yet seen end.
@@ -76,7 +80,7 @@ class Session:
 
     async def send(self, call: Call) -> None:
         if isinstance(call, Launch):
-            call = await self._accounts.assign(call, self._offers.get(call.offer_ids[0], ""))
+            call = await self._accounts.assign(call, *self._offers.get(call.offer_ids[0], ("", "")))
         async with self._slots:
             if self._dropped.done():
                 raise CallFailedError("not subscribed", outcome_unknown=False)
@@ -126,7 +130,7 @@ class Session:
     def _notice(self, event: Event) -> None:
         self._agents.notice(event)
         if isinstance(event, OffersReceived):
-            self._offers.update((offer.id, offer.url) for offer in event.offers)
+            self._offers.update((offer.id, (offer.url, offer.hostname)) for offer in event.offers)
         elif isinstance(event, OfferRescinded):
             self._offers.pop(event.offer_id, None)
 

@@ -51,6 +51,12 @@ def ended_by(error: str, framework_id: str | None) -> SessionEndedError:
         )
     if "failed over" in error:
         return replaced(framework_id)
+    if "principal is not allowed" in error:
+        return SessionEndedError(
+            f"framework {framework_id} was registered under another mesos.principal, which Mesos "
+            "never changes; set it back, or run `offerpack teardown` under the old one, which "
+            "kills the running tasks, and then start again under the new one"
+        )
     return SessionEndedError(f"the master turned us away: {error}; check the settings under mesos")
 
 
@@ -61,6 +67,7 @@ class Subscription(NamedTuple):
     heartbeat_seconds: float
     resumed: bool
     """Whether the framework has had a session before."""
+    region: str | None
 
 
 class Subscriber:
@@ -120,6 +127,7 @@ class Subscriber:
             roles=settings.roles,
             failover_timeout=settings.failover_timeout,
             principal=settings.principal,
+            other_regions=settings.other_regions,
         )
         link = self._open_link(url)
         async with AsyncExitStack() as on_failure, asyncio.timeout(settings.call_timeout):
@@ -133,4 +141,6 @@ class Subscriber:
                     on_failure.pop_all()
                     heartbeat = reading.heartbeat_seconds or _USUAL_HEARTBEAT_SECONDS
                     resumed = framework_id is not None
-                    return Subscription(url, link, subscribed.framework_id, heartbeat, resumed)
+                    return Subscription(
+                        url, link, subscribed.framework_id, heartbeat, resumed, reading.region
+                    )

@@ -12,7 +12,7 @@ from framework.clusters.connect import teardown
 from framework.clusters.driver import CallFailedError, SessionEndedError
 from framework.clusters.settings import MesosSettings
 from placement.actions import Decline, Reconcile, Revive
-from placement.events import Disconnected, Subscribed, TaskUpdated
+from placement.events import AgentsReported, Disconnected, OffersReceived, Subscribed, TaskUpdated
 from placement.model.lifecycle import TaskState
 from tests.fixtures.mesos import free_port
 from tests.fixtures.proxy import refuse
@@ -165,6 +165,27 @@ def test_a_role_that_the_master_does_not_allow_ends_the_run(mesos, probe, driver
     error = probe(mesos(flags=["--roles=batch"]).url, driver, roles="other").error()
     assert isinstance(error, SessionEndedError)
     assert "other" in str(error)
+
+
+def test_a_changed_principal_is_told_its_remedy_which_works(mesos, probe):
+    cluster = mesos()
+    first = probe(cluster.url, principal="old")
+    framework_id = first.framework_id
+    first.stop()
+    error = probe(cluster.url, framework_id=framework_id, principal="new").error()
+    assert "run `offerpack teardown` under the old one" in str(error)
+    asyncio.run(teardown(cluster.url, MesosSettings(principal="old"), framework_id))
+    assert not cluster.frameworks()
+
+
+@pytest.mark.parametrize("other_regions", [False, True])
+def test_only_agents_that_will_be_offered_are_reported(mesos, probe, other_regions):
+    cluster = mesos("cpus:1;mem:64", "cpus:1;mem:64", regions=["here", "here", "there"])
+    scheduler = probe(cluster.url, other_regions=other_regions)
+    reported = scheduler.take(AgentsReported).agents
+    offers = scheduler.take(OffersReceived).offers
+    assert set(reported) == {offer.agent_id for offer in offers}
+    assert len(reported) == 1 + other_regions
 
 
 def test_tls_checks_the_certificate_and_shows_ours(
