@@ -31,19 +31,25 @@ class Heading(NamedTuple):
     unit: str = ""
 
 
+def _counts(thing: str) -> tuple[str, ...]:
+    """The usual headings for a number of cpus or gpus."""
+    forms = "{} num_{} num_{}s n{}s {}_num {}_count {}_request {}s_requested req_{}s"
+    return tuple(form.format(thing) for form in forms.split())
+
+
 RESOURCE_COLUMNS = (
     Column(
         "cpus",
         lambda cell: to_milli(cells.cpus(cell)),
         required=True,
-        aliases=("cpu", "cores", "vcpus", "num_cpus", "cpu_count"),
+        aliases=(*_counts("cpu"), "cores", "vcpus"),
         numeric=True,
     ),
     Column(
         "mem",
         lambda cell: to_milli(cells.size(cell)),
         required=True,
-        aliases=("memory", "ram"),
+        aliases=("memory", "ram", "memory_request"),
         numeric=True,
         units=cells.size,
     ),
@@ -52,7 +58,7 @@ RESOURCE_COLUMNS = (
         "gpus",
         lambda cell: to_milli(cells.number(cell)),
         0,
-        aliases=("gpu", "num_gpus", "ngpus", "gpu_count"),
+        aliases=_counts("gpu"),
         numeric=True,
     ),
     Column("ports", cells.count, 0, numeric=True),

@@ -13,7 +13,10 @@ from placement.wire.mesos.agents import read_agents
 from simulations.traces import cells
 from simulations.traces.columns import RESOURCE_COLUMNS, Column
 from simulations.traces.cook import cook_host, is_cook_host
+from simulations.traces.foreign import naming_foreign_formats
+from simulations.traces.gpu_traces import in_our_columns
 from simulations.traces.json_values import JsonObject, is_json, json_objects, rewritten
+from simulations.traces.server import is_server_host, server_hosts
 from simulations.traces.sheet import Sheet
 from simulations.traces.tables import Rows, delimited_rows, json_rows
 from simulations.traces.text import Text, open_text
@@ -23,7 +26,8 @@ _log = logging.getLogger(__name__)
 
 _MAX_DOCUMENT = 128 << 20
 """Room for Mesos's /slaves with 50,000 agents."""
-_EXPECTED = "a header with host, cpus and mem, or else Mesos's or Cook's JSON"
+_EXPECTED = "a header with host, cpus and mem, or else Mesos's, Cook's or our own JSON"
+_REMEDY = "write it as CSV with host, cpus and mem"
 
 
 def _port_count(cell: str) -> int:
@@ -48,11 +52,12 @@ HOST_COLUMNS = (
 
 def read_hosts(source: str | Path) -> list[Host]:
     """Read a path, or standard input for `-`. Raises InputError, which names the line."""
-    with open_text(source) as text:
+    with open_text(source) as text, naming_foreign_formats(text, _REMEDY):
         if is_json(text):
             hosts = _read_json(text)
         else:
-            hosts = _read_table(text, delimited_rows(text, HOST_COLUMNS, _EXPECTED))
+            batches = in_our_columns(text, delimited_rows(text, HOST_COLUMNS, _EXPECTED))
+            hosts = _read_table(text, batches)
     if not hosts:
         raise InputError(f"{text.name}: it has no hosts")
     return hosts
@@ -68,6 +73,8 @@ def _read_json(text: Text) -> list[Host]:
             raise text.error(second[0], "there is more after the master's answer")
         return _read_mesos(text, first[1])
     objects: Iterable[tuple[int, JsonObject]] = chain([first], rest)
+    if is_server_host(first[1]):
+        return server_hosts(text, objects)
     if is_cook_host(first[1]):
         objects = rewritten(text, objects, cook_host)
     return _read_table(text, json_rows(text, objects))
@@ -92,7 +99,8 @@ def _read_table(text: Text, batches: Iterable[Rows]) -> list[Host]:
     for rows in batches:
         sheet.load(rows)
         sheet.require(("host", "cpus", "mem"))
-        for heading, name in () if hosts else sheet.misspellings().items():
+        doubts = dict.fromkeys(sheet.unread_gpus(), "gpus") | sheet.misspellings()
+        for heading, name in () if hosts else doubts.items():
             _log.warning(
                 "%s: %r is read as an attribute; did you mean %s?", text.name, heading, name
             )

@@ -1,15 +1,17 @@
 """Our own job files: CSV and JSON Lines."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from placement.errors import InputError
 from placement.model.constraints import Constraint, Group, GroupRule
 from placement.model.jobs import Job, Uri
+from placement.model.resources import MILLI
 from placement.model.units import quote
 from simulations.traces import cells
-from simulations.traces.columns import RESOURCE_COLUMNS, Column
+from simulations.traces.columns import RESOURCE_COLUMNS, Column, squeeze
 from simulations.traces.notation import epoch_seconds, is_date, is_day_first, parse_date
 from simulations.traces.sheet import Sheet
 from simulations.traces.tables import Rows
@@ -51,9 +53,17 @@ def _field(name: str, parse: Any = cells.label, *aliases: str, **options: Any) -
 _time = partial(Column, parse=cells.duration, numeric=True, units=cells.duration)
 _job_ids = partial(cells.items, separator="[;,]")
 
+_GPU_TRACE_HEADINGS = ("numgpu", "gpunum", "gpurequest")
+_UNSTATED = {"cpus": MILLI, "mem": 0}
+"""Public gpu traces often leave these out."""
+
 JOB_COLUMNS = (
     Column("job", required=True, aliases=("id", "job_id")),
-    *RESOURCE_COLUMNS,
+    *(
+        replace(column, default=_UNSTATED.get(column.name, column.default))
+        for column in RESOURCE_COLUMNS
+    ),
+    Column("node_num", cells.count, 1, aliases=("num_nodes",), numeric=True),
     _time("submit", required=True, aliases=("submit_time", "submitted", "submitted_at", "arrival")),
     _time("runtime", aliases=("duration",)),
     Column("fails", cells.truth, False),
@@ -76,7 +86,7 @@ JOB_COLUMNS = (
     Column("group_rule", _group_rule, GroupRule.ANY),
     Column("group_attribute", default="hostname"),
     Column("group_max_running", cells.count, 0, numeric=True),
-    _field("gang", _at_least_one, "gang_size", numeric=True),
+    _field("gang", _at_least_one, "gang_size", "worker_num", numeric=True),
     _field("gang_unique", cells.truth),
     _field("gang_same"),
     _field("gang_soft", cells.truth),
@@ -94,10 +104,14 @@ def read_job_table(text: Text, format_name: str, batches: Iterable[Rows], timed:
     sheet = Sheet(text, JOB_COLUMNS)
     clock = _Submissions()
     ignored: dict[str, None] = {}
+    notes: dict[str, None] = {}
     for rows in batches:
         sheet.load(rows)
-        _check_headings(sheet, ("job", "cpus", "mem", *(("submit", "runtime") if timed else ())))
+        notes.update(dict.fromkeys(_check_headings(sheet, timed)))
         ignored.update(dict.fromkeys(sheet.others))
+        if "node_num" in sheet:
+            draft.nodes = draft.nodes or {}
+            draft.nodes.update(zip(sheet.values("job"), sheet.values("node_num"), strict=True))
         if not timed:
             jobs = _jobs(sheet, [limit or None for limit in sheet.values("max_runtime")])
             draft.jobs += [TraceJob(job, 0.0, 0.0) for job in jobs]
@@ -109,6 +123,7 @@ def read_job_table(text: Text, format_name: str, batches: Iterable[Rows], timed:
         draft.jobs += [TraceJob._make(row) for row in found if row[2] is not None]
         draft.skipped[NO_RUN_TIME] += runtimes.count(None)
     draft.dated = clock.dated
+    draft.notes += notes
     if _look_like_spreadsheet_days(draft.jobs):
         draft.notes.append(
             "submit is read as seconds, but looks like a spreadsheet's day numbers; "
@@ -124,12 +139,24 @@ def _look_like_spreadsheet_days(jobs: Sequence[TraceJob]) -> bool:
     return all(36_526 < row.submit < 55_000 for row in jobs) and any(row.submit % 1 for row in jobs)
 
 
-def _check_headings(sheet: Sheet, needed: Sequence[str]) -> None:
+def _check_headings(sheet: Sheet, timed: bool) -> list[str]:
+    """Returns what the user should know of the columns that are missing."""
+    of_gpu_trace = squeeze(sheet.heading("gpus")) in _GPU_TRACE_HEADINGS
     for heading, name in sheet.misspellings().items():
-        raise sheet.header_error(
-            f"unknown column {quote(heading)}; did you mean {name}? If not, rename it"
-        )
-    sheet.require(needed)
+        if not of_gpu_trace or name in ("job", "submit", "runtime", *_UNSTATED):
+            raise sheet.header_error(
+                f"unknown column {quote(heading)}; did you mean {name}? If not, rename it"
+            )
+    sizes = () if of_gpu_trace else _UNSTATED
+    sheet.require(("job", *sizes, *(("submit", "runtime") if timed else ())))
+    assumed = {"cpus": "each job gets 1 cpu", "mem": "memory is ignored"}
+    return [
+        *(f"no column for {name}: {assumed[name]}" for name in assumed if name not in sheet),
+        *(
+            f"warning: no job has gpus; if {quote(heading)} counts them, name it gpus"
+            for heading in sheet.unread_gpus()
+        ),
+    ]
 
 
 def _jobs(sheet: Sheet, limits: list[float | None]) -> list[Job]:

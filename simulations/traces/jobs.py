@@ -8,9 +8,13 @@ from placement.errors import InputError
 from placement.model.resources import Resources
 from simulations.garbage import collector_paused
 from simulations.traces.cook import cook_job, is_cook_job
+from simulations.traces.foreign import naming_foreign_formats
+from simulations.traces.gpu_traces import in_our_columns
 from simulations.traces.job_table import JOB_COLUMNS, read_job_table
 from simulations.traces.json_values import is_json, json_objects, rewritten
-from simulations.traces.sacct import read_sacct, sacct_layout
+from simulations.traces.sacct import read_sacct, read_sacct_json
+from simulations.traces.sacct_json import is_sacct_json
+from simulations.traces.sacct_rows import sacct_layout
 from simulations.traces.splitting import gang_jobs, split_jobs
 from simulations.traces.swf import is_swf, read_swf
 from simulations.traces.tables import delimited_rows, json_rows
@@ -18,6 +22,7 @@ from simulations.traces.text import MAX_LINE, Text, open_text
 from simulations.traces.trace import Draft, Trace
 
 _EXPECTED = "a header with job, cpus and mem, or else JSON Lines, SWF, sacct or a Cook trace"
+_REMEDY = "write it as CSV with job, submit, runtime, cpus and mem, or as SWF"
 
 
 def read_jobs(
@@ -34,14 +39,13 @@ def read_jobs(
     node, to cut multi-node jobs by: into jobs of their own, or with `gangs` into members.
     `with_hosts` says that the caller has a cluster, so an SWF or sacct log need not describe one.
     """
-    with collector_paused(), open_text(source) as text:
+    with collector_paused(), open_text(source) as text, naming_foreign_formats(text, _REMEDY):
         draft = _read(text, timed, with_hosts or not timed or split_to is not None)
     jobs, skipped = draft.jobs, dict(+draft.skipped)
     if not jobs and (timed or skipped):
         reasons = ", ".join(f"{reason}: {count}" for reason, count in skipped.items())
-        raise InputError(
-            f"{text.name}: it has no {f'usable jobs ({reasons})' if skipped else 'jobs'}"
-        )
+        fault = f"it has no usable jobs ({reasons})" if skipped else "it has no jobs"
+        raise InputError("; ".join([f"{text.name}: {fault}", *draft.notes]))
     if timed:
         jobs.sort(key=attrgetter("submit"))
         if draft.dated:
@@ -58,12 +62,13 @@ def read_jobs(
 
 def _read(text: Text, timed: bool, with_hosts: bool) -> Draft:
     if is_json(text):
-        return _read_json(text, timed)
+        return read_sacct_json(text, with_hosts) if is_sacct_json(text) else _read_json(text, timed)
     if is_swf(text):
         return read_swf(text, with_hosts)
     if layout := sacct_layout(text):
         return read_sacct(text, layout, with_hosts)
-    return read_job_table(text, "csv", delimited_rows(text, JOB_COLUMNS, _EXPECTED), timed)
+    batches = in_our_columns(text, delimited_rows(text, JOB_COLUMNS, _EXPECTED))
+    return read_job_table(text, "csv", batches, timed)
 
 
 def _read_json(text: Text, timed: bool) -> Draft:

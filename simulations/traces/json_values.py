@@ -27,7 +27,7 @@ def json_objects(text: Text, max_size: int) -> Iterator[tuple[int, JsonObject]]:
     in_array = False
     while letter := cursor.next_letter():
         if letter == "{":
-            yield cursor.line, cursor.take_object()
+            yield cursor.line, cursor.take_value()
         elif letter == ("]" if in_array else "["):
             in_array = not in_array
             cursor.move_to(cursor.at + 1)
@@ -35,6 +35,24 @@ def json_objects(text: Text, max_size: int) -> Iterator[tuple[int, JsonObject]]:
             raise text.error(cursor.line, f"expected a JSON object, but found {letter!r}")
     if in_array:
         raise text.error(cursor.line, "the JSON array is cut short")
+
+
+def json_objects_under(key: str, text: Text, max_size: int) -> Iterator[tuple[int, JsonObject]]:
+    """The objects in the array that each object at the top level has under this key."""
+    cursor = _Cursor(text, max_size)
+    while cursor.next_letter():
+        cursor.expect("{")
+        while not cursor.passes("}"):
+            name = cursor.take_value()
+            cursor.expect(":")
+            if name != key:
+                cursor.take_value()
+                continue
+            cursor.expect("[")
+            while not cursor.passes("]"):
+                if cursor.next_letter() != "{":
+                    cursor.expect("{")
+                yield cursor.line, cursor.take_value()
 
 
 def rewritten(
@@ -71,7 +89,20 @@ class _Cursor:
             if letter not in ("", "#", "/", "`") or not self._read_more():
                 return letter
 
-    def take_object(self) -> JsonObject:
+    def passes(self, letter: str) -> bool:
+        """Move past this letter, if it is next."""
+        if not (found := self.next_letter()):
+            raise self._text.error(self.line, "the JSON is cut short")
+        self.move_to(self.at + (found == letter))
+        return found == letter
+
+    def expect(self, letter: str) -> None:
+        if not self.passes(letter):
+            cause = f"bad JSON: expected {letter!r}, but found {self.next_letter()!r}"
+            raise self._text.error(self.line, cause)
+
+    def take_value(self) -> Any:
+        self.next_letter()
         while True:
             try:
                 value, end = _decode(self._buffer, self.at)
@@ -85,7 +116,7 @@ class _Cursor:
             except (RecursionError, ValueError):
                 raise self._text.error(self.line, "bad JSON: too deep, or a huge number") from None
             self.move_to(end)
-            return dict(value)
+            return value
 
     def _read_more(self) -> bool:
         """Double what is in hand, so that a large object is parsed only a few times."""

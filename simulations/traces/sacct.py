@@ -1,10 +1,9 @@
-"""Slurm's accounting records, as `sacct` prints them."""
+"""Slurm's accounting records as jobs."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache, partial
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from placement.errors import InputError
 from placement.model.hosts import Host
@@ -12,86 +11,67 @@ from placement.model.jobs import Job
 from placement.model.resources import NOTHING, Resources
 from placement.model.units import format_amount
 from simulations.traces import cells
-from simulations.traces.columns import squeeze
 from simulations.traces.notation import epoch_seconds, parse_date
-from simulations.traces.tables import first_lines, split_line
+from simulations.traces.sacct_cuts import Cuts
+from simulations.traces.sacct_json import json_records
+from simulations.traces.sacct_rows import (
+    CPU_FIELDS,
+    GRES_FIELDS,
+    ID_FIELDS,
+    NODE_FIELDS,
+    TRES_FIELDS,
+    Layout,
+    Record,
+    text_records,
+)
 from simulations.traces.text import Text
 from simulations.traces.trace import NO_RUN_TIME, Draft, TraceJob, UniqueNames, limit_for
 
 T = TypeVar("T")
-Record = dict[str, str]
 
-_XDMOD_FIELDS = (
-    "jobid jobidraw cluster partition qos account group gid user uid submit eligible start end "
-    "elapsed exitcode state nnodes ncpus reqcpus reqmem reqtres alloctres timelimit "
-    "nodelist jobname"
-)
-_XDMOD_ROW = re.compile(r"\d[^|]*(?:\|[^|]*){9}\|(?:\d{4}-\d\d-\d\dT[^|]*|\d{9,})(?:\|[^|]*){15}")
-_ID_FIELDS = ("jobid", "jobidraw")
-_CPU_FIELDS = ("ncpus", "alloccpus", "reqcpus")
 _NEEDED = {
     "Submit": {"submit"},
     "Elapsed": {"elapsed", "elapsedraw", "end"},
-    "NCPUS": {*_CPU_FIELDS, "alloctres", "reqtres"},
+    "NCPUS": {*CPU_FIELDS, *TRES_FIELDS},
 }
 _COMMAND = (
     "sacct -aXP -o JobID,User,Submit,Start,Elapsed,State,NNodes,NCPUS,ReqMem,ReqTRES,Timelimit"
 )
 _NO_VALUE = frozenset(
-    {"", "unknown", "none", "n/a", "invalid", "partition_limit", "unlimited", "0?"}
+    {"", "unknown", "none", "n/a", "invalid", "partition_limit", "unlimited", "0?", "?"}
 )
+_NO_START = frozenset({"", "unknown", "none", "n/a"})
 _UNFINISHED = ("RUNNING", "SUSPENDED")
 _PER_CPU_FLAG = 2**31
 """Some versions of Slurm print memory per cpu as memory per node, with this bit set."""
 
 
-class Layout(NamedTuple):
-    lines_above: int
-    fields: list[str]
-    split: Callable[[str], list[str]]
-
-
-def sacct_layout(text: Text) -> Layout | None:
-    """How to cut the rows, if this is sacct's output."""
-    lines = list(first_lines(text))
-    for (number, line), (_, below) in zip(lines, [*lines[1:], (0, "")], strict=False):
-        if _XDMOD_ROW.match(line):
-            fields = _XDMOD_FIELDS.split()
-            return Layout(number - 1, fields, partial(_split_parsable, fields))
-        if "jobid" not in squeeze(line):
-            continue
-        for delimiter in "|,;\t ":
-            fields = list(map(squeeze, split_line(line, delimiter)))
-            if not _is_header(set(fields)):
-                continue
-            if delimiter == "|" and '"' not in line:
-                return Layout(number, fields, partial(_split_parsable, fields))
-            if delimiter != " ":
-                return Layout(number, fields, partial(split_line, delimiter=delimiter))
-            if below.startswith("-"):
-                spans = [slice(*rule.span()) for rule in re.finditer("-+", below)]
-                cut = partial(_split_aligned, spans)
-                return Layout(number + 1, list(map(squeeze, cut(line))), cut)
-    return None
-
-
 def read_sacct(text: Text, layout: Layout, with_hosts: bool) -> Draft:
+    if missing := [name for name, fields in _NEEDED.items() if fields.isdisjoint(layout.fields)]:
+        raise InputError(f"{text.name}: sacct's {' and '.join(missing)} is missing; run {_COMMAND}")
+    draft = Draft("sacct", dated=True)
+    return _read_jobs(text, text_records(text, layout, draft.skipped), draft, with_hosts)
+
+
+def read_sacct_json(text: Text, with_hosts: bool) -> Draft:
+    return _read_jobs(text, json_records(text), Draft("sacct", dated=True), with_hosts)
+
+
+def _read_jobs(
+    text: Text, records: Iterable[tuple[int, Record]], draft: Draft, with_hosts: bool
+) -> Draft:
     nodes: dict[str, int] = {}
-    draft = Draft("sacct", nodes=nodes, dated=True)
+    cuts = Cuts()
     changes: list[tuple[float, bool, Resources]] = []
     shape, user_name, unique = cache(Resources.of), cache(cells.label), UniqueNames()
-    for line, record in _records(text, layout):
+    for line, record in records:
         try:
-            runtime = _runtime(record)
-            if reason := _why_unusable(record, runtime):
-                draft.skipped[reason] += 1
+            reason = cuts.mend(record) or _why_unusable(record)
+            if reason or (runtime := _runtime(record)) <= 0:
+                draft.skipped[reason or NO_RUN_TIME] += 1
                 continue
             submit = _read(record, _moment, "submit") or 0.0
-            width = int(
-                _read(record, _count, "nnodes", "allocnodes", "reqnodes")
-                or _tres(record, "node")
-                or 1
-            )
+            width = int(_read(record, _count, *NODE_FIELDS) or _tres(record, "node") or 1)
             job = Job(
                 unique(cells.label(record.get("jobid") or record["jobidraw"])),
                 shape(*_amounts(record, width)),
@@ -108,59 +88,23 @@ def read_sacct(text: Text, layout: Layout, with_hosts: bool) -> Draft:
         changes += (start, True, job.resources), (start + runtime, False, job.resources)
         if width > 1:
             nodes[job.id] = width
+    draft.nodes = nodes
+    draft.notes += cuts.notes()
     if draft.jobs and not with_hosts:
         _add_machine(draft, changes)
     return draft
 
 
-def _is_header(fields: set[str]) -> bool:
-    ours = {"runtime", "mem"}
-    slurms = {"elapsed", "elapsedraw", "exitcode", "reqmem", *_NEEDED["NCPUS"]}
-    return bool(fields.intersection(_ID_FIELDS) and fields & slurms and not fields & ours)
-
-
-def _split_parsable(fields: list[str], line: str) -> list[str]:
-    """sacct does not escape a `|` in a job's name, so extra cells belong to that."""
-    row = line.split("|")
-    extra = len(row) - len(fields)
-    for free_text in ("jobname", "submitline", "comment", "constraints"):
-        if extra > 0 and free_text in fields:
-            at = fields.index(free_text)
-            return [*row[:at], "|".join(row[at : at + extra + 1]), *row[at + extra + 1 :]]
-    return row
-
-
-def _split_aligned(spans: list[slice], line: str) -> list[str]:
-    return [line[span] for span in spans]
-
-
-def _records(text: Text, layout: Layout) -> Iterator[tuple[int, Record]]:
-    above, fields, split = layout
-    if missing := [name for name, sources in _NEEDED.items() if sources.isdisjoint(fields)]:
-        raise InputError(f"{text.name}: sacct's {' and '.join(missing)} is missing; run {_COMMAND}")
-    for number, line in islice(enumerate(text.lines(), 1), above, None):
-        row = [cell.strip() for cell in split(line)]
-        if not any(row) or line[0] in "#`-" or squeeze(row[0]) == fields[0] != "":
-            continue
-        if len(row) < len(fields) or any(row[len(fields) :]):
-            raise text.error(number, f"the row has {len(row)} fields, not {len(fields)}")
-        yield number, dict(zip(fields, row, strict=False))
-
-
-def _why_unusable(record: Record, runtime: float) -> str | None:
-    if not any(record.get(field, "")[:1].isdigit() for field in _ID_FIELDS):
+def _why_unusable(record: Record) -> str | None:
+    if not any(record.get(field, "")[:1].isdigit() for field in ID_FIELDS):
         return "no job id"
-    if any("." in record.get(field, "") for field in _ID_FIELDS):
-        return "job step"
     state = record.get("state", "").upper()
-    unstarted = "start" in record and record["start"].lower() in _NO_VALUE
+    unstarted = "start" in record and record["start"].lower() in _NO_START
     if unstarted or state == "PENDING" or record.get("nodelist") == "None assigned":
         return "never started"
     if state.startswith(_UNFINISHED):
         return "still running"
-    if record["submit"].lower() in _NO_VALUE:
-        return "no submit time"
-    return NO_RUN_TIME if runtime <= 0 else None
+    return "no submit time" if record["submit"].lower() in _NO_VALUE else None
 
 
 def _read(record: Record, parse: Callable[[str], T], *fields: str) -> T | None:
@@ -177,7 +121,7 @@ def _read(record: Record, parse: Callable[[str], T], *fields: str) -> T | None:
 
 
 def _runtime(record: Record) -> float:
-    if "elapsed" in record or "elapsedraw" in record:
+    if record.get("elapsed") or record.get("elapsedraw"):
         return _read(record, _duration, "elapsedraw", "elapsed") or 0.0
     start, end = _read(record, _moment, "start"), _read(record, _moment, "end")
     return end - start if start and end else 0.0
@@ -190,14 +134,14 @@ def _limit(record: Record) -> float | None:
 
 def _amounts(record: Record, nodes: int) -> tuple[float, float, float, float]:
     """Cpus, memory, disk and gpus, over all of the job's nodes."""
-    cpus = _read(record, _count, *_CPU_FIELDS) or _tres(record, "cpu")
+    cpus = _read(record, _count, *CPU_FIELDS) or _tres(record, "cpu")
     memory = _tres(record, "mem") or _read(record, partial(_memory, cpus, nodes), "reqmem")
-    per_node = _read(record, _gres_gpus, "reqgres", "allocgres") or 0
+    per_node = _read(record, _gres_gpus, *GRES_FIELDS) or 0
     return cpus, memory or 0, 0, _tres(record, "gres/gpu") or per_node * nodes
 
 
 def _tres(record: Record, name: str) -> float:
-    return _read(record, partial(_tres_amount, name), "reqtres", "alloctres") or 0
+    return _read(record, partial(_tres_amount, name), *TRES_FIELDS) or 0
 
 
 @lru_cache(4096)

@@ -77,6 +77,19 @@ class Sheet:
             for near in get_close_matches(squeeze(heading), absent, n=1, cutoff=0.75)
         }
 
+    def heading(self, name: str) -> str:
+        """As the file has it, or empty."""
+        return self._known[name][0].text if name in self._known else ""
+
+    def unread_gpus(self) -> list[str]:
+        """Headings that speak of gpus, over numbers, in a table that gives none."""
+        return [
+            heading
+            for heading, found in self.others.items()
+            if "gpus" not in self and "gpu" in heading.lower()
+            if any(cell.replace(".", "", 1).isdigit() for cell in found)
+        ]
+
     def cells(self, name: str) -> list[str]:
         return self._known[name][1]
 

@@ -53,7 +53,7 @@ def _widths(
     for row in jobs:
         job = row.job
         count = fewest(job.resources, node) if nodes is None else nodes.get(job.id, 1)
-        yield row, count if job.gang == 1 and count <= MAX_PIECES else 1
+        yield row, count if job.gang == 1 and 0 < count <= MAX_PIECES else 1
 
 
 def _fewest_pieces(need: Resources, node: Resources) -> int:

@@ -97,3 +97,12 @@ def test_real_host_files(shared, name, count):
     hosts = read_hosts(shared / "data" / name)
     assert len(hosts) == count
     assert all(host.resources.cpus and host.resources.mem for host in hosts)
+
+
+def test_a_servers_own_list_is_a_hosts_file_less_its_lost_hosts(saved, caplog):
+    size = {"cpus": 4, "mem": 512, "disk": 0, "gpus": 2, "ports": 10, "fpga": 1}
+    entry = {"name": "a", "pool": "batch", "size": size, "attributes": [["disk", "ssd"]]}
+    [host] = read_hosts(saved(json.dumps([entry | {"status": "lost"}, entry], indent=2)))
+    assert host.resources == Resources.of(4, 512, gpus=2, ports=10, scalars={"fpga": 1})
+    assert (host.name, host.attributes) == ("a", (("disk", "ssd"), ("pool", "batch")))
+    assert "lost hosts left out: 1" in caplog.text

@@ -67,6 +67,14 @@ def test_swf_alone_gets_one_machine_and_no_memory(saved, content, cpus):
     assert not any(row.job.resources.mem for row in trace.jobs)
 
 
+def test_swf_parts_of_a_run_are_one_job_with_or_without_its_own_line(saved):
+    runs = [(1, 100, 1), (1, 60, 2), (1, 40, 3), (2, 30, 2), (2, 20, 4)]
+    lines = [f"{job} 0 0 {time} 4 -1 -1 4 -1 -1 {status}{' 1' * 7}\n" for job, time, status in runs]
+    trace = read_jobs(saved("".join(lines)))
+    assert [(row.job.id, row.runtime) for row in trace.jobs] == [("1", 100), ("2", 50)]
+    assert trace.skipped == {"part of a run": 3}
+
+
 def test_sacct_reads_memory_times_and_states_as_slurm_means_them(saved):
     trace = read_jobs(saved(SACCT))
     assert trace.jobs == [

@@ -1,0 +1,68 @@
+"""Public gpu traces whose columns need more than another heading, rewritten as our own."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from placement.errors import InputError
+from simulations.traces import cells
+from simulations.traces.columns import squeeze
+from simulations.traces.tables import Rows
+from simulations.traces.text import Text
+
+Row = dict[str, str]
+
+
+def in_our_columns(text: Text, batches: Iterable[Rows]) -> Iterator[Rows]:
+    """Alibaba's pods and nodes of 2023 count in thousandths. Any other table stays as it is."""
+    for rows in batches:
+        header = list(map(squeeze, rows.header))
+        if {"name", "cpumilli", "numgpu", "gpumilli"}.issubset(header):
+            rows = _rewritten(text, rows, header, _pod)
+        elif {"sn", "cpumilli"}.issubset(header):
+            rows = _rewritten(text, rows, header, _node)
+        yield rows
+
+
+def _rewritten(text: Text, rows: Rows, header: list[str], rewrite: Callable[[Row], Row]) -> Rows:
+    ours = []
+    for line, row in zip(rows.lines, rows.cells, strict=True):
+        try:
+            ours.append(rewrite(dict(zip(header, map(str.strip, row), strict=True))))
+        except InputError as error:
+            raise text.error(line, error) from None
+    names = list(rewrite(dict.fromkeys(header, "0")))
+    return rows._replace(header=names, cells=[list(row.values()) for row in ours])
+
+
+def _pod(pod: Row) -> Row:
+    """It runs from being scheduled until being deleted, on any of the models that it names."""
+    gpus, models = _number(pod, "numgpu"), pod.get("gpuspec", "").replace("|", ",")
+    row = {
+        "job": pod["name"],
+        **_size(pod),
+        "gpus": repr(_number(pod, "gpumilli") / 1000 if gpus == 1 else gpus),
+        "constraints": models and f"model in {models}",
+    }
+    if {"creationtime", "scheduledtime", "deletiontime"}.issubset(pod):
+        ran = pod["scheduledtime"] and pod["deletiontime"]
+        runtime = ran and repr(_number(pod, "deletiontime") - _number(pod, "scheduledtime"))
+        row |= {"submit": pod["creationtime"], "runtime": runtime}
+    return row
+
+
+def _node(node: Row) -> Row:
+    rest = {
+        name: cell for name, cell in node.items() if name not in ("sn", "cpumilli", "memorymib")
+    }
+    return {"host": node["sn"], **_size(node), **rest}
+
+
+def _size(row: Row) -> Row:
+    memory = {"mem": row["memorymib"]} if "memorymib" in row else {}
+    return {"cpus": repr(_number(row, "cpumilli") / 1000), **memory}
+
+
+def _number(row: Mapping[str, str], name: str) -> float:
+    try:
+        return cells.number(row[name])
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
