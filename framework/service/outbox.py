@@ -2,37 +2,20 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 from framework.broker.broker import Broker
 from framework.broker.queue import Priority
 from framework.clusters.driver import Call, CallFailedError, Driver
+from framework.service.backlog import Backlog, BacklogFigures, Letter, must_follow
 from framework.service.journal import Journal
 from framework.settings import BrokerSettings
-from placement.actions import (
-    Acknowledge,
-    AnswerInverseOffer,
-    Decline,
-    Fence,
-    Kill,
-    Launch,
-    Reconcile,
-)
+from placement.actions import Acknowledge, Fence, Kill, Launch, Reconcile
 from placement.events import Event, FenceConfirmed, LaunchFailed
 
 _log = logging.getLogger(__name__)
-
-# Any other call waits for all before it. A RECONCILE that overtook an ACCEPT, for one,
-# would be told that the task is unknown, and the job would run twice.
-_UNORDERED = (Launch, Decline, Acknowledge, AnswerInverseOffer)
-
-
-class _Letter(NamedTuple):
-    call: Call
-    priority: Priority
-    session: int
 
 
 class Outbox:
@@ -49,9 +32,13 @@ class Outbox:
         self._driver = driver
         self._journal = journal
         self._answer = answer
-        self._letters: asyncio.Queue[_Letter] = asyncio.Queue()
+        self._backlog = Backlog()
+        self._on_way: dict[asyncio.Event, Call] = {}
+        self._posted = asyncio.Event()
+        self._idle = asyncio.Event()
+        self._idle.set()
         self._held: dict[Call, Priority] = {}
-        self._slots = asyncio.Semaphore(settings.workers)
+        self._workers = settings.workers
         self._kills = broker.lane("kill", settings.policy(settings.workers), self._deliver)
         self._reconciliation = broker.lane("reconcile", settings.policy(1), self._deliver)
         self._session = 0
@@ -64,32 +51,45 @@ class Outbox:
         self.connected = connected
 
     def post(self, calls: Sequence[Call], priority: Priority) -> None:
-        letters = [_Letter(call, priority, self._session) for call in calls]
+        posted_at = time.monotonic()
+        letters = [Letter(call, priority, self._session, posted_at) for call in calls]
         self._journal.when_stored(partial(self._release, letters))
 
+    @property
+    def backlog(self) -> BacklogFigures:
+        return self._backlog.figures(time.monotonic())
+
     async def run(self) -> None:
-        sending: set[asyncio.Task[None]] = set()
         async with asyncio.TaskGroup() as tasks:
-            while True:
-                letter = await self._letters.get()
-                await self._slots.acquire()
-                if isinstance(letter.call, _UNORDERED):
-                    task = tasks.create_task(self._dispatch(letter))
-                    sending.add(task)
-                    task.add_done_callback(sending.discard)
-                else:
-                    if sending:
-                        await asyncio.wait(sending)
-                    await self._dispatch(letter)
+            for _ in range(self._workers):
+                tasks.create_task(self._work())
 
     async def drain(self) -> None:
-        await self._letters.join()
+        await self._idle.wait()
 
-    def _release(self, letters: list[_Letter], stored: bool) -> None:
+    async def _work(self) -> None:
+        while True:
+            while not self._backlog:
+                self._posted.clear()
+                await self._posted.wait()
+            letter, answered = self._backlog.take(), asyncio.Event()
+            ahead = [done for done, call in self._on_way.items() if must_follow(letter.call, call)]
+            self._on_way[answered] = letter.call
+            for earlier in ahead:
+                await earlier.wait()
+            await self._dispatch(letter)
+            del self._on_way[answered]
+            answered.set()
+            if not self._backlog and not self._on_way:
+                self._idle.set()
+
+    def _release(self, letters: list[Letter], stored: bool) -> None:
         for letter in letters:
             call = letter.call
             if stored or not isinstance(call, Launch | Acknowledge | Kill):
-                self._letters.put_nowait(letter)
+                self._backlog.put(letter)
+                self._idle.clear()
+                self._posted.set()
             elif isinstance(call, Launch):
                 # Not at once: the engine may still be in the midst of the event that asked for it.
                 reason = "the store cannot be written"
@@ -104,23 +104,19 @@ class Outbox:
         for call, priority in held.items():
             self.post([call], priority)
 
-    async def _dispatch(self, letter: _Letter) -> None:
-        try:
-            if letter.session != self._session:
-                self._abandon(letter, "the session with the master has ended")
-            elif isinstance(letter.call, Launch) and not self._journal.leading:
-                self._abandon(letter, "this server may have lost the lead")
-            elif isinstance(letter.call, Kill):
-                self._kills.put(letter.call, letter.priority)
-            elif isinstance(letter.call, Reconcile):
-                self._reconciliation.put(letter.call, letter.priority)
-            else:
-                await self._send(letter)
-        finally:
-            self._slots.release()
-            self._letters.task_done()
+    async def _dispatch(self, letter: Letter) -> None:
+        if letter.session != self._session:
+            self._abandon(letter, "the session with the master has ended")
+        elif isinstance(letter.call, Launch) and not self._journal.leading:
+            self._abandon(letter, "this server may have lost the lead")
+        elif isinstance(letter.call, Kill):
+            self._kills.put(letter.call, letter.priority)
+        elif isinstance(letter.call, Reconcile):
+            self._reconciliation.put(letter.call, letter.priority)
+        else:
+            await self._send(letter)
 
-    async def _send(self, letter: _Letter) -> None:
+    async def _send(self, letter: Letter) -> None:
         try:
             await self._driver.send(letter.call)
         except CallFailedError as error:
@@ -132,7 +128,7 @@ class Outbox:
             if isinstance(letter.call, Fence):
                 self._answer(FenceConfirmed(letter.call.launch_id), letter.priority)
 
-    def _recover(self, letter: _Letter, error: CallFailedError) -> None:
+    def _recover(self, letter: Letter, error: CallFailedError) -> None:
         call = letter.call
         if isinstance(call, Launch):  # The engine logs it, with the host.
             self._answer(LaunchFailed(call.id, str(error), error.outcome_unknown), letter.priority)
@@ -142,7 +138,7 @@ class Outbox:
             # Agents repeat an update, but only a new session frees offers and clears filters.
             self._driver.resubscribe()
 
-    def _abandon(self, letter: _Letter, reason: str) -> None:
+    def _abandon(self, letter: Letter, reason: str) -> None:
         if isinstance(letter.call, Launch):
             self._answer(LaunchFailed(letter.call.id, reason), letter.priority)
 
