@@ -9,6 +9,7 @@ from pathlib import Path
 
 from placement.errors import InputError
 from placement.model.hosts import Host
+from placement.wire.kubernetes.nodes import is_node_document, read_nodes
 from placement.wire.mesos.agents import read_agents
 from simulations.traces import cells
 from simulations.traces.columns import RESOURCE_COLUMNS, Column
@@ -26,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 _MAX_DOCUMENT = 128 << 20
 """Room for Mesos's /slaves with 50,000 agents."""
-_EXPECTED = "a header with host, cpus and mem, or else Mesos's, Cook's or our own JSON"
+_EXPECTED = "a header with host, cpus and mem, or else JSON from Mesos, kubectl, Cook or offerpack"
 _REMEDY = "write it as CSV with host, cpus and mem"
 
 
@@ -72,6 +73,8 @@ def _read_json(text: Text) -> list[Host]:
         if second := next(rest, None):
             raise text.error(second[0], "there is more after the master's answer")
         return _read_mesos(text, first[1])
+    if is_node_document(first[1]):
+        return _read_kubernetes(text, [first[1], *(document for _, document in rest)])
     objects: Iterable[tuple[int, JsonObject]] = chain([first], rest)
     if is_server_host(first[1]):
         return server_hosts(text, objects)
@@ -91,6 +94,19 @@ def _read_mesos(text: Text, document: JsonObject) -> list[Host]:
         _log.warning("%s: inactive agents left out: %d", text.name, len(agents.inactive))
     unique = UniqueNames()
     return [host._replace(name=unique(host.name)) for host in agents.hosts.values()]
+
+
+def _read_kubernetes(text: Text, documents: list[JsonObject]) -> list[Host]:
+    try:
+        lists = [*map(read_nodes, documents)]
+    except InputError as error:
+        raise InputError(f"{text.name}: {error}") from None
+    if closed := sum(len(each.closed) for each in lists):
+        _log.warning("%s: cordoned or unready nodes left out: %d", text.name, closed)
+    if tainted := sum(len(each.tainted) for each in lists):
+        _log.warning("%s: nodes used in spite of their taints: %d", text.name, tainted)
+    unique = UniqueNames()
+    return [host._replace(name=unique(host.name)) for each in lists for host in each.hosts]
 
 
 def _read_table(text: Text, batches: Iterable[Rows]) -> list[Host]:
