@@ -2,18 +2,25 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from fastapi import Request
 from starlette.exceptions import HTTPException
 
 from framework.api.access import Context, SignedIn
+from framework.api.errors import ForbiddenError
+from framework.api.groups import find_member, require_member, with_groups_expanded
 from framework.api.names import require_pools_of
 from framework.service.errors import NotFoundError
 from framework.store.queries import JobQuery
 from placement.explain.answers import Explanation
 from placement.explain.story import explain_ended
 from placement.model.jobs import Job
+from placement.model.lifecycle import JOB_ENDS, JobState
 from placement.model.records import JobRecord
+
+_PAGE = 1000
+_LOGGED = 5
 
 
 async def limit_batch(request: Request, context: SignedIn) -> None:
@@ -34,41 +41,78 @@ async def records_of(context: Context, ids: Sequence[str]) -> list[JobRecord]:
     return list(found.values())
 
 
-async def members_of(context: Context, group_id: str) -> list[JobRecord]:
-    members = await context.service.jobs.in_group(group_id)
-    if not members:
-        raise NotFoundError(f"there is no group {group_id}")
-    return members
+async def members_of(context: Context, group_id: str, user: str | None = None) -> list[JobRecord]:
+    owner = (await require_member(context, group_id, user)).user
+    return await context.service.jobs.in_group(group_id, owner)
 
 
 async def one_member(context: Context, group_id: str) -> Job | None:
-    """It tells the group's owner and rule, which all members share."""
-    page = await context.service.jobs.find(JobQuery(group=group_id), limit=1)
-    return page.records[0].job if page.records else None
+    return await find_member(context, group_id)
 
 
 async def submit(context: Context, jobs: Sequence[Job], *, allow_repeats: bool) -> list[str]:
     """Store all the jobs or none, and return the ids of those that are new."""
     context.require_may_run({job.user for job in jobs})
     require_pools_of(context.service, jobs)
-    most = context.settings.limits.queued_per_user
-    return await context.service.jobs.submit(jobs, max_unfinished=most, allow_repeats=allow_repeats)
+    jobs = [*map(context.service.cluster.admit, jobs)]
+    created = await context.service.jobs.submit(
+        await with_groups_expanded(context, jobs),
+        max_unfinished=context.settings.limits.queued_per_user,
+        allow_repeats=allow_repeats,
+    )
+    _log(context, "submitted", created)
+    return created
 
 
 async def kill(context: Context, records: Sequence[JobRecord]) -> None:
     context.caller.require_owner(records)
     ids = [record.job.id for record in records]
     await context.service.jobs.kill(ids, context.caller.kill_reason)
+    _log(context, "killed", [record.job.id for record in records if record.state not in JOB_ENDS])
+
+
+async def kill_matching(context: Context, query: JobQuery) -> list[str]:
+    """A page at a time, so that the scheduler goes on meanwhile. Returns the ids."""
+    caller, jobs = context.caller, context.service.jobs
+    if not (caller.operator or query.user == caller.user):
+        raise ForbiddenError(f"you are {caller.user}, and may kill only that user's jobs")
+    states = {*(query.states or JobState)} - JOB_ENDS
+    killed: list[str] = []
+    cursor, more = None, bool(states)
+    try:
+        while more:
+            records, cursor = await jobs.find(replace(query, states=states), _PAGE, cursor)
+            ids = [record.job.id for record in records if _is_still_on(record, query.host)]
+            await jobs.kill(ids, caller.kill_reason)
+            killed += ids
+            more = cursor is not None
+    finally:
+        _log(context, "killed", killed)
+    return killed
 
 
 async def retry(context: Context, records: Sequence[JobRecord], attempts: int) -> list[JobRecord]:
+    """Also returns the jobs that this revives."""
     context.caller.require_owner(records)
     context.require_may_run({record.job.user for record in records})
     ids = [record.job.id for record in records]
     most = context.settings.limits.queued_per_user
-    return await context.service.jobs.retry(ids, attempts, max_unfinished=most)
+    reopened = await context.service.jobs.retry(ids, attempts, max_unfinished=most)
+    _log(context, "retried", [record.job.id for record in reopened])
+    return reopened
 
 
 async def explain(context: Context, job_id: str) -> Explanation:
     service = context.service
     return service.view.why(job_id, service.now()) or explain_ended(await service.jobs.one(job_id))
+
+
+def _is_still_on(record: JobRecord, host: str | None) -> bool:
+    return host is None or any(attempt.live and attempt.host == host for attempt in record.latest)
+
+
+def _log(context: Context, verb: str, ids: Sequence[str]) -> None:
+    if ids:
+        count = "job" if len(ids) == 1 else f"{len(ids):,} jobs:"
+        more = f" and {len(ids) - _LOGGED:,} more" if len(ids) > _LOGGED else ""
+        context.log_change(f"{verb} {count} {', '.join(ids[:_LOGGED])}{more}")

@@ -1,7 +1,9 @@
 """What users do with jobs. Reads come from the store, so they show only what is durable."""
 
+import asyncio
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 from framework.broker.queue import Priority
@@ -36,37 +38,48 @@ class Jobs(ServicePart):
             await self._check_groups(new)
             ids = [job.id for job in new]
             with shell.noting_endings() as ended:
-                await self._look_up_endings(ended, {each for job in new for each in job.after})
+                awaited = {each for job in new for each in job.after + job.after_any}
+                await self._look_up_endings(ended, awaited)
                 records = term.working_shell().engine.admit(new, now(), ended)
                 await term.journal.commit(
                     partial(changes.add, records=records), undo=partial(changes.remove, ids=ids)
                 )
+            term.journal.announce(ids)
             shell.handle(JobsStored(records, ended), Priority.USER)
         return ids
 
     async def retry(
         self, ids: Collection[str], attempts: int = 1, *, max_unfinished: int | None = None
     ) -> list[JobRecord]:
-        """Let failed or killed jobs wait again, all or none."""
+        """Let failed or killed jobs wait again, all or none.
+
+        Jobs that failed only because of them wait again too, and come last in the answer.
+        """
         term = self._term()
         async with term.exclusively() as shell:
             found = await self.get(ids)
             _require(ids, found)
-            old = [found[job_id] for job_id in dict.fromkeys(ids)]
-            try:
-                records = tuple(record.reopened(attempts) for record in old)
-            except RefusedError as error:
-                raise ConflictError(f"job {error.job_id}: {error.reason}") from error
-            _check_limit(shell, [record.job for record in old], max_unfinished)
-            awaited = {each for record in old for each in record.awaiting} - found.keys()
+            named = [found[job_id] for job_id in dict.fromkeys(ids)]
+            dependants = await self._read(queries.failed_because_of, ids)
+            old = named + dependants
+            records = tuple(_reopened(record, attempts) for record in named)
+            records += tuple(_reopened(record, 1) for record in dependants)
+            _check_limit(shell, [record.job for record in named], max_unfinished)
+            reopened = {record.job.id for record in old}
             with shell.noting_endings() as ended:
-                await self._look_up_endings(ended, awaited)
-                _check_prerequisites(shell, records, ended)
+                awaited = {each for record in old for each in record.awaiting}
+                await self._look_up_endings(ended, awaited - reopened)
+                _check_prerequisites(shell, named, reopened, ended)
                 await term.journal.commit(
                     partial(changes.save, records=records), undo=partial(changes.save, records=old)
                 )
             shell.handle(JobsStored(records, ended), Priority.USER)
-        return list(records)
+            # The engine at once fails a dependant that another failed prerequisite holds back.
+            waiting = shell.engine.view.record
+            answer = [each for each in records if each.job.id in found or waiting(each.job.id)]
+        await term.journal.flush()
+        term.journal.announce(reopened)
+        return answer
 
     async def kill(self, ids: Collection[str], reason: str = _ON_REQUEST) -> None:
         """Jobs that have ended are left alone."""
@@ -94,14 +107,34 @@ class Jobs(ServicePart):
     async def states(self, ids: Collection[str]) -> dict[str, JobState]:
         return await self._read(queries.states, ids)
 
+    async def changes(
+        self, seen: Mapping[str, JobState | None], timeout: float
+    ) -> dict[str, JobState | None]:
+        """The states that differ from those seen. If none does, wait for news of these jobs."""
+        with self._term().journal.watching(seen) as news:
+            if differing := await self._differing(seen):
+                return differing
+            with suppress(TimeoutError):
+                await asyncio.wait_for(news.wait(), timeout)
+        return await self._differing(seen) if news.is_set() else {}
+
     async def with_prefix(self, prefix: str, limit: int = 10) -> list[str]:
         return await self._read(queries.with_prefix, prefix, limit)
 
     async def by_instance(self, uuids: Collection[str]) -> dict[str, tuple[JobRecord, Attempt]]:
         return await self._read(queries.by_instance, uuids)
 
-    async def in_group(self, group_id: str) -> list[JobRecord]:
-        return await self._read(queries.in_group, group_id)
+    async def in_group(self, group_id: str, owner: str) -> list[JobRecord]:
+        return await self._read(queries.in_group, group_id, owner)
+
+    async def ids_in_group(self, group_id: str, owner: str) -> list[str]:
+        return await self._read(queries.ids_in_group, group_id, owner)
+
+    async def one_of_each_group(self, group_ids: Collection[str]) -> list[JobRecord]:
+        return await self._read(queries.one_of_each_group, group_ids)
+
+    async def active_between(self, since: float, until: float, limit: int) -> list[JobRecord]:
+        return await self._read(queries.active_between, since, until, limit)
 
     async def find(self, query: JobQuery, limit: int = 100, cursor: str | None = None) -> Page:
         return await self._read(queries.find, query, limit, cursor)
@@ -109,8 +142,12 @@ class Jobs(ServicePart):
     async def counts(self, user: str | None = None, pool: str | None = None) -> dict[JobState, int]:
         return await self._read(queries.counts, user, pool)
 
-    async def group_counts(self, group_id: str) -> dict[JobState, int]:
-        return await self._read(queries.group_counts, group_id)
+    async def group_counts(self, group_id: str, owner: str) -> dict[JobState, int]:
+        return await self._read(queries.group_counts, group_id, owner)
+
+    async def _differing(self, seen: Mapping[str, JobState | None]) -> dict[str, JobState | None]:
+        found = await self.states(seen)
+        return {each: found.get(each) for each, state in seen.items() if found.get(each) != state}
 
     async def _request(self, ids: Collection[str], events: Sequence[Event]) -> None:
         term = self._term()
@@ -127,7 +164,7 @@ class Jobs(ServicePart):
     async def _without_repeats(self, batch: Sequence[Job], allowed: bool) -> list[Job]:
         stored = await self._read(queries.as_submitted, [job.id for job in batch])
         for job in batch:
-            if job.id in stored and not (allowed and stored[job.id] == job):
+            if job.id in stored and not (allowed and _is_repeat(job, stored[job.id])):
                 difference = " by a different job" if allowed else ""
                 raise ConflictError(f"job {job.id}: id: it is already in use{difference}")
         return [job for job in batch if job.id not in stored]
@@ -135,14 +172,12 @@ class Jobs(ServicePart):
     async def _check_groups(self, jobs: Sequence[Job]) -> None:
         """The engine checks the same, but knows only the jobs that have not ended."""
         if group_ids := {job.group.id for job in jobs if job.group}:
-            members = [each.job for each in await self._read(queries.one_of_each_group, group_ids)]
-            known = {member.group.id: member for member in members if member.group}
+            members = (record.job for record in await self.one_of_each_group(group_ids))
+            known = {(job.user, job.group.id): job.group for job in members if job.group}
             for job in jobs:
-                member = known.get(job.group.id, job) if job.group else job
-                if member.user != job.user:
-                    raise RefusedError(job.id, "group", "it belongs to another user")
-                if member.group != job.group:
-                    raise RefusedError(job.id, "group", "it exists, with another name or rule")
+                if job.group and known.get((job.user, job.group.id), job.group) != job.group:
+                    reason = f"{job.group.id} exists, with another name or rule, or another cap"
+                    raise RefusedError(job.id, "group", reason)
 
     async def _look_up_endings(self, ended: dict[str, JobState], ids: Collection[str]) -> None:
         if ids:
@@ -156,6 +191,23 @@ def _require(ids: Iterable[str], known: Collection[str]) -> None:
             raise NotFoundError(f"job {job_id}: there is no such job")
 
 
+def _is_repeat(job: Job, stored: Job) -> bool:
+    """A deadline of "in an hour" is another moment each time that it is sent."""
+    return job._replace(start_by=None) == stored._replace(start_by=None)
+
+
+def _reopened(record: JobRecord, attempts: int) -> JobRecord:
+    job = record.job
+    if record.failed_by:  # It never ran, so it keeps the attempts that it had.
+        attempts = max(attempts, job.max_attempts - record.failures)
+    if job.start_by is not None and job.start_by <= now():
+        record = record._replace(job=job._replace(start_by=None))
+    try:
+        return record.reopened(attempts)
+    except RefusedError as error:
+        raise ConflictError(f"job {error.job_id}: {error.reason}") from error
+
+
 def _check_limit(shell: Shell, jobs: Sequence[Job], limit: int | None) -> None:
     for user, count in Counter(job.user for job in jobs).items():
         if limit is not None and shell.engine.view.unfinished(user) + count > limit:
@@ -165,12 +217,14 @@ def _check_limit(shell: Shell, jobs: Sequence[Job], limit: int | None) -> None:
 
 
 def _check_prerequisites(
-    shell: Shell, records: Sequence[JobRecord], ended: dict[str, JobState]
+    shell: Shell,
+    records: Sequence[JobRecord],
+    reopened: Collection[str],
+    ended: dict[str, JobState],
 ) -> None:
     """Refuse a retry that could only fail again at once."""
-    reopened = {record.job.id for record in records}
     for record in records:
-        for needed in record.awaiting:
+        for needed in sorted(set(record.awaiting).intersection(record.job.after)):
             pending = needed in reopened or shell.engine.view.record(needed)
             if not pending and ended.get(needed) is not JobState.SUCCEEDED:
                 fate = "which did not succeed; retry both" if needed in ended else "now pruned"

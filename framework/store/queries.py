@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, func, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, Select, func, or_, select, true, tuple_
 
 from framework.store.codec import decode_job, decode_record, instance_id
 from framework.store.errors import UnusableStoreError
 from framework.store.tables import instances, jobs, tallies
 from placement.errors import InputError
 from placement.model.jobs import Job
-from placement.model.lifecycle import JobState
+from placement.model.lifecycle import JOB_ENDS, JobState
 from placement.model.records import Attempt, JobRecord
 
 _Item = TypeVar("_Item")
@@ -23,6 +23,8 @@ AnyRow = Row[*tuple[Any, ...]]
 _MAX_PARAMETERS = 1000
 _RECORDS = select(jobs.c.id, jobs.c.job, jobs.c.progress)
 _STATES = select(jobs.c.id, jobs.c.state)
+# A killed task is flagged until it is gone. `NOT IN` keeps the planner off the state's long index.
+_BACKFILLED = (jobs.c.backfilled == true()) & jobs.c.state.not_in(sorted(map(str, JOB_ENDS)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,12 @@ class JobQuery:
     """Bounds on the submit time. `since` is included and `until` is not."""
     search: str | None = None
     """Any part of the name or id, in any letter case. `*` stands for any text."""
+    host: str | None = None
+    """Where the latest attempt runs or ran."""
+    backfilled: bool | None = None
+    """Whether it is running out of turn."""
+    backfilled_are_running: bool = False
+    """If true, the state `running` also takes in those, although they are `waiting`."""
 
 
 class Page(NamedTuple):
@@ -93,16 +101,46 @@ def by_instance(db: Connection, ids: Collection[str]) -> dict[str, tuple[JobReco
     return {wanted: found[wanted] for wanted in ids if wanted in found}
 
 
-def in_group(db: Connection, group_id: str) -> list[JobRecord]:
-    return _records(db, _RECORDS.where(jobs.c.group_id == group_id).order_by(jobs.c.serial))
+def in_group(db: Connection, group_id: str, owner: str) -> list[JobRecord]:
+    return _records(db, _members(_RECORDS, group_id, owner).order_by(jobs.c.serial))
+
+
+def ids_in_group(db: Connection, group_id: str, owner: str) -> list[str]:
+    return list(db.scalars(_members(select(jobs.c.id), group_id, owner).order_by(jobs.c.serial)))
 
 
 def one_of_each_group(db: Connection, group_ids: Collection[str]) -> list[JobRecord]:
+    """One for each user who has a group with one of these ids."""
     members = []
     for chunk in chunks(group_ids):
         firsts = select(func.min(jobs.c.serial)).where(jobs.c.group_id.in_(chunk))
-        members += _records(db, _RECORDS.where(jobs.c.serial.in_(firsts.group_by(jobs.c.group_id))))
+        firsts = firsts.group_by(jobs.c.group_id, jobs.c.owner)
+        members += _records(db, _RECORDS.where(jobs.c.serial.in_(firsts)))
     return members
+
+
+def failed_because_of(db: Connection, ids: Collection[str]) -> list[JobRecord]:
+    """Other jobs that failed only because these did not succeed, however long the chain."""
+    seen = set(ids)
+    found: list[JobRecord] = []
+    while ids:
+        dependants = [
+            record
+            for chunk in chunks(ids)
+            for record in _records(db, _RECORDS.where(jobs.c.failed_by.in_(chunk)))
+            if record.job.id not in seen
+        ]
+        found += dependants
+        ids = [record.job.id for record in dependants]
+        seen.update(ids)
+    return found
+
+
+def active_between(db: Connection, since: float, until: float, limit: int) -> list[JobRecord]:
+    """Jobs that were launched, and that had not settled for the whole of this time."""
+    lasting = or_(jobs.c.settled_at.is_(None), jobs.c.settled_at >= since)
+    launched = _RECORDS.where(jobs.c.hosts.is_not(None), jobs.c.submitted_at < until)
+    return _records(db, launched.where(lasting).limit(limit))
 
 
 def unsettled(db: Connection) -> list[JobRecord]:
@@ -117,8 +155,8 @@ def counts(db: Connection, user: str | None, pool: str | None) -> dict[JobState,
     return _by_state(db, query)
 
 
-def group_counts(db: Connection, group_id: str) -> dict[JobState, int]:
-    members = select(jobs.c.state, func.count()).where(jobs.c.group_id == group_id)
+def group_counts(db: Connection, group_id: str, owner: str) -> dict[JobState, int]:
+    members = _members(select(jobs.c.state, func.count()), group_id, owner)
     return _by_state(db, members.group_by(jobs.c.state))
 
 
@@ -133,10 +171,13 @@ def find(db: Connection, query: JobQuery, limit: int, cursor: str | None) -> Pag
         .order_by(jobs.c.submitted_at.desc(), jobs.c.serial.desc())
         .limit(limit + 1)
     )
+    out_of_turn_too = query.backfilled_are_running and JobState.RUNNING in query.states
     rows: list[AnyRow] = []
     for state, count in counts(db, query.user, query.pool).items():
         if count and (state in query.states or not query.states):
             rows += db.execute(newest.where(jobs.c.state == state.value))
+        elif count and state is JobState.WAITING and out_of_turn_too:
+            rows += db.execute(newest.where(_BACKFILLED))
     rows.sort(key=lambda row: (row.submitted_at, row.serial), reverse=True)
     last = rows[limit - 1] if len(rows) > limit else None
     return Page(
@@ -156,6 +197,16 @@ def _conditions(query: JobQuery, dialect: str) -> Iterator[ColumnElement[bool]]:
         yield _name_matches(query.name, dialect)
     if query.search:
         yield or_(*(_holds(column, query.search, dialect) for column in (jobs.c.name, jobs.c.id)))
+    if query.host is not None:
+        # LIKE would take a host's name for a pattern.
+        yield func.replace(jobs.c.hosts, f" {query.host} ", "") != jobs.c.hosts
+    if query.backfilled is not None:
+        yield _BACKFILLED if query.backfilled else jobs.c.backfilled.is_(None)
+
+
+def _members(query: _Query, group_id: str, owner: str) -> _Query:
+    # As an expression, the owner cannot lead the planner away from the group's index.
+    return query.where(jobs.c.group_id == group_id, jobs.c.owner + "" == owner)
 
 
 def _name_matches(pattern: str, dialect: str) -> ColumnElement[bool]:

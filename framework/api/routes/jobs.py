@@ -1,21 +1,37 @@
 """Jobs and groups: submit, find, explain, kill, retry."""
 
+import asyncio
+from inspect import signature
 from typing import Annotated
 from uuid import uuid4
 
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 
 from framework.api import operations
 from framework.api.access import SignedIn
+from framework.api.groups import require_member
 from framework.api.schemas.fields import Id, PoolName, ShortText, Time, UserName, Word
-from framework.api.schemas.jobs import GroupInfo, JobInfo, JobPage, JobStates, Submitted, Why
-from framework.api.schemas.requests import Batch, JobIds, NewPriority, Retry
-from framework.service.errors import NotFoundError
+from framework.api.schemas.jobs import (
+    GroupInfo,
+    GroupSummary,
+    JobChanges,
+    JobInfo,
+    JobPage,
+    JobStates,
+    Killed,
+    Submitted,
+    Why,
+)
+from framework.api.schemas.requests import Batch, JobIds, NewPriority, Retry, Watch
 from framework.store.queries import JobQuery
+from placement.errors import InputError
 from placement.model.lifecycle import JobState
 
 router = APIRouter(tags=["jobs"])
 _BATCH = [Depends(operations.limit_batch)]
+_Owner = Annotated[
+    UserName | None, Query(description="By default the caller, or else the only user who has one")
+]
 
 
 @router.post(
@@ -35,10 +51,11 @@ async def submit(batch: Batch, context: SignedIn, response: Response) -> Submitt
     return Submitted(ids=[job.id for job in jobs], created=len(created))
 
 
-@router.get("/jobs")
-async def find_jobs(
-    context: SignedIn,
-    state: Annotated[list[JobState], Query(default_factory=list)],
+async def _query(
+    state: Annotated[
+        list[JobState],
+        Query(default_factory=list, description="`running` takes in backfilled jobs"),
+    ],
     user: UserName | None = None,
     pool: PoolName | None = None,
     group: Id | None = None,
@@ -46,24 +63,61 @@ async def find_jobs(
     search: Annotated[
         ShortText | None, Query(description="Any part of the name or id, in any letter case")
     ] = None,
-    since: Time | None = None,
-    until: Time | None = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-    cursor: Word | None = None,
-) -> JobPage:
-    """List jobs, newest first. `since` and `until` bound the time of submission."""
-    query = JobQuery(
+    host: Annotated[Word | None, Query(description="Of the latest attempt")] = None,
+    backfilled: bool | None = None,
+    since: Annotated[Time | None, Query(description="Submitted then, or later")] = None,
+    until: Annotated[Time | None, Query(description="Submitted before then")] = None,
+) -> JobQuery:
+    return JobQuery(
         user=user,
         states=(*set(state),),
         pool=pool,
         group=group,
         name=name,
-        search=search,
         since=since,
         until=until,
+        search=search or None,
+        host=host,
+        backfilled=backfilled,
+        backfilled_are_running=JobState.RUNNING in state,
     )
+
+
+_Filters = Annotated[JobQuery, Depends(_query)]
+_FILTER_NAMES = signature(_query).parameters.keys()
+
+
+@router.get("/jobs")
+async def find_jobs(
+    context: SignedIn,
+    query: _Filters,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    cursor: Word | None = None,
+) -> JobPage:
+    """List jobs, newest first."""
     page = await context.service.jobs.find(query, limit, cursor)
     return JobPage(jobs=[context.caller.sees(record) for record in page.records], next=page.cursor)
+
+
+@router.delete("/jobs")
+async def kill_matching_jobs(request: Request, context: SignedIn, query: _Filters) -> Killed:
+    """Kill the jobs that `GET` would list. `host` takes only those that are there now."""
+    # Here a filter that is misspelt, or empty, would widen what is killed.
+    for name, value in request.query_params.multi_items():
+        if name not in _FILTER_NAMES:
+            raise InputError(f"{name}: there is no such filter")
+        if not value:
+            raise InputError(f"{name}: the filter is empty")
+    if not request.query_params:
+        raise InputError("give at least one filter, such as user")
+    return Killed(ids=await operations.kill_matching(context, query))
+
+
+@router.post("/jobs/changes", dependencies=_BATCH)
+async def job_changes(body: Watch, context: SignedIn) -> JobChanges:
+    """Wait until some of these jobs are no longer as seen. The answer may come early and empty."""
+    seen = {job.id: job.state for job in body.jobs}
+    return JobChanges(states=await context.service.jobs.changes(seen, body.timeout))
 
 
 @router.post("/jobs/states", dependencies=_BATCH)
@@ -80,7 +134,10 @@ async def kill_jobs(body: JobIds, context: SignedIn) -> None:
 
 @router.post("/jobs/retry", dependencies=_BATCH)
 async def retry_jobs(body: Retry, context: SignedIn) -> list[JobInfo]:
-    """Queue all of these failed or killed jobs again, or none."""
+    """Queue all of these failed or killed jobs again, or none.
+
+    Jobs that failed only because of them are queued too, and come last in the answer.
+    """
     records = await operations.records_of(context, body.ids)
     reopened = await operations.retry(context, records, body.attempts)
     return [context.caller.sees(record) for record in reopened]
@@ -107,7 +164,9 @@ async def set_priority(job_id: Id, body: NewPriority, context: SignedIn) -> JobI
     """Move a waiting job among its owner's others."""
     jobs = context.service.jobs
     context.caller.require_owner([await jobs.one(job_id)])
-    return context.caller.sees(await jobs.set_priority(job_id, body.priority))
+    record = await jobs.set_priority(job_id, body.priority)
+    context.log_change(f"set the priority of job {job_id} to {body.priority}")
+    return context.caller.sees(record)
 
 
 @router.get("/jobs/{job_id}/why")
@@ -116,15 +175,20 @@ async def why(job_id: Id, context: SignedIn) -> Why:
 
 
 @router.get("/groups/{group_id}")
-async def get_group(group_id: Id, context: SignedIn) -> GroupInfo:
+async def get_group(group_id: Id, context: SignedIn, user: _Owner = None) -> GroupInfo:
     """A group's rule and progress. `GET /v1/jobs?group=` lists its members."""
-    job = await operations.one_member(context, group_id)
-    if job is None or job.group is None:
-        raise NotFoundError(f"there is no group {group_id}")
-    states = await context.service.jobs.group_counts(group_id)
-    return GroupInfo(user=job.user, group=job.group, states=states)
+    job = await require_member(context, group_id, user)
+    states = await context.service.jobs.group_counts(group_id, job.user)
+    return GroupInfo.model_validate({"user": job.user, "group": job.group, "states": states})
+
+
+@router.get("/groups/{group_id}/summary")
+async def sum_up_group(group_id: Id, context: SignedIn, user: _Owner = None) -> GroupSummary:
+    """Also what its members used, how long they ran, and why they failed."""
+    members = await operations.members_of(context, group_id, user)
+    return await asyncio.to_thread(GroupSummary.of, members, context.service.now())
 
 
 @router.delete("/groups/{group_id}", status_code=204)
-async def kill_group(group_id: Id, context: SignedIn) -> None:
-    await operations.kill(context, await operations.members_of(context, group_id))
+async def kill_group(group_id: Id, context: SignedIn, user: _Owner = None) -> None:
+    await operations.kill(context, await operations.members_of(context, group_id, user))

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
+from statistics import median
 
 from framework.api.schemas.fields import Reply
+from framework.api.schemas.wrapping import unwrap
 from placement.explain.answers import Estimate, Explanation
 from placement.model.constraints import Constraint, Group
 from placement.model.jobs import Uri
 from placement.model.lifecycle import AttemptState, JobState
 from placement.model.phrases import RuledOut
 from placement.model.records import Attempt, JobRecord, StopCause
+from placement.model.resources import MILLI
 
 
 class Submitted(Reply):
@@ -128,7 +133,9 @@ class JobInfo(Reply):
     image: str | None
     labels: dict[str, str]
     command: str | None
-    """Null, like `env` and `uris`, unless the caller is the owner or the operator."""
+    """Null, like the next four, unless the caller is the owner or the operator."""
+    script: str | None
+    chdir: str | None
     env: dict[str, str] | None
     uris: tuple[Uri, ...] | None
     attempts: list[AttemptInfo]
@@ -139,6 +146,7 @@ class JobInfo(Reply):
         job, latest = record.job, record.latest
         live = next((attempt for attempt in latest if attempt.live), None)
         named = job.resources.amounts()
+        secrets = unwrap(job) | {"uris": job.uris}
         return cls.model_validate(
             {
                 **job._asdict(),
@@ -151,9 +159,7 @@ class JobInfo(Reply):
                 "failed_member": _first_to_fail(latest) if job.gang > 1 else None,
                 "gang_same": job.gang_same or None,
                 "labels": dict(job.labels),
-                "command": job.command if private else None,
-                "env": dict(job.env) if private else None,
-                "uris": job.uris if private else None,
+                **(secrets if private else dict.fromkeys(secrets)),
                 "attempts": [
                     AttemptInfo.of(attempt, index // job.gang + 1)
                     for index, attempt in enumerate(record.attempts)
@@ -182,11 +188,80 @@ class JobStates(Reply):
     states: dict[str, JobState]
 
 
+class JobChanges(Reply):
+    states: dict[str, JobState | None]
+    """Of the jobs that are not as the caller saw them. Null for one that does not exist."""
+
+
+class Killed(Reply):
+    ids: list[str]
+
+
 class GroupInfo(Reply):
     user: str
     group: Group
     states: dict[JobState, int]
     """How many members are in each state."""
+
+
+class Failures(Reply):
+    """Members that failed or were killed for one reason."""
+
+    reason: str
+    jobs: int
+    example: str
+    """The id of the first."""
+
+
+class GroupSummary(GroupInfo):
+    submitted_at: float
+    ended_at: float | None
+    """Null until every member has ended."""
+    attempts: int
+    cpu_hours: float
+    """As asked for, over all attempts so far, like `gpu_hours`."""
+    gpu_hours: float
+    runtimes: tuple[float, float, float] | None
+    """The shortest, median and longest among the members that succeeded."""
+    failures: list[Failures]
+    """The ten commonest reasons."""
+
+    @classmethod
+    def of(cls, members: Sequence[JobRecord], now: float) -> GroupSummary:
+        states = Counter(record.state for record in members)
+        ends = [record.ended_at for record in members if record.ended_at is not None]
+        held = [(record.job.resources, _seconds(record.attempts, now)) for record in members]
+        runtimes = [
+            _seconds(record.latest, now) / record.job.gang
+            for record in members
+            if record.state is JobState.SUCCEEDED
+        ]
+        by_reason: dict[str, list[str]] = {}
+        for record in members:
+            if record.state in (JobState.FAILED, JobState.KILLED):
+                by_reason.setdefault(record.reason, []).append(record.job.id)
+        commonest = sorted(by_reason.items(), key=lambda item: -len(item[1]))[:10]
+        return cls.model_validate(
+            {
+                "user": members[0].job.user,
+                "group": members[0].job.group,
+                "states": {state: states[state] for state in JobState},
+                "submitted_at": members[0].submitted_at,
+                "ended_at": max(ends) if len(ends) == len(members) else None,
+                "attempts": sum(len(record.attempts) // record.job.gang for record in members),
+                "cpu_hours": sum(size.cpus * seconds for size, seconds in held) / MILLI / 3600,
+                "gpu_hours": sum(size.gpus * seconds for size, seconds in held) / MILLI / 3600,
+                "runtimes": (min(runtimes), median(runtimes), max(runtimes)) if runtimes else None,
+                "failures": [
+                    Failures(reason=reason, jobs=len(ids), example=ids[0])
+                    for reason, ids in commonest
+                ],
+            }
+        )
+
+
+def _seconds(attempts: tuple[Attempt, ...], now: float) -> float:
+    return sum((attempt.ended_at or now) - attempt.launched_at for attempt in attempts)
 
 
 class StoryLine(Reply):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
 from framework.api.schemas.fields import (
     MAX_AMOUNT,
@@ -27,8 +27,10 @@ from framework.api.schemas.fields import (
     Word,
     few_keys,
 )
+from framework.api.schemas.wrapping import first_word, wrap
 from placement.model.constraints import Constraint, Group, GroupRule, Operator
 from placement.model.jobs import DEFAULT_POOL, DEFAULT_PRIORITY, Job, Pairs, Uri
+from placement.model.lifecycle import JobState
 from placement.model.resources import Resources
 
 _MAX_ENVIRONMENT_BYTES = 1_000_000  # Linux allows 2 MB, and the agent adds its own.
@@ -136,6 +138,10 @@ class JobSpec(RequestBody):
 
     command: Command
     """Run by `sh -c`."""
+    script: Argument | None = None
+    """The text of the file that the command's first word names. The host need not have it."""
+    chdir: Annotated[Text, Field(min_length=1)] | None = None
+    """Where the command starts, in place of its sandbox."""
     id: Id | None = None
     """Choose it, and sending the same job again is harmless. The default is a new UUID."""
     user: UserName | None = None
@@ -187,8 +193,18 @@ class JobSpec(RequestBody):
     image: Word | None = None
     labels: Labels | None = None
 
+    @field_validator("script")
+    @classmethod
+    def _is_named(cls, script: str | None, info: ValidationInfo) -> str | None:
+        try:
+            if script is not None and "command" in info.data:
+                first_word(info.data["command"])
+        except ValueError:
+            raise ValueError("the command must start with the script's file name") from None
+        return script
+
     def to_job(self, job_id: str, user: str) -> Job:
-        return Job(
+        job = Job(
             id=job_id,
             resources=Resources.of(
                 self.cpus, self.mem, self.disk, self.gpus, self.ports, self.resources
@@ -218,6 +234,7 @@ class JobSpec(RequestBody):
             gang_same=self.gang_same or "",
             gang_soft=self.gang_soft,
         )
+        return wrap(job, self.script, self.chdir)
 
 
 def pairs(mapping: dict[str, str] | None) -> Pairs:
@@ -238,6 +255,18 @@ class JobIds(RequestBody):
 class Retry(JobIds):
     attempts: Attempts = 1
     """How many more attempts each job may spend."""
+
+
+class SeenJob(RequestBody):
+    id: Id
+    state: JobState | None
+    """As the caller last saw it. Null for a job that is yet to be submitted."""
+
+
+class Watch(RequestBody):
+    jobs: Annotated[list[SeenJob], Field(min_length=1, fail_fast=True)]
+    timeout: Annotated[float, Field(strict=True, ge=0, le=60)] = 0
+    """How many seconds to wait for a change."""
 
 
 class NewPriority(RequestBody):

@@ -47,6 +47,7 @@ def test_no_route_lets_a_user_change_or_read_what_is_anothers(routes, api, opera
         "/v1/jobs/kill": {"ids": [job]},
         "/v1/jobs/retry": {"ids": [job]},
         "/v1/jobs/states": {"ids": [job]},
+        "/v1/jobs/changes": {"jobs": [{"id": job, "state": None}]},
         "/v1/jobs/{job_id}/priority": {"priority": 1},
         "/v1/tokens": {"user": alice.name},
         "/jobs": {"jobs": [cook_job]},
@@ -58,17 +59,19 @@ def test_no_route_lets_a_user_change_or_read_what_is_anothers(routes, api, opera
     uuids = {"/group": group, "/instances": instance}
     query = {**change, "job": job, "state": "running", "prefix": job[:8]}
     query["path"] = f"/sandboxes/{instance}/stdout"
+    queries = {"/v1/jobs": {"user": alice.name}}
     before = operator.job(job), operator.job(waiting), operator.tokens(), operator.quotas()
 
     exceptions = {
         ("POST", "/v1/jobs/states"): 200,
+        ("POST", "/v1/jobs/changes"): 200,
         ("DELETE", "/v1/tokens/{token_id}"): 404,
         ("POST", "/signin"): 401,
     }
     for method, path in routes:
         url = re.sub(r"{(\w+).*?}", lambda match: names.get(match[1], "x"), path)
         body = bodies.get(path, {}) if method in ("POST", "PUT") else None
-        params = query | {"uuid": uuids.get(path, job)}
+        params = queries.get(path, query | {"uuid": uuids.get(path, job)})
         answer = bob.http.request(method, url, params=params, json=body)
         assert secret not in answer.text, (method, path)
         private = method not in ("GET", "HEAD") or "/files" in path
@@ -196,7 +199,8 @@ def test_on_mesos_users_run_their_own_jobs_and_root_needs_leave(mesos, start_ser
         ({"user": "alice"}, 403),
         ({"user": "root"}, 403),
         ({"id": "hers"}, 409),
-        ({"group": {"id": "theirs"}}, 422),
+        ({"group": {"id": "theirs"}}, 201),
+        ({"after": ["group:absent"]}, 422),
         ({"after": ["hers"]}, 201),
     ]:
         answer = submit(bob, **fields)

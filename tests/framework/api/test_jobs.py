@@ -30,6 +30,8 @@ def test_every_field_comes_back_as_it_was_sent(api, alice):
         "id": f"{alice.name}.all",
         "user": alice.name,
         "command": "echo é",
+        "script": "#!/bin/sh\ntrue",
+        "chdir": "/data",
         "name": "everything",
         "cpus": 0.25,
         "mem": 1.5,
@@ -167,3 +169,24 @@ def test_files_are_listed_and_read_in_ranges(operator, alice):
     assert (headers["x-file-size"], headers["content-type"]) == ("10", "application/octet-stream")
     for path, status in (("absent", 404), ("stdout?attempt=2", 404), ("out", 400)):
         assert alice.http.get(f"/v1/jobs/{job}/files/{path}").status_code == status
+
+
+def test_killing_by_filter_refuses_to_guess_and_is_logged(api, operator, alice):
+    jobs = [alice.waiting_job() for _ in range(7)]
+    for query in ({}, {"user": alice.name, "nmae": "x"}, {"user": alice.name, "search": ""}):
+        assert api.http.delete("/v1/jobs", params=query).status_code == 400, query
+    assert operator.kill_matching(user=alice.name, states=["failed"]) == []
+    assert alice.http.delete("/v1/jobs", params={"user": alice.name}).json() == {"ids": jobs[::-1]}
+    assert f"{alice.name} killed 7 jobs: {jobs[-1]}, " in api.log
+
+
+def test_a_script_needs_a_name(api, alice):
+    answer = api.http.post("/v1/jobs", json={"jobs": [spec(alice, command="'a", script="ls")]})
+    assert (answer.status_code, answer.json()["field"]) == (422, "jobs[0].script")
+
+
+def test_a_group_may_be_waited_for_in_the_batch_that_starts_it(api, operator, alice):
+    last = spec(alice, after=["group:first"])
+    batch = [last, *[spec(alice, group={"id": "first"})] * 2]
+    ids = api.http.post("/v1/jobs", json={"jobs": batch}).json()["ids"]
+    assert operator.job(ids[0]).awaiting == tuple(ids[1:])

@@ -42,7 +42,6 @@ async def test_a_batch_is_stored_whole_or_not_at_all(rig):
         ([job("good")], RefusedError, "id"),
         ([job("b", after=("nope",))], RefusedError, "after"),
         ([job("b", after=("c",)), job("c", after=("b",))], RefusedError, "after"),
-        ([job("b", group=Group("g"), user="eve")], RefusedError, "belongs to another user"),
         ([job("b", group=Group("g", name="other"))], RefusedError, "another name or rule"),
         ([job("b"), job("c"), job("d")], RefusedError, "at most 3 unfinished"),
     ]:
@@ -83,6 +82,47 @@ async def test_a_job_and_its_failed_prerequisite_are_retried_together(rig):
     await rig.reaches("second", "succeeded")
     with pytest.raises(ConflictError, match="succeeded, so it cannot be retried"):
         await rig.jobs.retry(["first"])
+
+
+async def test_a_retry_revives_the_jobs_that_failed_only_because_of_it(rig):
+    flaky = f"test -e {rig.folder}/gate"
+    await rig.jobs.submit([job("a", flaky)])
+    await rig.reaches("a", "failed")
+    chain = [job("c", after=("a",), max_attempts=3), job("d", after=("c",))]
+    await rig.jobs.submit([*chain, job("x", flaky), job("both", after=("a", "x"))])
+    await rig.reaches("x", "failed")
+    rig.open_gate()
+    assert [record.job.id for record in await rig.jobs.retry(["a"])] == ["a", "c", "d"]
+    await rig.reaches("d", "succeeded")
+    assert (await rig.jobs.one("c")).job.max_attempts == 3
+    assert (await rig.jobs.one("both")).failed_by == "x"
+    await rig.jobs.retry(["x"])
+    await rig.reaches("both", "succeeded")
+
+
+async def test_a_deadline_fails_a_job_and_does_not_bind_its_retry(rig):
+    late = job("late", cpus=TOO_BIG, start_by=rig.service.now() + 0.05)
+    await rig.jobs.submit([late])
+    await rig.reaches("late", "failed")
+    assert await rig.jobs.submit([late._replace(start_by=late.start_by + 9)]) == []
+    await rig.jobs.retry(["late"])
+    await rig.start()
+    record = await rig.jobs.one("late")
+    assert (record.state, record.job.start_by) == ("waiting", None)
+
+
+async def test_a_wait_for_changes_ends_with_the_first(rig):
+    await rig.jobs.submit([job("a", cpus=TOO_BIG)])
+    seen = {"a": JobState.WAITING, "b": None}
+    assert await rig.jobs.changes(seen, timeout=0.01) == {}
+    for change, expected in [
+        (rig.jobs.submit([job("b", cpus=TOO_BIG)]), {"b": "waiting"}),
+        (rig.jobs.kill(["a"]), {"a": "killed"}),
+        (rig.jobs.retry(["a"]), {"a": "waiting"}),
+    ]:
+        found, _ = await asyncio.gather(rig.jobs.changes(seen, timeout=200), change)
+        assert found == expected
+        seen |= found
 
 
 async def test_a_prerequisite_that_ends_while_its_dependant_is_being_stored_is_not_missed(

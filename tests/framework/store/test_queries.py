@@ -7,6 +7,7 @@ from framework.store.queries import JobQuery
 from placement.errors import InputError
 from placement.model.constraints import Group
 from placement.model.lifecycle import JobState
+from placement.model.records import Attempt
 from tests.fixtures.stores import finished, waiting
 
 A1 = waiting("a1", 10, user="ann", name="Train-1", group=Group("g"))
@@ -42,6 +43,35 @@ def test_filters_give_the_matching_jobs_newest_first(db):
         (JobQuery(name="*[3]?"), ["b1"]),
         (JobQuery(name="*%"), ["ab"]),
         (JobQuery(name="train"), []),
+        (JobQuery(search="TRAIN"), ["b1", "a2", "a1"]),
+        (JobQuery(search="n*1"), ["a1"]),
+        (JobQuery(search="[3]?"), ["b1"]),
+        (JobQuery(search="_"), ["a2"]),
+        (JobQuery(search="AB"), ["ab"]),
+        (JobQuery(search="^"), []),
+        (JobQuery(host="host"), ["a2"]),
+        (JobQuery(host="hos"), []),
+        (JobQuery(host="h_st"), []),
+    ]:
+        assert ids(queries.find(db, query, 10, None).records) == expected, query
+
+
+def test_a_search_folds_the_case_of_any_alphabet(db):
+    changes.add(db, [waiting("x", name="Éa-ж^\\ß")])
+    assert ids(queries.find(db, JobQuery(search="éA-Ж^\\ß"), 10, None).records) == ["x"]
+
+
+def test_a_backfilled_job_can_be_found_among_the_running(db):
+    task = Attempt("t.1", "agent", "host", 1, backfilled=True)
+    dying = B1._replace(attempts=(task._replace(task_id="u.1"),), state=JobState.KILLED)
+    changes.save(db, [A1.launched(task), dying])
+    running, waits = [JobState.RUNNING], [JobState.WAITING]
+    for query, expected in [
+        (JobQuery(states=running), []),
+        (JobQuery(states=running, backfilled_are_running=True), ["a1"]),
+        (JobQuery(states=running + waits, backfilled_are_running=True), ["ab", "a1"]),
+        (JobQuery(states=waits, backfilled=False), ["ab"]),
+        (JobQuery(backfilled=True), ["a1"]),
     ]:
         assert ids(queries.find(db, query, 10, None).records) == expected, query
 
@@ -65,7 +95,7 @@ def test_jobs_are_found_by_id_prefix_group_and_instance(db):
     assert queries.get(db, ["a2", "nope"]) == {"a2": A2_DONE}
     assert queries.with_prefix(db, "a", 10) == ["a1", "a2", "ab"]
     assert queries.with_prefix(db, "b", 10) == ["b1"]
-    assert queries.in_group(db, "g") == [A1, A2_DONE]
+    assert queries.in_group(db, "g", "ann") == [A1, A2_DONE]
     assert queries.one_of_each_group(db, ["g", "nope"]) == [A1]
     task = instance_id("a2.1")
     found = queries.by_instance(db, [task, instance_id("a2.2")])
@@ -89,7 +119,7 @@ def test_counts_follow_every_change(db):
 
     assert nonzero(queries.counts(db, None, None)) == {"waiting": 3, "succeeded": 1}
     assert nonzero(queries.counts(db, "ann", "gpu")) == {"succeeded": 1}
-    assert nonzero(queries.group_counts(db, "g")) == {"waiting": 1, "succeeded": 1}
+    assert nonzero(queries.group_counts(db, "g", "ann")) == {"waiting": 1, "succeeded": 1}
     changes.save(db, [A2_DONE])
     changes.remove(db, ["b1", "nope"])
     assert nonzero(queries.counts(db, None, None)) == {"waiting": 2, "succeeded": 1}
@@ -110,13 +140,17 @@ def test_no_lookup_reads_or_sorts_the_whole_table(db):
     event.listen(db, "before_cursor_execute", lambda *call: statements.append(call[2:4]))
     for query in (JobQuery(), JobQuery(user="ann", since=1), JobQuery(user="ann", group="g")):
         queries.find(db, query, 1, "25.0_9")
+    out_of_turn = JobQuery(states=[JobState.RUNNING], backfilled_are_running=True)
+    queries.find(db, out_of_turn, 1, None)
+    queries.failed_because_of(db, ["x"])
     queries.with_prefix(db, "a", 1)
     queries.by_instance(db, ["x"])
     queries.endings(db, ["x"])
-    queries.group_counts(db, "g")
+    queries.group_counts(db, "g", "ann")
     changes.prune(db, 0, 1)
     for sql, parameters in [each for each in statements if "FROM jobs" in each[0]]:
         plan = str(db.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}", parameters).all())
         assert "SEARCH jobs" in plan, sql
         assert "TEMP B-TREE" not in plan, sql
         assert "group_id =" not in sql or "jobs_by_group" in plan, sql
+        assert "backfilled =" not in sql or "jobs_backfilled" in plan, sql
