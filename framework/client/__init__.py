@@ -8,14 +8,18 @@ from framework.api.schemas.requests import (
     ShareSpec,
     UriSpec,
 )
+from framework.client.calls import JobFailedError
 from framework.client.client import Client
 from framework.client.connection import ApiError, UnreachableError
+from framework.client.executor import Executor
 
 __all__ = [
     "ApiError",
     "Client",
     "ConstraintSpec",
+    "Executor",
     "GroupSpec",
+    "JobFailedError",
     "JobSpec",
     "QuotaSpec",
     "ShareSpec",

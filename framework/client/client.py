@@ -3,7 +3,9 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Self, TypedDict, TypeVar, Unpack
 from urllib.parse import quote
 from uuid import uuid4
 
@@ -24,20 +26,42 @@ from framework.api.schemas.cluster import (
 from framework.api.schemas.jobs import (
     FileInfo,
     GroupInfo,
+    GroupSummary,
+    JobChanges,
     JobInfo,
     JobPage,
     JobStates,
+    Killed,
     Submitted,
     Why,
 )
 from framework.api.schemas.requests import JobSpec, QuotaSpec, ShareSpec
 from framework.client.connection import ApiError, Connection
+from framework.client.fetching import Fetched, fetch
 from placement.model.jobs import DEFAULT_POOL
 from placement.model.lifecycle import JOB_ENDS, JobState
 
 T = TypeVar("T")
 
 _PAGE = 1000
+_LONGEST_WAIT = 30.0
+_PROGRESS_SECONDS = 2.0
+_WATCHED_A_SECOND = 2000
+
+
+class Filters(TypedDict, total=False):
+    """As `GET /v1/jobs` takes them."""
+
+    user: str | None
+    states: Sequence[str]
+    pool: str | None
+    group: str | None
+    name: str | None
+    search: str | None
+    host: str | None
+    backfilled: bool | None
+    since: float | None
+    until: float | None
 
 
 class Client:
@@ -59,6 +83,10 @@ class Client:
     def __exit__(self, *error: object) -> None:
         self.close()
 
+    def patient_until(self, deadline: float) -> AbstractContextManager[None]:
+        """Within it, calls outlast the server's absence until this time of `time.monotonic`."""
+        return self._connection.patient_until(deadline)
+
     def submit(self, jobs: Iterable[JobSpec]) -> Submitted:
         """Store all or none. Ids are chosen here, so that sending again cannot run a job twice."""
         specs = [
@@ -69,25 +97,13 @@ class Client:
     def job(self, job_id: str) -> JobInfo:
         return self._call(JobInfo, "GET", _path("jobs", job_id))
 
-    def jobs(
-        self,
-        *,
-        user: str | None = None,
-        states: Sequence[str] = (),
-        pool: str | None = None,
-        group: str | None = None,
-        name: str | None = None,
-        since: float | None = None,
-        until: float | None = None,
-        limit: int | None = None,
-    ) -> Iterator[JobInfo]:
+    def jobs(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> Iterator[JobInfo]:
         """Newest first, fetched a page at a time."""
-        query = {"user": user, "state": list(states), "pool": pool, "group": group, "name": name}
-        span = {"since": since, "until": until}
+        query = _query(filters)
         cursor, left = None, math.inf if limit is None else limit
         while left > 0:
             paging = {"cursor": cursor, "limit": min(left, _PAGE)}
-            page = self._call(JobPage, "GET", "/jobs", {**query, **span, **paging})
+            page = self._call(JobPage, "GET", "/jobs", query | paging)
             yield from page.jobs
             cursor, left = page.next, left - len(page.jobs) if page.next else 0
 
@@ -103,6 +119,28 @@ class Client:
                 raise
         return self.states(ids[::2]) | self.states(ids[1::2])
 
+    def changes(
+        self, seen: Mapping[str, JobState | None], timeout: float = _LONGEST_WAIT
+    ) -> dict[str, JobState | None]:
+        """The states that differ from those seen, where None stands for no such job.
+
+        The server holds its answer until there is news. It may come early, and empty.
+        """
+        jobs = [{"id": job_id, "state": state} for job_id, state in seen.items()]
+        body = {"jobs": jobs, "timeout": min(timeout, _LONGEST_WAIT)}
+        try:
+            states = self._call(JobChanges, "POST", "/jobs/changes", body=body).states
+        except ApiError as error:
+            if error.status != 413 or len(jobs) < 2:
+                raise
+            # One request cannot wait for all, so the rest are looked at between short waits.
+            pairs, half = list(seen.items()), len(seen) // 2
+            later = self.changes(dict(pairs[half:]), 0)
+            return later | self.changes(dict(pairs[:half]), 0 if later else min(timeout, 2))
+        # Among thousands there is always news, and each request costs the server a look at all.
+        time.sleep(min(len(jobs) / _WATCHED_A_SECOND, timeout, 2))
+        return states
+
     def wait(
         self,
         ids: Sequence[str],
@@ -110,25 +148,22 @@ class Client:
         progress: Callable[[Mapping[str, JobState]], None] | None = None,
     ) -> dict[str, JobState]:
         """How each job ended. It outlasts a restart of the server, and raises `TimeoutError`."""
-        started_at = time.monotonic()
+        give_up_at = time.monotonic() + timeout
         states = dict.fromkeys(ids, JobState.WAITING)
-        patience = self._connection.patience
-        try:
-            while unfinished := [job for job, state in states.items() if state not in JOB_ENDS]:
-                self._connection.patience = started_at + timeout - time.monotonic()
-                found = self.states(unfinished)
-                for job_id in set(unfinished) - set(found):
-                    raise ApiError(404, f"there is no job {job_id}")
-                states |= found
+        unfinished, seconds = states.copy(), 0.0
+        with self.patient_until(give_up_at):
+            while unfinished:
+                for job_id, state in self.changes(unfinished, seconds).items():
+                    if state is None:
+                        raise ApiError(404, f"there is no job {job_id}")
+                    states[job_id] = state
                 if progress:
                     progress(states)
-                if left := sum(state not in JOB_ENDS for state in found.values()):
-                    waited = time.monotonic() - started_at
-                    if waited >= timeout:
-                        raise TimeoutError(f"{left} of {len(states)} jobs have not ended")
-                    time.sleep(min(0.1 + waited / 20, 2, timeout - waited))
-        finally:
-            self._connection.patience = patience
+                unfinished = {job: state for job, state in states.items() if state not in JOB_ENDS}
+                left = give_up_at - time.monotonic()
+                if unfinished and left <= 0:
+                    raise TimeoutError(f"{len(unfinished)} of {len(states)} jobs have not ended")
+                seconds = min(left, _PROGRESS_SECONDS) if progress else left
         return states
 
     def why(self, job_id: str) -> Why:
@@ -137,7 +172,12 @@ class Client:
     def kill(self, ids: Sequence[str]) -> None:
         self._connection.send("POST", "/jobs/kill", body={"ids": ids})
 
+    def kill_matching(self, **filters: Unpack[Filters]) -> list[str]:
+        """Kill what `jobs` would list, and return the ids of those that had not ended."""
+        return self._call(Killed, "DELETE", "/jobs", _query(filters), repeatable=False).ids
+
     def retry(self, ids: Sequence[str], attempts: int = 1) -> list[JobInfo]:
+        """These jobs, and then those that had failed only because of them."""
         body = {"ids": ids, "attempts": attempts}
         return self._call(list[JobInfo], "POST", "/jobs/retry", body=body, repeatable=False)
 
@@ -145,14 +185,20 @@ class Client:
         path = _path("jobs", job_id, "priority")
         return self._call(JobInfo, "PUT", path, body={"priority": priority})
 
-    def group(self, group_id: str) -> GroupInfo:
-        return self._call(GroupInfo, "GET", _path("groups", group_id))
+    def group(self, group_id: str, user: str | None = None) -> GroupInfo:
+        """With no user named, the caller's group, or else the only one with this id."""
+        return self._call(GroupInfo, "GET", _path("groups", group_id), {"user": user})
 
-    def kill_group(self, group_id: str) -> None:
-        self._connection.send("DELETE", _path("groups", group_id))
+    def group_summary(self, group_id: str, user: str | None = None) -> GroupSummary:
+        return self._call(GroupSummary, "GET", _path("groups", group_id, "summary"), {"user": user})
 
-    def files(self, job_id: str, path: str = "", attempt: int | None = None) -> list[FileInfo]:
-        query = {"path": path, "attempt": attempt}
+    def kill_group(self, group_id: str, user: str | None = None) -> None:
+        self._connection.send("DELETE", _path("groups", group_id), {"user": user})
+
+    def files(
+        self, job_id: str, path: str = "", attempt: int | None = None, member: int | None = None
+    ) -> list[FileInfo]:
+        query = {"path": path, "attempt": attempt, "member": member}
         return self._call(list[FileInfo], "GET", _path("jobs", job_id, "files"), query)
 
     def read(
@@ -162,10 +208,27 @@ class Client:
         attempt: int | None = None,
         offset: int = 0,
         length: int | None = None,
+        member: int | None = None,
     ) -> bytes:
-        """A file of the sandbox. Attempts count from 1, and the default is the latest."""
-        query = {"attempt": attempt, "offset": offset, "length": length}
+        """A file of the sandbox. The default is the latest attempt's, and member 0's of a gang."""
+        query = {"attempt": attempt, "offset": offset, "length": length, "member": member}
         return self._connection.send("GET", _path("jobs", job_id, "files", path), query).content
+
+    def fetch(
+        self,
+        job_id: str,
+        path: str,
+        folder: str | Path = ".",
+        attempt: int | None = None,
+        member: int | None = None,
+    ) -> Fetched:
+        """Copy a file or a folder of the sandbox into a local folder. "." is the whole sandbox."""
+        return fetch(
+            lambda inner: self.files(job_id, inner, attempt, member),
+            lambda inner, offset, length: self.read(job_id, inner, attempt, offset, length, member),
+            path,
+            Path(folder),
+        )
 
     def pools(self) -> list[PoolInfo]:
         return self._call(list[PoolInfo], "GET", "/pools")
@@ -245,6 +308,15 @@ class Client:
             return TypeAdapter(reply).validate_json(response.content)
         except ValidationError as error:
             raise ApiError(502, f"{response.url} did not answer as offerpack does") from error
+
+
+def _query(filters: Filters) -> dict[str, object]:
+    for name in filters.keys() - Filters.__annotations__.keys():
+        raise TypeError(f"there is no filter {name!r}")
+    query: dict[str, object] = dict(filters)
+    query["state"] = [*map(str, filters.get("states", ()))]
+    query.pop("states", None)
+    return query
 
 
 def _path(*segments: str) -> str:

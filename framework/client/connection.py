@@ -4,7 +4,8 @@ import os
 import re
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -30,13 +31,23 @@ class UnreachableError(ConnectionError):
 
 class Connection:
     def __init__(self, url: str | None, token: str | None, patience: float) -> None:
-        self.patience = patience
+        self._patience = patience
+        self._deadline: float | None = None
         self._given = url, token
         self._reached = False
         self._http = self._open()
 
     def close(self) -> None:
         self._http.close()
+
+    @contextmanager
+    def patient_until(self, deadline: float) -> Iterator[None]:
+        """Meanwhile calls outlast the server's absence until then, by the monotonic clock."""
+        before, self._deadline = self._deadline, deadline
+        try:
+            yield
+        finally:
+            self._deadline = before
 
     def send(
         self,
@@ -48,13 +59,13 @@ class Connection:
         repeatable: bool = True,
     ) -> httpx.Response:
         params = {name: value for name, value in (query or {}).items() if value is not None}
-        give_up_at = None
+        give_up_at = self._deadline
         while True:
             try:
                 return self._send_once(method, path, params, body)
             except (ApiError, UnreachableError) as error:
                 passing = error.status == 503 if isinstance(error, ApiError) else self._reached
-                give_up_at = give_up_at or time.monotonic() + self.patience
+                give_up_at = give_up_at or time.monotonic() + self._patience
                 if not (passing and repeatable) or time.monotonic() >= give_up_at:
                     raise
             time.sleep(_RETRY_SECONDS)

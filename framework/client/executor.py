@@ -1,0 +1,182 @@
+"""Runs functions as jobs."""
+
+import concurrent.futures
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, ParamSpec, TypeVar
+from uuid import uuid4
+
+from framework.api.schemas.requests import GroupSpec, JobSpec
+from framework.client.calls import call_variables, name_of, result_of, worker_command
+from framework.client.client import Client
+from framework.client.connection import ApiError
+from placement.model.lifecycle import JOB_ENDS, JobState
+
+_Result = TypeVar("_Result")
+_Arguments = ParamSpec("_Arguments")
+
+
+class JobFuture(concurrent.futures.Future[_Result]):
+    """It stays pending until its job ends, so that `cancel` works on a running job too."""
+
+    def __init__(self, job_id: str) -> None:
+        super().__init__()
+        self.job_id = job_id
+        self.job_state: JobState | None = None
+        """As last seen."""
+
+    def running(self) -> bool:
+        return self.job_state is JobState.RUNNING and not self.done()
+
+
+class Executor(concurrent.futures.Executor):
+    """Each call is one job, and all are in one group."""
+
+    def __init__(
+        self,
+        max_workers: int | None = None,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+        python: str | None = None,
+        patience: float = 300,
+        **job: Any,
+    ) -> None:
+        """`job` holds fields of `JobSpec`, such as `cpus`. `python` is the hosts' interpreter.
+
+        If the server is away for `patience` seconds, the futures fail and their jobs run on.
+        """
+        if max_workers is not None and max_workers < 1:
+            raise ValueError("max_workers must be at least 1")
+        for field in job.keys() & {"id", "command", "script", "group"}:
+            raise TypeError(f"an Executor chooses its jobs' {field} itself")
+        self.group = f"calls-{uuid4().hex[:12]}"
+        """The id of the group."""
+        group = GroupSpec(id=self.group, max_running=max_workers or 0)
+        self._template = JobSpec(command=worker_command(python), group=group, **job)
+        self._connect = partial(Client, url, token, patience)
+        self._client = self._connect()
+        self._sending = threading.RLock()
+        """Guards the client, and so keeps the jobs in the order of their ids."""
+        self._changing = threading.Lock()
+        """Guards the rest. It is never held over a request."""
+        self._submitted = 0
+        self._futures: dict[str, JobFuture[Any]] = {}
+        self._watcher: threading.Thread | None = None
+        self._closed = False
+
+    def submit(
+        self,
+        fn: Callable[_Arguments, _Result],
+        /,
+        *args: _Arguments.args,
+        **kwargs: _Arguments.kwargs,
+    ) -> JobFuture[_Result]:
+        """The job is stored by the time that this returns."""
+        template = self._template
+        env = (template.env or {}) | call_variables(fn, args, kwargs)
+        with self._sending:
+            if self._closed:
+                raise RuntimeError("cannot schedule new futures after shutdown")
+            future: JobFuture[_Result] = JobFuture(self._next_id())
+            fields = {"id": future.job_id, "name": template.name or name_of(fn), "env": env}
+            with self._changing:
+                self._futures[future.job_id] = future
+                self._submitted += 1
+            try:
+                self._client.submit([template.model_copy(update=fields)])
+            except BaseException as error:
+                with self._changing:
+                    self._futures.pop(future.job_id, None)
+                    if isinstance(error, ApiError):  # Then the id is surely unused.
+                        self._submitted -= 1
+                raise
+            self._start_watching()
+        future.add_done_callback(lambda _: self._kill_if_cancelled(future))
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        with self._sending:
+            self._closed = True
+        if cancel_futures:
+            self._cancel(running_too=False)
+        if wait:
+            if watcher := self._watcher:
+                watcher.join()
+            self._client.close()
+
+    def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
+        """Waits for the jobs. Ctrl-C, before or meanwhile, kills them."""
+        try:
+            if kind is not KeyboardInterrupt:
+                self.shutdown()
+        finally:
+            self._cancel(running_too=True)
+        self.shutdown()
+
+    def _next_id(self) -> str:
+        return f"{self.group}-{self._submitted}"
+
+    def _cancel(self, *, running_too: bool) -> None:
+        with self._changing:
+            futures = list(self._futures.values())
+        # The last first, so that none starts in the room that another leaves.
+        for future in reversed(futures):
+            if running_too or not future.running():
+                future.cancel()
+
+    def _kill_if_cancelled(self, future: JobFuture[Any]) -> None:
+        if not future.cancelled():
+            return
+        with self._changing:
+            self._futures.pop(future.job_id, None)
+        future.set_running_or_notify_cancel()  # Only this wakes `wait` and `as_completed`.
+        with self._sending:
+            self._client.kill([future.job_id])
+
+    def _start_watching(self) -> None:
+        with self._changing:
+            if self._watcher is None:
+                self._watcher = threading.Thread(target=self._watch, name=self.group, daemon=True)
+                self._watcher.start()
+
+    def _watch(self) -> None:
+        """Settles futures until none is left."""
+        try:
+            with self._connect() as client:
+                while seen := self._seen():
+                    for job_id, state in client.changes(seen).items():
+                        self._update(client, job_id, state)
+        except Exception as error:
+            with self._changing:
+                orphans, self._futures, self._watcher = self._futures, {}, None
+            for future in orphans.values():
+                with suppress(concurrent.futures.InvalidStateError):  # It was cancelled.
+                    future.set_exception(error)
+
+    def _seen(self) -> dict[str, JobState | None]:
+        with self._changing:
+            if not self._futures:
+                self._watcher = None
+                return {}
+            seen = {job_id: future.job_state for job_id, future in self._futures.items()}
+            # Watching for the next job too lets its submission end the wait.
+            return seen | {self._next_id(): None}
+
+    def _update(self, client: Client, job_id: str, state: JobState | None) -> None:
+        future = self._futures.get(job_id)
+        if future is None:
+            return
+        future.job_state = state
+        if state is None or state in JOB_ENDS:
+            with suppress(concurrent.futures.InvalidStateError):  # It was cancelled.
+                try:
+                    result = result_of(client, job_id)
+                except BaseException as error:
+                    future.set_exception(error)
+                else:
+                    future.set_result(result)
+            with self._changing:
+                self._futures.pop(job_id, None)

@@ -1,0 +1,73 @@
+"""Copies part of a sandbox to this machine."""
+
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+from uuid import uuid4
+
+from framework.api.schemas.jobs import FileInfo
+from framework.client.connection import ApiError
+from placement.errors import InputError
+
+_CHUNK_BYTES = 2**23
+
+
+class Fetched(NamedTuple):
+    files: list[Path]
+    """Where each was written."""
+    skipped: list[str]
+    """Links, pipes and the like, by their paths in the sandbox."""
+
+
+def fetch(
+    browse: Callable[[str], list[FileInfo]],
+    read: Callable[[str, int, int], bytes],
+    path: str,
+    folder: Path,
+) -> Fetched:
+    """As `cp -r` would. `read` takes a path, an offset and a length."""
+    fetched = Fetched([], [])
+
+    def copy(entry: FileInfo, into: Path) -> None:
+        name = PurePosixPath(entry.path).name
+        if name in ("", "..") or entry.mode[0] not in "d-":
+            fetched.skipped.append(entry.path)
+        elif entry.mode[0] == "d":
+            (into / name).mkdir(exist_ok=True)
+            for inner in browse(entry.path):
+                copy(inner, into / name)
+        else:
+            _download(read, entry, into / name)
+            fetched.files.append(into / name)
+
+    wanted = PurePosixPath(path)
+    entries = browse(str(wanted.parent) if len(wanted.parts) > 1 or wanted.root else "")
+    if wanted.name:
+        entries = [entry for entry in entries if PurePosixPath(entry.path) == wanted]
+        if not entries:
+            raise ApiError(404, f"the sandbox has no {path!r}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for entry in entries:
+            copy(entry, folder)
+    except ConnectionError:
+        raise
+    except OSError as error:
+        place = error.filename2 or error.filename or folder
+        raise InputError(f"cannot write {place}: {error.strerror}") from None
+    return fetched
+
+
+def _download(read: Callable[[str, int, int], bytes], entry: FileInfo, target: Path) -> None:
+    """An older copy stays until the new one is whole."""
+    partial = target.with_name(f".{uuid4().hex}.part")
+    try:
+        partial.touch(0o777 if entry.mode[3] == "x" else 0o666)
+        with partial.open("wb") as file:
+            while file.tell() < entry.size and (
+                data := read(entry.path, file.tell(), _CHUNK_BYTES)
+            ):
+                file.write(data)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,126 @@
+import concurrent.futures
+import os
+import subprocess
+import sys
+import threading
+import time
+import traceback
+
+import pytest
+
+from framework.client import ApiError, Executor, JobFailedError, UnreachableError
+from placement.errors import InputError
+from tests.fixtures.api import NOWHERE
+from tests.fixtures.server import wait_until
+
+
+@pytest.fixture
+def executor(api, alice):
+    return lambda **job: Executor(url=api.url, token=api.token, user=alice.name, cpus=0.1, **job)
+
+
+class OddError(Exception):
+    pass
+
+
+def invert(number):
+    print("noise with no end of line", end="")
+    if not number:
+        raise OddError("zero")
+    return 1 / number
+
+
+def test_results_and_exceptions_come_back_with_their_tracebacks(executor, operator):
+    with executor(env={"A": "b"}) as pool:
+        good, bad = pool.submit(invert, number=4), pool.submit(invert, 0)
+        variable = pool.submit(os.getenv, "A")
+    assert (good.result(0), variable.result(0), type(bad.exception(0))) == (0.25, "b", OddError)
+    assert 'in invert\n    raise OddError("zero")' in str(bad.exception().__cause__)
+    assert "OddError: zero" in "".join(traceback.format_exception(bad.exception()))
+    job = operator.job(bad.job_id)
+    assert (job.name, job.state, job.group.id) == ("invert", "failed", pool.group)
+    with pytest.raises(RuntimeError, match="after shutdown"):
+        pool.submit(invert, 1)
+
+
+def test_cancelling_kills_the_job_and_a_long_job_holds_no_other_back(executor, operator):
+    with executor() as pool:
+        long = pool.submit(time.sleep, 300)
+        wait_until(long.running)
+        assert pool.submit(abs, -1).result(timeout=25) == 1  # Sooner than one wait runs out.
+        assert long.cancel()
+        assert concurrent.futures.wait([long], timeout=0).done == {long}
+    assert operator.job(long.job_id).state == "killed"
+
+
+def test_ctrl_c_and_cancel_futures_kill_the_jobs(executor, operator):
+    with pytest.raises(KeyboardInterrupt), executor(constraints=[NOWHERE]) as pool:
+        first = pool.submit(abs, 1)
+        raise KeyboardInterrupt
+    pool = executor(constraints=[NOWHERE])
+    second = pool.submit(abs, 1)
+    pool.shutdown(cancel_futures=True)
+    assert set(operator.states([first.job_id, second.job_id]).values()) == {"killed"}
+
+
+def test_what_cannot_be_sent_is_refused_at_once(executor):
+    with executor() as pool, pytest.raises(InputError, match="at most 65,536 can be sent"):
+        pool.submit(len, os.urandom(66_000))
+    with executor(pool="absent") as pool, pytest.raises(ApiError, match="no host is in pool"):
+        pool.submit(abs, 1)
+    with pytest.raises(TypeError, match="command"):
+        executor(command="ls")
+
+
+@pytest.mark.slow
+def test_every_way_to_end_without_a_result_is_explained(executor):
+    def raise_a_lock():
+        raise KeyError(threading.Lock())
+
+    with executor() as pool, executor(python="no-such-python") as elsewhere:
+        largest = pool.submit(lambda data: len(data) * os.urandom(1), os.urandom(65_000))
+        endings = [
+            (pool.submit(os.urandom, 5 * 2**20), ValueError, "at most 4,194,304 can be sent back"),
+            (pool.submit(threading.Lock), TypeError, "cannot pickle"),
+            (pool.submit(raise_a_lock), JobFailedError, "cannot be sent back: KeyError"),
+            (pool.submit(os._exit, 9), JobFailedError, "status 9"),
+            (elsewhere.submit(abs, 1), JobFailedError, "no-such-python: not found"),
+        ]
+        assert len(pool.submit(os.urandom, 4_000_000).result()) == 4_000_000
+    assert len(largest.result()) == 65_000
+    for future, kind, message in endings:
+        with pytest.raises(kind, match=message):
+            future.result()
+
+
+@pytest.mark.slow
+def test_a_function_of_the_callers_own_module_needs_no_shared_files(api, tmp_path):
+    (tmp_path / "mine.py").write_text("FACTOR = 3\ndef triple(x):\n    return FACTOR * x\n")
+    script = """if True:
+        import os, mine, offerpack
+        os.remove(mine.__file__)
+        with offerpack.Executor() as pool:
+            print(*pool.map(mine.triple, [1, 2]))
+    """
+    command = [sys.executable, "-B", "-c", script]
+    done = subprocess.run(command, cwd=tmp_path, env=api.env, capture_output=True, text=True)
+    assert done.stdout == "3 6\n", done.stderr
+
+
+@pytest.mark.slow
+def test_futures_outlast_a_restart_but_not_a_server_that_stays_away(server, monkeypatch):
+    monkeypatch.setenv("OFFERPACK_STATE", str(server.state))
+    server.http.put("/v1/pools/default/pause")
+    patient, hasty = Executor().submit(abs, -1), Executor(patience=0).submit(abs, -1)
+    assert server.stop() == 0
+    assert isinstance(hasty.exception(90), UnreachableError | ApiError)
+    server.start()
+    server.http.delete("/v1/pools/default/pause")
+    assert patient.result(90) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_a_thousand_small_functions_run_on_the_embedded_host(server):
+    with Executor(url=server.url, token=server.token, cpus=0.5) as pool:
+        assert list(pool.map(lambda x: x * x, range(1000))) == [x * x for x in range(1000)]
