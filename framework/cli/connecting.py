@@ -11,6 +11,7 @@ import click
 from placement.errors import InputError
 
 if TYPE_CHECKING:
+    from framework.api.schemas.jobs import GroupInfo
     from framework.client import Client
 
 Item = TypeVar("Item")
@@ -80,6 +81,17 @@ def _expand(client: Client, prefix: str) -> str:
     if len(ids) > 1 or len(prefix) < _SHORTEST_PREFIX:
         raise InputError(f"{prefix} could be {' or '.join(ids[:3])}; give more of the id")
     return ids[0]
+
+
+def find_group(client: Client, group_id: str, user: str | None = None) -> GroupInfo | None:
+    from framework.client import ApiError
+
+    try:
+        return client.group(group_id, user)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+    return None
 
 
 def complete_id(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:

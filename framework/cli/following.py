@@ -1,79 +1,141 @@
 """Copies a job's files to our own output, as they grow."""
 
-import codecs
-import re
-import time
-from collections.abc import Mapping
-from typing import TextIO
+from __future__ import annotations
 
-from framework.cli.printing import note, plain
-from framework.client import ApiError, Client
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, TextIO
+
+from framework.cli.printing import note
+from framework.cli.terminal import TerminalText
 from placement.errors import InputError
 from placement.model.lifecycle import JOB_ENDS
 
+if TYPE_CHECKING:
+    from framework.api.schemas.jobs import AttemptInfo, JobInfo
+    from framework.client import Client
+
 _CHUNK_BYTES = 2**20
+_LONGEST_LINE = 2**16
 _POLL_SECONDS = 0.5
-_HARMLESS = re.compile(r"([\n\t\r]|\x1b\[[0-9;]*m)")
-"""White space, and changes of colour."""
 
 
 class _Copy:
     """Of one file. A pipe gets its very bytes, and a terminal nothing that could steer it."""
 
-    def __init__(self, path: str, output: TextIO) -> None:
+    def __init__(self, task: AttemptInfo, path: str, output: TextIO, *, labelled: bool) -> None:
+        self._task = task
         self._path = path
         self._output = output
+        self._label = f"[{task.member}] ".encode() if labelled else b""
+        self._terminal = TerminalText() if output.isatty() else None
         self._offset = 0
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._line = b""
 
-    def catch_up(self, client: Client, job_id: str, attempt: int, *, missing_ok: bool) -> None:
+    def catch_up(self, client: Client, job_id: str, *, missing_ok: bool) -> None:
+        from framework.client import ApiError
+
+        number, member = self._task.number, self._task.member
         try:
-            while data := client.read(job_id, self._path, attempt, self._offset, _CHUNK_BYTES):
+            while data := client.read(
+                job_id, self._path, number, self._offset, _CHUNK_BYTES, member
+            ):
                 self._offset += len(data)
                 self._write(data)
         except ApiError as error:
             if error.status != 404 or not missing_ok:
                 raise
 
-    def _write(self, data: bytes) -> None:
-        if self._output.isatty():
-            parts = _HARMLESS.split(self._decoder.decode(data))
-            parts[::2] = map(plain, parts[::2])
-            self._output.write("".join(parts))
+    def finish(self) -> None:
+        self._write(b"", final=True)
+
+    def _write(self, data: bytes, *, final: bool = False) -> None:
+        if self._label:  # Whole lines only, or the members' lines would run into each other.
+            *lines, self._line = (self._line + data).split(b"\n")
+            if self._line and (final or len(self._line) > _LONGEST_LINE):
+                lines, self._line = [*lines, self._line], b""
+            data = b"".join(self._label + line + b"\n" for line in lines)
+        if self._terminal:
+            self._output.write(self._terminal.render(data, final=final))
         else:
             self._output.buffer.write(data)
         self._output.flush()
 
 
 def copy_files(
-    client: Client, job_id: str, outputs: Mapping[str, TextIO], attempt: int | None, follow: bool
+    client: Client,
+    job_id: str,
+    outputs: Mapping[str, TextIO],
+    *,
+    follow: bool,
+    attempt: int | None = None,
+    member: int | None = None,
 ) -> None:
-    """Copy one attempt's files. Following with no attempt named goes on to the later ones."""
+    """Copy one attempt's files, of every member unless one is named."""
     job = client.job(job_id)
-    number = attempt or len(job.attempts) or 1
-    if not (_has_attempt(client, job_id, number) if follow else job.attempts):
+    if member is not None and member >= job.gang:
+        raise InputError(f"job {job_id} has no member {member}; its last is {job.gang - 1}")
+    number = attempt or (job.attempts[-1].number if job.attempts else 1)
+    if follow:
+        job = await_attempt(client, job, number)
+    if not _tasks(job, number):
         lack = f"had no attempt {number}" if attempt else "not started, so it has no logs"
         raise InputError(f"job {job_id} has {lack}; `offerpack why {job_id}` says why")
+    if follow:
+        follow_attempts(client, job, outputs, number, member, onward=not attempt)
+        return
+    for copy in _copies(job, number, outputs, member):
+        copy.catch_up(client, job_id, missing_ok=job.gang > 1 and member is None)
+        copy.finish()
+
+
+def follow_attempts(
+    client: Client,
+    job: JobInfo,
+    outputs: Mapping[str, TextIO],
+    number: int = 1,
+    member: int | None = None,
+    *,
+    onward: bool = True,
+) -> JobInfo:
+    """Copy that attempt until it ends, and if `onward` the later ones. Returns the job by then."""
     while True:
-        copies = [_Copy(path, output) for path, output in outputs.items()]
-        while follow and _is_live(client, job_id, number):
+        copies = _copies(job, number, outputs, member)
+        while True:
             for copy in copies:
-                copy.catch_up(client, job_id, number, missing_ok=True)
-            time.sleep(_POLL_SECONDS)
+                copy.catch_up(client, job.id, missing_ok=True)
+            if all(task.outcome for task in _tasks(job, number)):
+                break
+            job = _a_moment_later(client, job)
         for copy in copies:
-            copy.catch_up(client, job_id, number, missing_ok=follow)
+            copy.finish()
         number += 1
-        if not follow or attempt or not _has_attempt(client, job_id, number):
-            return
+        if not onward or not _tasks(job := await_attempt(client, job, number), number):
+            return job
         note(f"-- attempt {number}")
 
 
-def _has_attempt(client: Client, job_id: str, number: int) -> bool:
-    """Wait until the job makes that attempt, or ends without it."""
-    while len((job := client.job(job_id)).attempts) < number and job.state not in JOB_ENDS:
-        time.sleep(_POLL_SECONDS)
-    return len(job.attempts) >= number
+def await_attempt(client: Client, job: JobInfo, number: int) -> JobInfo:
+    """The job, once it has made that attempt or has ended without it."""
+    while not _tasks(job, number) and job.state not in JOB_ENDS:
+        job = _a_moment_later(client, job, seconds=5)
+    return job
 
 
-def _is_live(client: Client, job_id: str, number: int) -> bool:
-    return any(one.outcome is None for one in client.job(job_id).attempts[number - 1 : number])
+def _a_moment_later(client: Client, job: JobInfo, seconds: float = _POLL_SECONDS) -> JobInfo:
+    client.changes({job.id: job.state}, seconds)
+    return client.job(job.id)
+
+
+def _copies(
+    job: JobInfo, number: int, outputs: Mapping[str, TextIO], member: int | None
+) -> list[_Copy]:
+    return [
+        _Copy(task, path, output, labelled=job.gang > 1 and member is None)
+        for task in _tasks(job, number)
+        if member in (None, task.member)
+        for path, output in outputs.items()
+    ]
+
+
+def _tasks(job: JobInfo, number: int) -> list[AttemptInfo]:
+    return [task for task in job.attempts if task.number == number]

@@ -5,18 +5,19 @@ from __future__ import annotations
 import math
 import os
 import sys
-import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from framework.cli.connecting import complete_id, connect, in_batches, resolve
+from framework.cli.connecting import connect, in_batches, resolve
 from framework.cli.describing import describe_job, describe_why
 from framework.cli.printing import (
     clock,
+    count,
+    hosts_of,
     json_option,
     needs,
     note,
@@ -27,6 +28,15 @@ from framework.cli.printing import (
     title_of,
 )
 from framework.cli.quantities import DURATION
+from framework.cli.selecting import (
+    chosen_ids,
+    filter_options,
+    filters_of,
+    group_option,
+    job_argument,
+    jobs_argument,
+    owner_option,
+)
 from placement.errors import InputError
 from placement.model.lifecycle import JobState
 
@@ -35,23 +45,22 @@ if TYPE_CHECKING:
 
 _FAILURES_EXPLAINED = 10
 
-_job = click.argument("job", metavar="ID", shell_complete=complete_id)
-_jobs = click.argument("ids", metavar="ID...", nargs=-1, shell_complete=complete_id)
-_group = click.option("--group", metavar="ID", help="The jobs of this group.")
-
 
 @click.command()
-@_jobs
-@_group
+@jobs_argument
+@group_option
+@owner_option
 @click.option("--timeout", type=DURATION, default=math.inf, help="Give up after this long.")
 @json_option
-def wait(ids: tuple[str, ...], group: str | None, timeout: float, as_json: bool) -> None:
+def wait(
+    ids: tuple[str, ...], group: str | None, user: str | None, timeout: float, as_json: bool
+) -> None:
     """Wait until jobs end. Exit with 0 if all succeeded.
 
     It carries on through a restart of the server.
     """
     with connect() as client:
-        chosen = _chosen(client, ids, group)
+        chosen = chosen_ids(client, ids, group, user)
         try:
             progress = partial(_show_progress, client) if sys.stderr.isatty() else None
             states = client.wait(chosen, timeout, progress)
@@ -82,7 +91,7 @@ def _show_progress(client: Client, states: Mapping[str, JobState]) -> None:
 
 
 @click.command()
-@_job
+@job_argument
 @json_option
 def show(job: str, as_json: bool) -> None:
     """Show a job and each of its attempts."""
@@ -92,19 +101,7 @@ def show(job: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.option("--user", help="Only this user's.  [default: yours, or everyone's for the operator]")
-@click.option("--all", "everyone", is_flag=True, help="Everyone's.")
-@click.option(
-    "--state",
-    "states",
-    type=click.Choice([state.value for state in JobState]),
-    multiple=True,
-    help="Only in this state. Repeat it for several.",
-)
-@click.option("--pool", help="Only in this pool.")
-@_group
-@click.option("--name", help="Only with this name, in which * matches anything.")
-@click.option("--since", type=DURATION, help="Only those submitted this recently, as in 2h.")
+@filter_options
 @click.option(
     "--limit",
     type=click.IntRange(0),
@@ -112,34 +109,12 @@ def show(job: str, as_json: bool) -> None:
 )
 @click.option("--quiet", "-q", is_flag=True, help="Print only the ids.")
 @json_option
-def jobs(
-    user: str | None,
-    everyone: bool,
-    states: tuple[str, ...],
-    pool: str | None,
-    group: str | None,
-    name: str | None,
-    since: float | None,
-    limit: int | None,
-    quiet: bool,
-    as_json: bool,
-) -> None:
+def jobs(limit: int | None, quiet: bool, as_json: bool, **flags: Any) -> None:
     """List jobs, newest first."""
     if limit is None and sys.stdout.isatty():
         limit = 50
     with connect() as client:
-        if not (user or everyone or group or (me := client.whoami()).operator):
-            user = me.user
-        listing = client.jobs(
-            user=user,
-            states=states,
-            pool=pool,
-            group=group,
-            name=name,
-            since=None if since is None else time.time() - since,
-            limit=limit + 1 if limit else None,
-        )
-        found = list(listing)
+        found = list(client.jobs(limit=limit + 1 if limit else None, **filters_of(client, flags)))
     shown = found[: limit or None]
     if as_json:
         print_json(shown)
@@ -148,7 +123,7 @@ def jobs(
     else:
         header = ("id", "user", "state", "needs", "host", "submitted", "name or command")
         rows = (
-            (j.id, j.user, state_of(j), needs(j), j.host or "-", clock(j.submitted_at), title_of(j))
+            (j.id, j.user, state_of(j), needs(j), hosts_of(j), clock(j.submitted_at), title_of(j))
             for j in shown
         )
         print_table(header, rows, "no jobs")
@@ -157,19 +132,32 @@ def jobs(
 
 
 @click.command()
-@_jobs
-@_group
-def kill(ids: tuple[str, ...], group: str | None) -> None:
-    """Kill jobs. Those that have ended are left alone."""
+@jobs_argument
+@filter_options
+def kill(ids: tuple[str, ...], **flags: Any) -> None:
+    """Kill these jobs, or those that `jobs` lists with the same filters.
+
+    Jobs that have ended are left alone, and --host takes only those that are there now.
+    """
+    given = {
+        name for name, value in flags.items() if value not in (None, ()) and value is not False
+    }
+    if not ids and not given:
+        raise InputError("give the id of a job, or a filter such as --group or --user")
+    if ids and given - {"group"}:
+        raise InputError("give ids or filters, not both")
     with connect() as client:
-        if ids or not group:
-            list(in_batches(client.kill, _chosen(client, ids, None)))
-        if group:
-            client.kill_group(group)
+        list(in_batches(client.kill, list(dict.fromkeys(resolve(client, ids)))))
+        if "group" in given and given <= {"group", "user"}:
+            client.kill_group(flags["group"], flags["user"])
+        elif given:
+            filters = filters_of(client, flags)
+            filters["states"] = flags["states"] or (JobState.WAITING, JobState.RUNNING)
+            note(f"killed {count(len(client.kill_matching(**filters)), 'job')}")
 
 
 @click.command()
-@_job
+@job_argument
 @json_option
 def why(job: str, as_json: bool) -> None:
     """Say why a job is not running, or how it got where it is."""
@@ -179,54 +167,32 @@ def why(job: str, as_json: bool) -> None:
 
 
 @click.command()
-@_jobs
-@_group
+@jobs_argument
+@group_option
+@owner_option
 @click.option("--attempts", type=int, default=1, show_default=True, help="How many more.")
-def retry(ids: tuple[str, ...], group: str | None, attempts: int) -> None:
-    """Queue failed or killed jobs again."""
+def retry(ids: tuple[str, ...], group: str | None, user: str | None, attempts: int) -> None:
+    """Queue failed or killed jobs again, and those that failed only because of them."""
+    queued: set[str] = set()
+
+    def send(batch: Sequence[str]) -> None:
+        # An earlier batch may have revived some of this one.
+        if left := [job_id for job_id in batch if job_id not in queued]:
+            queued.update(job.id for job in client.retry(left, attempts))
+
     with connect() as client:
-        chosen = _chosen(client, ids, group, JobState.FAILED, JobState.KILLED)
+        chosen = chosen_ids(client, ids, group, user, JobState.FAILED, JobState.KILLED)
         if not chosen:
             raise InputError(f"no job of group {group} has failed or been killed")
-        list(in_batches(partial(client.retry, attempts=attempts), chosen))
+        list(in_batches(send, chosen))
+    if revived := len(queued.difference(chosen)):
+        note(f"also queued {count(revived, 'job')} that had failed by a prerequisite")
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # So that N may be negative.
-@_job
+@job_argument
 @click.argument("n", type=int)
 def priority(job: str, n: int) -> None:
     """Change a waiting job's priority. Higher goes first, among its owner's jobs."""
     with connect() as client:
         client.set_priority(resolve(client, [job])[0], n)
-
-
-def _chosen(client: Client, ids: tuple[str, ...], group: str | None, *states: str) -> list[str]:
-    """The jobs named, and then the group's members in one of these states, oldest first."""
-    if not ids and not group:
-        raise InputError("give the id of a job, or --group; `offerpack jobs` lists them")
-    chosen = resolve(client, ids)
-    if group:
-        members = client.jobs(group=client.group(group).group.id, states=states)
-        chosen += reversed([job.id for job in members])
-    return list(dict.fromkeys(chosen))
-
-
-@click.command()
-@_job
-@click.option("--follow", "-f", is_flag=True, help="Go on until the job ends, through retries.")
-@click.option("--stdout", is_flag=True, help="Only its standard output.")
-@click.option("--stderr", is_flag=True, help="Only its standard error.")
-@click.option("--file", metavar="PATH", help="Another file of its sandbox.")
-@click.option("--attempt", type=click.IntRange(1), help="Counted from 1.  [default: the latest]")
-def logs(
-    job: str, follow: bool, stdout: bool, stderr: bool, file: str | None, attempt: int | None
-) -> None:
-    """Print what a job wrote: its standard output to ours, and its standard error to ours."""
-    from framework.cli.following import copy_files
-
-    only = ["stdout"] * stdout + ["stderr"] * stderr + ([file] if file else [])
-    if len(only) > 1:
-        raise InputError("give only one of --stdout, --stderr and --file")
-    outputs = {only[0]: sys.stdout} if only else {"stdout": sys.stdout, "stderr": sys.stderr}
-    with connect() as client:
-        copy_files(client, resolve(client, [job])[0], outputs, attempt, follow)

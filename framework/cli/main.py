@@ -15,7 +15,10 @@ _MODULES = {
     "demo": ("demo",),
     "serving": ("serve", "teardown"),
     "submitting": ("submit",),
-    "jobs": ("wait", "show", "jobs", "kill", "why", "logs", "retry", "priority"),
+    "running": ("run",),
+    "jobs": ("wait", "show", "jobs", "kill", "why", "retry", "priority"),
+    "groups": ("group",),
+    "files": ("logs", "files", "fetch"),
     "cluster": ("queue", "hosts", "usage", "capacity", "export"),
     "operating": ("share", "quota", "cordon", "uncordon", "drain", "pause", "resume", "token"),
     "completion": ("completion",),
@@ -53,7 +56,7 @@ class _Commands(click.Group):
 @click.group("offerpack", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="offerpack")
 def cli() -> None:
-    """Place batch jobs on Mesos offers, for real or in simulation."""
+    """Place batch jobs on Mesos or Kubernetes, for real or in simulation."""
 
 
 def main() -> NoReturn:

@@ -65,6 +65,10 @@ def start_of(estimate: EstimateInfo | None) -> str:
     return f"in about {format_duration(wait)}" if wait > 0 else "at any moment"
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def amount(resource: str, value: float | None) -> str:
     """For a cell under a heading that names the resource."""
     if value is None:
@@ -78,7 +82,15 @@ def amounts(values: Mapping[str, float]) -> str:
 
 def needs(job: JobInfo) -> str:
     built_in = job.model_dump(include={"cpus", "mem", "disk", "gpus", "ports"})
-    return amounts(built_in | job.resources)
+    each = amounts(built_in | job.resources)
+    return f"{job.gang} x ({each})" if job.gang > 1 else each
+
+
+def hosts_of(job: JobInfo) -> str:
+    """Where it runs, or where it last ran if it has ended."""
+    if not job.hosts or not (job.host or job.ended_at):
+        return "-"
+    return job.hosts[0] + (f"+{len(job.hosts) - 1}" if len(job.hosts) > 1 else "")
 
 
 def state_of(job: JobInfo) -> str:

@@ -1,4 +1,4 @@
-"""Types for flags that take a size or a duration."""
+"""Types for flags that take an amount, a size or a duration."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from placement.errors import InputError
-from placement.model.units import parse_duration, parse_size
+from placement.model.units import parse_duration, parse_size, quote
 
 
 class Parsed(click.ParamType[Any]):
@@ -23,5 +23,14 @@ class Parsed(click.ParamType[Any]):
             self.fail(str(error), param, ctx)
 
 
+def _cpus(text: str) -> float:
+    """Also as Kubernetes writes it, and as job files may: `500m` is half a cpu."""
+    try:
+        return int(text[:-1]) / 1000 if text.endswith("m") else float(text)
+    except (ValueError, OverflowError):
+        raise InputError(f"{quote(text)} is not a number of cpus, as in 2, 0.5 or 500m") from None
+
+
+CPUS = Parsed("cpus", _cpus)
 SIZE = Parsed("size", parse_size)
 DURATION = Parsed("duration", parse_duration)

@@ -93,6 +93,27 @@ def test_a_group_is_killed_retried_and_waited_for(offerpack, operator, alice):
     assert (job.state, job.max_attempts, job.priority) == ("waiting", 3, -5)
 
 
+def test_kill_takes_the_filters_of_jobs_and_only_ones_own(offerpack, operator, alice, bob):
+    host = operator.hosts()[0].name
+    failed, running = alice.ended_job("false"), alice.running_job()
+    named, other = alice.waiting_job(name="My Fit"), alice.waiting_job()
+    his = bob.waiting_job(name="My Fit")
+
+    def states():
+        return [operator.job(job).state for job in (failed, running, named, other, his)]
+
+    there = offerpack("jobs", "--host", host, token=alice.token).stdout.splitlines()[1:]
+    assert [(line.split()[0], host in line) for line in there] == [(running, True), (failed, True)]
+    for args in ([], ["--all"], ["--user", bob.name], ["--name", ""], [other, "--pool=default"]):
+        assert offerpack("kill", *args, token=alice.token).returncode == 2, args
+    assert offerpack("kill", "--search", "y fi", token=alice.token).stderr == "killed 1 job\n"
+    assert states() == ["failed", "running", "killed", "waiting", "waiting"]
+    offerpack("kill", "--host", host, token=alice.token)
+    assert states() == ["failed", "killed", "killed", "waiting", "waiting"]
+    offerpack("kill", "--user", alice.name)
+    assert states() == ["failed", "killed", "killed", "killed", "waiting"]
+
+
 def test_more_jobs_than_a_batch_holds_are_killed_and_retried(offerpack, operator, alice):
     flags = ("--user", alice.name, "--group", alice.name, "--constraint=rack=nowhere")
     first = offerpack("submit", *flags, "true").stdout.strip()
@@ -142,6 +163,7 @@ def test_following_on_a_terminal_goes_through_retries_and_lets_only_colours_by(
     with open(ours, "rb", buffering=0) as terminal:
         for _ in range(2):
             assert terminal.readline() == b"\x1b[31mred\\x1b[2J\r\n"
+            assert terminal.read(4) == b"\x1b[0m"
             (tmp_path / "go").touch()
         assert logs.wait(90) == 0
 
@@ -150,7 +172,8 @@ def test_client_commands_import_neither_numpy_nor_numba_nor_the_server(api, alic
     (tmp_path / "jobs.csv").write_text(f"job,cpus,mem,command\n{alice.name},1,1,true\n")
     job, host = alice.name, api.http.get("/v1/hosts").json()[0]["name"]
     lines = [f"submit --file {tmp_path}/jobs.csv", f"priority {alice.waiting_job()} 1"]
-    lines += [f"{command} {job}" for command in ("wait", "show", "why", "logs", "kill")]
+    lines += [f"{command} {job}" for command in ("wait", "show", "why", "logs", "files", "kill")]
+    lines += ["run true"]
     lines += ["jobs", "queue", "hosts", "usage", "share", "quota", "export", "resume", "token list"]
     lines += [f"uncordon {host}", "completion zsh", "--help"]
     script = f"""if True:

@@ -55,6 +55,17 @@ def test_each_flag_sets_its_field(submit, alice):
     assert submit("--group", group.id, "true")[0].group == group
 
 
+def test_the_flags_of_gangs_deadlines_and_ones_own_variables(submit, monkeypatch):
+    monkeypatch.setenv("MINE", "a=b c")
+    line = "--cpus 500m --env MINE --expected-runtime 2m --start-by 2h --gang 3 --gang-unique"
+    [job] = submit(*line.split(), "--gang-same=rack", "--gang-soft", "true")
+    assert (job.cpus, job.env, job.expected_runtime) == (0.5, {"MINE": "a=b c"}, 120)
+    assert (job.gang, job.gang_unique, job.gang_same, job.gang_soft) == (3, True, "rack", True)
+    assert job.start_by == pytest.approx(job.submitted_at + 7200, abs=100)
+    assert submit("--start-by", "2100-01-01T00:00Z", "true")[0].start_by == 4102444800
+    assert [job.group.max_running for job in submit("--array", "0-1%20", "true")] == [20, 20]
+
+
 def test_an_array_may_be_larger_than_a_batch_and_repeating_it_is_harmless(
     offerpack, operator, alice
 ):
@@ -110,7 +121,19 @@ def test_a_file_with_a_bad_row_submits_nothing(offerpack, operator, alice, tmp_p
         ("--mem lots true", "--mem"),
         ("--max-runtime soon true", "--max-runtime"),
         ("--constraint rack true", "is not a constraint"),
-        ("--env A true", "NAME=VALUE"),
+        ("--env NOT_SET true", "you have no variable 'NOT_SET'"),
+        ("--label A true", "NAME=VALUE"),
+        ("--cpus 1.5m true", "not a number of cpus"),
+        ("--gpus 1.5 true", "gpus: ask for whole gpus, or for a part of one"),
+        ("--gpus 0.0001 true", "from 0.001 up"),
+        ("--gang 0 true", "gang: should be greater"),
+        ("--gang-unique true", "--gang N"),
+        ("--start-by 2001-01-31 true", "in the past"),
+        ("--start-by 18:00 true", "needs its date"),
+        ("--start-by soon true", "neither a duration"),
+        ("--array 5%0 true", "--array"),
+        ("--after group:absent true", "has no group absent"),
+        ("--after-any group: true", "should be the id of a job, or group:ID"),
         ("--resource a=b true", "NAME=NUMBER"),
         ("--array 5-1 true", "--array"),
         ("--after absent true", "there is no job absent"),

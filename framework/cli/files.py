@@ -1,0 +1,88 @@
+"""Commands on what a job wrote: its logs, and the other files of its sandbox."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from framework.cli.connecting import connect, resolve
+from framework.cli.following import copy_files
+from framework.cli.printing import clock, json_option, note, print_json, print_table, say
+from framework.cli.selecting import job_argument
+from placement.errors import InputError
+
+_attempt = click.option(
+    "--attempt", type=click.IntRange(1), help="Counted from 1.  [default: the latest]"
+)
+_member = click.option("--member", type=click.IntRange(0), help="Of a gang.  [default: 0]")
+
+
+@click.command()
+@job_argument
+@click.option("--follow", "-f", is_flag=True, help="Go on until the job ends, through retries.")
+@click.option("--stdout", is_flag=True, help="Only its standard output.")
+@click.option("--stderr", is_flag=True, help="Only its standard error.")
+@click.option("--file", metavar="PATH", help="Another file of its sandbox.")
+@_attempt
+@click.option(
+    "--member", type=click.IntRange(0), help="Of a gang.  [default: all, each line with its rank]"
+)
+def logs(
+    job: str,
+    follow: bool,
+    stdout: bool,
+    stderr: bool,
+    file: str | None,
+    attempt: int | None,
+    member: int | None,
+) -> None:
+    """Print what a job wrote: its standard output to ours, and its standard error to ours."""
+    only = ["stdout"] * stdout + ["stderr"] * stderr + ([file] if file else [])
+    if len(only) > 1:
+        raise InputError("give only one of --stdout, --stderr and --file")
+    outputs = {only[0]: sys.stdout} if only else {"stdout": sys.stdout, "stderr": sys.stderr}
+    with connect() as client:
+        [job_id] = resolve(client, [job])
+        copy_files(client, job_id, outputs, follow=follow, attempt=attempt, member=member)
+
+
+@click.command()
+@job_argument
+@click.argument("folder", default="")
+@_attempt
+@_member
+@json_option
+def files(job: str, folder: str, attempt: int | None, member: int | None, as_json: bool) -> None:
+    """List a job's sandbox, or a folder in it."""
+    with connect() as client:
+        found = client.files(resolve(client, [job])[0], folder, attempt, member)
+    if as_json:
+        print_json(found)
+    else:
+        rows = ((file.mode, file.size, clock(file.modified_at), file.path) for file in found)
+        print_table(("mode", "bytes", "modified", "path"), rows, "no files")
+
+
+@click.command()
+@job_argument
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option(
+    "--to",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".",
+    help="The folder to copy into.  [default: this one]",
+)
+@_attempt
+@_member
+def fetch(
+    job: str, paths: tuple[str, ...], to: Path, attempt: int | None, member: int | None
+) -> None:
+    """Copy files or folders out of a job's sandbox. A PATH of . is all of it."""
+    with connect() as client:
+        [job_id] = resolve(client, [job])
+        for path in paths:
+            fetched = client.fetch(job_id, path, to, attempt, member)
+            for file in fetched.files:
+                say(str(file))
+            for skipped in fetched.skipped:
+                note(f"{skipped} was left out, as it is neither a plain file nor a folder")

@@ -1,0 +1,53 @@
+import json
+
+import pytest
+
+
+@pytest.fixture
+def submit(offerpack):
+    def run(person, *args):
+        done = offerpack("submit", "--user", person.name, "--cpus=0.1", *args)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.split()
+
+    return run
+
+
+def test_two_users_each_have_a_group_of_one_id(offerpack, operator, submit, alice, bob):
+    sweep = f"sweep-{alice.name}"
+    flags = ("--group", sweep, "--constraint=rack=nowhere")
+    [hers] = submit(alice, *flags, "--group-rule=unique", "true")
+    [his] = submit(bob, *flags, "true")
+    assert operator.job(his).group.rule == "any"
+    assert offerpack("jobs", "-q", "--group", sweep, token=bob.token).stdout.split() == [his]
+    assert "several users" in offerpack("kill", "--group", sweep).stderr
+    assert offerpack("kill", "--group", sweep, token=bob.token).returncode == 0
+    assert operator.states([hers, his]) == {hers: "waiting", his: "killed"}
+    assert offerpack("retry", "--group", sweep, "--user", bob.name).returncode == 0
+    assert operator.job(his).state == "waiting"
+
+
+def test_a_group_is_summed_up(offerpack, operator, submit, alice):
+    ids = submit(alice, "--group", alice.name, "--array=4", "exit $((OFFERPACK_ARRAY_INDEX % 2))")
+    operator.wait(ids, timeout=90)
+    tasks = [operator.job(job).attempts[0] for job in ids]
+    seconds = [task.ended_at - task.launched_at for task in tasks]
+    summary = json.loads(offerpack("group", "--json", alice.name).stdout)
+    assert (summary["states"]["failed"], summary["attempts"]) == (2, 4)
+    assert summary["cpu_hours"] == pytest.approx(0.1 * sum(seconds) / 3600)
+    assert summary["runtimes"][::2] == pytest.approx(sorted(seconds[::2]))
+    assert summary["ended_at"] == max(task.ended_at for task in tasks)
+    printed = offerpack("group", alice.name).stdout
+    assert "2 succeeded, 2 failed" in printed
+    assert printed.splitlines()[-1].split()[:2] == ["2", ids[1]]
+
+
+def test_a_step_waits_for_a_whole_group_even_its_own(operator, submit, alice):
+    flags = ("--group", alice.name, "--constraint=rack=nowhere")
+    members = submit(alice, *flags, "--array=3", "true")
+    last = (*flags, "--id", f"last-{alice.name}", "--array=2", "--after", alice.name, "true")
+    steps = submit(alice, *last)
+    assert [operator.job(step).after for step in steps] == [tuple(members)] * 2
+    assert submit(alice, *last) == steps
+    [cleanup] = submit(alice, "--after-any", f"group:{alice.name}", "true")
+    assert operator.job(cleanup).after_any == (*members, *steps)
