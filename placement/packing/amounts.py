@@ -13,6 +13,7 @@ from placement.model.resources import MILLI, Resources
 Mask = NDArray[np.bool_]
 
 BUILT_IN = ("cpus", "mem", "disk", "gpus", "ports")
+GPUS = BUILT_IN.index("gpus")
 MOST_SLOTS = 2**20
 
 
@@ -80,8 +81,10 @@ class Amounts:
     def covering(self, need: Resources) -> Mask:
         """A fresh mask of the rows that have room for `need`, with its gpus by device."""
         mask = self.matrix[0, : self.rows] >= need.cpus
-        for name, amount in _wanted(need):
-            if name != "cpus":
+        if need.mem:
+            mask &= self.matrix[1, : self.rows] >= need.mem
+        if any(need[2:]):
+            for name, amount in _wanted(need._replace(cpus=0, mem=0)):
                 mask &= self.room(name, amount) >= amount
         return mask
 

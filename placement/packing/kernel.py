@@ -7,7 +7,8 @@ its number. So a subtree holds like hosts, and a host that changes moves in a fe
 Each node keeps the most of every resource below it and the least of every term of the cost. From
 those, `_cost` gives a bound for a subtree and the exact cost for a leaf, and the search skips each
 subtree that has no room or cannot beat the best row so far. It returns just what scoring every row
-would.
+would. What `aligned` would lose of a host's gpus has no useful bound, so a job with gpus is
+scored on every row.
 
 It is one file because numba's cache notices a change only in the file of the cached function.
 """
@@ -19,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from placement.packing.compiling import array, exported, internal, readonly, record
+from placement.packing.shapes import Shapes
 
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -31,8 +33,6 @@ UNDECIDED = -2
 CPUS, MEM, GPUS = 0, 1, 3
 WHOLE = 1000
 """One device, in thousandths."""
-PLAIN = -1
-"""In place of a device, for gpus that the cluster assigns itself."""
 # The columns of `links`, and of `keys`. SPLIT is the bit that tells a joint's children apart.
 LEFT, RIGHT, PARENT = range(3)
 KEY, SPLIT = range(2)
@@ -50,6 +50,8 @@ ROUNDING = 2.0**16
 """Adding this rounds a cost to 1e-11, so that equal costs tie however they were reached."""
 TIGHTNESS = 0.07
 """Under `aligned`, how much best fit counts beside the price."""
+GPU_TIGHTNESS = 0.01
+"""For a job with gpus, how much the gpus left free count beside the loss, so that hosts fill up."""
 SCANS_PER_MISS = 32
 """About how many rows can be scored in the time that a search takes to reach one more leaf."""
 
@@ -64,7 +66,11 @@ class Index(NamedTuple):
     """What is free, by row and device. It has no columns unless `free` has gpus."""
     unit: Floats
     shapes: Floats
-    """These two are for `aligned`, and `placement.packing.shapes` explains them."""
+    feeds: Floats
+    usable: Floats
+    """These four are for `aligned`, and `placement.packing.shapes` explains them."""
+    usable_gpus: Floats
+    """By row: the sum of `usable` over its gpus."""
     links: NDArray[np.uint32]
     keys: Integers
     bounds: Floats
@@ -74,7 +80,7 @@ class Index(NamedTuple):
 
 
 def new_index(
-    fitness: str, free: Integers, size: Integers, devices: Integers, unit: Floats, shapes: Floats
+    fitness: str, free: Integers, size: Integers, devices: Integers, shapes: Shapes
 ) -> Index:
     """Index at least two rows. The arrays are shared and not copied."""
     rule, (resources, rows) = RULES[fitness], free.shape
@@ -83,7 +89,8 @@ def new_index(
     links, keys = np.zeros((2 * rows, 3), np.uint32), np.zeros((2 * rows, 2), np.int64)
     width = ROOM + resources * (2 if rule == ALIGNED else 1) + bool(devices.size)
     bounds = np.empty((2 * rows, width))
-    index = Index(rule, free, size, devices, unit, shapes, links, keys, bounds, np.empty((64, 2)))
+    usable_gpus, pending = np.zeros(rows), np.empty((64, 2))
+    index = Index(rule, free, size, devices, *shapes, usable_gpus, links, keys, bounds, pending)
     _describe_all(index)
     _build(index, np.sort(keys[:rows, KEY]) % 2**ROW_BITS)
     return index
@@ -125,6 +132,12 @@ def _plain_gpus(index: Index, row: int) -> int:
 
 
 @internal
+def _usable(index: Index, free: int) -> float:
+    usable: float = index.usable[min(max(free, 0), WHOLE)]
+    return usable
+
+
+@internal
 def _describe_devices(index: Index, row: int) -> None:
     whole = part = 0
     for device in range(index.devices.shape[1]):
@@ -152,6 +165,11 @@ def _describe(index: Index, row: int) -> int:
         bounds[row, ROOM + resource] = -max(free[resource, row], 0)
     if index.devices.shape[1]:
         _describe_devices(index, row)
+    if len(index.feeds):
+        usable = _plain_gpus(index, row) * index.usable[WHOLE] / WHOLE
+        for device in range(index.devices.shape[1]):
+            usable += _usable(index, index.devices[row, device])
+        index.usable_gpus[row] = usable
     key = int(len(free) > GPUS and free[GPUS, row] > 0)
     if index.rule == ALIGNED:
         key = key << PRICED * COUNT_BITS | _price(index, row)
@@ -233,31 +251,104 @@ def _refile(index: Index, row: int) -> None:
 
 
 @internal
-def _cost(index: Index, node: int, need: Integers, weight: float) -> float:
-    """A constant minus the best fitness that a row under this node can have, or infinity."""
+def _has_room(index: Index, node: int, need: Integers) -> bool:
     bounds = index.bounds
     if (-bounds[node, ROOM + CPUS] < need[CPUS]) | (-bounds[node, ROOM + MEM] < need[MEM]):
-        return math.inf
+        return False
     for resource in range(MEM + 1, len(need)):
         room = -bounds[node, ROOM + resource]
         if resource == GPUS and need[GPUS] % WHOLE:
             room = -bounds[node, PART] if index.devices.shape[1] else 0.0
         if room < need[resource]:
-            return math.inf
-    if index.rule == FIRST_FIT:
-        return ROUNDING
-    # The share of the host that stays free, as the share free now times the part of that to stay.
-    left = 0.0
+            return False
+    return True
+
+
+@internal
+def _share_left(index: Index, node: int, need: Integers) -> float:
+    """The share of a host that stays free, as the share free now times the part of that to stay."""
+    bounds, left = index.bounds, 0.0
     for resource in (CPUS, MEM):
         stays = max(1.0 - need[resource] * abs(bounds[node, INVERSE + resource]), 0.0)
         left += bounds[node, SHARE + resource] * stays * 0.5
-    if index.rule != ALIGNED:
-        return ROUNDING + left
-    prices = ROOM + len(index.free)
+    return left
+
+
+@internal
+def _worth_lost(index: Index, node: int, need: Integers, weight: float) -> float:
+    bounds, prices = index.bounds, ROOM + len(index.free)
     price: float = need[CPUS] * bounds[node, prices + CPUS] + need[MEM] * bounds[node, prices + MEM]
     for resource in range(MEM + 1, len(need)):
         price += need[resource] * bounds[node, prices + resource]
-    return ROUNDING - 1.0 / (1.0 + price * weight + TIGHTNESS * left)
+    return price * weight + TIGHTNESS * _share_left(index, node, need)
+
+
+@internal
+def _cost(index: Index, node: int, need: Integers, weight: float) -> float:
+    """A constant minus the best fitness that a row under this node can have, or infinity."""
+    if not _has_room(index, node, need):
+        return math.inf
+    if index.rule == FIRST_FIT:
+        return ROUNDING
+    if index.rule != ALIGNED:
+        return ROUNDING + _share_left(index, node, need)
+    return ROUNDING - 1.0 / (1.0 + _worth_lost(index, node, need, weight))
+
+
+@internal
+def _device_for(index: Index, row: int, part: int) -> int:
+    """The tightest that serves, but under `aligned` the tightest of those that lose least."""
+    devices, best, least, tightest = index.devices, -1, math.inf, 0
+    for device in range(devices.shape[1]):
+        free = devices[row, device]
+        if free >= part:
+            loss = _usable(index, free) - _usable(index, free - part) if len(index.feeds) else 0.0
+            if _precedes(loss, free, least, tightest):
+                best, least, tightest = device, loss, free
+    return best
+
+
+@internal
+def _gpus_lost(index: Index, row: int, need: Integers) -> float:
+    """By how much a task lessens the gpus that could still be given out on a row with room."""
+    before = after = index.usable_gpus[row]
+    if _gpus(need) >= WHOLE:
+        after -= _gpus(need) * index.usable[WHOLE] / WHOLE
+    elif _gpus(need):
+        free = index.devices[row, _device_for(index, row, need[GPUS])]
+        after -= _usable(index, free) - _usable(index, free - need[GPUS])
+    for resource in range(len(index.feeds)):
+        if index.feeds[resource] and resource != GPUS:
+            free, wanted = index.free[resource, row], need[resource] if resource < len(need) else 0
+            before = min(before, free * index.feeds[resource])
+            after = min(after, (free - wanted) * index.feeds[resource])
+    return float(max(before - after, 0.0) / WHOLE)
+
+
+@internal
+def _cost_with_gpus(index: Index, row: int, need: Integers, weight: float) -> float:
+    """Under `aligned`, where jobs want gpus. For a job that wants none, `_cost` is its bound."""
+    if not _has_room(index, row, need):
+        return math.inf
+    if _gpus(need):
+        free, size = index.free[GPUS, row], index.size[GPUS, row]
+        lost: float = GPU_TIGHTNESS * (free - need[GPUS]) / max(free, size)
+    else:
+        lost = _worth_lost(index, row, need, weight)
+    return ROUNDING - 1.0 / (1.0 + lost + _gpus_lost(index, row, need))
+
+
+@internal
+def _row_cost(index: Index, row: int, need: Integers, weight: float, bonus: Floats) -> float:
+    own: float = bonus[row] if len(bonus) else 0.0
+    if len(index.feeds):
+        return _cost_with_gpus(index, row, need, weight) - own
+    return _cost(index, row, need, weight) - own
+
+
+@internal
+def _gpus(need: Integers) -> int:
+    return int(need[GPUS]) if len(need) > GPUS else 0
 
 
 @internal
@@ -288,6 +379,8 @@ def _search(
     index: Index, need: Integers, allowed: Flags, bonus: Floats, top_bonus: float, patience: int
 ) -> int:
     """Depth first, the more promising child first."""
+    if len(index.feeds) and _gpus(need):
+        return UNDECIDED
     links, bounds, pending = index.links, index.bounds, index.pending
     weight, best_cost, best = _weight(index, need), math.inf, -1
     node, depth = links[-1, LEFT], 0
@@ -305,8 +398,9 @@ def _search(
                 continue
             if len(allowed) and not allowed[node]:
                 cost, patience = math.inf, patience - 1
-            elif len(bonus) and bonus[node] < top_bonus:
-                cost, patience = _cost(index, node, need, weight) - bonus[node], patience - 1
+            elif len(index.feeds) or (len(bonus) and bonus[node] < top_bonus):
+                bound, cost = cost, _row_cost(index, node, need, weight, bonus)
+                patience -= cost > bound
             if _precedes(cost, node, best_cost, best):
                 best_cost, best = cost, node
         if not depth:
@@ -320,41 +414,33 @@ def _search(
 def _scan(index: Index, need: Integers, rows: Integers, bonus: Floats) -> int:
     weight, best_cost, best = _weight(index, need), math.inf, -1
     for row in rows:
-        cost = _cost(index, row, need, weight) - (bonus[row] if len(bonus) else 0.0)
+        cost = _row_cost(index, row, need, weight, bonus)
         if cost < best_cost:
             best_cost, best = cost, row
     return best
 
 
 @internal
-def _first_device(index: Index, row: int, gpus: int) -> int:
-    """Where a task's gpus begin, on a row that has room. The rule is that of `devices.fit`."""
-    if gpus >= WHOLE and _plain_gpus(index, row) >= gpus:
-        return PLAIN
-    devices, best = index.devices, PLAIN
-    for device in range(devices.shape[1]):
-        if devices[row, device] >= min(gpus, WHOLE):
-            if gpus >= WHOLE:
-                return device
-            if best == PLAIN or devices[row, device] < devices[row, best]:
-                best = device
-    return best
-
-
-@internal
 def _take_devices(index: Index, row: int, gpus: int, taken: Flags) -> None:
-    first, each = _first_device(index, row, gpus), min(gpus, WHOLE)
-    for device in range(index.devices.shape[1]):
-        taken[device] = PLAIN < first <= device and gpus > 0 and index.devices[row, device] >= each
-        if taken[device]:
-            index.devices[row, device] -= each
-            gpus -= each
+    """Whole gpus are chosen as by `devices.fit`."""
+    devices = index.devices
+    if gpus < WHOLE:
+        chosen = _device_for(index, row, gpus)
+        devices[row, chosen] -= gpus
+        for device in range(len(taken)):
+            taken[device] = device == chosen
+        return
+    wanted = 0 if _plain_gpus(index, row) >= gpus else gpus
+    for device in range(len(taken)):
+        taken[device] = wanted > 0 and devices[row, device] >= WHOLE
+        devices[row, device] -= WHOLE * taken[device]
+        wanted -= WHOLE * taken[device]
 
 
 @internal
 def _take(index: Index, need: Integers, row: int, taken: Flags) -> int:
     if row >= 0:
-        if len(need) > GPUS and need[GPUS]:
+        if _gpus(need):
             _take_devices(index, row, need[GPUS], taken)
         for resource in range(len(need)):
             index.free[resource, row] -= need[resource]
@@ -363,10 +449,9 @@ def _take(index: Index, need: Integers, row: int, taken: Flags) -> int:
 
 
 _INTS, _REALS, _LIST = array(np.int64, 2), array(np.float64, 2), readonly(np.int64)
-_LINKS, _TAKEN = array(np.uint32, 2), array(np.bool_)
-_INDEX = record(
-    Index, int, _INTS, _INTS, _INTS, array(np.float64), _REALS, _LINKS, _INTS, _REALS, _REALS
-)
+_ROW, _LINKS, _TAKEN = array(np.float64), array(np.uint32, 2), array(np.bool_)
+_SHAPES = _ROW, _REALS, _ROW, _ROW
+_INDEX = record(Index, int, _INTS, _INTS, _INTS, *_SHAPES, _ROW, _LINKS, _INTS, _REALS, _REALS)
 
 
 @exported(_INDEX)

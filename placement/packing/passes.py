@@ -67,8 +67,7 @@ class PoolProblem:
 class Pass:
     def __init__(self, problem: PoolProblem, fitness: FitnessName) -> None:
         self.problem = problem
-        self._free = problem.free.copy()
-        self._table = HostTable.filled(fitness, self._free, problem.size, problem.needs)
+        self._table = HostTable.filled(fitness, problem.free.copy(), problem.size, problem.needs)
         self._rows = np.full(len(problem.jobs), -1)
         self._everywhere = np.ones(len(problem.names), np.bool_)
         self._idle, self._unclaimed = ~problem.busy, self._everywhere.copy()
@@ -100,7 +99,7 @@ class Pass:
             if count := np.count_nonzero(left & ~allowed):
                 found.append(RuledOut(int(count), reason))
             left = left & allowed
-        return found + shortages(job.resources, self._free, left)
+        return found + shortages(job.resources, self._table.free(), left)
 
     def _rules(self, job: Job, position: int) -> Iterator[tuple[str, Mask]]:
         for constraint in job.constraints:
@@ -132,7 +131,7 @@ class Pass:
         kinds = np.bincount(problem.kind_of[jobs]).nonzero()[0]
         mask_of = kinds.searchsorted(problem.kind_of[jobs])
         masks = [self._hard(problem.kinds[kind]) for kind in kinds]
-        rows = self._rows[jobs] = self._table.place_each(problem.needs, jobs, masks, mask_of)
+        rows = self._rows[jobs] = self._table.place_each(problem.needs, jobs, masks, mask_of)[0]
         self._idle[rows[rows >= 0]] = False
 
     def _place_one(self, position: int) -> None:

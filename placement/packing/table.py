@@ -15,6 +15,7 @@ from placement.errors import InputError
 from placement.model.devices import fit, holding
 from placement.model.resources import NOTHING, Resources
 from placement.packing.amounts import BUILT_IN, Amounts, Mask
+from placement.packing.listing import fittest
 from placement.packing.shapes import no_shapes, typical_shapes
 from placement.settings import FitnessName
 
@@ -27,12 +28,17 @@ _NO_MASK, _NO_BONUS = np.zeros(0, np.bool_), np.zeros(0)
 _NEEDS_REMEMBERED = 1024
 _NEWS_PER_WINDOW = 64
 """A long window is mostly the last one over again, so only this much of it counts as new."""
+_MOST_LISTED = 128
+_ROWS_PER_CALL = 16
+"""Python looks through about this many rows in the time of one call to the kernel."""
+_ROWS_PER_LOAD = 1_000_000
+"""And through this many in the time that it takes to load."""
 
 _write_built_in = struct.Struct(f"{len(BUILT_IN)}q").pack_into
 
 
 def load_kernel() -> None:
-    """Load or compile the kernel now, and not when a table first has two hosts to choose from."""
+    """Load or compile the kernel now, and not when a table first needs it."""
     # A first call also settles the types of its arguments.
     pair = Amounts.of([NOTHING, NOTHING])
     table = HostTable.filled("aligned", pair.copy(), pair, pair)
@@ -41,7 +47,11 @@ def load_kernel() -> None:
 
 
 class HostTable:
-    """Long-lived: rows change between passes, and the index catches up when a job is placed."""
+    """Long-lived: rows change between passes, and the index catches up when a job is placed.
+
+    A small table starts as a plain list of offers. It turns to the kernel, for good, once it has
+    grown, or has spent as long on its choices as loading the kernel takes.
+    """
 
     def __init__(self, fitness: FitnessName) -> None:
         if fitness not in get_args(FitnessName):
@@ -55,8 +65,9 @@ class HostTable:
         self._wide = False
         """Until a job asks for more than cpus and memory, the index holds only those."""
         self._changed: set[int] = set()
-        self._lone: tuple[Resources, Resources] | None = None
-        """What is free of an only host, and its size, until something needs them in the arrays."""
+        self._listed: dict[int, tuple[Resources, Resources]] | None = {}
+        """What is free on each row with an offer, and its size. The arrays lag on `_changed`."""
+        self._rows_left = _ROWS_PER_LOAD
         self._need = np.zeros(len(BUILT_IN), np.int64)
         self._taken = np.zeros(0, np.bool_)
         self._recent: deque[Resources] = deque(maxlen=_NEEDS_REMEMBERED)
@@ -67,15 +78,19 @@ class HostTable:
     def filled(
         cls, fitness: FitnessName, free: Amounts, size: Amounts, needs: Amounts
     ) -> HostTable:
-        """A table with an offer in every row, expecting `needs`. It uses up `free` in place."""
+        """A table with an offer in every row, expecting `needs`. It takes over `free`."""
         table = cls(fitness)
         table._free, table._size, table._typical = free, size, needs
         free.matrix[0, free.rows :] = _NO_OFFER
+        table._listed = None
+        if table._may_list(free.rows):
+            table._listed = {row: (free.get(row), size.get(row)) for row in range(free.rows)}
         return table
 
     def grow(self, rows: int) -> None:
         """Have at least this many rows. New ones have no offer."""
-        self._write_lone()
+        if not self._may_list(rows):
+            self._stop_listing()
         known, matrix = self._free.rows, self._free.matrix
         self._free.grow(rows)
         self._size.grow(rows)
@@ -85,26 +100,39 @@ class HostTable:
 
     def set(self, row: int, free: Resources, size: Resources) -> None:
         """`size` is what is offered plus what we run there."""
-        if self._free.rows == 1:
-            self._lone = free, size
+        if self._listed is None:
+            self._free.set(row, free)
+            self._size.set(row, size)
         else:
-            self._write(row, free, size)
+            self._listed[row] = free, size
+        self._changed.add(row)
 
     def clear(self, row: int) -> None:
         """No offer is in hand, so the row is never chosen, even for a need of nothing."""
-        self._lone = None
-        self._free.matrix[0, row] = _NO_OFFER
+        if self._listed is None:
+            self._free.matrix[0, row] = _NO_OFFER
+        else:
+            self._listed.pop(row, None)
         self._changed.add(row)
+
+    def free(self) -> Amounts:
+        """What is free now. A row without an offer has negative cpus. Do not write to it."""
+        if self._listed is not None:
+            for row in self._changed:
+                if row in self._listed:
+                    self._free.set(row, self._listed[row][0])
+                else:
+                    self._free.matrix[0, row] = _NO_OFFER
+            self._changed.clear()
+        return self._free
 
     def covering(self, need: Resources) -> Mask:
         """The rows with an offer that have room now."""
-        self._write_lone()
-        return self._free.covering(need)
+        return self.free().covering(need)
 
     def slots(self, need: Resources) -> NDArray[np.int64]:
         """How many tasks of this need each row has room for now."""
-        self._write_lone()
-        return self._free.slots(need)
+        return self.free().slots(need)
 
     def expect(self, window: Iterable[Resources]) -> None:
         """Show `aligned` the window before a pass. New prices cost a new index, so they lag."""
@@ -129,8 +157,8 @@ class HostTable:
             bonus is not None and len(bonus) != rows
         ):
             raise ValueError(f"a mask or bonus must have one entry for each of the {rows} rows")
-        if rows < 2:
-            return self._place_alone(need) if rows and (allowed is None or allowed[0]) else -1
+        if self._listed is not None:
+            return self._place_listed(self._listed, need, allowed, bonus)
         if not self._wide and any(need[2:]):
             self._wide, self._index = True, None
         index = self._index
@@ -153,15 +181,21 @@ class HostTable:
 
     def give_back(self, row: int, held: Resources) -> None:
         """Undo a `place`. A row that has been cleared since stays without an offer."""
-        free, size = self._lone or (self._free.get(row), self._size.get(row))
-        if free.cpus >= 0:
+        if self._listed is None:
+            free, size = self._free.get(row), self._size.get(row)
+        else:
+            free, size = self._listed.get(row, (Resources(_NO_OFFER), NOTHING))
+        if free.cpus != _NO_OFFER:
             self.set(row, free.plus(held), size)
 
     def place_each(
         self, needs: Amounts, jobs: slice, masks: Sequence[Mask], mask_of: NDArray[np.intp]
-    ) -> NDArray[np.int64]:
-        """`place` these rows of `needs` in turn, each under its mask, in one compiled call."""
-        self._write_lone()
+    ) -> tuple[NDArray[np.int64], Mask]:
+        """`place` these rows of `needs` in turn, each under its mask, in one compiled call.
+
+        Returns the row of each, and its devices as a flag for each of the free `Amounts.numbers`.
+        """
+        self._stop_listing()
         if not self._wide and needs.matrix[2:, jobs].any():
             self._wide, self._index = True, None
         index = self._catch_up()
@@ -175,29 +209,34 @@ class HostTable:
         self._kernel.place_each(
             index, wanted, np.stack(masks), np.concatenate(allowed), starts, choices, taken
         )
-        return choices
+        return choices, taken
 
-    def _place_alone(self, need: Resources) -> int:
-        """One host leaves nothing to choose, which spares such a cluster the kernel's loading."""
-        free, size = self._lone or (self._free.get(0), self._size.get(0))
-        if (held := fit(free, need)) is None:
-            return -1
-        self.held = held
-        if self._lone:
-            self._lone = free.minus(held), size
-        else:
-            self._write(0, free.minus(held), size)
-        return 0
+    def _may_list(self, rows: int) -> bool:
+        return rows <= (1 if self._fitness == "aligned" else _MOST_LISTED)
 
-    def _write_lone(self) -> None:
-        if self._lone:
-            self._write(0, *self._lone)
-            self._lone = None
+    def _place_listed(
+        self,
+        listed: dict[int, tuple[Resources, Resources]],
+        need: Resources,
+        allowed: Mask | None,
+        bonus: NDArray[np.float64] | None,
+    ) -> int:
+        row = fittest(self._fitness, listed, need, allowed, bonus)
+        if row >= 0:
+            free, size = listed[row]
+            self.held = (need.gpus and fit(free, need)) or need
+            self.set(row, free.minus(self.held), size)
+        self._rows_left = min(self._rows_left + _ROWS_PER_CALL - len(listed), _ROWS_PER_LOAD)
+        if self._rows_left < 0:
+            self._stop_listing()
+        return row
 
-    def _write(self, row: int, free: Resources, size: Resources) -> None:
-        self._free.set(row, free)
-        self._size.set(row, size)
-        self._changed.add(row)
+    def _stop_listing(self) -> None:
+        if self._listed is not None:
+            self.free()
+            for row, (_, size) in self._listed.items():
+                self._size.set(row, size)
+            self._listed = None
 
     def _write_need(self, need: Resources) -> bool:
         """Returns False if it names a scalar that no host ever had."""
@@ -247,7 +286,7 @@ class HostTable:
         if not self._wide:
             devices = devices[:, :0]
         self._taken = np.zeros(devices.shape[1], np.bool_)
-        return kernel.new_index(self._fitness, free[: len(names)], size, devices, *shapes)
+        return kernel.new_index(self._fitness, free[: len(names)], size, devices, shapes)
 
     def _names(self) -> list[str]:
         return [*self._free.columns][: None if self._wide else 2]

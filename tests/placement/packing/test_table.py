@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 from fractions import Fraction
 
 import numpy as np
@@ -7,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from placement.errors import InputError
-from placement.model.devices import fit
+from placement.model.devices import as_offered, fit, numbers, with_devices
 from placement.model.resources import NOTHING, Resources
+from placement.packing import table as table_module
 from placement.packing.table import HostTable
 from tests.fixtures.packing import (
     FITNESSES,
@@ -17,9 +20,21 @@ from tests.fixtures.packing import (
     draw_devices,
     draw_gpus,
     fitness_of,
+    holdings,
 )
 
 SEEDS = st.integers(0, 2**32)
+
+
+@pytest.fixture(params=["listed", "compiled", "changing over"], scope="module")
+def either_way(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "compiled":
+            patch.setattr(table_module, "_MOST_LISTED", 0)
+        elif request.param == "changing over":
+            patch.setattr(table_module, "_ROWS_PER_CALL", 0)
+            patch.setattr(table_module, "_ROWS_PER_LOAD", 40)
+        yield
 
 
 def table_of(fitness, hosts):
@@ -30,7 +45,7 @@ def table_of(fitness, hosts):
     return table
 
 
-def place_and_check(rng, table, fitness, hosts, need):
+def place_and_check(rng, table, fitness, hosts, need, aligned=False):
     """Under a random mask and bonus. `hosts` holds (free, size), or None for no offer."""
     share = rng.choice([0.05, 0.5])
     allowed = rng.choice([None, np.array([rng.random() < share for _ in hosts], bool)])
@@ -45,13 +60,16 @@ def place_and_check(rng, table, fitness, hosts, need):
     row = table.place(need, allowed, bonus)
     assert_fittest(row, scores, nothing=-1)
     if row >= 0:
-        assert table.held == fit(hosts[row][0], need)
+        assert table.held in (
+            holdings(hosts[row][0], need) if aligned else [fit(hosts[row][0], need)]
+        )
         hosts[row] = hosts[row][0].minus(table.held), hosts[row][1]
 
 
 @pytest.mark.parametrize("name", ["best-fit", "first-fit", "spread"])
-@settings(max_examples=40)
-@given(st.sampled_from([1, 2, 9, 150]), st.booleans(), SEEDS)
+@pytest.mark.usefixtures("either_way")
+@settings(max_examples=15)
+@given(st.sampled_from([1, 2, 9, 9, 150]), st.booleans(), SEEDS)
 def test_every_choice_is_the_oracles_as_hosts_come_and_go(name, most_rows, shared, seed):
     rng, table, hosts = random.Random(seed), HostTable(name), []
     for step in range(40):
@@ -73,19 +91,23 @@ def test_every_choice_is_the_oracles_as_hosts_come_and_go(name, most_rows, share
 
 
 @settings(max_examples=16)
-@given(st.sampled_from([2, 9, 80]), st.booleans(), SEEDS)
-def test_aligned_takes_the_host_that_loses_least_worth(rows, plain, seed):
+@given(st.sampled_from([2, 9, 80]), st.booleans(), st.booleans(), SEEDS)
+def test_aligned_takes_the_host_that_loses_least_worth(rows, plain, with_parts, seed):
     rng = random.Random(seed)
     sizes = [draw(rng, 30) for _ in range(rows)]
     needs = [draw(rng, 8, plain) for _ in range(50)]
+    if with_parts:
+        sizes = [size.plus(draw_devices(rng)) for size in sizes]
+        needs = [need._replace(gpus=draw_gpus(rng)) for need in needs]
     hosts = [(size, size) for size in sizes]
     table, fitness = table_of("aligned", hosts), fitness_of("aligned", needs, sizes)
     table.expect(needs)
     for need in needs:
         row = rng.randrange(rows)
-        hosts[row] = sizes[row].least(draw(rng, 30)), sizes[row]
+        fewer = as_offered(sizes[row]).least(draw(rng, 30).plus(draw_devices(rng)))
+        hosts[row] = with_devices(fewer), sizes[row]
         table.set(row, *hosts[row])
-        place_and_check(rng, table, fitness, hosts, need)
+        place_and_check(rng, table, fitness, hosts, need, aligned=True)
 
 
 CPU_RICH, MEMORY_RICH = Resources.of(32, 16), Resources.of(16, 32)
@@ -137,6 +159,7 @@ def test_identical_hosts_fill_in_order(fitness):
     assert [table.place(need) for _ in range(1001)] == [*(n // 2 for n in range(1000)), -1]
 
 
+@pytest.mark.usefixtures("either_way")
 def test_a_thousandth_too_much_does_not_fit_the_largest_host():
     host = Resources.of(1e12, 1e12)
     table = table_of("best-fit", [(host, host)] * 2)
@@ -144,6 +167,7 @@ def test_a_thousandth_too_much_does_not_fit_the_largest_host():
     assert table.place(host) == 0
 
 
+@pytest.mark.usefixtures("either_way")
 def test_a_read_only_mask_is_taken_and_one_of_the_wrong_length_refused():
     table = table_of("best-fit", [(CPU_RICH, CPU_RICH)] * 3)
     mask = np.array([False, False, True])
@@ -158,6 +182,7 @@ def test_an_unknown_fitness_is_refused():
         HostTable("tight")
 
 
+@pytest.mark.usefixtures("either_way")
 def test_a_scalar_that_no_host_has_fits_nowhere_until_one_offers_it():
     table, need = table_of("best-fit", [(CPU_RICH, CPU_RICH)] * 3), Resources.of(scalars={"tpu": 1})
     assert table.place(need) == -1
@@ -165,7 +190,8 @@ def test_a_scalar_that_no_host_has_fits_nowhere_until_one_offers_it():
     assert [table.place(need), table.place(need)] == [2, -1]
 
 
-@settings(max_examples=30)
+@pytest.mark.usefixtures("either_way")
+@settings(max_examples=15)
 @given(st.sampled_from([1, 5]), SEEDS)
 def test_a_table_takes_as_many_tasks_as_it_has_slots_and_again_once_they_are_given_back(rows, seed):
     rng = random.Random(seed)
@@ -182,10 +208,43 @@ def test_a_table_takes_as_many_tasks_as_it_has_slots_and_again_once_they_are_giv
     assert slots == [sum(row == each for row, _ in rounds[0]) for each in range(rows)]
 
 
-@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize("rows", [1, 300])
 def test_giving_back_to_a_row_without_an_offer_does_not_reopen_it(rows):
     table = table_of("best-fit", [(CPU_RICH, CPU_RICH)] * rows)
     row = table.place(CPU_HEAVY)
     table.clear(row)
     table.give_back(row, CPU_HEAVY)
     assert table.slots(NOTHING)[row] == 0
+
+
+def test_a_small_cluster_is_packed_without_loading_numba():
+    program = (
+        "import sys; from placement import *; one = Resources.of(1, 1); "
+        "print(pack([Host('a', one), Host('b', one)], [Job('j', one)]).assignments, "
+        "'numba' in sys.modules)"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-c", program], text=True) == "{'j': 'a'} False\n"
+    )
+
+
+def shared(cpus, *devices):
+    scalars = {f"gpu{number}": free for number, free in enumerate(devices)}
+    return with_devices(Resources.of(cpus, 1000, scalars=scalars))
+
+
+def test_aligned_leaves_a_remainder_that_the_coming_parts_can_use():
+    """The tightest device would be left with 0.4, which is too little for nearly every job."""
+    hosts = [shared(64, 0.7, 0.9), shared(64, 0.7)]
+    table = table_of("aligned", [(each, each) for each in hosts])
+    table.expect([Resources.of(1, 1, gpus=0.6)] * 50 + [Resources.of(1, 1, gpus=0.3)])
+    assert table.place(Resources.of(1, 1, gpus=0.3)) == 0
+    assert numbers(table.held) == (1,)
+
+
+def test_aligned_does_not_take_the_cpus_that_would_feed_the_other_gpus():
+    hosts = [shared(16, 1, 1, 1, 1), shared(64, 1, 1, 1, 1)]
+    table = table_of("aligned", [(each, each) for each in hosts])
+    table.expect([Resources.of(4, 1, gpus=1)] * 50)
+    assert table.place(Resources.of(12, 1, gpus=1)) == 1
+    assert table.place(Resources.of(4, 1, gpus=1)) == 1
