@@ -15,12 +15,19 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+NEEDS = {
+    "mesos": ("MESOS_LOCAL", "needs Mesos: set MESOS_LOCAL"),
+    "kubernetes": ("KUBE_LOCAL", "needs Kubernetes: set KUBE_LOCAL"),
+    "kubelet": ("KUBE_NODE", "needs a kubelet: run .ci/kubernetes"),
+    "slow": ("SLOW", "slow: set SLOW=1"),
+}
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("mesos") and not os.environ.get("MESOS_LOCAL"):
-            item.add_marker(pytest.mark.skip(reason="needs Mesos: set MESOS_LOCAL"))
-        elif item.get_closest_marker("slow") and not os.environ.get("SLOW"):
-            item.add_marker(pytest.mark.skip(reason="slow: set SLOW=1"))
+        for marker, (variable, reason) in NEEDS.items():
+            if item.get_closest_marker(marker) and not os.environ.get(variable):
+                item.add_marker(pytest.mark.skip(reason=reason))
 
 
 @pytest.fixture(scope="session")

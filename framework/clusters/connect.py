@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import urlsplit
 
-from framework.clusters.driver import Cluster, ClusterKind, Driver
+from framework.clusters.driver import Cluster, ClusterKind
 from framework.clusters.embedded.driver import EmbeddedDriver
 from framework.clusters.embedded.tasks import find_tasks, stop_all
 from framework.clusters.kubernetes.settings import KubernetesSettings
@@ -18,8 +18,9 @@ from framework.clusters.mesos.masters import parse_masters
 from framework.clusters.mesos.security import Security, load_security
 from framework.clusters.recorder import Recorder, appending_to
 from framework.clusters.settings import EmbeddedSettings, MesosSettings
-from placement.errors import InputError
+from placement.errors import InputError, RefusedError
 from placement.model.jobs import Job
+from placement.wire.mesos.command import check_size
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +59,18 @@ def open_cluster(
 ) -> Cluster:
     """Nothing is contacted before `Driver.run` or `Cluster.teardown`."""
     if target.kubernetes is not None:
-        raise InputError("--kubernetes: this build has no driver for it")
-    if target.master is not None:
+        # Imported here, since its client takes a third of a second to load.
+        from framework.clusters.kubernetes.cluster import open_kubernetes
+
+        operator = settings.mesos.account
+        cluster = open_kubernetes(
+            target.kubernetes,
+            settings.kubernetes,
+            state_dir,
+            operator=operator,
+            allow_root=allow_root,
+        )
+    elif target.master is not None:
         cluster = _mesos(target.master, target.driver, settings.mesos, allow_root)
     else:
         cluster = _embedded(settings.embedded, state_dir)
@@ -101,26 +112,9 @@ def _embedded(settings: EmbeddedSettings, state_dir: Path) -> Cluster:
 
 
 def _admit_command(job: Job) -> Job:
+    if reason := check_size(job):
+        raise RefusedError(job.id, "command", reason)
     return job
-
-
-def open_driver(
-    master: str | None,
-    driver: str,
-    mesos: MesosSettings,
-    embedded: EmbeddedSettings,
-    state_dir: Path,
-    record: Path | None = None,
-) -> Driver:
-    """With no master, the embedded host. Nothing is contacted before `Driver.run`."""
-    opened: Driver
-    if master is not None:
-        opened = open_mesos(master, mesos, driver)
-    elif driver == "pymesos":
-        raise InputError("--driver pymesos: it needs --master")
-    else:
-        opened = EmbeddedDriver(embedded, state_dir / _EMBEDDED_FOLDER)
-    return Recorder(opened, appending_to(record)) if record else opened
 
 
 def open_mesos(master: str, settings: MesosSettings, driver: str = "http") -> MesosDriver:

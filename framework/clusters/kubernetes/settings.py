@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from placement.settings import Period, Section
+from placement.settings import Megabytes, Period, Section
 from placement.wire.kubernetes.selection import parse_selector
 
 _Port = Annotated[int, Field(ge=1, le=65535)]
@@ -28,6 +28,8 @@ class KubernetesSettings(Section):
     """The first and the last that each node offers. These lie below the range of NodePorts."""
     keep_logs: Period = 7 * 86400
     """How long the server keeps its copy of an ended task's log."""
+    max_logs: Megabytes = Field(4096, gt=0)
+    """The room for all those copies. The oldest go first, and one task may use a tenth."""
     start_timeout: Period = Field(900, le=7 * 86400)
     """How long a pod may take to start, with the pulling of its image."""
     stuck_after: Period = Field(15, le=86400)

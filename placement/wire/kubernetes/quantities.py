@@ -34,10 +34,14 @@ def read_amounts(amounts: Mapping[str, object], rounding: Rounding = math.ceil) 
 def write_amounts(resources: Resources) -> dict[str, str]:
     named = {name: getattr(resources, field) for name, field in _FIELDS.items()}
     return {
-        name: str(amount * _MEGABYTE // MILLI) if _is_bytes(name) else f"{amount}m"
+        name: _write_quantity(name, amount)
         for name, amount in (named | dict(resources.scalars)).items()
         if amount and name != PODS
     }
+
+
+def with_a_pod(need: Resources) -> Resources:
+    return need if need.scalar(PODS) else need.plus(_ONE_POD)
 
 
 def pod_request(pod: Json) -> Resources:
@@ -87,6 +91,13 @@ def _quantity(name: str, text: object) -> Fraction:
     if not match or match[2] not in _SUFFIXES:
         raise ValueError(f"{name}: {str(text)[:40]!r} is not a quantity")
     return Fraction(match[1]) * _SUFFIXES[match[2]]
+
+
+def _write_quantity(name: str, amount: int) -> str:
+    whole, thousandths = divmod(amount, MILLI)
+    if _is_bytes(name):
+        return str(amount * _MEGABYTE // MILLI) if thousandths else f"{whole}Mi"
+    return f"{amount}m" if thousandths else str(whole)
 
 
 def _is_bytes(name: str) -> bool:

@@ -5,11 +5,13 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from framework.clusters.connect import open_driver, teardown
+from framework.clusters.connect import Target, open_cluster, teardown
 from framework.clusters.driver import CallFailedError
-from framework.clusters.settings import EmbeddedSettings, MesosSettings
-from placement.errors import InputError
-from tests.fixtures.drivers import NEEDS_PYMESOS
+from framework.clusters.settings import MesosSettings
+from framework.settings import ServiceSettings
+from placement.errors import InputError, RefusedError
+from placement.model.jobs import Job
+from tests.fixtures.drivers import NEEDS_PYMESOS, SMALL
 from tests.fixtures.mesos import free_port
 
 
@@ -29,7 +31,7 @@ def test_what_cannot_work_is_refused_before_any_connection(
     tmp_path, master, driver, settings, message
 ):
     with pytest.raises(InputError, match=message):
-        open_driver(master, driver, MesosSettings(**settings), EmbeddedSettings(), tmp_path)
+        open_cluster(Target(master, driver=driver), ServiceSettings(mesos=settings), tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +46,7 @@ def test_without_the_extra_one_line_says_how_to_get_pymesos(monkeypatch, tmp_pat
     monkeypatch.setitem(sys.modules, "pymesos", None)
     monkeypatch.delitem(sys.modules, "framework.clusters.mesos.pymesos_link", raising=False)
     with pytest.raises(InputError, match=r"^--driver pymesos: .*'\.\[pymesos\]'.*$"):
-        open_driver("127.0.0.1", "pymesos", MesosSettings(), EmbeddedSettings(), tmp_path)
+        open_cluster(Target("127.0.0.1", driver="pymesos"), ServiceSettings(), tmp_path)
 
 
 @NEEDS_PYMESOS
@@ -62,3 +64,17 @@ def test_pymesos_loads_on_any_thread_and_leaves_sigint_alone():
 def test_teardown_with_no_master_fails_and_says_so():
     with pytest.raises(CallFailedError, match=r"cannot tear the framework down: .*cannot connect"):
         asyncio.run(teardown(f"127.0.0.1:{free_port()}", MesosSettings(), "id"))
+
+
+def test_two_kinds_of_cluster_cannot_be_asked_for_at_once():
+    with pytest.raises(InputError, match="--kubernetes: give it or --master"):
+        Target("127.0.0.1", "kubeconfig")
+
+
+@pytest.mark.parametrize("master", [None, "127.0.0.1"])
+def test_a_command_too_large_to_start_is_refused_at_submission(master, tmp_path):
+    admit = open_cluster(Target(master), ServiceSettings(), tmp_path).admit
+    job = Job("job", SMALL, command="x" * 100_000)
+    assert admit(job) == job
+    with pytest.raises(RefusedError, match=r"job job: command: .* put the bulk in a file"):
+        admit(job._replace(env=(("MORE", "x" * 100_000),)))

@@ -1,0 +1,72 @@
+"""Builds the Kubernetes cluster from a kubeconfig, the settings and the pod template."""
+
+import json
+from pathlib import Path
+
+import yaml
+
+from framework.clusters.driver import CallFailedError, Cluster, ClusterKind
+from framework.clusters.kubernetes.api import Api, ApiError
+from framework.clusters.kubernetes.credentials import Kubeconfig
+from framework.clusters.kubernetes.driver import KubernetesDriver, owner_of
+from framework.clusters.kubernetes.settings import KubernetesSettings
+from framework.clusters.kubernetes.teardown import remove_pods
+from placement.errors import InputError
+from placement.wire.kubernetes.template import PodOptions, PodTemplate
+from placement.wire.mesos.fields import MALFORMED, describe
+
+
+def open_kubernetes(
+    source: str, settings: KubernetesSettings, state_dir: Path, *, operator: str, allow_root: bool
+) -> Cluster:
+    kubeconfig = Kubeconfig(source, settings.context)
+    api = Api(kubeconfig, settings.namespace or kubeconfig.namespace, settings.call_timeout)
+    template = _read_template(settings, operator, allow_root)
+
+    def forbids(user: str) -> str | None:
+        if template.may_be_root(user) and not allow_root:
+            return f"jobs of {user} are the operator's, and may run as root; use another name"
+        return None
+
+    async def tear_down(framework_id: str | None) -> str:
+        if framework_id is None:
+            return "This store has no pods on Kubernetes, so there is nothing to tear down."
+        owner = owner_of(framework_id, api.namespace)
+        try:
+            async with api:
+                count = await remove_pods(api, owner, settings.stuck_after)
+        except ApiError as error:
+            raise CallFailedError(
+                f"cannot remove the pods: {error}", outcome_unknown=True
+            ) from None
+        return f"Removed {count} pod{'' if count == 1 else 's'} from namespace {api.namespace}."
+
+    driver = KubernetesDriver(api, template, settings, state_dir / "kubernetes-logs")
+    return Cluster(ClusterKind.KUBERNETES, driver, template.admit, forbids, tear_down)
+
+
+def _read_template(settings: KubernetesSettings, operator: str, allow_root: bool) -> PodTemplate:
+    options = PodOptions(
+        node_selector=settings.node_selector,
+        image=settings.image,
+        image_pull_policy=settings.image_pull_policy,
+        host_network=settings.host_network,
+        limit_cpus=settings.limit_cpus,
+        start_timeout=settings.start_timeout,
+        root_user=operator,
+        allow_root=allow_root,
+    )
+    path = settings.pod_template
+    try:
+        document = yaml.safe_load(path.read_bytes()) if path else {}
+        if not isinstance(document, dict):
+            raise ValueError("it holds no pod")
+        # YAML has dates, which JSON lacks.
+        return PodTemplate(json.loads(json.dumps(document, default=str)), options)
+    except OSError as error:
+        cause = str(error.strerror)
+    except yaml.YAMLError as error:
+        cause = " ".join(str(error).split())
+    except MALFORMED as error:
+        cause = describe(error)
+    raise InputError(f"kubernetes.pod_template: {path}: {cause}")

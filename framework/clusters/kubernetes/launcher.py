@@ -1,0 +1,168 @@
+"""Creates the pods of a launch, and finds out for certain which of them exist."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+
+from framework.clusters.driver import CallFailedError
+from framework.clusters.kubernetes.allocator import Allocator
+from framework.clusters.kubernetes.api import Api, ApiError
+from framework.clusters.kubernetes.chores import Chores
+from placement.actions import Launch, Task
+from placement.errors import RefusedError
+from placement.events import Event, LaunchFailed, TaskUpdated
+from placement.model.lifecycle import Fault, TaskState
+from placement.model.offers import port_numbers
+from placement.model.resources import total
+from placement.wire.kubernetes.names import pod_name
+from placement.wire.kubernetes.outcomes import is_invalid_pod
+from placement.wire.kubernetes.pods import Holding
+from placement.wire.kubernetes.quantities import with_a_pod
+from placement.wire.kubernetes.template import PodTemplate
+from placement.wire.mesos.fields import Json
+
+_AT_ONCE = 32
+_PAUSES_BETWEEN_TRIES = (0.2, 1.0, 0.0)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0
+
+
+class Launcher:
+    """The engine takes any update for a launch's success, so they wait behind a `LaunchFailed`."""
+
+    def __init__(
+        self,
+        api: Api,
+        template: PodTemplate,
+        owner: str,
+        allocator: Allocator,
+        chores: Chores,
+        emit: Callable[[Event], None],
+    ) -> None:
+        self._api = api
+        self._template = template
+        self._owner = owner
+        self._allocator = allocator
+        self._chores = chores
+        self._emit = emit
+        self._slots = asyncio.Semaphore(_AT_ONCE)
+        self._waiting_updates: dict[str, list[TaskUpdated]] = {}
+        self._pause = _FIRST_PAUSE
+        self._paused_until = 0.0
+        self.under_way: dict[int, asyncio.Task[None]] = {}
+        self.unseen: set[str] = set()
+        """Tasks whose pods exist or are being created, and which the watch has yet to show."""
+
+    def tell(self, update: TaskUpdated) -> None:
+        if update.task_id in self._waiting_updates:
+            self._waiting_updates[update.task_id].append(update)
+        else:
+            self._emit(update)
+
+    def start(self, launch: Launch, has_pod: Callable[[str], bool]) -> asyncio.Task[None]:
+        """Raises `CallFailedError` if nothing was done. Any other outcome is told as events."""
+        left = self._allocator.accept(launch.agent_id, launch.offer_ids)
+        if left is None:
+            raise CallFailedError("an offer is no longer valid", outcome_unknown=False)
+        booked, refused = [], {}
+        for task in launch.tasks:
+            self._waiting_updates[task.id] = []
+            asked = total(part.resources for part in task.parts)
+            need = with_a_pod(asked)
+            if not left.covers(asked):
+                self.tell(_invalid(task, launch, "it needs more than was offered"))
+            elif not left.covers(need):
+                refused[task.id] = "its node has as many pods as it may"
+            elif has_pod(task.id):
+                refused[task.id] = "a pod from before a restored backup still has its name"
+            else:
+                left = left.minus(need)
+                self._book(task, Holding(launch.agent_id, need, port_numbers(task.parts)))
+                booked.append(task)
+        self.under_way[launch.id] = self._chores.start(self._finish(launch, booked, refused))
+        return self.under_way[launch.id]
+
+    async def _finish(self, launch: Launch, booked: list[Task], refused: dict[str, str]) -> None:
+        reasons = await asyncio.gather(*(self._create(task, launch) for task in booked))
+        refused |= {task.id: reason for task, reason in zip(booked, reasons, strict=True) if reason}
+        del self.under_way[launch.id]
+        if refused:
+            self._emit(LaunchFailed(launch.id, next(iter(refused.values())), False, tuple(refused)))
+            self._back_off()
+        for task in launch.tasks:
+            updates = self._waiting_updates.pop(task.id)
+            if task.id in self.unseen:
+                updates = [TaskUpdated(task.id, TaskState.STAGING, launch.agent_id)]
+            for update in updates:
+                self._emit(update)
+
+    async def _create(self, task: Task, launch: Launch) -> str | None:
+        """Returns why it was refused, if it may be tried again."""
+        try:
+            self._template.admit(task.job)  # It may have been taken under other settings.
+            pod = self._template.write_pod(task, self._owner, launch.agent_id, launch.grace_seconds)
+            await self._post(task, pod)
+        except (ApiError, RefusedError) as error:
+            self._book(task, None)
+            if isinstance(error, RefusedError):
+                self.tell(_invalid(task, launch, f"{error.field}: {error.reason}"))
+            elif is_invalid_pod(error.status, str(error)):
+                self.tell(_invalid(task, launch, f"its pod was refused: {error}"))
+            else:
+                return str(error)
+        else:
+            self._pause = _FIRST_PAUSE
+        return None
+
+    async def _post(self, task: Task, pod: Json) -> None:
+        """Raises `ApiError` only if the pod does not exist, and no try can still create it."""
+        in_doubt = False
+        for pause in _PAUSES_BETWEEN_TRIES:
+            try:
+                async with self._slots:
+                    await self._api.call("POST", self._api.pods, pod)
+                return
+            except ApiError as error:
+                if error.reason == "AlreadyExists":
+                    return
+                failure, in_doubt = error, in_doubt or error.outcome_unknown
+                # Creations that race for a quota's counter meet with a conflict.
+                if not (error.outcome_unknown or error.status == HTTPStatus.CONFLICT):
+                    break
+            await asyncio.sleep(pause)
+        if not (in_doubt and await self._appears(task)):
+            raise failure
+
+    async def _appears(self, task: Task) -> bool:
+        name, found = pod_name(self._owner, task.id), list[Json]()
+
+        async def look() -> None:
+            await self._api.list(
+                self._api.pods, found.append, fieldSelector=f"metadata.name={name}"
+            )
+
+        if task.id in self.unseen:
+            await asyncio.sleep(self._api.timeout)
+            await self._chores.insist(f"tell whether {name} was created", look)
+        return bool(found) or task.id not in self.unseen
+
+    def _book(self, task: Task, holding: Holding | None) -> None:
+        """Before the pod is created, since the watch can show it before the answer comes."""
+        self._allocator.set_holding((self._api.namespace, pod_name(self._owner, task.id)), holding)
+        if holding:
+            self.unseen.add(task.id)
+        else:
+            self.unseen.discard(task.id)
+
+    def _back_off(self) -> None:
+        """What refused one pod, such as a quota, will refuse the next on any node."""
+        if (now := time.monotonic()) >= self._paused_until:
+            self._paused_until = now + self._pause
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+            self._allocator.pause(self._paused_until)
+
+
+def _invalid(task: Task, launch: Launch, message: str) -> TaskUpdated:
+    return TaskUpdated(
+        task.id, TaskState.ERROR, launch.agent_id, message=message, fault=Fault.INVALID
+    )

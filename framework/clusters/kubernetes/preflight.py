@@ -1,0 +1,66 @@
+"""What is checked at the start, so that a fault in the set-up is named then and not later."""
+
+import asyncio
+import json
+import logging
+from http import HTTPStatus
+
+from framework.clusters.driver import SessionEndedError
+from framework.clusters.kubernetes.api import Api, ApiError
+from placement.actions import Task
+from placement.model.jobs import Job
+from placement.model.resources import Resources
+from placement.wire.kubernetes.template import PodTemplate
+
+log = logging.getLogger(__name__)
+
+_IN_ALL_NAMESPACES = ("list nodes", "watch nodes", "list pods", "watch pods")
+_IN_OUR_NAMESPACE = ("create pods", "patch pods", "delete pods", "get pods/log")
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_NEVER_ACCEPTED = (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+async def check_permissions(api: Api) -> None:
+    wanted = [(each, "") for each in _IN_ALL_NAMESPACES]
+    wanted += [(each, api.namespace) for each in _IN_OUR_NAMESPACE]
+    granted = await asyncio.gather(*(_is_allowed(api, *each) for each in wanted))
+    missing = [
+        f"{permission} in {f'namespace {namespace}' if namespace else 'the whole cluster'}"
+        for (permission, namespace), allowed in zip(wanted, granted, strict=True)
+        if not allowed
+    ]
+    if missing:
+        raise SessionEndedError(
+            f"--kubernetes: permission is missing to {', '.join(missing)}; "
+            "examples/kubernetes/rbac.yaml grants all that is needed"
+        )
+
+
+async def check_template(api: Api, template: PodTemplate, owner: str) -> None:
+    """Have the API server judge a user's pod, without creating it."""
+    need = template.least.plus(Resources.of(1, 128))
+    job = Job("check", need, user="", command="true", image=template.image or "check")
+    pod = template.write_pod(Task("check", job, ()), owner, "check", 1)
+    try:
+        await api.call("POST", api.pods, pod, dryRun="All", fieldValidation="Strict")
+    except ApiError as error:
+        refusal = f"the API server would refuse our pods in namespace {api.namespace}: {error}"
+        # A webhook or a quota may object only to this pod's made-up image or size.
+        if (
+            error.status in _NEVER_ACCEPTED and "webhook" not in refusal
+        ) or "PodSecurity" in refusal:
+            raise SessionEndedError(f"--kubernetes: {refusal}") from None
+        if not error.status:
+            raise
+        log.warning("a trial pod was refused in namespace %s: %s", api.namespace, error)
+
+
+async def _is_allowed(api: Api, permission: str, namespace: str) -> bool:
+    verb, _, path = permission.partition(" ")
+    resource, _, part = path.partition("/")
+    asked = {"verb": verb, "resource": resource, "subresource": part, "namespace": namespace}
+    answer = await api.call("POST", _REVIEWS, {"spec": {"resourceAttributes": asked}})
+    try:
+        return bool(json.loads(answer)["status"]["allowed"])
+    except (ValueError, KeyError, TypeError):
+        raise ApiError(f"{api.server} is not a Kubernetes API server") from None

@@ -1,0 +1,48 @@
+"""The script that is a container's first process, and runs the job's command."""
+
+ADDRESSES_FOLDER = "/offerpack"
+ADDRESSES_FILE = "addresses"
+
+# One pipe for both streams: a pod has one log, and two would interleave in the midst of long lines.
+#
+# Only the first process is sent SIGTERM, and the container ends with it. So it passes the signal
+# on, and stays until all others have gone. It then exits with 143 whatever they did, so that any
+# other status is that of a command which was left to finish. Where the template shares the
+# process namespace, it keeps to its own group.
+_PRELUDE = """\
+exec 2>&1
+pause() { command -p sleep 0.1 || command -p sleep 1; }
+stop() {
+  trap '' TERM INT QUIT
+  if [ $$ = 1 ]; then kill -TERM -1; while kill -0 -1; do pause; done; else kill -TERM 0; wait; fi
+  exit 143
+} 2>/dev/null
+trap stop TERM INT QUIT
+"""
+
+# A pod has no address before it starts. The kubelet writes them into this file when all have one.
+_MEET = f"""\
+until read -r OFFERPACK_HOSTS <{ADDRESSES_FOLDER}/{ADDRESSES_FILE}; [ "$OFFERPACK_HOSTS" ]; do
+  pause
+done
+export OFFERPACK_HOSTS MASTER_ADDR="${{OFFERPACK_HOSTS%%,*}}"
+export PET_MASTER_ADDR="$MASTER_ADDR"
+"""
+
+_RUN = """\
+/bin/sh -c "$1" &
+wait $! 2>/dev/null
+"""
+
+STOPPED_STATUSES = (137, 143)
+"""Those of a container that was told to stop: after its grace period, and within it."""
+
+
+def write_command(command: str, *, in_gang: bool) -> list[str]:
+    script = _PRELUDE + (_MEET if in_gang else "") + _RUN
+    return ["/bin/sh", "-c", literal(script), "offerpack", literal(command)]
+
+
+def literal(text: str) -> str:
+    """The kubelet expands `$(NAME)` in commands and variables, and makes `$` of `$$`."""
+    return text.replace("$", "$$")

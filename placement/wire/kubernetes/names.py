@@ -1,0 +1,29 @@
+"""The names by which a server knows its own pods."""
+
+import hashlib
+import re
+
+OWNER_LABEL = "offerpack/server"
+FINALIZER = "offerpack/result"
+"""Keeps a pod, and so its result, until that is stored."""
+CONTAINER = "task"
+
+# Annotations. All that a restarted server must know of a task is on its pod.
+TASK = "offerpack/task"
+USER = "offerpack/user"
+JOB_NAME = "offerpack/name"
+TIME_ALLOWED = "offerpack/seconds"
+MEMBER = "offerpack/member"
+"""As in `5d41402abc 2/4`: which try of which gang, the rank, and the number of members."""
+ADDRESSES = "offerpack/addresses"
+"""Of all members, by rank. It is added once each has one."""
+
+
+def pod_name(owner: str, task_id: str) -> str:
+    """Always the same for one task, so that creating its pod twice is harmless."""
+    words = re.findall("[a-z0-9]+", task_id.lower()[:48])
+    return "-".join([*words, digest(owner, task_id)])
+
+
+def digest(*texts: str) -> str:
+    return hashlib.sha256("\0".join(texts).encode()).hexdigest()[:12]

@@ -1,0 +1,268 @@
+"""The operator's pod template: which jobs it can run, and the pod of each task."""
+
+import math
+from dataclasses import dataclass
+
+from placement.actions import Task
+from placement.errors import RefusedError
+from placement.model.jobs import Job
+from placement.model.offers import port_numbers
+from placement.model.resources import MILLI, NOTHING, Resources
+from placement.model.units import format_amount
+from placement.wire.kubernetes import names
+from placement.wire.kubernetes.command import (
+    ADDRESSES_FILE,
+    ADDRESSES_FOLDER,
+    literal,
+    write_command,
+)
+from placement.wire.kubernetes.quantities import GPUS, PODS, pod_request, with_a_pod, write_amounts
+from placement.wire.kubernetes.selection import Selection
+from placement.wire.mesos.command import task_environment
+from placement.wire.mesos.fields import Json, listed
+
+_SANDBOX = "/sandbox"
+_NOBODY = 65534
+_VISIBLE_GPUS = "NVIDIA_VISIBLE_DEVICES"
+_MAX_TEXT_BYTES = 1_200_000  # etcd takes an object of 1.5 MiB.
+_LONGEST_DEADLINE = 2**31 - 1
+
+_SET_BY_US = "offerpack sets it for each task"
+_NEEDS_SCHEDULER = "only kube-scheduler can honour it"
+_REFUSED_IN_SPEC = {
+    "activeDeadlineSeconds": _SET_BY_US,
+    "nodeName": _SET_BY_US,
+    "resources": _SET_BY_US,
+    "terminationGracePeriodSeconds": "set preemption.grace instead",
+    "resourceClaims": _NEEDS_SCHEDULER,
+    "schedulingGates": _NEEDS_SCHEDULER,
+    "topologySpreadConstraints": _NEEDS_SCHEDULER,
+}
+_REFUSED_AFFINITIES = dict.fromkeys(("podAffinity", "podAntiAffinity"), _NEEDS_SCHEDULER)
+_REFUSED_IN_CONTAINER = dict.fromkeys(("args", "command", "ports", "resources"), _SET_BY_US)
+
+_UNPRIVILEGED: Json = {
+    "runAsNonRoot": True,
+    "runAsUser": _NOBODY,
+    "runAsGroup": _NOBODY,
+    "capabilities": {"drop": ["ALL"]},
+}
+_ADDRESSES_MOUNT = {"name": "offerpack-addresses", "mountPath": ADDRESSES_FOLDER}
+_ADDRESSES_VOLUME = {
+    "name": "offerpack-addresses",
+    "downwardAPI": {
+        "items": [
+            {
+                "path": ADDRESSES_FILE,
+                "fieldRef": {"fieldPath": f"metadata.annotations['{names.ADDRESSES}']"},
+            }
+        ]
+    },
+}
+
+
+@dataclass(frozen=True, slots=True)
+class PodOptions:
+    """The settings that shape every pod. Those that are set override the template."""
+
+    node_selector: str = ""
+    image: str | None = None
+    image_pull_policy: str | None = None
+    host_network: bool = False
+    limit_cpus: bool = True
+    start_timeout: float = 900
+    root_user: str | None = None
+    """Whose jobs run as their image says, which may be as root."""
+    allow_root: bool = False
+    """If true, everyone's do."""
+
+
+class PodTemplate:
+    def __init__(self, document: Json, options: PodOptions) -> None:
+        """From a Pod or a PodTemplate. Raises one of `MALFORMED`."""
+        pod = document.get("template", document)
+        if unknown := pod.keys() - {"apiVersion", "kind", "metadata", "spec"}:
+            raise ValueError(f"{min(unknown)}: a pod has only metadata and spec")
+        if document.get("kind", "Pod") not in ("Pod", "PodTemplate"):
+            raise ValueError(f"kind: it is a {document['kind']}, not a Pod")
+        spec = pod.get("spec", {})
+        _check(spec)
+        (container,) = spec.get("containers") or [{}]
+        self.selection = Selection(options.node_selector, spec)
+        self._options = options
+        self._labels = dict(pod.get("metadata", {}).get("labels", {}))
+        self._annotations = dict(pod.get("metadata", {}).get("annotations", {}))
+        self._spec = _spec_with_defaults(spec, container, options)
+        self._container = _container_with_defaults(container, options)
+        self._variables = {each["name"] for each in listed(container, "env")}
+        self._names_a_user = any(
+            field in holder.get("securityContext", {})
+            for holder in (spec, container)
+            for field in ("runAsUser", "runAsNonRoot")
+        )
+        sidecars = [each for each in listed(spec, "initContainers") if "restartPolicy" in each]
+        beside = {"containers": sidecars, "overhead": spec.get("overhead", {})}
+        self._beside_task = _without_the_pod(pod_request({"spec": beside}))
+        self.least = _without_the_pod(pod_request({"spec": {**spec, "containers": []}}))
+        """What its init containers, sidecars and overhead take of each job's resources."""
+        self.image: str | None = self._container.get("image")
+
+    def may_be_root(self, user: str) -> bool:
+        """Unless the template chooses the account, in which case that holds for everyone."""
+        options = self._options
+        return not self._names_a_user and (options.allow_root or user == options.root_user)
+
+    def admit(self, job: Job) -> Job:
+        """With the pod that it takes among its resources. Raises `RefusedError`."""
+        if refusal := self._refusal_of_resources(job.resources) or self._refusal_of_content(job):
+            raise RefusedError(job.id, *refusal)
+        return job._replace(resources=with_a_pod(job.resources))
+
+    def write_pod(self, task: Task, owner: str, node: str, grace_seconds: float) -> Json:
+        job = task.job
+        annotations = {**self._annotations, names.TASK: task.id, names.USER: job.user}
+        if job.name:
+            annotations[names.JOB_NAME] = job.name
+        container = self._write_container(task)
+        spec = {
+            **self._spec,
+            "nodeName": node,
+            "containers": [container],
+            "terminationGracePeriodSeconds": math.ceil(grace_seconds),
+        }
+        if job.max_runtime is not None:
+            # For when no server is there to kill it. It counts from before the image is pulled.
+            allowed = math.ceil(job.max_runtime + grace_seconds)
+            deadline = allowed + math.ceil(self._options.start_timeout)
+            annotations[names.TIME_ALLOWED] = str(allowed)
+            spec["activeDeadlineSeconds"] = min(deadline, _LONGEST_DEADLINE)
+        if job.gang > 1:
+            meeting = names.digest(job.id, dict(task.env).get("OFFERPACK_HOSTS", ""))
+            annotations[names.MEMBER] = f"{meeting} {task.member}/{job.gang}"
+            spec["volumes"] = [*listed(spec, "volumes"), _ADDRESSES_VOLUME]
+            container["volumeMounts"] = [*listed(container, "volumeMounts"), _ADDRESSES_MOUNT]
+        metadata = {
+            "name": names.pod_name(owner, task.id),
+            "labels": {**self._labels, names.OWNER_LABEL: owner},
+            "annotations": annotations,
+            "finalizers": [names.FINALIZER],
+        }
+        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+    def _write_container(self, task: Task) -> Json:
+        job = task.job
+        variables = task_environment(task)
+        if not job.resources.gpus:
+            variables[_VISIBLE_GPUS] = "void"  # CUDA's images say `all`.
+        limits = write_amounts(job.resources)
+        if not self._options.limit_cpus:
+            limits.pop("cpu", None)
+        # The pod as a whole asks for what was booked.
+        own = job.resources.minus(self._beside_task)
+        requests = write_amounts(own._replace(gpus=0, scalars=()))
+        container = {
+            **self._container,
+            "image": job.image or self.image,
+            "command": write_command(job.command, in_gang=job.gang > 1),
+            # The template's come last, so that they can refer to ours.
+            "env": [
+                *({"name": name, "value": literal(value)} for name, value in variables.items()),
+                *listed(self._container, "env"),
+            ],
+            "resources": {"requests": requests, "limits": limits},
+        }
+        if ports := port_numbers(task.parts):
+            container["ports"] = [{"containerPort": port} for port in ports]
+        if not (self._names_a_user or self.may_be_root(job.user)):
+            container["securityContext"] = _UNPRIVILEGED | container["securityContext"]
+        return container
+
+    def _refusal_of_resources(self, need: Resources) -> tuple[str, str] | None:
+        if need.gpus % MILLI:
+            return "gpus", f"Kubernetes gives {GPUS} only whole, so ask for 1 or more"
+        for name, amount in need.scalars:
+            if name == GPUS:
+                return "resources", f"{name}: ask for it as gpus"
+            if name == PODS:
+                if amount != MILLI:
+                    return "resources", f"{name}: each task takes exactly one"
+            elif "=" in name or not ("/" in name or name.startswith("hugepages-")):
+                return "resources", f"{name}: a name on Kubernetes is like example.com/fpga"
+            elif amount % MILLI:
+                return "resources", f"{name}: Kubernetes gives only whole amounts of it"
+        if self.least != NOTHING:
+            asked, beside = need.amounts(), self._beside_task.amounts()
+            for name, least in self.least.amounts().items():
+                if least and (asked.get(name, 0) < least or asked[name] == beside.get(name)):
+                    field = name if name in Resources._fields else "resources"
+                    taken = format_amount(name, least)
+                    return field, f"the pod template's own containers take {taken}; ask for more"
+        return None
+
+    def _refusal_of_content(self, job: Job) -> tuple[str, str] | None:
+        if job.uris:
+            return "uris", "Kubernetes fetches no files; have the command do it, or use an image"
+        if not (job.image or self.image):
+            return "image", "a pod needs one; name it, or have the operator set kubernetes.image"
+        for name, _ in job.env:
+            if name in self._variables or name == _VISIBLE_GPUS:
+                return "env", f"{name} is the cluster's to set"
+            if not (name.isascii() and name.isprintable()):
+                return "env", f"{name!r}: Kubernetes takes only names in printable ASCII"
+        texts = (literal(text).encode() for pair in job.env for text in pair)
+        if sum(map(len, texts)) + len(literal(job.command).encode()) > _MAX_TEXT_BYTES:
+            return "env", f"with the command it is over a pod's {_MAX_TEXT_BYTES:,} bytes"
+        return None
+
+
+def _check(spec: Json) -> None:
+    containers = listed(spec, "containers")
+    if len(containers) > 1:
+        raise ValueError(
+            "spec.containers: give one; a sidecar is an init container with restartPolicy Always"
+        )
+    for place, holder, refused in (
+        ("spec", spec, _REFUSED_IN_SPEC),
+        ("spec.affinity", spec.get("affinity", {}), _REFUSED_AFFINITIES),
+        *(("spec.containers[0]", each, _REFUSED_IN_CONTAINER) for each in containers),
+        *(
+            ("spec.volumes", each, {"ephemeral": _NEEDS_SCHEDULER})
+            for each in listed(spec, "volumes")
+        ),
+    ):
+        for field, reason in refused.items():
+            if holder.get(field):
+                raise ValueError(f"{place}.{field}: {reason}")
+    if spec.get("restartPolicy", "Never") != "Never":
+        raise ValueError("spec.restartPolicy: it must be Never, since offerpack does the retrying")
+
+
+def _spec_with_defaults(spec: Json, container: Json, options: PodOptions) -> Json:
+    spec = {"automountServiceAccountToken": False, "enableServiceLinks": False, **spec}
+    spec["restartPolicy"] = "Never"
+    confined = {"seccompProfile": {"type": "RuntimeDefault"}}
+    spec["securityContext"] = confined | spec.get("securityContext", {})
+    if options.host_network:
+        spec = {"dnsPolicy": "ClusterFirstWithHostNet", **spec, "hostNetwork": True}
+    if "workingDir" not in container:
+        spec["volumes"] = [*listed(spec, "volumes"), {"name": "offerpack-sandbox", "emptyDir": {}}]
+    return spec
+
+
+def _container_with_defaults(container: Json, options: PodOptions) -> Json:
+    chosen = {"image": options.image, "imagePullPolicy": options.image_pull_policy}
+    container = container | {k: v for k, v in chosen.items() if v} | {"name": names.CONTAINER}
+    security = container.get("securityContext", {})
+    # The API server refuses the default beside either of these.
+    if not (security.get("privileged") or security.get("capabilities", {}).get("add")):
+        security = {"allowPrivilegeEscalation": False} | security
+    container["securityContext"] = security
+    if "workingDir" not in container:
+        mount = {"name": "offerpack-sandbox", "mountPath": _SANDBOX}
+        container["volumeMounts"] = [*listed(container, "volumeMounts"), mount]
+        container["workingDir"] = _SANDBOX
+    return container
+
+
+def _without_the_pod(request: Resources) -> Resources:
+    return request.minus(with_a_pod(NOTHING))
