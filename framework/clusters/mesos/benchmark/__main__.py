@@ -1,13 +1,13 @@
 """Run it with `python -m framework.clusters.mesos.benchmark`, on Linux."""
 
 import asyncio
-import itertools
 import os
 import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,12 +15,12 @@ import aiohttp
 import click
 from aiohttp import web
 
-from framework.clusters.mesos.benchmark.master import AGENT_CPUS, StandInMaster
+from framework.clusters.mesos.benchmark.master import AGENT_CPUS, UPDATES_PER_TASK, StandInMaster
 
 _THIS_SOURCE = Path(__file__).parents[4]
 _BATCH = 1000
 _TASK_SECONDS = 1
-_NEWCOMER_EVERY_SECONDS = 2
+_NEWCOMERS = 10
 _PATIENCE_SECONDS = 1800
 _LEAST_GAIN = 3
 _LONGEST_WAIT_SECONDS = 2
@@ -55,7 +55,7 @@ class _Server(NamedTuple):
     help=f"Another checkout to measure. Fail unless this one is {_LEAST_GAIN} times as cheap.",
 )
 def main(tasks: int, agents: int, baseline: Path | None) -> None:
-    """Run short tasks on a stand-in master, while new users keep submitting one job each."""
+    """Run short tasks on a stand-in master, while new users submit one job each."""
     click.echo(f"{tasks:,} tasks of {_TASK_SECONDS} s on {agents:,} agents of {AGENT_CPUS} cpus")
     ours = _report("this server", asyncio.run(_measure(_THIS_SOURCE, tasks, agents)))
     passed = max(ours.waits) <= _LONGEST_WAIT_SECONDS
@@ -85,14 +85,13 @@ async def _measure(source: Path, tasks: int, agents: int) -> _Result:
         for start in range(0, tasks, _BATCH):
             await server.submit("busy", [f"job{n}" for n in range(tasks)[start : start + _BATCH]])
         asked_at: dict[str, float] = {}
-        async with asyncio.timeout(_PATIENCE_SECONDS):
-            for number in itertools.count():
-                asked_at[f"new{number}.1"] = time.monotonic()
-                await server.submit(f"user{number}", [f"new{number}"])
-                await asyncio.sleep(_NEWCOMER_EVERY_SECONDS)
-                if master.finished > tasks:
-                    break
-        await _until(lambda: master.finished == 1 + tasks + len(asked_at), server.process)
+        # Spread over the work and not over time, so that every server has the same to do.
+        for number in range(_NEWCOMERS):
+            due = UPDATES_PER_TASK * tasks * number / _NEWCOMERS
+            await _until(partial(master.has_acknowledged, due), server.process)
+            asked_at[f"new{number}.1"] = time.monotonic()
+            await server.submit(f"user{number}", [f"new{number}"])
+        await _until(lambda: master.finished == 1 + tasks + _NEWCOMERS, server.process)
         rate = (master.finished - 1) / (server.cpu_seconds() - cpu_before)
     return _Result(rate, [master.launched_at[task] - at for task, at in asked_at.items()])
 

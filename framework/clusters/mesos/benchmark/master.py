@@ -13,6 +13,7 @@ from aiohttp import web
 from placement.wire.mesos.fields import Json
 
 AGENT_CPUS = 4
+UPDATES_PER_TASK = 3
 _MEGABYTES_PER_CPU = 4096
 _ALLOCATION_SECONDS = 0.2
 _REPEAT_SECONDS = 10
@@ -42,6 +43,7 @@ class StandInMaster:
 
     def __init__(self, agents: int, task_seconds: float) -> None:
         self.launched_at: dict[str, float] = {}
+        self._acknowledged = 0
         self.finished = 0
         """Tasks whose end has been acknowledged."""
         self._agents = [_Agent(f"agent{number}") for number in range(agents)]
@@ -51,6 +53,9 @@ class StandInMaster:
         self._numbers = itertools.count()
         self._suppressed = False
         self._events: asyncio.Queue[Json] = asyncio.Queue()
+
+    def has_acknowledged(self, updates: float) -> bool:
+        return self._acknowledged >= updates
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method == "GET":
@@ -154,6 +159,7 @@ class StandInMaster:
         task = self._tasks.get(task_id)
         if task and task.repeat and task.untold and uuid == _uuid(task):
             task.repeat.cancel()
+            self._acknowledged += 1
             if task.untold.popleft() == "TASK_FINISHED":
                 del self._tasks[task_id]
                 self.finished += 1
