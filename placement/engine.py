@@ -5,31 +5,33 @@ from typing import Any
 
 from placement import events
 from placement.actions import Action, Decline
+from placement.alarms import Alarm
 from placement.explain.invariants import check_invariants
 from placement.explain.view import EngineView
-from placement.handlers import (
+from placement.lifecycle import (
     agents,
-    bad_hosts,
+    cycle,
     extenders,
     jobs,
     offers,
     operators,
     reconciliation,
     session,
+    stall,
     stash,
+    stopping,
+    supply,
     updates,
 )
-from placement.handlers.screening import screen
+from placement.lifecycle.screening import screen
+from placement.lifecycle.state import State
 from placement.model.jobs import Job
 from placement.model.lifecycle import JobState
 from placement.model.records import JobRecord
 from placement.plugins import Plugin, load_plugins
-from placement.preemption import holds, rebalancer, stopping
-from placement.queueing import admission, hints
-from placement.scheduling import cycle, stall, suppression
+from placement.queue import admission, hints
 from placement.settings import Settings
-from placement.state.alarms import Alarm
-from placement.state.state import State
+from placement.wire.mesos.faults import fault_of
 
 _Handler = Callable[[State, Any], None]
 
@@ -83,7 +85,7 @@ _ON_EVENT: dict[type, _Handler] = {
     events.AgentsReported: agents.on_agents_reported,
     events.AgentLost: agents.on_agent_lost,
     events.InverseOfferReceived: agents.on_inverse_offer,
-    events.TaskUpdated: updates.on_update,
+    events.TaskUpdated: lambda state, event: updates.on_update(state, event, fault_of),
     events.LaunchFailed: stash.on_launch_failed,
     events.FenceConfirmed: stash.on_fence_confirmed,
     events.JobsSubmitted: jobs.on_submitted,
@@ -100,23 +102,25 @@ _ON_EVENT: dict[type, _Handler] = {
 
 _ON_ALARM: dict[Alarm, _Handler] = {
     Alarm.CYCLE: cycle.run_cycle,
-    Alarm.REVIEW: lambda state, pool: pool.request_cycle(),
-    Alarm.REBALANCE: rebalancer.rebalance,
-    Alarm.HOLD_EXPIRY: holds.on_hold_expiry,
+    Alarm.REVIEW: lambda state, pool: pool.changes.request_cycle(),
+    Alarm.REBALANCE: cycle.rebalance,
+    Alarm.CLAIM_EXPIRY: stopping.on_claim_expiry,
     Alarm.STALL: stall.on_stall,
-    Alarm.BACKOFF: admission.on_backoff_over,
-    Alarm.FLUSH: hints.flush,
+    Alarm.BACKOFF: lambda state, entry: admission.try_again(entry),
+    Alarm.FLUSH: lambda state, queue: hints.flush(
+        queue, outside_rules=bool(state.plugins or state.settings.extenders)
+    ),
     Alarm.OFFER_EXPIRY: offers.on_offer_expiry,
-    Alarm.IDLE: suppression.go_idle,
-    Alarm.REVIVE: suppression.on_revive_unanswered,
+    Alarm.IDLE: supply.go_idle,
+    Alarm.REVIVE: supply.on_revive_unanswered,
     Alarm.LAUNCH_TIMEOUT: stash.fence,
     Alarm.RUN_LIMIT: updates.on_run_limit,
     Alarm.KILL_TIMEOUT: stopping.send_kill,
     Alarm.UNREACHABLE: updates.on_unreachable_too_long,
     Alarm.RECONCILE_ROUND: reconciliation.on_reconcile_round,
     Alarm.RECONCILE_ALL: reconciliation.reconcile_all,
-    Alarm.REST_OVER: bad_hosts.on_rest_over,
-    Alarm.HOST_CLOSING: lambda state, pool: pool.touch(),
+    Alarm.REST_OVER: lambda state, agent: agent.fleet.end_rest(agent),
+    Alarm.HOST_CLOSING: lambda state, pool: pool.changes.note(),
     Alarm.MAINTENANCE_OVER: agents.on_maintenance_over,
     Alarm.INQUIRY_SLOW: extenders.on_inquiry_slow,
     Alarm.INQUIRY_DONE: extenders.on_inquiry_done,

@@ -94,7 +94,7 @@ class Explanation:
     summary: str
     """One sentence."""
     details: tuple[str, ...] = ()
-    """Place in the queue, the window, what the head waits for, share and quota."""
+    """Status in the queue, the window, what the head waits for, share and quota."""
     position: int | None = None
     """1 for the head. None if it is not queued, or too far back to count."""
     ruled_out: tuple[RuledOut, ...] = ()

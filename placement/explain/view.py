@@ -3,16 +3,17 @@
 import math
 from itertools import islice
 
+from placement.cluster.agent import Agent
 from placement.explain.answers import Counters, Explanation, HostView, PoolView, UserView
 from placement.explain.why import explain, head_waits_for
+from placement.lifecycle.state import State
 from placement.model.jobs import Job
 from placement.model.records import JobRecord
-from placement.model.resources import MILLI, Resources, total
+from placement.model.resources import MILLI, total
+from placement.planning.pool import Pool
+from placement.queue.accounts import Allowance
+from placement.queue.entry import Status
 from placement.settings import Quota, Share
-from placement.state.agent import Agent
-from placement.state.entry import Place
-from placement.state.pool import Pool
-from placement.state.state import State
 
 
 class EngineView:
@@ -32,8 +33,11 @@ class EngineView:
 
     def queue(self, pool: str, limit: int) -> list[JobRecord]:
         """In rank order, backfilled jobs included."""
-        entries = (entry for each in self._pools(pool) for entry in each.ranking)
-        eligible = (entry for entry in entries if entry.agent or entry.account.admits(entry.need))
+        allowance = Allowance()
+        entries = (
+            entry for each in self._pools(pool) for entry in each.queue.ranking.order(allowance)
+        )
+        eligible = (entry for entry in entries if entry.tasks or allowance.admits(entry))
         return [entry.record for entry in islice(eligible, limit)]
 
     def waiting(self, pool: str | None = None) -> list[Job]:
@@ -41,25 +45,22 @@ class EngineView:
         return [
             entry.record.job
             for entry in self._state.jobs.values()
-            if entry.agent is None and pool in (None, entry.pool.name)
+            if not entry.tasks and pool in (None, entry.job.pool)
         ]
 
     def demand(self, pool: str | None = None) -> list[Job]:
         """The waiting jobs that lack only a host: together they keep within every quota."""
         jobs: list[Job] = []
-        planned: dict[object, tuple[Resources, int]] = {}
+        allowance = Allowance()
         for job in self.waiting(pool):
             entry = self._state.jobs[job.id]
-            account = entry.account
-            used, tasks = planned.get(account) or (account.used, len(account.tasks))
-            grown = (used.plus(entry.need), tasks + 1) if account.capped else (used, tasks)
-            if entry.place is not Place.BLOCKED and not account.excess(*grown):
-                planned[account] = grown
+            if entry.status is not Status.BLOCKED and allowance.admits(entry):
+                allowance.start(entry)
                 jobs.append(job)
         return jobs
 
     def unfinished(self, user: str) -> int:
-        accounts = (pool.accounts.by_user.get(user) for pool in self._pools(None))
+        accounts = (pool.queue.accounts.by_user.get(user) for pool in self._pools(None))
         return sum(account.jobs for account in accounts if account)
 
     def pools(self, now: float) -> list[PoolView]:
@@ -69,23 +70,23 @@ class EngineView:
         return [
             HostView(
                 agent.id,
-                agent.pool.name,
+                agent.fleet.pool,
                 agent.host,
                 agent.offered,
                 self._status(agent),
-                tuple(entry.id for entry in agent.held_for),
-                tuple(entry.record for entry in agent.tasks),
+                tuple(claim.job.id for claim in agent.claims),
+                tuple(self._state.jobs[task.job.id].record for task in agent.tasks),
             )
             for agent in self._state.agents.values()
-            if pool in (None, agent.pool.name)
+            if pool in (None, agent.fleet.pool)
         ]
 
     def users(self, pool: str | None = None) -> list[UserView]:
         views = []
         for each in self._pools(pool):
-            split = each.accounts.equal_split(each.fleet.supply())
-            for user, account in sorted(each.accounts.by_user.items()):
-                divisors = each.accounts.divisors(account, split)
+            split = each.queue.accounts.equal_split(each.fleet.supply())
+            for user, account in sorted(each.queue.accounts.by_user.items()):
+                divisors = each.queue.accounts.divisors(account, split)
                 in_force = {k: v / MILLI for k, v in divisors._asdict().items() if v < math.inf}
                 tasks = len(account.tasks)
                 views.append(
@@ -132,31 +133,31 @@ class EngineView:
             return "draining" if agent.tasks and self._state.cordons[agent.hostname] else "cordoned"
         if agent.resting_until is not None:
             return "resting"
-        return "held" if agent.held_for else "ready"
+        return "held" if agent.claims else "ready"
 
 
 def _pool_view(pool: Pool, now: float) -> PoolView:
-    fleet, counts = pool.fleet, pool.counts
-    lots = [lot for agent in fleet.offering for lot in agent.lots.values()]
-    head = pool.head if pool.head and pool.head.place is Place.QUEUED else None
+    fleet, counts = pool.fleet, pool.queue.counts
+    in_hand = [offers for agent in fleet.offering for offers in agent.offers.values()]
+    head = pool.queue.head if pool.queue.head and pool.queue.head.status is Status.QUEUED else None
     return PoolView(
         name=pool.name,
         policy=pool.settings.policy,
-        paused=pool.paused,
+        paused=pool.queue.paused,
         window=pool.window.size,
         window_max=pool.window.max,
         head=head.id if head else None,
-        head_wait=pool.head_wait(now) if head else 0.0,
+        head_wait=pool.queue.head_wait(now) if head else 0.0,
         head_waits_for=head_waits_for(pool),
-        queued=pool.queued,
-        backfilled=counts[Place.BACKFILLED],
-        running=counts[Place.RUNNING],
-        backing_off=counts[Place.BACKOFF],
-        parked=counts[Place.PARKED] + counts[Place.ASKING] + counts[Place.BLOCKED],
-        hosts=len(fleet.present),
-        size=total(agent.size for agent in fleet.present),
-        used=total(account.used for account in pool.accounts.by_user.values()),
-        offered=total(lot.resources for lot in lots),
-        offers_held=sum(len(lot.offers) for lot in lots),
-        offers_stashed=sum(len(lot.offers) for lot in lots if lot.stashed),
+        queued=pool.queue.queued,
+        backfilled=counts[Status.BACKFILLED],
+        running=counts[Status.RUNNING],
+        backing_off=counts[Status.BACKOFF],
+        parked=counts[Status.PARKED] + counts[Status.ASKING] + counts[Status.BLOCKED],
+        hosts=len(fleet.by_id),
+        size=total(agent.size for agent in fleet.by_id.values()),
+        used=total(account.used for account in pool.queue.accounts.by_user.values()),
+        offered=total(offers.resources for offers in in_hand),
+        offers_held=sum(len(offers.offers) for offers in in_hand),
+        offers_stashed=sum(len(offers.offers) for offers in in_hand if offers.stashed),
     )

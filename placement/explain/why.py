@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from placement.explain.answers import Explanation
-from placement.explain.shortages import shortages
 from placement.explain.story import explain_ended, tell
-from placement.matching.eligibility import sieve
+from placement.lifecycle.state import State
 from placement.model.lifecycle import JOB_ENDS, AttemptState
 from placement.model.phrases import (
     RuledOut,
@@ -25,10 +24,13 @@ from placement.model.records import Attempt
 from placement.model.resources import MILLI
 from placement.model.units import format_amount, format_duration
 from placement.packing.amounts import Mask
-from placement.queueing.dru import DruRanking
-from placement.state.entry import Entry, Place
-from placement.state.pool import Pool
-from placement.state.state import State
+from placement.planning.pool import Pool
+from placement.queue.accounts import Allowance
+from placement.queue.dru import DruRanking
+from placement.queue.entry import Entry, Status
+from placement.rules.eligibility import sieve
+from placement.rules.request import Moment
+from placement.rules.shortages import shortages
 
 _MAX_POSITION = 10_000
 """The queue is ranked only this far for one question, as the engine waits meanwhile."""
@@ -48,27 +50,28 @@ def explain(state: State, entry: Entry, now: float) -> Explanation:
     record = entry.record
     if record.state in JOB_ENDS:
         return explain_ended(record)
+    pool = state.pools[entry.job.pool]
     details: list[str] = []
     ruled_out: list[RuledOut] = []
     position = None
     if attempt := record.live_attempt:
         summary = _of_live_job(state, entry, attempt)
-    elif entry.place is Place.BLOCKED:
+    elif entry.status is Status.BLOCKED:
         summary = _of_blocked_job(record.awaiting)
     else:
-        capable, _, ruled_out, _ = sieve(entry, now)
+        capable, _, ruled_out, _ = sieve(entry, Moment(pool.fleet, now))
         if ruled_out and not capable.any():
             summary = f"It waits outside the queue, because {no_host_because(ruled_out)}"
         else:
             room = _room(entry, capable)
             ruled_out = ruled_out + room.closed + room.short
-            if entry.place is Place.QUEUED and entry.account.admits(entry.need):
+            if entry.status is Status.QUEUED and Allowance().admits(entry):
                 position = _position(entry)
-                details = _queue_details(entry, position, now)
+                details = _queue_details(pool, entry, position, now)
             summary = (
                 _set_aside(entry, now)
                 or _held_up(state, entry)
-                or (_has_room(entry, position) if room.roomy else _has_no_room(entry, room))
+                or (_has_room(pool, entry, position) if room.roomy else _has_no_room(entry, room))
             )
     return Explanation(
         entry.id,
@@ -82,12 +85,12 @@ def explain(state: State, entry: Entry, now: float) -> Explanation:
 
 
 def head_waits_for(pool: Pool) -> str:
-    head = pool.head
-    if head is None or head.place is not Place.QUEUED:
+    head = pool.queue.head
+    if head is None or head.status is not Status.QUEUED:
         return ""
-    place = "an empty host" if head.record.job.exclusive else "one host"
-    if head.held_host:
-        place = f"{head.held_host.hostname}, which is being cleared"
+    place = "an empty host" if head.job.exclusive else "one host"
+    if claim := pool.fleet.claims.get(head.id):
+        place = f"{claim.agents[0].hostname}, which is being cleared"
     return f"{in_words(head.need)} on {place}"
 
 
@@ -100,7 +103,7 @@ def _of_live_job(state: State, entry: Entry, attempt: Attempt) -> str:
         then = f", and after {format_duration(grace)} of that it counts as lost"
         return f"It is out of reach on {attempt.host}{then if grace < math.inf else ''}"
     doing = f"It is {'running' if attempt.state is AttemptState.RUNNING else 'starting'}"
-    if entry.place is Place.BACKFILLED:
+    if entry.status is Status.BACKFILLED:
         return (
             f"{doing} on {attempt.host}, backfilled: it went out of turn, "
             "and may be preempted until no job waits ahead of it"
@@ -116,11 +119,11 @@ def _of_blocked_job(awaiting: tuple[str, ...]) -> str:
 
 def _set_aside(entry: Entry, now: float) -> str | None:
     account = entry.account
-    if entry.place is Place.BACKOFF:
+    if entry.status is Status.BACKOFF:
         left = format_duration(max(0.0, entry.backoff_until - now))
         return f"It is backing off for another {left}, because {entry.reason}"
-    if entry.place is Place.PARKED and entry.pool.fleet.present:
-        ago = format_duration(max(0.0, now - entry.pool.parking.since[entry]))
+    if entry.status is Status.PARKED and entry.queue.fleet.by_id:
+        ago = format_duration(max(0.0, now - entry.queue.parking.since[entry]))
         return f"It was set aside {ago} ago, because {entry.reason}"
     if part := account.excess(entry.need, 1):
         reason = beyond_quota(entry.need, account.user, part, getattr(account.quota, part))
@@ -133,17 +136,17 @@ def _set_aside(entry: Entry, now: float) -> str | None:
 
 
 def _held_up(state: State, entry: Entry) -> str | None:
-    pool = entry.pool
+    pool = state.pools[entry.job.pool]
     if not state.connected:
         return "The scheduler is not connected to the master"
-    if pool.paused:
+    if pool.queue.paused:
         return f"An operator has paused pool {pool.name}"
-    if not pool.fleet.present:
+    if not pool.fleet.by_id:
         return f"No host is known in pool {pool.name}"
     if entry.inquiry:
         return f"It waits for an answer from {entry.inquiry.awaited}"
-    if entry.held_host:
-        return f"Host {entry.held_host.hostname} is being cleared for it"
+    if claim := pool.fleet.claims.get(entry.id):
+        return f"Host {claim.agents[0].hostname} is being cleared for it"
     return None
 
 
@@ -155,26 +158,31 @@ def _has_no_room(entry: Entry, room: _Room) -> str:
     return f"Every host that it could use is {' or '.join(item.reason for item in room.closed)}"
 
 
-def _has_room(entry: Entry, position: int | None) -> str:
+def _has_room(pool: Pool, entry: Entry, position: int | None) -> str:
     if position == 1:
         return "It is next, and starts with the next offer of a host that has room"
-    if not entry.may_backfill or entry.pool.settings.policy == "fcfs":
+    if not entry.may_backfill or not pool.policy.lets_pass:
         return "There is room, but it may not start out of turn, and jobs ahead of it still wait"
-    if entry.pool.guarded or position is None or position > entry.pool.window.size:
+    if pool.guarded or position is None or position > pool.window.size:
         return "There is room, but it is being kept for the jobs ahead"
     return "There is room, and it is tried with the next offers"
 
 
 def _room(entry: Entry, capable: Mask) -> _Room:
-    pool, left, closed = entry.pool, capable.copy(), []
-    held = [job.held_host for job in pool.claimants if job.held_host]
+    pool, left, closed = entry.queue, capable.copy(), []
+    others = (claim for claim in pool.fleet.claims.values() if claim.job.id != entry.id)
+    own = pool.fleet.claims[entry.id].agents if entry.id in pool.fleet.claims else ()
     agents_by_reason = {
-        "resting after repeated failures": list(pool.resting),
-        "held for another job": [agent for agent in held if agent is not entry.held_host],
-        "taken by an exclusive job": [one for one in pool.fleet.present if one.exclusive_tasks],
+        "resting after repeated failures": list(pool.fleet.resting),
+        "held for another job": [
+            agent for claim in others for agent in claim.agents if agent not in own
+        ],
+        "taken by an exclusive job": [
+            one for one in pool.fleet.by_id.values() if one.exclusive_tasks
+        ],
     }
-    if entry.record.job.exclusive:
-        agents_by_reason[_NOT_EMPTY] = [agent for agent in pool.fleet.present if agent.tasks]
+    if entry.job.exclusive:
+        agents_by_reason[_NOT_EMPTY] = [agent for agent in pool.fleet.by_id.values() if agent.tasks]
     for reason, agents in agents_by_reason.items():
         if rows := [row for row in {agent.row for agent in agents} if left[row]]:
             left[np.array(rows, np.intp)] = False
@@ -185,30 +193,38 @@ def _room(entry: Entry, capable: Mask) -> _Room:
 
 
 def _position(entry: Entry) -> int | None:
-    front = islice(entry.pool.ranking, _MAX_POSITION + len(entry.pool.backfilled))
-    queue = (job for job in front if job.agent is None and job.account.admits(job.need))
+    front = islice(
+        entry.queue.ranking.order(Allowance()), _MAX_POSITION + len(entry.queue.backfilled)
+    )
+    queue = (job for job in front if not job.tasks and Allowance().admits(job))
     return next((number for number, job in enumerate(queue, 1) if job is entry), None)
 
 
-def _queue_details(entry: Entry, position: int | None, now: float) -> list[str]:
-    pool, window = entry.pool, entry.pool.window
+def _queue_details(pool: Pool, entry: Entry, position: int | None, now: float) -> list[str]:
+    window = pool.window
     place = f"number {position:,}" if position else f"behind the first {_MAX_POSITION:,}"
-    details = [f"It is {place} of {pool.queued:,} in the queue of pool {pool.name}"]
+    details = [f"It is {place} of {pool.queue.queued:,} in the queue of pool {pool.name}"]
     if window.size < window.max:
         size = f"{window.size:,} of {counted(window.max, 'job')}"
         details.append(f"The window has shrunk to {size}, so that room gathers for the head")
-    elif pool.settings.policy != "fcfs":
+    elif pool.policy.lets_pass:
         details.append(f"The window is at its full size of {counted(window.max, 'job')}")
-    if pool.head and (wanted := head_waits_for(pool)):
-        who = "It is the head, and" if pool.head is entry else f"The head, job {pool.head.id},"
-        details.append(f"{who} has waited {format_duration(pool.head_wait(now))} for {wanted}")
-    if entry.priority != entry.record.job.priority:
+    if pool.queue.head and (wanted := head_waits_for(pool)):
+        who = (
+            "It is the head, and"
+            if pool.queue.head is entry
+            else f"The head, job {pool.queue.head.id},"
+        )
+        details.append(
+            f"{who} has waited {format_duration(pool.queue.head_wait(now))} for {wanted}"
+        )
+    if entry.priority != entry.job.priority:
         details.append(f"It has priority {entry.priority}, from a job that waits for it")
     return details
 
 
 def _account_details(entry: Entry) -> list[str]:
-    pool, account = entry.pool, entry.account
+    pool, account = entry.queue, entry.account
     usage = f"{in_words(account.used)} in {counted(len(account.tasks), 'task')}"
     details = [f"Its owner, {account.user}, runs {usage if account.tasks else 'nothing'}"]
     if isinstance(pool.ranking, DruRanking):

@@ -1,1 +1,1 @@
-"""Where a job may run, and where it would rather: constraints, groups and plugins."""
+"""What `packing.passes` still reads, until `pack` is on the shared placer."""

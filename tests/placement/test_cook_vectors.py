@@ -9,11 +9,14 @@ import pytest
 
 from placement import Attempt, AttemptState, JobRecord, JobState, Part, Resources
 from placement.events import JobsStored
+from placement.lifecycle import cycle
 from placement.model.resources import total
-from placement.preemption import rebalancer
-from placement.preemption.snapshot import Snapshot
-from placement.preemption.victims import Search
-from placement.scheduling.backfill import take_turns
+from placement.planning import rebalancer
+from placement.planning.plan import Plan
+from placement.planning.snapshot import Snapshot
+from placement.planning.turns import take_turns
+from placement.planning.victims import Search
+from placement.queue.accounts import Allowance
 from tests.fixtures.cluster import Cluster, job
 
 TIE_ORDER = "at equal DRU the older submission goes first, and is preempted last"
@@ -106,7 +109,7 @@ def outcome(past):
 
 
 def by_descending_dru(snapshot):
-    lanes = (h.by_descending_dru(backfilled=False) for h in snapshot.holdings.values())
+    lanes = (h.by_descending_dru(backfilled=False) for h in snapshot.standings.values())
     return [(-minus_dru, entry) for minus_dru, *_, entry in heapq.merge(*lanes)]
 
 
@@ -116,7 +119,7 @@ def listing(scored):
 
 def dru(case, check):
     _, _, pool = build(case, check)
-    pending = [(dru, entry) for dru, *_, entry in pool.ranking.scored()]
+    pending = [(dru, entry) for dru, *_, entry in pool.queue.ranking.scored(Allowance())]
     running = by_descending_dru(Snapshot.of(pool))[::-1]
     return listing(list(heapq.merge(running, pending, key=lambda pair: pair[0])))
 
@@ -139,13 +142,15 @@ def victim_order(case, check):
 def pending_dru(case, check):
     _, state, pool = build(case, check)
     entry = state.jobs[check["job"]]
-    return {"dru": Snapshot.of(pool).holdings[entry.account].dru_of(entry)}
+    return {"dru": Snapshot.of(pool).standings[entry.account].dru_of(entry)}
 
 
 def decision(case, check):
     _, state, pool = build(case, check)
     search = Search(pool)
-    made = rebalancer._decide(state, search, state.jobs[check["job"]], None)
+    made = rebalancer._decide(
+        Plan(pool, pool.queue.moment()), search, state.jobs[check["job"]], None
+    )
     if made is None:
         return {"decision": None}
     drus = [dru for dru, entry in by_descending_dru(search.snapshot) if entry in made.victims]
@@ -157,11 +162,13 @@ def decision(case, check):
 
 def rebalance(case, check):
     cluster, state, pool = build(case, check)
-    room_made_for = [made.claimant.id for made in rebalancer.plan(state, pool)]
-    rebalancer.rebalance(state, pool)
+    room_made_for = [
+        made.claimant.id for made in rebalancer.decide(Plan(pool, pool.queue.moment()), [])
+    ]
+    cycle.rebalance(state, pool)
     return {
         "room_made_for": room_made_for,
-        "victims": [victim.id for victim in pool.dying],
+        "victims": [victim.job.id for victim in pool.fleet.dying],
         "reservations": {j: h.agent_id for h in cluster.view.hosts(0) for j in h.held_for},
     }
 
@@ -169,7 +176,7 @@ def rebalance(case, check):
 def backfill(case, check):
     live = Counter(case["live_backfilled_instances"])
     jobs = {
-        name: Mock(id=name, agent="somewhere" if live[name] or name in check["matched"] else None)
+        name: Mock(id=name, tasks=live[name] and name not in check["matched"])
         for name in check["queue"]
     }
     turns = take_turns(jobs.values(), [jobs[name] for name in check["matched"]])

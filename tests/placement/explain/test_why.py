@@ -9,7 +9,7 @@ from placement.explain.story import explain_ended, tell
 from placement.model.constraints import Group, GroupRule
 from placement.model.lifecycle import TaskState
 from placement.plugins import ConstraintPlugin
-from placement.queueing.dru import DruRanking
+from placement.queue.dru import DruRanking
 from placement.settings import Quota
 from tests.fixtures.cluster import Cluster, job
 
@@ -271,8 +271,8 @@ def test_the_story_keeps_only_its_end():
 def test_a_long_queue_is_ranked_only_as_far_as_the_job_or_a_limit(cluster, monkeypatch):
     jobs = tuple(job(f"j{n}", user=f"u{n % 3}") for n in range(12_000))
     cluster.engine.handle(events.JobsSubmitted(jobs), 0)
-    ranked, rank = [], DruRanking.__iter__
-    monkeypatch.setattr(DruRanking, "__iter__", lambda q: (ranked.append(e) or e for e in rank(q)))
+    ranked, rank = [], DruRanking.order
+    monkeypatch.setattr(DruRanking, "order", lambda *a: (ranked.append(e) or e for e in rank(*a)))
     assert (cluster.why("j99").position, len(ranked)) == (100, 100)
     last = cluster.why("j11999")
     assert (last.position, len(ranked)) == (None, 10_100)

@@ -1,0 +1,1 @@
+"""Hosts, devices and offers: the only owner of what is free."""

@@ -1,0 +1,100 @@
+"""One agent: its offers in hand, our tasks on it, and whether it may be used.
+
+Only the fleet writes to these.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from placement.model.hosts import Attributes, Host
+from placement.model.jobs import Job
+from placement.model.offers import Offer
+from placement.model.resources import NOTHING, Resources
+
+if TYPE_CHECKING:
+    from placement.cluster.fleet import Fleet
+
+
+@dataclass(slots=True, eq=False)
+class OfferSet:
+    """The offers of one agent and role, which are summed, used and given up together."""
+
+    agent: Agent
+    role: str
+    received_at: float
+    offers: dict[str, Offer] = field(default_factory=dict)
+    resources: Resources = NOTHING
+    stashed: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class LiveTask:
+    id: str
+    job: Job
+    agent: Agent
+    held: Resources
+    ends_by: float
+    """Going by its limit, or by the grace period once it is being killed."""
+    member: int = 0
+    dying: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Claim:
+    """Hosts that are being cleared for a job, and that no other may use until it has started."""
+
+    job: Job
+    need: Resources
+    agents: tuple[Agent, ...]
+    """One for each member."""
+    launched: bool = False
+
+
+class Agent:
+    def __init__(self, agent_id: str, hostname: str, fleet: Fleet, cordoned: bool = False) -> None:
+        self.id = agent_id
+        self.hostname = hostname
+        self.fleet = fleet
+        self.row = -1
+        self.attributes: Attributes = ()
+        self.url = ""
+        self.size = NOTHING
+        """The most seen of it, offered plus in our use, or what the master reports."""
+        self.reported = False
+        self.present = False
+        """False until it is first seen, and once it is lost."""
+        self.cordoned = cordoned
+        self.unavailable_at = self.unavailable_until = math.inf
+        self.resting_until: float | None = None
+
+        self.offers: dict[str, OfferSet] = {}
+        """By role."""
+        self.offered = NOTHING
+        self.spare = NOTHING
+        """What is offered, plus what we expect back: declined, left over, or freed by a task."""
+        self.tried = NOTHING
+        self.tried_epoch = -1
+        """What the queue last could not use here, and the pool's epoch at the time."""
+
+        self.tasks: dict[LiveTask, None] = {}
+        self.used = NOTHING
+        self.exclusive_tasks = 0
+        self.last_task_ended = -math.inf
+        self.claims: dict[Claim, int] = {}
+        """With the number of members that each means to put here."""
+
+    @property
+    def usable(self) -> bool:
+        return self.present and not self.cordoned
+
+    @property
+    def open(self) -> bool:
+        """Whether its offers go to the packer."""
+        return not (self.exclusive_tasks or self.cordoned or self.resting_until is not None)
+
+    @property
+    def host(self) -> Host:
+        return Host(self.hostname, self.size, self.attributes, self.used, self.unavailable_at)

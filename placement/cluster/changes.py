@@ -1,0 +1,41 @@
+"""Whether a pool's next cycle has anything to try.
+
+Only the owners of state, the fleet and the queue, report here. So whoever changes a host or a job
+through them cannot forget to ask for a cycle.
+"""
+
+import math
+from collections.abc import Hashable
+
+from placement.alarms import Alarm
+from placement.effects import Effects
+
+
+class Changes:
+    def __init__(self, effects: Effects, pool: Hashable, interval: float) -> None:
+        self.interval = interval
+        self.epoch = 0
+        """Counts the changes that could allow a launch on offers that were tried before."""
+        self.untried = False
+        self.announced = 0
+        """Counts those that parked jobs were told of, so that none is missed during an inquiry."""
+        self.cycle_due = False
+        self._last_cycle = -math.inf
+        self._effects = effects
+        self._pool = pool
+
+    def note(self) -> None:
+        self.epoch += 1
+        self.untried = True
+        if not self.cycle_due:
+            self.request_cycle()
+
+    def request_cycle(self) -> None:
+        if not self.cycle_due:
+            self.cycle_due = True
+            at = max(self._effects.now, self._last_cycle + self.interval)
+            self._effects.alarms.set(Alarm.CYCLE, self._pool, at)
+
+    def cycle_ran(self) -> None:
+        self._last_cycle = self._effects.now
+        self.cycle_due = False

@@ -1,0 +1,398 @@
+"""A pool's agents: what each is, what is offered of it, and what runs or is claimed there."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Iterable
+
+import numpy as np
+
+from placement.alarms import Alarm
+from placement.cluster.agent import Agent, Claim, LiveTask, OfferSet
+from placement.cluster.attributes import AttributeIndex
+from placement.cluster.changes import Changes
+from placement.cluster.hosts import Hosts, Rows
+from placement.cluster.peers import Peers
+from placement.effects import Effects
+from placement.model.hosts import Attributes, Host
+from placement.model.jobs import Job
+from placement.model.offers import Offer
+from placement.model.resources import NOTHING, Resources, to_milli
+from placement.packing.amounts import Amounts, Mask
+from placement.packing.table import HostTable
+from placement.settings import PoolSettings
+
+SPARE_LIFETIME = 30.0
+"""Seconds after which resources that were not offered again are taken to be another framework's."""
+
+_NO_ROWS = np.zeros(0, np.intp)
+
+
+class Fleet(Hosts):
+    def __init__(
+        self, pool: str, settings: PoolSettings, effects: Effects, changes: Changes
+    ) -> None:
+        self.pool = pool
+        self.settings = settings
+        self.sizes = Amounts()
+        self.attributes = AttributeIndex()
+        self.agents: list[Agent] = []
+        """By row. A removed agent leaves a vacant row, until another takes it."""
+        self.by_id: dict[str, Agent] = {}
+        """Those that are present."""
+        self.in_maintenance: dict[Agent, None] = {}
+        self.resting: dict[Agent, None] = {}
+        self.offering: dict[Agent, None] = {}
+        self.offered_cpus = 0
+        self.awaited: dict[Agent, float] = {}
+        """Agents with spare resources that are not in hand, and since when, oldest first."""
+        self.claims: dict[str, Claim] = {}
+        """By job."""
+        self.dying: dict[LiveTask, None] = {}
+        """Tasks of this pool's jobs that are being killed."""
+
+        self._effects = effects
+        self.changes = changes
+        self._peers: dict[tuple[str, str], Peers] = {}
+        self._vacant_rows: list[int] = []
+        self._witnesses: deque[Agent] = deque(maxlen=8)
+        self._tables: dict[str, HostTable] = {}
+        self._stale_tables: dict[Agent, None] = {}
+        self._stale_totals: dict[Agent, None] = {}
+        self._spare = Amounts()
+        self._supplies: list[Resources] = []
+        self._supply = NOTHING
+        self._without_gpus: tuple[int, Mask | None] = -1, None
+        self._columns = [np.zeros(1, kind) for kind in (bool, bool, bool, np.float64, np.int64)]
+        self._grow()
+
+    # What the agents are
+
+    def add(self, agent: Agent) -> None:
+        agent.fleet = self
+        if self._vacant_rows:
+            agent.row = self._vacant_rows.pop()
+            self.agents[agent.row] = agent
+        else:
+            agent.row = len(self.agents)
+            self.agents.append(agent)
+            self._supplies.append(NOTHING)
+            self._grow()
+        self._write_row(agent)
+
+    def remove(self, agent: Agent) -> None:
+        """Free the row of an agent that is absent and has no offers in hand."""
+        vacancy = self.agents[agent.row] = Agent("", "", self)
+        vacancy.row = agent.row
+        for members in (self._stale_tables, self._stale_totals):
+            members.pop(agent, None)
+        self.awaited.pop(agent, None)
+        self._witnesses.clear()
+        self._vacant_rows.append(agent.row)
+        self._write_row(vacancy)
+
+    def describe(
+        self, agent: Agent, attributes: Attributes, size: Resources, *, reported: bool
+    ) -> bool:
+        """Returns whether that is news."""
+        agent.reported |= reported
+        if agent.present and agent.attributes == attributes and agent.size == size:
+            return False
+        agent.present, agent.attributes, agent.size = True, attributes, size
+        self._publish(agent)
+        return True
+
+    def withdraw(self, agent: Agent) -> None:
+        self.release_all(agent)
+        agent.present, agent.resting_until = False, None
+        self.resting.pop(agent, None)
+        self._effects.alarms.cancel(Alarm.REST_OVER, agent)
+        self._publish(agent)
+
+    def cordon(self, agent: Agent, cordoned: bool) -> None:
+        agent.cordoned = cordoned
+        self._publish(agent)
+
+    def plan_maintenance(self, agent: Agent, start: float, end: float) -> None:
+        agent.unavailable_at, agent.unavailable_until = start, end
+        self._effects.alarms.set(Alarm.MAINTENANCE_OVER, agent, end)
+        self._publish(agent)
+
+    def rest(self, agent: Agent, until: float) -> None:
+        agent.resting_until = max(agent.resting_until or until, until)
+        self.resting[agent] = self._stale_tables[agent] = None
+        self._effects.alarms.set(Alarm.REST_OVER, agent, agent.resting_until)
+
+    def end_rest(self, agent: Agent) -> None:
+        agent.resting_until = None
+        del self.resting[agent]
+        self._stale_tables[agent] = None
+        self._effects.alarms.cancel(Alarm.REST_OVER, agent)
+        self.changes.note()
+
+    # What is offered
+
+    def take_offer(self, agent: Agent, offer: Offer, received_at: float) -> OfferSet:
+        offers = agent.offers.get(offer.role)
+        if offers is None or received_at < offers.received_at:
+            offers = agent.offers[offer.role] = offers or OfferSet(agent, offer.role, received_at)
+            offers.received_at = received_at
+            expiry = received_at + self.settings.offers.hold
+            self._effects.alarms.set(Alarm.OFFER_EXPIRY, offers, expiry)
+        agent.url = offer.url
+        offers.offers[offer.id] = offer
+        self._recount(offers)
+        return offers
+
+    def stash(self, agent: Agent, offer: Offer, received_at: float) -> OfferSet:
+        offers = self.take_offer(agent, offer, received_at)
+        offers.stashed = True
+        return offers
+
+    def has_news(self, agent: Agent) -> bool:
+        """Whether the queue has yet to be tried on what is now offered there."""
+        changes = self.changes
+        if agent.tried_epoch == changes.epoch and agent.tried.covers(agent.offered):
+            return False
+        changes.untried = True
+        return True
+
+    def rescind(self, offers: OfferSet, offer_id: str) -> None:
+        del offers.offers[offer_id]
+        offers.agent.tried_epoch = -1
+        self._recount(offers)
+
+    def let_go(self, offers: OfferSet, tried: Resources | None) -> dict[str, Offer]:
+        """Take the offers out of hand. If `tried` comes back, that is no news."""
+        agent, taken = offers.agent, offers.offers
+        agent.tried, agent.tried_epoch = tried or NOTHING, self.changes.epoch if tried else -1
+        offers.offers = {}
+        self._recount(offers)
+        return taken
+
+    def less_headroom(self, resources: Resources) -> Resources:
+        headroom = self.settings.offers.headroom
+        if not (headroom.cpus or headroom.mem):
+            return resources
+        left = resources.minus(Resources(to_milli(headroom.cpus), to_milli(headroom.mem)))
+        return left.most(NOTHING)
+
+    def write_off_unoffered(self, revived_at: float) -> None:
+        while self.awaited:
+            agent, since = next(iter(self.awaited.items()))
+            if self._effects.now < max(since, revived_at) + SPARE_LIFETIME:
+                return
+            del self.awaited[agent]
+            agent.spare = agent.offered
+            self._stale_totals[agent] = None
+
+    # What runs. The task's job is of this pool, though its agent may have moved to another.
+
+    def occupy(self, task: LiveTask, *, offered: bool = True) -> None:
+        """`offered` is false for a task that was running before we heard of its agent."""
+        job, agent = task.job, task.agent
+        agent.tasks[task] = None
+        agent.used = agent.used.plus(task.held)
+        if offered:
+            agent.spare = agent.spare.minus(task.held)
+        agent.exclusive_tasks += job.exclusive
+        if job.group:
+            key = job.user, job.group.id
+            self._peers[key] = self._peers.get(key) or Peers(self)
+            self._peers[key].add(task)
+        if self.claims and job.id in self.claims:
+            self.claims[job.id].launched = True
+        agent.fleet._stale_tables[agent] = agent.fleet._stale_totals[agent] = None
+
+    def vacate(self, task: LiveTask) -> None:
+        job, agent, now = task.job, task.agent, self._effects.now
+        del agent.tasks[task]
+        if task.dying:
+            del self.dying[task]
+        agent.used = agent.used.minus(task.held)
+        agent.exclusive_tasks -= job.exclusive
+        agent.last_task_ended = now
+        if job.group:
+            peers = self._peers[job.user, job.group.id]
+            peers.remove(task)
+            if not peers.tasks:
+                del self._peers[job.user, job.group.id]
+        if self.claims and job.id in self.claims:
+            self.claims[job.id].launched = False
+        # The offer of what it held may have overtaken the news of its end.
+        spare, unused = agent.spare.plus(task.held), agent.size.minus(agent.used)
+        agent.spare = spare if unused.covers(spare) else spare.least(unused).most(agent.offered)
+        fleet = agent.fleet
+        fleet.awaited.setdefault(agent, now)
+        fleet._stale_tables[agent] = fleet._stale_totals[agent] = None
+        if agent.offers and not agent.tasks:
+            fleet.changes.note()  # No offer will show that an exclusive job could have it now.
+
+    def limit(self, task: LiveTask, ends_by: float) -> None:
+        task.ends_by = ends_by
+
+    def mark_dying(self, task: LiveTask) -> None:
+        task.dying = True
+        self.dying[task] = None
+        self.limit(task, min(task.ends_by, self._effects.now + self.settings.preemption.grace))
+
+    # What is claimed
+
+    def claim(self, claim: Claim) -> None:
+        self.claims[claim.job.id] = claim
+        for agent, members in Counter(claim.agents).items():
+            agent.claims[claim] = members
+        lasts = self.settings.preemption.grace + self.settings.preemption.hold
+        self._effects.alarms.set(Alarm.CLAIM_EXPIRY, claim.job.id, self._effects.now + lasts)
+        self.changes.note()
+
+    def release(self, job_id: str) -> None:
+        if claim := self.claims.pop(job_id, None):
+            for agent in claim.agents:
+                agent.claims.pop(claim, None)
+            self._effects.alarms.cancel(Alarm.CLAIM_EXPIRY, job_id)
+            self.changes.note()
+
+    def release_all(self, agent: Agent) -> None:
+        for claim in list(agent.claims):
+            self.release(claim.job.id)
+
+    # Questions
+
+    @property
+    def without_gpus(self) -> Mask | None:
+        if self._without_gpus[0] != self.version:
+            mask = self.sizes.column("gpus") == 0
+            self._without_gpus = self.version, mask if mask.any() and not mask.all() else None
+        return self._without_gpus[1]
+
+    def host(self, row: int) -> Host:
+        return self.agents[row].host
+
+    def peers(self, job: Job) -> Rows:
+        peers = self._peers.get((job.user, job.group.id)) if job.group else None
+        return peers.rows() if peers else _NO_ROWS
+
+    def named(self, agent_ids: Iterable[str]) -> Mask:
+        return self.mask(filter(None, map(self.by_id.get, agent_ids)))
+
+    def mask(self, agents: Iterable[Agent]) -> Mask:
+        mask = np.zeros(len(self.agents), np.bool_)
+        mask[[agent.row for agent in agents if agent.fleet is self]] = True
+        return mask
+
+    def could_hold(self, need: Resources, allowed: Mask | None) -> bool:
+        """Whether some allowed host is big enough. Hosts that were so before are tried first."""
+        for agent in self._witnesses:
+            if agent.size.covers(need) and agent.usable and (allowed is None or allowed[agent.row]):
+                return True
+        capable = self.sizes.covering(need) & self.usable
+        if allowed is not None:
+            capable &= allowed
+        if not capable.any():
+            return False
+        bulk = (self.sizes.column("cpus") + 1.0) * (self.sizes.column("mem") + 1.0)
+        self._witnesses.appendleft(self.agents[int(np.argmax(bulk * capable))])
+        return True
+
+    def tables(self) -> dict[str, HostTable]:
+        """By role, the offers in hand on open hosts. Commit whatever you leave placed in them."""
+        tables = self._tables
+        for agent in self._stale_tables:
+            offers = agent.offers if agent.offers and agent.open else None
+            for role in offers or ():
+                if role not in tables:
+                    tables[role] = HostTable(self.settings.fitness)
+                    tables[role].grow(len(self.agents))
+            for role, table in tables.items():
+                if offers and role in offers:
+                    table.set(agent.row, offers[role].resources, agent.offered.plus(agent.used))
+                else:
+                    table.clear(agent.row)
+        self._stale_tables.clear()
+        return tables
+
+    def spare(self) -> Amounts:
+        self._refresh_totals()
+        return self._spare
+
+    def idle(self) -> Mask:
+        self._refresh_totals()
+        return self._idle
+
+    def supply(self) -> Resources:
+        """What we run plus what we are offered."""
+        self._refresh_totals()
+        return self._supply
+
+    def _grow(self) -> None:
+        rows = len(self.agents)
+        if rows > len(self._columns[0]):
+            self._columns = [np.pad(column, (0, rows)) for column in self._columns]
+        columns = [column[:rows] for column in self._columns]
+        self.present, self.usable, self._idle, self.unavailable_at, self.versions = columns
+        self.sizes.grow(rows)
+        self._spare.grow(rows)
+        for table in self._tables.values():
+            table.grow(rows)
+
+    def _publish(self, agent: Agent) -> None:
+        self._write_row(agent)
+        self.changes.note()
+
+    def _write_row(self, agent: Agent) -> None:
+        row = agent.row
+        self.version += 1
+        self.versions[row], self.unavailable_at[row] = self.version, agent.unavailable_at
+        self.present[row], self.usable[row] = agent.present, agent.usable
+        self.sizes.set(row, agent.size)
+        self.attributes.set(row, agent.host)
+        self._stale_tables[agent] = self._stale_totals[agent] = None
+        if agent.present:
+            self.by_id[agent.id] = agent
+        else:
+            self.by_id.pop(agent.id, None)
+        if agent.present and agent.unavailable_at < math.inf:
+            self.in_maintenance[agent] = None
+        else:
+            self.in_maintenance.pop(agent, None)
+        self.any_maintenance = bool(self.in_maintenance)
+
+    def _recount(self, offers: OfferSet) -> None:
+        """Bring the sums up to date after offers joined or left the set."""
+        agent, resources, offered = offers.agent, NOTHING, NOTHING
+        for offer in offers.offers.values():
+            for part in offer.parts:
+                resources = (
+                    part.resources if resources is NOTHING else resources.plus(part.resources)
+                )
+        if offers.offers:
+            offers.resources = self.less_headroom(resources)
+        else:
+            del agent.offers[offers.role]
+            self._effects.alarms.cancel(Alarm.OFFER_EXPIRY, offers)
+        for other in agent.offers.values():
+            offered = other.resources if offered is NOTHING else offered.plus(other.resources)
+        self.offered_cpus += offered.cpus - agent.offered.cpus
+        agent.offered = offered
+        if agent.offers:
+            self.offering[agent] = None
+        else:
+            del self.offering[agent]
+        if offered.covers(agent.spare):
+            agent.spare = offered
+            self.awaited.pop(agent, None)
+        else:
+            if not agent.spare.covers(offered):
+                agent.spare = agent.spare.most(offered)
+            self.awaited.setdefault(agent, self._effects.now)
+        self._stale_tables[agent] = self._stale_totals[agent] = None
+
+    def _refresh_totals(self) -> None:
+        for agent in self._stale_totals:
+            row, supply = agent.row, agent.used.plus(agent.spare) if agent.present else NOTHING
+            self._spare.set(row, agent.spare)
+            self._idle[row] = not agent.tasks
+            if supply != self._supplies[row]:
+                self._supply = self._supply.plus(supply).minus(self._supplies[row])
+                self._supplies[row] = supply
+        self._stale_totals.clear()

@@ -1,0 +1,48 @@
+"""A pool's hosts as rows of arrays: all that the rules and the placer know of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from placement.cluster.attributes import AttributeIndex
+from placement.model.hosts import Host
+from placement.model.jobs import Job
+from placement.packing.amounts import Amounts, Mask
+
+Rows = NDArray[np.intp]
+
+
+class Hosts(ABC):
+    """The arrays have one entry for each row. They are shared, so never write to them."""
+
+    sizes: Amounts
+    attributes: AttributeIndex
+    present: Mask
+    usable: Mask
+    """Present and not cordoned."""
+    unavailable_at: NDArray[np.float64]
+    versions: NDArray[np.int64]
+    """The `version` at which each row last changed."""
+    version = 0
+    any_maintenance = False
+
+    @property
+    @abstractmethod
+    def without_gpus(self) -> Mask | None:
+        """The hosts that a job without gpus tries first. None if it makes no difference."""
+
+    @abstractmethod
+    def host(self, row: int) -> Host: ...
+
+    @abstractmethod
+    def idle(self) -> Mask:
+        """The rows with none of our tasks."""
+
+    @abstractmethod
+    def peers(self, job: Job) -> Rows:
+        """The row of each live task of the job's group."""
+
+    @abstractmethod
+    def named(self, agent_ids: Iterable[str]) -> Mask: ...

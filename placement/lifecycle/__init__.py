@@ -1,0 +1,1 @@
+"""What each event does: commits plans, and follows attempts to their end."""

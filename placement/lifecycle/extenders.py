@@ -1,0 +1,76 @@
+"""Acting on what a job's extenders said."""
+
+from placement.alarms import Alarm
+from placement.events import ExtenderAnswered
+from placement.lifecycle.state import State
+from placement.lifecycle.stopping import preempt
+from placement.model.records import Stop
+from placement.planning.room import Room
+from placement.queue.admission import back_off, enqueue, wake
+from placement.queue.entry import Entry, Status
+from placement.rules.eligibility import capable
+from placement.rules.filters import EXTENDERS
+from placement.rules.inquiries import Inquiry
+
+
+def on_answer(state: State, answer: ExtenderAnswered) -> None:
+    state.inquiries.answered(answer)
+
+
+def on_inquiry_slow(state: State, inquiry: Inquiry) -> None:
+    """A slow extender may delay its own jobs, but not those behind them."""
+    if inquiry.request.inquiry is inquiry:
+        entry = state.jobs[inquiry.request.id]
+        if entry.status is Status.QUEUED:
+            entry.queue.withdraw(entry, Status.ASKING)
+
+
+def on_inquiry_done(state: State, inquiry: Inquiry) -> None:
+    state.alarms.cancel(Alarm.INQUIRY_SLOW, inquiry)
+    if inquiry.request.inquiry is not inquiry:
+        return
+    entry = state.jobs[inquiry.request.id]
+    entry.forget_extenders()
+    if inquiry.stop is not None:
+        _preempt_if_approved(state, entry, inquiry, inquiry.stop)
+    elif inquiry.error is not None:
+        back_off(entry, inquiry.error)
+    else:
+        verdict = inquiry.conclude(state.now)
+        if inquiry.refusals:
+            state.alarms.set(Alarm.VERDICT_STALE, entry, verdict.stale_at)
+        enqueue(entry)
+        missed_a_change = inquiry.announced != inquiry.fleet.changes.announced
+        if missed_a_change and EXTENDERS in entry.rejected_by:
+            wake(entry)
+
+
+def on_verdict_stale(state: State, entry: Entry) -> None:
+    """An extender may change its mind for reasons of which we hear nothing."""
+    entry.queue.reconsider(entry)
+    if EXTENDERS in entry.rejected_by:
+        wake(entry)
+
+
+def on_vetoes_lapse(state: State, entry: Entry) -> None:
+    entry.forget_vetoes()
+    entry.queue.reconsider(entry)
+
+
+def _preempt_if_approved(state: State, entry: Entry, inquiry: Inquiry, stop: Stop) -> None:
+    queue = entry.queue
+    claim = queue.fleet.claims.get(entry.id)
+    if claim is None or queue.paused:
+        queue.fleet.release(entry.id)
+        return
+    [agent] = claim.agents
+    tasks = (task for task in inquiry.victims if task in agent.tasks and not task.dying)
+    victims = [state.jobs[task.job.id] for task in tasks]
+    room = Room.of(agent).without([entry])
+    if inquiry.error is None and inquiry.agents and room.without(victims).fits(entry):
+        preempt(state, room.needed(entry, victims), stop)
+        return
+    entry.claim_vetoed(claim.agents, int(capable(entry, queue.moment()).sum()), state.now)
+    state.alarms.set(Alarm.VETOES_LAPSE, entry, state.now + queue.settings.queue.flush_after)
+    entry.note(state.now, inquiry.error or f"an extender refused preemption on {agent.hostname}")
+    queue.fleet.release(entry.id)

@@ -1,0 +1,127 @@
+"""Jobs arriving, new or from the store, and what their owners ask for."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from placement.actions import Refuse, Save
+from placement.cluster.agent import LiveTask
+from placement.errors import RefusedError
+from placement.events import JobsStored, JobsSubmitted, KillRequested, PriorityChanged
+from placement.lifecycle.agents import register
+from placement.lifecycle.endings import end_job, prerequisite_failure
+from placement.lifecycle.operators import drain
+from placement.lifecycle.reconciliation import confirm
+from placement.lifecycle.screening import screen
+from placement.lifecycle.state import State
+from placement.lifecycle.stopping import stop_task
+from placement.lifecycle.updates import watch_limit, watch_unreachable
+from placement.model.lifecycle import JOB_ENDS, AttemptState, JobState
+from placement.model.records import Attempt, JobRecord, Stop, StopCause
+from placement.queue.admission import enqueue
+from placement.queue.entry import Entry, Status
+
+
+def on_submitted(state: State, event: JobsSubmitted) -> None:
+    try:
+        records = screen(state, event.jobs, state.now, {})
+    except RefusedError as error:
+        state.emit(Refuse(error.job_id, f"{error.field}: {error.reason}"))
+        return
+    state.actions.extend(map(Save, records))
+    _take_in(state, records, {})
+
+
+def on_stored(state: State, event: JobsStored) -> None:
+    _take_in(state, event.records, event.ended)
+
+
+def on_kill(state: State, event: KillRequested) -> None:
+    entry = state.jobs.get(event.job_id)
+    if entry is None or entry.record.state in JOB_ENDS:
+        return
+    for task in entry.tasks:
+        if event.task_id in (None, task.id):
+            stop_task(state, task, Stop(StopCause.USER, event.reason))
+    if event.task_id is None:
+        end_job(state, entry, JobState.KILLED, event.reason)
+
+
+def on_priority(state: State, event: PriorityChanged) -> None:
+    entry = state.jobs.get(event.job_id)
+    if entry is not None and entry.record.state not in JOB_ENDS:
+        job = entry.job._replace(priority=event.priority)
+        state.save(entry, entry.record._replace(job=job))
+        entry.note(state.now, f"its priority was set to {event.priority}")
+        state.dependencies.update_urgency(entry)
+
+
+def _take_in(state: State, records: Sequence[JobRecord], ended: Mapping[str, JobState]) -> None:
+    # All are known, and all live tasks counted, before any is judged against the others.
+    entries = [
+        _register(state, record)
+        for record in records
+        if record.job.id not in state.jobs and not record.settled
+    ]
+    if live := [(entry, task) for entry in entries if (task := entry.record.live_attempt)]:
+        # In order of launch, since a user's youngest task is the first to be preempted.
+        for entry, attempt in sorted(live, key=lambda pair: pair[1].launched_at):
+            _adopt(state, entry, attempt)
+    blocked = []
+    for entry in entries:
+        if not entry.tasks:
+            if entry.record.awaiting:
+                entry.queue.move(entry, Status.BLOCKED)
+                state.dependencies.link(entry)
+                blocked.append(entry)
+            else:
+                enqueue(entry)
+    for entry in blocked:
+        if entry.status is Status.BLOCKED:
+            _catch_up(state, entry, ended)
+
+
+def _register(state: State, record: JobRecord) -> Entry:
+    queue = state.pool(record.job.pool).queue
+    entry = state.jobs[record.job.id] = queue.add(record, state.plugins, state.settings.extenders)
+    state.next_number = max(state.next_number, record.number + 1)
+    return entry
+
+
+def _adopt(state: State, entry: Entry, attempt: Attempt) -> None:
+    """Pick up a task that was live when the engine last stopped."""
+    job, fleet = entry.job, entry.queue.fleet
+    agent = state.agents.get(attempt.agent_id)
+    agent = agent or register(state, attempt.agent_id, attempt.host, state.pools[job.pool])
+    ends_by = math.inf if job.max_runtime is None else attempt.launched_at + job.max_runtime
+    task = state.tasks[attempt.task_id] = LiveTask(attempt.task_id, job, agent, entry.need, ends_by)
+    fleet.occupy(task, offered=False)
+    backfilled = attempt.flagged and entry.record.state is JobState.WAITING
+    entry.queue.start(entry, (task,), backfilled=backfilled)
+    if attempt.stop:
+        fleet.mark_dying(task)
+    if attempt.started_at is not None:
+        watch_limit(state, task, attempt.started_at)
+    if attempt.state is AttemptState.UNREACHABLE:
+        watch_unreachable(state, task)
+    if state.cordons.get(agent.hostname):
+        drain(state, agent, [task])
+    confirm(state, [task])
+
+
+def _catch_up(state: State, entry: Entry, ended: Mapping[str, JobState]) -> None:
+    """Account for prerequisites that ended before the job came."""
+    awaiting = []
+    for job_id in entry.record.awaiting:
+        other = state.jobs.get(job_id)
+        if other and other.record.state not in JOB_ENDS:
+            awaiting.append(job_id)
+            continue
+        end = other.record.state if other else state.recently_ended.get(job_id) or ended.get(job_id)
+        if end is not JobState.SUCCEEDED:
+            end_job(state, entry, JobState.FAILED, prerequisite_failure(job_id, end))
+            return
+        state.dependencies.ended(job_id)
+    if len(awaiting) < len(entry.record.awaiting):
+        state.save(entry, entry.record._replace(awaiting=tuple(awaiting)))
+    if not awaiting:
+        enqueue(entry)

@@ -1,0 +1,86 @@
+"""Offers arriving, being rescinded and expiring."""
+
+from placement.alarms import Alarm
+from placement.cluster.agent import Agent, OfferSet
+from placement.events import OfferRescinded, OffersReceived
+from placement.lifecycle.agents import announce_host, describe, locate, plan_maintenance
+from placement.lifecycle.state import State
+from placement.lifecycle.supply import UNWANTED_SECONDS, decline
+from placement.model.offers import Offer
+from placement.planning.lookahead import nearest_host
+from placement.planning.plan import Plan
+from placement.planning.pool import Pool
+from placement.plugins import ChangeKind
+from placement.queue.entry import Status
+
+
+def on_offers(state: State, event: OffersReceived) -> None:
+    if not state.connected:
+        state.tally.offers["disconnected"] += len(event.offers)
+        return
+    if state.unanswered_revives:
+        state.unanswered_revives = 0
+        state.alarms.cancel(Alarm.REVIVE, None)
+    for offer in event.offers:
+        if offer.id not in state.offers:
+            _receive(state, offer)
+
+
+def on_rescind(state: State, event: OfferRescinded) -> None:
+    holder = state.offers.pop(event.offer_id, None)
+    if holder is not None:
+        state.tally.offers["rescinded"] += 1
+        if isinstance(holder, OfferSet):
+            holder.agent.fleet.rescind(holder, event.offer_id)
+        else:
+            del holder.offers[event.offer_id]
+
+
+def on_offer_expiry(state: State, offers: OfferSet) -> None:
+    """What gathers for a job is kept longer, or other frameworks would take it."""
+    agent, rules = offers.agent, offers.agent.fleet.settings.offers
+    limit = offers.received_at + rules.hold_for_head
+    if state.now < limit and (
+        agent.claims or agent is _gathering(state, state.pools[agent.fleet.pool])
+    ):
+        state.alarms.set(Alarm.OFFER_EXPIRY, offers, min(limit, state.now + rules.hold))
+    else:
+        decline(state, offers, rules.refuse)
+
+
+def _receive(state: State, offer: Offer) -> None:
+    agent = locate(state, offer.agent_id, offer.hostname, offer.attributes)
+    pool = state.pools[agent.fleet.pool]
+    offers = state.offers[offer.id] = pool.fleet.take_offer(agent, offer, state.now)
+    # An offer can overtake the news of a task's end, so trust the master's report over the sum.
+    seen = agent.offered if agent.reported else agent.offered.plus(agent.used)
+    size = agent.size if agent.size.covers(seen) else agent.size.most(seen)
+    describe(state, agent, offer.attributes, size)
+    if agent.unavailable_at != offer.unavailable_at or pool.fleet.in_maintenance:
+        plan_maintenance(state, agent, offer.unavailable_at, offer.unavailable_until)
+
+    if agent.cordoned or (pool.idle and not pool.queue.wants_offers):
+        decline(state, offers, UNWANTED_SECONDS)
+        return
+    if pool.fleet.has_news(agent):
+        announce_host(state, agent, ChangeKind.LARGER_OFFER)
+    if pool.changes.untried and pool.queue.queued:
+        pool.changes.request_cycle()
+
+
+def _gathering(state: State, pool: Pool) -> Agent | None:
+    head = pool.queue.head
+    if (
+        head is None
+        or head.status is not Status.QUEUED
+        or head.id in pool.fleet.claims
+        or pool.queue.paused
+    ):
+        return None
+    # Many offers expire at one instant, and the answer is the same for all of them.
+    if pool.nearest[0] != state.now:
+        pool.nearest = (
+            state.now,
+            pool.guarded or nearest_host(Plan(pool, pool.queue.moment()), head),
+        )
+    return pool.nearest[1]

@@ -1,0 +1,60 @@
+"""What operators set while the engine runs: shares, quotas, cordons and pauses."""
+
+from placement.cluster.agent import Agent, LiveTask
+from placement.events import HostCordoned, PoolPaused, QuotaSet, ShareSet
+from placement.lifecycle.agents import announce_host
+from placement.lifecycle.state import State
+from placement.lifecycle.stopping import preempt
+from placement.lifecycle.supply import UNWANTED_SECONDS, decline_all, revive
+from placement.model.records import Stop, StopCause
+from placement.plugins import ChangeKind
+from placement.queue.hints import announce
+
+
+def on_share(state: State, event: ShareSet) -> None:
+    state.shares.pop((event.pool, event.user), None)
+    if event.share is not None:
+        state.shares[event.pool, event.user] = event.share
+    _reload_terms(state)
+
+
+def on_quota(state: State, event: QuotaSet) -> None:
+    state.quotas.pop((event.pool, event.user), None)
+    if event.quota is not None:
+        state.quotas[event.pool, event.user] = event.quota
+    _reload_terms(state)
+    for pool in state.pools.values():
+        announce(pool.queue, ChangeKind.QUOTA_CHANGED)
+
+
+def on_cordon(state: State, event: HostCordoned) -> None:
+    if event.cordoned:
+        state.cordons[event.hostname] = event.drain
+    else:
+        state.cordons.pop(event.hostname, None)
+    for agent in [agent for agent in state.agents.values() if agent.hostname == event.hostname]:
+        agent.fleet.cordon(agent, event.cordoned)
+        announce_host(
+            state, agent, ChangeKind.HOST_CHANGED if agent.cordoned else ChangeKind.HOST_ADDED
+        )
+        if agent.cordoned:
+            decline_all(state, agent, UNWANTED_SECONDS)
+            agent.fleet.release_all(agent)
+            if event.drain:
+                drain(state, agent, list(agent.tasks))
+        elif not state.suppressed:
+            revive(state)
+
+
+def drain(state: State, agent: Agent, tasks: list[LiveTask]) -> None:
+    victims = [state.jobs[task.job.id] for task in tasks]
+    preempt(state, victims, Stop(StopCause.DRAIN, f"an operator drained {agent.hostname}"))
+
+
+def on_pause(state: State, event: PoolPaused) -> None:
+    state.pool(event.pool).queue.pause(event.paused)
+
+
+def _reload_terms(state: State) -> None:
+    for pool in state.pools.values():
+        pool.queue.reload_terms()

@@ -1,0 +1,78 @@
+"""The stash: if anything fails between packing and launch, no offer is lost or used twice."""
+
+from placement.actions import Fence, Log
+from placement.alarms import Alarm
+from placement.events import FenceConfirmed, LaunchFailed
+from placement.lifecycle.agents import forget_if_gone
+from placement.lifecycle.bad_hosts import note_failed_launch
+from placement.lifecycle.endings import retract_attempt
+from placement.lifecycle.reconciliation import confirm
+from placement.lifecycle.state import PendingLaunch, State
+from placement.lifecycle.stopping import send_kill
+from placement.lifecycle.supply import decline_offer
+
+
+def on_launch_failed(state: State, event: LaunchFailed) -> None:
+    pending = state.launches.get(event.launch_id)
+    if pending is None:
+        return
+    state.tally.launch_failures += 1
+    state.emit(Log("warning", f"launch on {pending.source.agent.hostname} failed: {event.reason}"))
+    if event.outcome_unknown:
+        fence(state, pending)
+    else:
+        _stash(state, pending)
+
+
+def fence(state: State, pending: PendingLaunch) -> None:
+    """Make a late ACCEPT harmless. Only then can the master's word on its tasks be trusted."""
+    pending.fenced = True
+    if state.connected:
+        state.emit(Fence(pending.id, pending.offer_ids))
+        again_at = state.now + state.settings.tasks.launch_timeout
+        state.alarms.set(Alarm.LAUNCH_TIMEOUT, pending, again_at)
+
+
+def on_fence_confirmed(state: State, event: FenceConfirmed) -> None:
+    pending = state.launches.get(event.launch_id)
+    if pending is not None and pending.fenced:
+        settle(state, pending)
+        confirm(state, pending.tasks)
+
+
+def settle(state: State, pending: PendingLaunch) -> None:
+    """The ACCEPT has taken effect, or never will. Either way its offers are spent."""
+    state.tally.offers["accepted"] += len(pending.offers)
+    _close(state, pending)
+    for task in pending.tasks:
+        if task.dying:
+            send_kill(state, task)
+
+
+def _stash(state: State, pending: PendingLaunch) -> None:
+    source, agent = pending.source, pending.source.agent
+    _close(state, pending)
+    for task in pending.tasks:
+        retract_attempt(state, task)
+    for offer in pending.offers.values():
+        # A fence has declined them already, or is about to.
+        if pending.fenced:
+            state.tally.offers["declined"] += 1
+        elif agent.usable and state.agents.get(agent.id) is agent:
+            state.offers[offer.id] = agent.fleet.stash(agent, offer, source.received_at)
+            state.tally.offers_stashed += 1
+        else:
+            decline_offer(state, offer.id, 0)
+    if agent.present:
+        note_failed_launch(state, agent)
+        agent.fleet.changes.note()
+    forget_if_gone(state, agent)
+
+
+def _close(state: State, pending: PendingLaunch) -> None:
+    del state.launches[pending.id]
+    state.alarms.cancel(Alarm.LAUNCH_TIMEOUT, pending)
+    for offer_id in pending.offers:
+        del state.offers[offer_id]
+    for task in pending.tasks:
+        del state.launching[task]

@@ -1,0 +1,98 @@
+"""Everything that the engine knows."""
+
+import math
+from collections import OrderedDict
+from dataclasses import dataclass, field
+
+from placement.actions import Save
+from placement.cluster.agent import Agent, LiveTask, OfferSet
+from placement.effects import Effects
+from placement.model.lifecycle import JOB_MOVES, JobState
+from placement.model.offers import Offer
+from placement.model.records import JobRecord
+from placement.planning.pool import Pool
+from placement.plugins import Plugin
+from placement.queue.accounts import Accounts
+from placement.queue.dependencies import Dependencies
+from placement.queue.entry import Entry
+from placement.rules.inquiries import Inquiries
+from placement.settings import Quota, Settings, Share
+
+
+@dataclass(slots=True, eq=False)
+class PendingLaunch:
+    """A launch that the cluster has not yet shown to have arrived."""
+
+    id: int
+    source: OfferSet
+    offer_ids: tuple[str, ...]
+    offers: dict[str, Offer]
+    """Those that could still go to the stash."""
+    tasks: list[LiveTask]
+    fenced: bool = False
+
+
+@dataclass(slots=True)
+class Failures:
+    """What has lately gone wrong on one agent."""
+
+    rests: int = 0
+    jobs: set[str] = field(default_factory=set)
+    launches: int = 0
+    launches_before: int = 0
+    """How many had worked anywhere when the first of those failed."""
+
+
+class State(Effects):
+    def __init__(self, settings: Settings, plugins: tuple[Plugin, ...]) -> None:
+        super().__init__()
+        self.settings = settings
+        self.plugins = plugins
+        self.inquiries = Inquiries(self)
+
+        self.jobs: dict[str, Entry] = {}
+        self.next_number = 0
+        self.dependencies = Dependencies(self.jobs)
+        self.recently_ended: OrderedDict[str, JobState] = OrderedDict()
+        self.pools: dict[str, Pool] = {}
+        self.shares: dict[tuple[str | None, str], Share] = {}
+        self.quotas: dict[tuple[str | None, str], Quota] = {}
+
+        self.agents: dict[str, Agent] = {}
+        self.failures: dict[Agent, Failures] = {}
+        self.cordons: dict[str, bool] = {}
+        """By hostname: whether it is being drained too."""
+        self.offers: dict[str, OfferSet | PendingLaunch] = {}
+        self.declines: dict[float, list[str]] = {}
+        """By filter. Gathered, so that each event ends with a few calls however many offers."""
+        self.tasks: dict[str, LiveTask] = {}
+        self.launches: dict[int, PendingLaunch] = {}
+        self.launching: dict[LiveTask, PendingLaunch] = {}
+        self.next_launch = 0
+
+        self.connected = False
+        self.suppressed = False
+        self.revived_at = -math.inf
+        self.unanswered_revives = 0
+        self.unconfirmed: dict[LiveTask, None] = {}
+        """Those that the master is being asked about."""
+        self.reconcile_rounds = 0
+
+    def pool(self, name: str) -> Pool:
+        pool = self.pools.get(name)
+        if pool is None:
+            pool = self.pools[name] = Pool(self.accounts(name), self.jobs, self, self.inquiries)
+            pool.changes.request_cycle()
+        return pool
+
+    def accounts(self, pool: str) -> Accounts:
+        """A pool's accounts, without bringing the pool into being."""
+        if pool in self.pools:
+            return self.pools[pool].queue.accounts
+        return Accounts(pool, self.settings.for_pool(pool), self.shares, self.quotas)
+
+    def save(self, entry: Entry, record: JobRecord) -> None:
+        old = entry.record.state
+        assert record.state is old or record.state in JOB_MOVES[old], (entry.record, record)
+        entry.update(record)
+        self.emit(Save(record))

@@ -1,0 +1,128 @@
+"""Status updates. They come at least once, so a late or repeated one must be harmless."""
+
+from collections.abc import Callable
+
+from placement.actions import Acknowledge, Kill, Log
+from placement.alarms import Alarm
+from placement.cluster.agent import LiveTask
+from placement.events import TaskUpdated
+from placement.lifecycle.agents import describe
+from placement.lifecycle.bad_hosts import note_failed_task, note_launch, note_success
+from placement.lifecycle.endings import end_attempt
+from placement.lifecycle.stash import settle
+from placement.lifecycle.state import State
+from placement.lifecycle.stopping import send_kill, stop_task
+from placement.model.lifecycle import AttemptState, Fault, TaskState
+from placement.model.records import Stop, StopCause
+from placement.model.units import format_duration
+
+_SHORTEST_RECHECK = 1.0
+
+_ALIVE = frozenset({TaskState.STAGING, TaskState.STARTING, TaskState.RUNNING, TaskState.KILLING})
+
+_STOPPED = {
+    StopCause.USER: AttemptState.KILLED,
+    StopCause.LIMIT: AttemptState.FAILED,
+    StopCause.RECLAIM: AttemptState.PREEMPTED,
+    StopCause.REBALANCE: AttemptState.PREEMPTED,
+    StopCause.DRAIN: AttemptState.PREEMPTED,
+}
+
+
+def on_update(state: State, update: TaskUpdated, fault_of: Callable[[TaskUpdated], Fault]) -> None:
+    if task := state.tasks.get(update.task_id):
+        _apply(state, task, update, fault_of)
+    elif update.state in _ALIVE:
+        # We gave up on it, or never knew it. Any newer attempt is the one that survives.
+        state.emit(Kill(update.task_id, update.agent_id, state.settings.preemption.grace))
+    if update.uuid is not None:
+        state.emit(Acknowledge(update.task_id, update.agent_id, update.uuid))
+
+
+def watch_limit(state: State, task: LiveTask, started_at: float) -> None:
+    limit = task.job.max_runtime
+    if limit is not None and not task.dying:
+        state.alarms.set(Alarm.RUN_LIMIT, task, started_at + limit)
+        task.agent.fleet.limit(task, started_at + limit)
+
+
+def watch_unreachable(state: State, task: LiveTask) -> None:
+    give_up_at = state.now + state.settings.tasks.unreachable_grace
+    state.alarms.ensure(Alarm.UNREACHABLE, task, give_up_at)
+
+
+def on_run_limit(state: State, task: LiveTask) -> None:
+    limit = format_duration(task.job.max_runtime or 0)
+    stop_task(state, task, Stop(StopCause.LIMIT, f"it ran past its limit of {limit}"))
+
+
+def on_unreachable_too_long(state: State, task: LiveTask) -> None:
+    if not state.connected or task in state.unconfirmed:
+        # It may be back, and we would not have heard.
+        wait = max(state.settings.tasks.unreachable_grace, _SHORTEST_RECHECK)
+        state.alarms.set(Alarm.UNREACHABLE, task, state.now + wait)
+        return
+    grace = format_duration(state.settings.tasks.unreachable_grace)
+    state.emit(Log("warning", f"gave up on a task that was unreachable for {grace}", task.job.id))
+    end_attempt(state, task, AttemptState.LOST, f"its host was unreachable for {grace}")
+
+
+def _apply(
+    state: State, task: LiveTask, update: TaskUpdated, fault_of: Callable[[TaskUpdated], Fault]
+) -> None:
+    reconciled = task in state.unconfirmed
+    if reconciled:
+        del state.unconfirmed[task]
+    if task in state.launching:
+        note_launch(state, task.agent)
+        settle(state, state.launching[task])
+    elif reconciled and update.state in _ALIVE and task.dying:
+        send_kill(state, task)
+    if update.state in _ALIVE:
+        _mark_alive(state, task, update.state)
+    elif update.state is TaskState.UNREACHABLE:
+        _move(state, task, AttemptState.UNREACHABLE)
+        watch_unreachable(state, task)
+    elif update.state is TaskState.FINISHED:
+        note_success(state, task.agent)
+        end_attempt(state, task, AttemptState.FINISHED, exit_code=update.exit_code)
+    else:
+        _end_badly(state, task, update, update.fault or fault_of(update))
+
+
+def _mark_alive(state: State, task: LiveTask, task_state: TaskState) -> None:
+    entry, agent = state.jobs[task.job.id], task.agent
+    attempt = entry.record.attempts[-1]
+    if attempt.state is AttemptState.UNREACHABLE:
+        state.alarms.cancel(Alarm.UNREACHABLE, task)
+        if agent.reported:
+            describe(state, agent, agent.attributes, agent.size)
+    if task_state is TaskState.RUNNING or attempt.state is AttemptState.UNREACHABLE:
+        _move(state, task, AttemptState.RUNNING)
+    entry.queue.fleet.release(entry.id)
+    entry.came_alive()
+
+
+def _move(state: State, task: LiveTask, to: AttemptState) -> None:
+    entry = state.jobs[task.job.id]
+    record = entry.record
+    attempt = record.attempts[-1]
+    if attempt.state is not to:
+        started_at = attempt.started_at
+        if started_at is None and to is AttemptState.RUNNING:
+            started_at = state.now
+            watch_limit(state, task, started_at)
+        state.save(entry, record.with_latest(attempt.moved(to, started_at)))
+
+
+def _end_badly(state: State, task: LiveTask, update: TaskUpdated, fault: Fault) -> None:
+    stop = state.jobs[task.job.id].record.attempts[-1].stop
+    if stop is not None:
+        end_attempt(state, task, _STOPPED[stop.cause], stop.reason, update.exit_code)
+        return
+    if fault in (Fault.HOST, Fault.SETUP, Fault.JOB, Fault.UNTOLD):
+        note_failed_task(state, task.agent, task.job.id)
+    reason = update.message[:1000] or " ".join(filter(None, (update.state, update.reason)))
+    lost = fault in (Fault.HOST, Fault.SETUP, Fault.CLUSTER, Fault.EVICTED)
+    outcome = AttemptState.LOST if lost else AttemptState.FAILED
+    end_attempt(state, task, outcome, reason, update.exit_code, futile=fault is Fault.INVALID)

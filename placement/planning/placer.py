@@ -1,0 +1,112 @@
+"""Gives a job the best host, under every hard and soft rule. `pack` and the engine both use it."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from placement.cluster.attributes import Scores
+from placement.model.resources import Resources
+from placement.packing.amounts import Mask
+from placement.packing.table import HostTable
+from placement.rules.eligibility import capable, is_static, static_mask
+from placement.rules.filters import EXTENDERS
+from placement.rules.preferences import bonus
+from placement.rules.request import Moment, Request
+
+
+class Slot(NamedTuple):
+    """Where one task goes."""
+
+    row: int
+    role: str
+    held: Resources
+
+
+class Placer:
+    """It takes what it places out of the tables, and adds it to `moment`."""
+
+    def __init__(self, moment: Moment, tables: Mapping[str, HostTable]) -> None:
+        self.moment = moment
+        self.unjudged: dict[Request, None] = {}
+        """Jobs that had room on hosts about which their extenders must be asked again."""
+        self._tables = tables
+        self._shared: Mask | None = None
+        """The rows with no exclusive job placed. None if that is all."""
+
+    def place(self, request: Request, among: Mask | None = None) -> tuple[Slot, ...]:
+        """Returns a slot for each member, or none."""
+        hosts, wishes = self.moment.hosts, None
+        if self._shared is not None:
+            among = both(among, self._shared)
+        if not request.plain or hosts.any_maintenance:
+            among = self._allowed(request, among)
+            wishes = bonus(request, self.moment, among)
+        slot = self._place_member(request, among, wishes)
+        return (slot,) if slot else ()
+
+    def take_back(self, request: Request, slots: Iterable[Slot]) -> None:
+        job = request.job
+        for row, role, held in slots:
+            self._tables[role].give_back(row, held)
+            self.moment.remove(job, row, held)
+            if job.exclusive and self._shared is not None:
+                self._shared[row] = True
+
+    def _allowed(self, request: Request, among: Mask | None) -> Mask | None:
+        moment = self.moment
+        if is_static(request, moment) and not request.scorers and not request.job.exclusive:
+            return both(static_mask(request, moment), among)
+        roomy = np.zeros(len(moment.hosts.present), np.bool_)
+        for table in self._tables.values():
+            roomy |= table.covering(request.need)
+        if among is not None:
+            roomy &= among
+        if request.job.exclusive:
+            roomy &= moment.hosts.idle()
+            roomy[[*moment.added]] = False
+        if EXTENDERS in request.rules:
+            judged = EXTENDERS.judged(request, moment, roomy)
+            if (judged != roomy).any():
+                self.unjudged[request] = None
+            roomy = judged
+        return capable(request, moment, roomy) if roomy.any() else roomy
+
+    def _place_member(
+        self, request: Request, allowed: Mask | None, wishes: Scores | None
+    ) -> Slot | None:
+        if wishes is None and not request.need.gpus:
+            first_choice = self.moment.hosts.without_gpus
+            if first_choice is not None and (
+                slot := self._take(request, both(first_choice, allowed), None)
+            ):
+                return slot
+        return self._take(request, allowed, wishes)
+
+    def _take(self, request: Request, allowed: Mask | None, wishes: Scores | None) -> Slot | None:
+        job = request.job
+        for role, table in self._by_promise(request.need, allowed, wishes):
+            row = table.place(request.need, allowed, wishes)
+            if row >= 0:
+                self.moment.add(job, row, table.held)
+                if job.exclusive:
+                    if self._shared is None:
+                        self._shared = np.ones(len(self.moment.hosts.present), np.bool_)
+                    self._shared[row] = False
+                return Slot(row, role, table.held)
+        return None
+
+    def _by_promise(
+        self, need: Resources, allowed: Mask | None, wishes: Scores | None
+    ) -> Iterable[tuple[str, HostTable]]:
+        """Each role's offers, starting with those that can best meet the job's wishes."""
+        tables = self._tables.items()
+        if wishes is None or len(tables) < 2:
+            return tables
+        scores = wishes if allowed is None else np.where(allowed, wishes, -np.inf)
+        return sorted(tables, key=lambda item: -scores[item[1].covering(need)].max(initial=-np.inf))
+
+
+def both(one: Mask | None, other: Mask | None) -> Mask | None:
+    """None stands for every row."""
+    return other if one is None else one if other is None else one & other

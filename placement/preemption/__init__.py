@@ -1,1 +1,0 @@
-"""Making room: reclaim for the head, and the rebalancer for fair share."""

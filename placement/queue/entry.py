@@ -1,0 +1,115 @@
+"""One job inside the engine. Only this folder writes to it."""
+
+from __future__ import annotations
+
+import math
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+from placement.alarms import doubled
+from placement.cluster.agent import Agent, LiveTask
+from placement.model.lifecycle import AttemptState
+from placement.model.records import JobRecord, StopCause
+from placement.plugins import Hint
+from placement.rules.request import Request
+
+if TYPE_CHECKING:
+    from placement.queue.accounts import Account
+    from placement.queue.queue import Queue
+
+_MAX_NOTES = 8
+_MAX_VETOES = 32
+_MAX_CLAIM_DELAY = 3600.0
+
+
+class Status(IntEnum):
+    NONE = 0
+    """Just arrived, ended, or on its way between two others."""
+    BLOCKED = 1
+    """Waits for other jobs."""
+    BACKOFF = 2
+    PARKED = 3
+    ASKING = 4
+    """Waits for an extender."""
+    QUEUED = 5
+    BACKFILLED = 6
+    """Has a live attempt, and still ranks in the queue."""
+    RUNNING = 7
+
+
+RANKED = frozenset({Status.QUEUED, Status.BACKFILLED})
+
+
+class Entry(Request):
+    rejected_by: tuple[Hint, ...] = ()
+    reason = ""
+    """Why it is out of the queue."""
+    setbacks = 0
+    backoff_until = -math.inf
+    flushed = False
+
+    head_time = 0.0
+    promoted_at: float | None = None
+    expired_claims = 0
+    claim_after = -math.inf
+    vetoed_on: tuple[Agent, ...] = ()
+    notes: tuple[tuple[float, str], ...] = ()
+
+    def __init__(self, record: JobRecord, queue: Queue, account: Account) -> None:
+        super().__init__(record.job)
+        self.record = record
+        self.number = record.number
+        self.priority = record.job.priority
+        """Its own, or that of the most urgent job of its owner that waits for it."""
+        self.queue = queue
+        self.account = account
+        self.status = Status.NONE
+        # Every cycle reads these, which is slower if the class has a default.
+        self.tasks: tuple[LiveTask, ...] = ()
+        self.vetted = -1
+        """The fleet's version when some host was last found that could ever take it."""
+        self.may_backfill = True
+
+    def update(self, record: JobRecord) -> None:
+        self.record, self.job = record, record.job
+
+    def note(self, now: float, text: str) -> None:
+        if not self.notes or self.notes[-1][1] != text:
+            self.notes = (*self.notes[1 - _MAX_NOTES :], (now, text))
+
+    def learn_from_attempts(self) -> None:
+        attempts = self.record.attempts
+        stops = (a.stop for a in attempts if a.flagged and a.state is AttemptState.PREEMPTED)
+        evictions = sum(stop is None or stop.cause is not StopCause.DRAIN for stop in stops)
+        limit = self.queue.settings.backfill.max_preemptions
+        self.may_backfill = self.job.backfill and evictions < limit
+        bad_ends = AttemptState.FAILED, AttemptState.LOST
+        self.avoid([attempt.agent_id for attempt in attempts if attempt.state in bad_ends])
+        self.forget_extenders(verdict=True)
+
+    def came_alive(self) -> None:
+        """The cluster has its task, so its wait is over."""
+        if self.head_time:
+            self.head_time = 0.0
+        if self.verdict:
+            self.verdict = None
+
+    def claim_expired(self, now: float) -> None:
+        """Another framework may have taken what was freed. Wait ever longer to kill again."""
+        self.expired_claims += 1
+        first = self.queue.settings.preemption.hold
+        self.claim_after = now + doubled(first, self.expired_claims, _MAX_CLAIM_DELAY)
+        self.note(now, "the host held for it did not come free in time")
+
+    def claim_vetoed(self, agents: tuple[Agent, ...], usable_hosts: int, now: float) -> None:
+        """Other hosts get their turn. Once all have had it, these may be asked about again."""
+        vetoed = (*self.vetoed_on, *agents)
+        self.vetoed_on = vetoed[-_MAX_VETOES:] if len(vetoed) < usable_hosts else ()
+        self.claim_after = now + self.queue.settings.queue.max_backoff
+
+    def forget_vetoes(self) -> None:
+        self.vetoed_on = ()
+
+    def work_done(self, now: float) -> float:
+        """Milli-cpu seconds that killing its live attempt would throw away."""
+        return max(self.need.cpus, 1) * (now - self.record.attempts[-1].launched_at)

@@ -1,0 +1,49 @@
+"""The queue as one plan sees it."""
+
+from collections.abc import Iterator
+
+from placement.queue.accounts import Allowance
+from placement.queue.admission import has_a_host
+from placement.queue.entry import Entry
+from placement.queue.queue import Queue
+from placement.rules.request import Moment
+
+
+class Walk:
+    """Ranked lazily, and remembered for the next walk. The ranking must not change meanwhile.
+
+    Jobs that free resources cannot help are left out as they come up, by which time the jobs
+    placed earlier in the plan count against quotas and groups.
+    """
+
+    def __init__(self, queue: Queue, moment: Moment, allowance: Allowance) -> None:
+        self.turned_away: list[Entry] = []
+        self._fleet = queue.fleet
+        self._moment = moment
+        self._allowance = allowance
+        self._unseen = queue.ranking.order(allowance)
+        self._seen: list[Entry] = []
+
+    def __iter__(self) -> Iterator[Entry]:
+        """One walk at a time."""
+        seen, fleet, allowance = self._seen, self._fleet, self._allowance
+        yield from seen
+        # Maintenance draws nearer by itself, so while any is planned no vetting lasts.
+        version = None if fleet.any_maintenance else fleet.version
+        for entry in self._unseen:
+            if not entry.tasks and entry not in allowance.started:
+                if entry.account.capped and not allowance.admits(entry):
+                    continue
+                if entry.vetted != version and not has_a_host(entry, self._moment):
+                    self.turned_away.append(entry)
+                    continue
+            seen.append(entry)
+            yield entry
+
+    def starts_with(self, entry: Entry) -> bool:
+        """False of the head if a backfilled job ahead of it is about to be upgraded."""
+        return self._seen[0] is entry
+
+    def unplaced(self) -> Iterator[Entry]:
+        started = self._allowance.started
+        return (entry for entry in self if not entry.tasks and entry not in started)

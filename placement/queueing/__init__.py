@@ -1,1 +1,0 @@
-"""Which jobs are in the queue, and in what order."""

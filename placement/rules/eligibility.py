@@ -1,0 +1,204 @@
+"""Which hosts a job could ever use, and what rules out the others."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from placement.model.constraints import GroupRule
+from placement.model.jobs import Job
+from placement.model.phrases import RuledOut, commonest
+from placement.packing.amounts import Mask
+from placement.plugins import ConstraintPlugin, FitnessPlugin, Hint, Plugin
+from placement.rules.filters import (
+    ATTRIBUTES,
+    CORDON,
+    EXTENDERS,
+    GROUP,
+    MAINTENANCE,
+    SIZE,
+    Rule,
+    is_balanced,
+)
+from placement.rules.request import Moment, Request, describe_error
+from placement.settings import Extender
+
+_STATIC: tuple[tuple[Rule, ...], ...] = ((), (ATTRIBUTES,))
+_LASTING = (ATTRIBUTES, SIZE, CORDON)
+"""In the order in which they are blamed: a cordon only where lifting it would help."""
+
+
+class Sieved(NamedTuple):
+    capable: Mask
+    hints: tuple[Hint, ...]
+    """Whatever refused at least one host."""
+    ruled_out: list[RuledOut]
+    error: str | None
+    """The first that a plugin raised."""
+
+
+def has_wishes(job: Job) -> bool:
+    return bool(job.constraints or job.group or job.exclusive)
+
+
+def attach_rules(
+    request: Request,
+    moment: Moment,
+    plugins: Sequence[Plugin] = (),
+    extenders: Sequence[Extender] = (),
+) -> None:
+    """Work out, once, what besides size has a say in where the job goes."""
+    job = request.job
+    if any(not constraint.soft for constraint in job.constraints):
+        request.rules += (ATTRIBUTES,)
+    if extenders:
+        _attach_extenders(request, extenders)
+    spread = job.group is not None and job.group.rule is not GroupRule.ANY
+    if job.group and spread and not job.group.soft:
+        request.rules += (GROUP,)
+    if plugins := [plugin for plugin in plugins if _applies(plugin, request, moment)]:
+        request.filters = tuple(each for each in plugins if isinstance(each, ConstraintPlugin))
+        request.scorers = tuple(each for each in plugins if isinstance(each, FitnessPlugin))
+    request.plain = not (request.rules or plugins or job.constraints or spread or job.exclusive)
+
+
+def is_static(request: Request, moment: Moment) -> bool:
+    """Whether the hosts that it could use change only with their version."""
+    return request.rules in _STATIC and not request.filters and not moment.hosts.any_maintenance
+
+
+def static_mask(request: Request, moment: Moment) -> Mask | None:
+    return moment.hosts.attributes.hard(request.job.constraints) if request.rules else None
+
+
+def capable(request: Request, moment: Moment, among: Mask | None = None) -> Mask:
+    """The hosts that could take it if they were empty. Narrowing `among` spares the plugins."""
+    if request.filters and is_balanced(request.job):
+        found = sieve(request, moment)
+        if found.error:
+            moment.report(request, found.error)
+        return found.capable if among is None else found.capable & among
+    mask = _passing(request, moment, _rules(request, moment))
+    if among is not None:
+        mask &= among
+    if request.filters:
+        rows = list(_past_plugins(request, moment, mask))
+        mask[:] = False
+        mask[rows] = True
+    return mask
+
+
+def any_capable(request: Request, moment: Moment) -> bool:
+    if not request.filters or is_balanced(request.job):
+        return bool(capable(request, moment).any())
+    rows = _past_plugins(request, moment, _passing(request, moment, _rules(request, moment)))
+    return next(rows, None) is not None
+
+
+def lasting(request: Request, moment: Moment) -> Mask:
+    """The hosts that pass the rules whose answer does not change by itself."""
+    return _passing(request, moment, _LASTING)
+
+
+def sieve(request: Request, moment: Moment) -> Sieved:
+    """As `capable`, with each other host counted under the first thing that refused it."""
+    found = Sieved(moment.hosts.present.copy(), (), [], None)
+    for rule in _rules(request, moment):
+        if rule is not GROUP:
+            found = _sift(found, rule, request, moment)
+    if request.filters:
+        found = _sift_by_plugins(found, request, moment)
+    return _sift(found, GROUP, request, moment) if GROUP in request.rules else found
+
+
+class _Refusal(NamedTuple):
+    plugin: ConstraintPlugin
+    reason: str
+    broke: bool = False
+
+
+def _rules(request: Request, moment: Moment) -> tuple[Rule, ...]:
+    # The group comes last, as balance is judged among the hosts that all other rules leave.
+    own = request.rules[1:] if ATTRIBUTES in request.rules else request.rules
+    return (*_LASTING, MAINTENANCE, *own) if moment.hosts.any_maintenance else _LASTING + own
+
+
+def _passing(request: Request, moment: Moment, rules: Iterable[Rule]) -> Mask:
+    mask = moment.hosts.present
+    for rule in rules:
+        mask = mask & rule.mask(request, moment, mask)
+    return mask
+
+
+def _sift(found: Sieved, rule: Rule, request: Request, moment: Moment) -> Sieved:
+    passing = rule.mask(request, moment, found.capable)
+    refused = found.capable & ~passing
+    if not refused.any():
+        return found
+    ruled_out = found.ruled_out + rule.reasons(request, moment, refused)
+    return Sieved(found.capable & passing, (*found.hints, rule), ruled_out, found.error)
+
+
+def _sift_by_plugins(found: Sieved, request: Request, moment: Moment) -> Sieved:
+    mask, error = found.capable.copy(), None
+    refusers: dict[int, Hint] = {}
+    reasons: Counter[str] = Counter()
+    for row in np.flatnonzero(mask).tolist():
+        if refusal := _refusal(request, moment, row):
+            mask[row] = False
+            refusers[id(refusal.plugin)] = refusal.plugin
+            reasons[refusal.reason] += 1
+            error = error or (refusal.reason if refusal.broke else None)
+    ruled_out = found.ruled_out + commonest(reasons, reasons.total(), "refused by a plugin")
+    return Sieved(mask, (*found.hints, *refusers.values()), ruled_out, error)
+
+
+def _past_plugins(request: Request, moment: Moment, among: Mask) -> Iterator[int]:
+    """A plugin that raises has not approved that host, and so has refused it."""
+    reported = False
+    for row in np.flatnonzero(among).tolist():
+        refusal = _refusal(request, moment, row)
+        if refusal is None:
+            yield row
+        elif refusal.broke and not reported:
+            reported = True
+            moment.report(request, refusal.reason)
+
+
+def _refusal(request: Request, moment: Moment, row: int) -> _Refusal | None:
+    host = moment.host(row)
+    for plugin in request.filters:
+        try:
+            if reason := plugin.refuse(request.job, host):
+                return _Refusal(plugin, str(reason))
+        except Exception as error:
+            return _Refusal(plugin, describe_error(plugin, error), broke=True)
+    return None
+
+
+def _applies(plugin: Plugin, request: Request, moment: Moment) -> bool:
+    try:
+        return plugin.applies_to(request.job)
+    except Exception as error:
+        moment.report(request, describe_error(plugin, error))
+        return True  # Skipping a hard rule is the worse mistake.
+
+
+def _attach_extenders(request: Request, extenders: Sequence[Extender]) -> None:
+    handling = (extender for extender in extenders if _handles(extender, request.job))
+    request.extenders = tuple(sorted(handling, key=lambda extender: extender.ignorable))
+    if any(extender.filter_verb or extender.prioritize_verb for extender in request.extenders):
+        request.rules += (EXTENDERS,)
+    managed = (item for extender in request.extenders for item in extender.managed_resources)
+    if ignored := {item.name for item in managed if item.ignored_by_scheduler}:
+        counted = tuple(scalar for scalar in request.need.scalars if scalar[0] not in ignored)
+        request.need = request.need._replace(scalars=counted)
+
+
+def _handles(extender: Extender, job: Job) -> bool:
+    named = {name for name, amount in job.resources.amounts().items() if amount}
+    if job.resources.gpus:
+        named.add("nvidia.com/gpu")
+    managed = extender.managed_resources
+    return not managed or any(item.name in named for item in managed)

@@ -1,0 +1,115 @@
+"""A job as the rules see it, and the hosts at the moment when they are asked."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from placement.actions import Log
+from placement.cluster.attributes import Scores
+from placement.cluster.hosts import Hosts, Rows
+from placement.effects import Effects
+from placement.model.hosts import Host
+from placement.model.jobs import Job
+from placement.model.resources import Resources, total
+from placement.packing.amounts import Mask
+from placement.plugins import ConstraintPlugin, FitnessPlugin
+from placement.settings import Extender
+
+if TYPE_CHECKING:
+    from placement.rules.filters import Rule
+    from placement.rules.inquiries import Inquiry
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What a job's extenders said of the hosts, as they were at one version."""
+
+    passed: Mask
+    bonus: Scores | None
+    refusals: Mapping[str, int]
+    version: int
+    stale_at: float
+
+
+class Request:
+    """Most jobs never use the fields with a default here, so those cost them no memory."""
+
+    rules: tuple[Rule, ...] = ()
+    filters: tuple[ConstraintPlugin, ...] = ()
+    scorers: tuple[FitnessPlugin, ...] = ()
+    extenders: tuple[Extender, ...] = ()
+    plain = True
+    """Only its size decides where it goes."""
+    failed_on: tuple[str, ...] = ()
+    verdict: Verdict | None = None
+    inquiry: Inquiry | None = None
+    last_error: str | None = None
+    """What a plugin last raised, so that a repeat is not logged."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.id = job.id
+        self.need = job.resources
+        """Of one member, without what an extender counts."""
+
+    def avoid(self, agent_ids: Sequence[str]) -> None:
+        self.failed_on = tuple(agent_ids)
+        self.plain = self.plain and not agent_ids
+
+    def forget_extenders(self, *, verdict: bool = False) -> None:
+        """Ignore the answer to any question that is open, and perhaps the last one too."""
+        if self.inquiry:
+            self.inquiry = None
+        if verdict and self.verdict:
+            self.verdict = None
+
+
+class Moment:
+    """The hosts at one time, with the tasks that a plan has put on them since."""
+
+    def __init__(self, hosts: Hosts, now: float, effects: Effects | None = None) -> None:
+        self.hosts = hosts
+        self.now = now
+        self.added: dict[int, list[tuple[Job, Resources]]] = {}
+        """By row, with what each task holds."""
+        self._peers: dict[tuple[str, str], list[int]] = {}
+        self._effects = effects
+
+    def add(self, job: Job, row: int, held: Resources) -> None:
+        self.added.setdefault(row, []).append((job, held))
+        if job.group:
+            self._peers.setdefault((job.user, job.group.id), []).append(row)
+
+    def remove(self, job: Job, row: int, held: Resources) -> None:
+        self.added[row].remove((job, held))
+        if not self.added[row]:
+            del self.added[row]
+        if job.group:
+            self._peers[job.user, job.group.id].remove(row)
+
+    def host(self, row: int) -> Host:
+        host = self.hosts.host(row)
+        if row not in self.added:
+            return host
+        return host._replace(used=total([host.used, *(held for _, held in self.added[row])]))
+
+    def peers(self, job: Job) -> Rows:
+        assert job.group is not None
+        live, planned = self.hosts.peers(job), self._peers.get((job.user, job.group.id))
+        return np.append(live, planned) if planned else live
+
+    def report(self, request: Request, error: str) -> None:
+        """A plugin raised. Nobody is told if the moment was made only to answer a question."""
+        if self._effects:
+            self._effects.tally.plugin_errors += 1
+            if error != request.last_error:
+                request.last_error = error
+                self._effects.emit(Log("error", error, request.id))
+
+
+def describe_error(plugin: object, error: BaseException) -> str:
+    return f"{type(plugin).__name__} raised {type(error).__name__}: {error}"

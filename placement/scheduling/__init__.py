@@ -1,1 +1,0 @@
-"""The cycle and its rules: the window, backfill and lookahead."""

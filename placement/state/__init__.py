@@ -1,1 +1,0 @@
-"""What the engine remembers. Data and its bookkeeping, with no scheduling rule."""
