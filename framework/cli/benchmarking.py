@@ -24,25 +24,27 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.command(context_settings={"show_default": True})
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 @click.option(
-    "--baselines", type=_FOLDER, required=True, help="Holds instances.py, bestfit.py and easy.py."
+    "--baselines", type=_FOLDER, help="Your own instances.py, bestfit.py and easy.py to run."
 )
 @click.option("--data", type=_FOLDER, help="Holds the real traces.")
 @click.option("--repeats", type=click.IntRange(1), default=5, help="Runs behind each median.")
-@click.option("--seeds", type=click.IntRange(1), default=5, help="Instances for tightness.")
+@click.option(
+    "--seeds", type=click.IntRange(1), default=5, help="Instances behind each packing figure."
+)
 @json_option
 def bench(
     names: tuple[str, ...],
-    baselines: Path,
+    baselines: Path | None,
     data: Path | None,
     repeats: int,
     seeds: int,
     as_json: bool,
 ) -> None:
-    """Measure speed and packing beside the baselines.
+    """Measure speed and packing.
 
-    The benchmarks are place-m, place-l, constraints, aligned, tightness, alibaba, waits, cycle,
-    parked, rebalancer, kth and scale. With no NAME all of them run, which takes a quarter of an
-    hour. A missed target is marked, and is not a failure.
+    These need no files: place-m, place-l, constraints, aligned, tightness, cycle, parked and
+    rebalancer. These read public traces from --data: alibaba, shared-gpus, waits, kth and scale.
+    With no NAME, all run that can. A missed target is marked, and is not a failure.
     """
     from simulations.benchmarks.figures import BenchmarkError
     from simulations.benchmarks.suite import SUITE
@@ -65,11 +67,11 @@ def bench(
         raise click.ClickException("; ".join(failures))
 
 
-def _choose(names: Sequence[str], baselines: Path, data: Path | None) -> list[str]:
+def _choose(names: Sequence[str], baselines: Path | None, data: Path | None) -> list[str]:
     from simulations.benchmarks.suite import SCRIPTS, SUITE
 
     for script in SCRIPTS:
-        if not (baselines / script).is_file():
+        if baselines and not (baselines / script).is_file():
             raise InputError(f"--baselines {baselines}: it holds no {script}")
     chosen = []
     for name in dict.fromkeys(names or SUITE):
@@ -86,8 +88,9 @@ def _choose(names: Sequence[str], baselines: Path, data: Path | None) -> list[st
 
 
 def _line(name: str, figure: Figure) -> str:
-    value, target = (f"{round(n, 3):,.4g}{figure.unit}" for n in (figure.value, figure.target))
-    return (
-        f"{name:<12}{'met' if figure.met else 'MISSED':<7}{value:>8}  "
-        f"{f'{figure.bound} {target}':<17}{figure.what}{figure.detail and f' ({figure.detail})'}"
-    )
+    value, verdict, target = f"{round(figure.value, 3):,.4g}{figure.unit}", "", ""
+    if figure.target is not None:
+        verdict = "met" if figure.met else "MISSED"
+        target = f"{figure.bound} {round(figure.target, 3):,.4g}{figure.unit}"
+    detail = figure.detail and f" ({figure.detail})"
+    return f"{name:<12}{verdict:<7}{value:>8}  {target:<17}{figure.what}{detail}"

@@ -9,13 +9,16 @@ class Figure:
     what: str
     value: float
     bound: Literal["at least", "at most"]
-    target: float
-    unit: Literal["x", "%", "MB", ""] = ""
+    target: float | None
+    """None for a figure that is only reported."""
+    unit: Literal["x", "%", "MB", "s", ""] = ""
     detail: str = ""
     """The measurements behind the value."""
 
     @property
     def met(self) -> bool:
+        if self.target is None:
+            return True
         return self.value >= self.target if self.bound == "at least" else self.value <= self.target
 
 
@@ -28,7 +31,7 @@ def duration(seconds: float) -> str:
 
 
 def time_ratio(
-    what: str, seconds: float, yardstick: float, at_most: float, more: str = ""
+    what: str, seconds: float, yardstick: float, at_most: float | None, more: str = ""
 ) -> Figure:
     detail = f"{duration(seconds)} against {duration(yardstick)}{more and f'; {more}'}"
     return Figure(what, seconds / yardstick, "at most", at_most, "x", detail)

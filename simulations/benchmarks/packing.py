@@ -21,7 +21,7 @@ def best_fit(bench: Workbench, name: str, at_least: float) -> Iterator[Figure]:
     bench.bestfit(instance, theirs)
     yield _speed_up(bench, name, "best-fit", at_least)
     differing = sum(a != b for a, b in zip(_read(ours), _read(theirs), strict=True))
-    yield Figure(f"jobs of {name} placed otherwise than by bestfit.py", differing, "at most", 0)
+    yield Figure(f"jobs of {name} placed otherwise than exhaustively", differing, "at most", 0)
 
 
 def aligned_speed(bench: Workbench) -> Iterator[Figure]:
@@ -53,7 +53,7 @@ def tightness(bench: Workbench) -> Iterator[Figure]:
             *(_packed(bench, each, "best-fit") for each in instances), strict=True
         )
         yield Figure(
-            f"aligned on {name}: the lower of cpus and memory placed, worst of {len(seeds)} seeds",
+            f"aligned on synthetic {name}: the lower of cpus and memory placed, at worst",
             min(fills),
             "at least",
             target,
@@ -61,7 +61,7 @@ def tightness(bench: Workbench) -> Iterator[Figure]:
             f"up to {max(fills):.1f}%; best fit {min(best_fills):.1f} to {max(best_fills):.1f}%",
         )
         ours, theirs = max(zip(hosts, best_hosts, strict=True), key=lambda two: two[0] / two[1])
-        what = f"aligned on {name}: hosts for the first half of the queue, over best fit's"
+        what = f"aligned on synthetic {name}: hosts for half of the queue, over best fit's"
         yield Figure(what, ours / theirs, "at most", 1, "x", f"{ours} against {theirs} at worst")
 
 
@@ -80,7 +80,7 @@ def _speed_up(bench: Workbench, name: str, fitness: str, at_least: float) -> Fig
         lambda: bench.place(instance, fitness)["seconds"],
         lambda: bench.bestfit(instance)["seconds"],
     )
-    what = f"{fitness} on {name}, times as fast as bestfit.py"
+    what = f"{fitness} on {name}, times as fast as exhaustive best fit"
     detail = f"{duration(ours)} against {duration(theirs)}"
     return Figure(what, theirs / ours, "at least", at_least, "x", detail)
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from itertools import count
+from itertools import count, islice
 
 from placement import events
 from placement.actions import Action, Kill, Launch, Timer
@@ -25,7 +25,8 @@ class Rig:
         """All the time spent in the engine."""
         self._offer_ids = count()
         self._free = {host.name: host.resources for host in hosts}
-        self._tasks: dict[str, Resources] = {}
+        self._tasks: dict[str, tuple[str, Resources]] = {}
+        """The agent and size of each, oldest first."""
         self._handle(events.Subscribed())
         self._handle(events.AgentsReported({host.name: host for host in hosts}))
         self._offer(self._free.items())
@@ -42,22 +43,30 @@ class Rig:
         self._carry_out(actions)
         return seconds, actions
 
+    def finish(self, leaving: int) -> None:
+        """End the oldest tasks."""
+        ending = [*islice(self._tasks, max(len(self._tasks) - leaving, 0))]
+        self._offer([self._end(task_id, TaskState.FINISHED) for task_id in ending])
+
     def _carry_out(self, actions: Sequence[Action]) -> None:
         offers = []
         for action in actions:
             if isinstance(action, Launch):
                 agent = action.agent_id
                 for task in action.tasks:
-                    self._tasks[task.id] = task.job.resources
+                    self._tasks[task.id] = agent, task.job.resources
                     self._free[agent] = self._free[agent].minus(task.job.resources)
                     self._handle(events.TaskUpdated(task.id, TaskState.RUNNING, agent))
                 offers.append((agent, self._free[agent]))
             elif isinstance(action, Kill):
-                agent, freed = action.agent_id, self._tasks.pop(action.task_id)
-                self._free[agent] = self._free[agent].plus(freed)
-                self._handle(events.TaskUpdated(action.task_id, TaskState.KILLED, agent))
-                offers.append((agent, freed))
+                offers.append(self._end(action.task_id, TaskState.KILLED))
         self._offer(offers)
+
+    def _end(self, task_id: str, state: TaskState) -> tuple[str, Resources]:
+        agent, freed = self._tasks.pop(task_id)
+        self._free[agent] = self._free[agent].plus(freed)
+        self._handle(events.TaskUpdated(task_id, state, agent))
+        return agent, freed
 
     def _offer(self, amounts: Iterable[tuple[str, Resources]]) -> None:
         offers = tuple(

@@ -34,14 +34,14 @@ class Cycles(NamedTuple):
     seconds: float
     slowest: float
     with_events: float
-    """With the submissions, updates and offers of a cycle's thousand jobs."""
+    """With the submissions, starts, ends and returning offers of a cycle's thousand jobs."""
     first: float
     """The first cycle, which also indexes every offer."""
     megabytes: float
 
 
 class _Queue:
-    """An instance's hosts on offer, and a queue that is topped up after each cycle."""
+    """An instance's hosts on offer, and a steady state: a window's jobs come and go each cycle."""
 
     def __init__(self, instance: Path, waiting: int, parked: int) -> None:
         load_kernel()
@@ -63,6 +63,7 @@ class _Queue:
         reports = [action for action in actions if isinstance(action, ReportCycle)]
         if [(report.considered, report.placed) for report in reports] != [(_WINDOW, _WINDOW)]:
             raise BenchmarkError(f"a cycle did not place its whole window: {reports}")
+        rig.finish(leaving=_WINDOW)
         rig.submit(islice(self._jobs, _WINDOW))
         return seconds, rig.seconds - before
 

@@ -11,17 +11,18 @@ from simulations.benchmarks.workbench import Workbench
 
 Result = TypeVar("Result")
 
+_OVER_YARDSTICK = "over exhaustive best fit on L"
+
 
 def cycle(bench: Workbench) -> Iterator[Figure]:
     instance = bench.instance("L")
     [short] = _apart(scenes.time_cycles, instance, 10_000, 0)
     [long] = _apart(scenes.time_cycles, instance, 1_000_000, 0)
-    what = "a cycle with 50,000 hosts and 1,000,000 waiting"
-    more = (
-        f"{duration(long.with_events)} with its events; the first cycle {duration(long.first)}, "
-        f"the slowest after it {duration(long.slowest)}"
-    )
-    yield time_ratio(f"{what}, over bestfit.py on L", long.seconds, _yardstick(bench), 0.1, more)
+    what, yardstick = "a cycle with 50,000 hosts and 1,000,000 waiting", _yardstick(bench)
+    what += ", with 1,000 submissions, starts and ends and their offers"
+    yield time_ratio(f"{what}, {_OVER_YARDSTICK}", long.with_events, yardstick, None)
+    more = f"the first cycle {duration(long.first)}, the slowest after it {duration(long.slowest)}"
+    yield time_ratio(f"the cycle alone, {_OVER_YARDSTICK}", long.seconds, yardstick, 0.1, more)
     yield time_ratio("the same, over the cycle with 10,000 waiting", long.seconds, short.seconds, 2)
     yield Figure("the same, peak memory", long.megabytes, "at most", 2000, "MB")
 
@@ -35,7 +36,7 @@ def parked(bench: Workbench) -> Iterator[Figure]:
 
 def rebalancer(bench: Workbench) -> Iterator[Figure]:
     seconds, victims = _apart(scenes.time_rebalancer, 10_000)
-    what = "a pass over 100,000 tasks on 10,000 hosts, over bestfit.py on L"
+    what = f"a pass over 100,000 tasks on 10,000 hosts, {_OVER_YARDSTICK}"
     yield time_ratio(what, seconds, _yardstick(bench), 1, f"{victims} victims")
 
 

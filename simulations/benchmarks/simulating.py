@@ -3,7 +3,7 @@
 import csv
 import gzip
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from random import Random
 from statistics import fmean
 
 from simulations.benchmarks.figures import BenchmarkError, Figure, time_ratio
-from simulations.benchmarks.workbench import Workbench
+from simulations.benchmarks.workbench import Finished, Workbench
 from simulations.traces.hosts import read_hosts
 
 KTH, _KTH_PROCESSORS = "swf/KTH-SP2-filtered.swf.gz", 100
@@ -22,15 +22,17 @@ _HOST_ORDERS = 5
 
 def kth(bench: Workbench) -> Iterator[Figure]:
     log = bench.data / KTH
-    arguments = (log, "--instant", "--set=policy=easy", "--set=ranking=fifo")
-    our_wait = bench.command("simulate", *arguments).output["mean_wait"]
-    their_wait = bench.script("easy.py", log, _KTH_PROCESSORS).output["mean_wait"]
-    ours, theirs = bench.medians(
-        lambda: bench.command("simulate", *arguments).seconds,
-        lambda: bench.script("easy.py", log, _KTH_PROCESSORS).seconds,
-    )
-    waits = f"mean wait {our_wait:,.0f} s against {their_wait:,.0f} s"
-    yield time_ratio("simulate easy on the KTH log, over easy.py", ours, theirs, 20, waits)
+    for policy, at_most in (("easy", 15), ("window", 25), ("lookahead", 25)):
+        arguments = (log, "--instant", f"--set=policy={policy}", "--set=ranking=fifo")
+        wait = f"mean wait {bench.command('simulate', *arguments).output['mean_wait']:,.0f} s"
+        what = f"simulate {policy} on the KTH log"
+        timers = [partial(_seconds, bench.command, "simulate", *arguments)]
+        if bench.baselines:
+            timers.append(partial(_seconds, bench.script, "easy.py", log, _KTH_PROCESSORS))
+            ours, theirs = bench.medians(*timers)
+            yield time_ratio(f"{what}, over easy.py", ours, theirs, at_most, wait)
+        else:
+            yield Figure(what, bench.medians(*timers)[0], "at most", None, "s", wait)
 
 
 def scale(bench: Workbench) -> Iterator[Figure]:
@@ -65,6 +67,10 @@ def waits(bench: Workbench) -> Iterator[Figure]:
         spread = " against ".join(f"{min(side):,.1f} to {max(side):,.1f} s" for side in means)
         what = f"mean wait of {jobs} of the Google trace, aligned over best fit"
         yield time_ratio(what, fmean(means[0]), fmean(means[1]), 1, f"by host order, {spread}")
+
+
+def _seconds(run: Callable[..., Finished], *arguments: object) -> float:
+    return run(*arguments).seconds
 
 
 def _waits_by_size(bench: Workbench, fitness: str, hosts: Path) -> list[float]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from simulations.benchmarks import packing, scheduling, simulating
+from simulations.benchmarks import packing, scheduling, shared_gpus, simulating
 from simulations.benchmarks.figures import Figure
 from simulations.benchmarks.workbench import Workbench
 
@@ -19,11 +19,12 @@ class Benchmark(NamedTuple):
 
 SUITE = {
     "place-m": Benchmark(partial(packing.best_fit, name="M", at_least=12)),
-    "place-l": Benchmark(partial(packing.best_fit, name="L", at_least=30)),
+    "place-l": Benchmark(partial(packing.best_fit, name="L", at_least=15)),
     "constraints": Benchmark(packing.constrained),
     "aligned": Benchmark(packing.aligned_speed),
     "tightness": Benchmark(packing.tightness),
     "alibaba": Benchmark(packing.alibaba, packing.ALIBABA),
+    "shared-gpus": Benchmark(shared_gpus.given_out, shared_gpus.FOLDER),
     "waits": Benchmark(simulating.waits, simulating.GOOGLE),
     "cycle": Benchmark(scheduling.cycle),
     "parked": Benchmark(scheduling.parked),

@@ -1,4 +1,4 @@
-"""Runs offerpack and the baseline scripts as processes, the way a user would."""
+"""Runs offerpack as a process, the way a user would, and its yardsticks beside it."""
 
 import json
 import subprocess
@@ -9,7 +9,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+from simulations.benchmarks import exhaustive
 from simulations.benchmarks.figures import BenchmarkError
+from simulations.benchmarks.instances import write_instance
 
 # A process's peak memory starts at its parent's, so a small one stands between.
 _METER = """
@@ -32,20 +34,25 @@ class Finished(NamedTuple):
 class Workbench:
     offerpack: Sequence[str]
     """The command that starts it."""
-    baselines: Path
+    baselines: Path | None
+    """Programs that take the place of our own instances and exhaustive best fit."""
     data: Path
     scratch: Path
     repeats: int
     seeds: int
 
     def instance(self, name: str, seed: int = 1) -> Path:
-        """The folder of one instance of `instances.py`."""
-        folder = self.scratch / f"seed-{seed}"
+        """A folder with `hosts.csv` and `jobs.csv`."""
+        folder = self.scratch / f"seed-{seed}" / name
         if not folder.exists():
-            self.script("instances.py", folder, seed)
-        return folder / name
+            if self.baselines:
+                self.script("instances.py", folder.parent, seed)
+            else:
+                write_instance(folder, name, seed)
+        return folder
 
     def script(self, name: str, *arguments: object) -> Finished:
+        assert self.baselines
         return _run(name, [sys.executable, self.baselines / name, *arguments])
 
     def command(self, name: str, *arguments: object) -> Finished:
@@ -56,7 +63,9 @@ class Workbench:
         return self.command("place", *files, "--fitness", fitness, *more).output
 
     def bestfit(self, instance: Path, *out: Path) -> dict[str, Any]:
-        return self.script("bestfit.py", instance, *out).output
+        if self.baselines:
+            return self.script("bestfit.py", instance, *out).output
+        return exhaustive.best_fit(instance, *out)
 
     def medians(self, *timers: Callable[[], float]) -> list[float]:
         """They take turns, so that a slow spell of the machine falls on all of them."""

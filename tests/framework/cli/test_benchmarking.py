@@ -33,8 +33,22 @@ def test_each_figure_stands_beside_its_target(shared):
     assert len(result.stderr.splitlines()) == 7
 
 
+@pytest.mark.slow
+def test_it_runs_with_no_files_and_makes_the_choices_of_exhaustive_best_fit():
+    speed, choices = json.loads(run("--repeats=1", "--json", "place-m").stdout)
+    assert speed["value"] > 0
+    assert choices["value"] == 0
+
+
+def test_the_help_says_which_benchmarks_need_traces():
+    with_data = "".join(run("--help").stdout.split()).partition("from--data:")[2].partition(".")[0]
+    assert {name for name in SUITE if SUITE[name].data} == {
+        *with_data.replace("and", ",").split(",")
+    }
+
+
 def test_the_help_names_every_benchmark():
-    assert set(SUITE) <= {word.strip(".,") for word in run("--help").stdout.split()}
+    assert set(SUITE) <= {word.strip(".,:") for word in run("--help").stdout.split()}
 
 
 def test_a_benchmark_that_fails_says_why_and_the_next_still_runs(broken_baselines):
