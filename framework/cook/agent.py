@@ -27,7 +27,8 @@ async def _place(context: CookUser, path: Text) -> _Place:
         raise NotFoundError("that path is not in an instance's sandbox_directory")
     uuid, _, inside = path.removeprefix(SANDBOXES).partition("/")
     [(record, attempt)] = await find_instances(context, [uuid], partial=False)
-    sandbox = Sandbox(context, record, record.attempts.index(attempt) + 1)
+    earlier_tries, member = divmod(record.attempts.index(attempt), record.job.gang)
+    sandbox = Sandbox(context, record, earlier_tries + 1, member)
     return _Place(sandbox, SANDBOXES + uuid, inside, record.job.user)
 
 

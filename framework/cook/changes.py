@@ -1,24 +1,18 @@
-"""Cook's routes that submit, kill and retry."""
+"""Cook's routes that submit and kill."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
-from pydantic import Field
 
 from framework.api import operations
 from framework.api.access import Context
-from framework.api.schemas.fields import Attempts, Flag
 from framework.cook.callers import AskedPool, CookUser
-from framework.cook.lookups import References, find_instances
-from framework.cook.submissions import CookBatch, CookBody, CookGroup, Reference
-from framework.service.errors import ConflictError
+from framework.cook.lookups import References, find_instances, find_members
+from framework.cook.submissions import CookBatch, CookGroup, Reference
 from placement.errors import InputError, RefusedError
 from placement.model.constraints import Group
 from placement.model.jobs import DEFAULT_POOL
-from placement.model.lifecycle import JobState
-from placement.model.records import JobRecord
 
 router = APIRouter()
 _BATCH = [Depends(operations.limit_batch)]
@@ -73,42 +67,4 @@ async def cook_kill(context: CookUser, job: References, instance: References) ->
 
 @router.delete("/group", status_code=204)
 async def cook_kill_groups(context: CookUser, uuid: Annotated[list[Reference], Query()]) -> None:
-    await operations.kill(context, await _members(context, uuid))
-
-
-class CookRetry(CookBody):
-    jobs: Annotated[tuple[Reference, ...], Field(fail_fast=True)] = ()
-    groups: Annotated[tuple[Reference, ...], Field(fail_fast=True)] = ()
-    retries: Attempts | None = None
-    """The new total of attempts."""
-    increment: Attempts | None = None
-    failed_only: Flag | None = None
-    """The default is true if groups are given."""
-
-
-@router.put("/retry", status_code=201, dependencies=_BATCH)
-async def cook_retry(body: CookRetry, context: CookUser) -> int:
-    """Reopen failed jobs, and give how many they were."""
-    if (body.retries is None) == (body.increment is None) or not (body.jobs or body.groups):
-        raise InputError("give jobs or groups, and either retries or increment")
-    records = await operations.records_of(context, body.jobs) + await _members(context, body.groups)
-    context.caller.require_owner(records)
-    failed_only = bool(body.groups) if body.failed_only is None else body.failed_only
-    by_attempts: dict[int, list[JobRecord]] = defaultdict(list)
-    for record in {record.job.id: record for record in records}.values():
-        job = record.job
-        if record.state not in (JobState.FAILED, JobState.KILLED):
-            if failed_only:
-                continue
-            raise ConflictError(f"job {job.id} is {record.state}; only a failed one can be retried")
-        total = body.retries or job.max_attempts + (body.increment or 0)
-        if total <= record.failures:
-            raise InputError(f"retries: job {job.id} has already used {record.failures}")
-        by_attempts[total - record.failures].append(record)
-    for attempts, alike in by_attempts.items():
-        await operations.retry(context, alike, attempts)
-    return sum(map(len, by_attempts.values()))
-
-
-async def _members(context: Context, groups: Iterable[str]) -> list[JobRecord]:
-    return [record for uuid in set(groups) for record in await operations.members_of(context, uuid)]
+    await operations.kill(context, await find_members(context, uuid))

@@ -1,16 +1,17 @@
 """Cook's routes for usage, shares, quotas and pools."""
 
-import logging
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from pydantic import BeforeValidator
 
 from framework.api.access import AsOperator, Context
 from framework.api.names import pool_names, require_pool
-from framework.api.schemas.fields import PoolName, Text, UserName
+from framework.api.schemas.fields import PoolName, Text, UserName, few_keys
 from framework.api.schemas.requests import QuotaSpec, ShareSpec
 from framework.cook.callers import AskedPool, CookUser
 from framework.cook.replies import Json
@@ -22,9 +23,20 @@ from placement.model.resources import total
 from placement.settings import Quota, Share
 
 router = APIRouter()
-_logger = logging.getLogger(__name__)
 
 _Reason = Annotated[Text, Query(description="Written to the server's log")]
+
+
+def _no_bound(name: str) -> float:
+    """Cook writes it as the largest number of its type."""
+    return 2**31 - 1 if name == "count" else sys.float_info.max
+
+
+def _read_bounds(amounts: object) -> object:
+    if not isinstance(amounts, dict):
+        return amounts
+    few_keys(amounts)
+    return {name: None if value == _no_bound(name) else value for name, value in amounts.items()}
 
 
 class Change(CookBody):
@@ -34,11 +46,11 @@ class Change(CookBody):
 
 
 class ShareChange(Change):
-    share: ShareSpec
+    share: Annotated[ShareSpec, BeforeValidator(_read_bounds)]
 
 
 class QuotaChange(Change):
-    quota: QuotaSpec
+    quota: Annotated[QuotaSpec, BeforeValidator(_read_bounds)]
 
 
 @router.get("/pools")
@@ -49,70 +61,83 @@ async def cook_pools(context: CookUser) -> list[Json]:
 
 @router.get("/usage")
 async def cook_usage(
-    context: CookUser, user: UserName, pool: AskedPool, group_breakdown: bool = False
+    context: CookUser, pool: AskedPool, user: UserName | None = None, group_breakdown: bool = False
 ) -> Json:
+    """Of one pool, or else of all together and of each. With no user, everyone's, by name."""
     service = context.service
+    require_pool(service, pool)
+    hosts = service.view.hosts(service.now(), pool)
+    running: dict[str, list[Job]] = defaultdict(list)
+    for job in {record.job.id: record.job for host in hosts for record in host.jobs}.values():
+        running[job.user].append(job)
+    pools = pool_names(service)
 
-    def in_pool(name: str) -> Json:
-        hosts = service.view.hosts(service.now(), name)
-        jobs = [record.job for host in hosts for record in host.jobs if record.job.user == user]
+    def summed(jobs: list[Job]) -> Json:
         return {"total_usage": _usage(jobs), **(_breakdown(jobs) if group_breakdown else {})}
 
-    return _by_pool(context, pool, in_pool)
+    def by_pool(jobs: list[Job]) -> Json:
+        if pool:
+            return summed(jobs)
+        each = {name: summed([job for job in jobs if job.pool == name]) for name in pools}
+        return summed(jobs) | {"pools": each}
+
+    if user:
+        return by_pool(running[user])
+    return {"users": {name: by_pool(jobs) for name, jobs in running.items()}}
 
 
 @router.get("/share")
 async def cook_share(context: CookUser, user: UserName, pool: AskedPool) -> Json:
-    return _by_pool(context, pool, lambda name: _bounds(context.service.view.share(user, name)))
+    return _limits(context, pool, partial(context.service.view.share, user))
 
 
 @router.get("/quota")
 async def cook_quota(context: CookUser, user: UserName, pool: AskedPool) -> Json:
-    return _by_pool(context, pool, lambda name: _bounds(context.service.view.quota(user, name)))
+    return _limits(context, pool, partial(context.service.view.quota, user))
 
 
 @router.post("/share", status_code=201)
 async def cook_set_share(change: ShareChange, context: AsOperator, pool: AskedPool) -> Json:
     """Amounts that are left out keep their values."""
-    service, user, where = context.service, change.user, change.pool or pool or DEFAULT_POOL
+    service, user, named = context.service, change.user, change.pool or pool
+    where = named or DEFAULT_POOL
     require_pool(service, where)
-    amounts = await _set_before(context, ShareSet, user, where)
-    share = Share(**amounts | change.share.model_dump(exclude_none=True))
+    before = await _set_before(context, ShareSet, user, where)
+    share = Share(**before | change.share.model_dump(exclude_unset=True))
     await service.controls.set_share(user, share, where)
-    _log(context, "set the share", user, change.reason)
-    return _bounds(service.view.share(user, where))
+    context.log_change(f"set {user}'s share in pool {where} to {share}: {change.reason!r}")
+    return await cook_share(context, user, named)
 
 
 @router.post("/quota", status_code=201)
 async def cook_set_quota(change: QuotaChange, context: AsOperator, pool: AskedPool) -> Json:
     """Amounts that are left out keep their values."""
-    service, user, where = context.service, change.user, change.pool or pool or DEFAULT_POOL
+    service, user, named = context.service, change.user, change.pool or pool
+    where = named or DEFAULT_POOL
     require_pool(service, where)
-    amounts = await _set_before(context, QuotaSet, user, where)
-    quota = Quota(**amounts | change.quota.model_dump(exclude_none=True))
+    before = await _set_before(context, QuotaSet, user, where)
+    quota = Quota(**before | change.quota.model_dump(exclude_unset=True))
     await service.controls.set_quota(user, quota, where)
-    _log(context, "set the quota", user, change.reason)
-    return _bounds(service.view.quota(user, where))
+    context.log_change(f"set {user}'s quota in pool {where} to {quota}: {change.reason!r}")
+    return await cook_quota(context, user, named)
 
 
 @router.delete("/share", status_code=204)
 async def cook_reset_share(
     context: AsOperator, user: UserName, reason: _Reason, pool: AskedPool
 ) -> None:
-    await context.service.controls.set_share(user, None, pool or DEFAULT_POOL)
-    _log(context, "reset the share", user, reason)
+    where = pool or DEFAULT_POOL
+    await context.service.controls.set_share(user, None, where)
+    context.log_change(f"reset {user}'s share in pool {where}: {reason!r}")
 
 
 @router.delete("/quota", status_code=204)
 async def cook_reset_quota(
     context: AsOperator, user: UserName, reason: _Reason, pool: AskedPool
 ) -> None:
-    await context.service.controls.set_quota(user, None, pool or DEFAULT_POOL)
-    _log(context, "reset the quota", user, reason)
-
-
-def _log(context: Context, deed: str, user: str, reason: str) -> None:
-    _logger.info("%s %s of %s: %r", context.caller.user, deed, user, reason)
+    where = pool or DEFAULT_POOL
+    await context.service.controls.set_quota(user, None, where)
+    context.log_change(f"reset {user}'s quota in pool {where}: {reason!r}")
 
 
 async def _set_before(
@@ -125,26 +150,21 @@ async def _set_before(
     return {}
 
 
-def _by_pool(context: Context, pool: str | None, answer: Callable[[str], Json]) -> Json:
-    """The answer for one pool. If none was named and there are several, that of each as well."""
+def _limits(context: Context, pool: str | None, in_pool: Callable[[str], Share | Quota]) -> Json:
+    """Those of one pool. If none was named, those of the default pool, and of each as well."""
     require_pool(context.service, pool)
-    names = pool_names(context.service)
-    if pool or len(names) == 1:
-        return answer(pool or DEFAULT_POOL)
-    each = {name: answer(name) for name in names}
+    if pool:
+        return _bounds(in_pool(pool))
+    each = {name: _bounds(in_pool(name)) for name in pool_names(context.service)}
     return each[DEFAULT_POOL] | {"pools": each}
 
 
 def _bounds(amounts: Share | Quota) -> Json:
-    """Cook writes no bound as the largest number of its type."""
-    return {
-        name: (2**31 - 1 if name == "count" else sys.float_info.max) if value is None else value
-        for name, value in amounts
-    }
+    return {name: _no_bound(name) if value is None else value for name, value in amounts}
 
 
 def _usage(jobs: Sequence[Job]) -> Json:
-    used = total(job.resources for job in jobs).amounts()
+    used = total(job.resources for job in jobs for _ in range(job.gang)).amounts()
     return {name: used[name] for name in ("cpus", "mem", "gpus")} | {"jobs": len(jobs)}
 
 

@@ -1,8 +1,6 @@
 """Cook's routes that find jobs, instances and groups."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
-from importlib.metadata import version
 from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Query
@@ -13,6 +11,7 @@ from framework.api.schemas.fields import ShortText, UserName
 from framework.cook.callers import AskedPool, CookUser, Describing
 from framework.cook.replies import STATES, Json, describe_group
 from framework.cook.submissions import Reference
+from framework.cook.times import read_time
 from framework.service.errors import NotFoundError
 from framework.store.queries import JobQuery
 from placement.errors import InputError
@@ -24,7 +23,8 @@ T = TypeVar("T")
 router = APIRouter()
 
 References = Annotated[list[Reference], Query(default_factory=list)]
-_Limit = Annotated[int, Query(ge=1, le=10_000)]
+_MOST_LISTED = 10_000
+_Limit = Annotated[int, Query(ge=1, le=_MOST_LISTED)]
 
 
 @router.get("/jobs")
@@ -64,11 +64,15 @@ async def cook_list(
     state: ShortText,
     start: Annotated[ShortText | None, Query(alias="start-ms")] = None,
     end: Annotated[ShortText | None, Query(alias="end-ms")] = None,
+    hours: Annotated[int, Query(alias="since-hours-ago", ge=0, le=168)] = 24,
     name: ShortText | None = None,
-    limit: _Limit = 150,
+    limit: _Limit = _MOST_LISTED,
 ) -> list[Json]:
+    """Without `start-ms`, the range begins `since-hours-ago` before its end."""
     states = _states(state.replace("+", " ").split(" "))
     since, until = _time("start-ms", start), _time("end-ms", end)
+    if since is None:
+        since = (describe.context.service.now() if until is None else until) - 3600 * hours
     query = JobQuery(user, states, pool, name=name, since=since, until=until)
     page = await describe.context.service.jobs.find(query, limit)
     return list(map(describe.raw_job, page.records))
@@ -92,9 +96,15 @@ async def cook_instances(
     describe: Describing, uuid: Annotated[list[Reference], Query()], partial: bool = False
 ) -> list[Json]:
     return [
-        describe.instance(attempt) | {"job": describe.raw_job(record)}
+        describe.instance(record.job, attempt) | {"job": describe.raw_job(record)}
         for record, attempt in await find_instances(describe.context, uuid, partial=partial)
     ]
+
+
+@router.get("/instances/{uuid}")
+async def cook_instance(uuid: Reference, describe: Describing) -> Json:
+    [instance] = await cook_instances(describe, [uuid])
+    return instance
 
 
 @router.get("/group")
@@ -131,9 +141,9 @@ async def cook_unscheduled_jobs(
     return answers
 
 
-@router.get("/info")
-async def cook_info() -> Json:
-    return {"authentication-scheme": "http-basic", "version": f"offerpack {version('offerpack')}"}
+async def find_members(context: Context, groups: Iterable[str]) -> list[JobRecord]:
+    uuids = dict.fromkeys(groups)
+    return [record for uuid in uuids for record in await operations.members_of(context, uuid)]
 
 
 async def find_instances(
@@ -161,12 +171,4 @@ def _states(names: Iterable[str]) -> set[JobState]:
 
 
 def _time(field: str, text: str | None) -> float | None:
-    if text is None:
-        return None
-    try:
-        if text.removeprefix("-").isdecimal():
-            return int(text) / 1000
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except ValueError:
-        raise InputError(f"{field}: give milliseconds since the epoch, or an ISO date") from None
+    return None if text is None else read_time(field, text)

@@ -4,6 +4,7 @@ Cook's clients crash on some nulls and on some absences, so each key is as they 
 """
 
 import json
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -11,15 +12,20 @@ from typing import Any
 from urllib.parse import quote
 
 from framework.api.access import Context
-from framework.cook.submissions import ECHOED, FOR_EVER_MS, GROUP_RULES, cook_variables
+from framework.cook.reasons import reason_for, retries_of
+from framework.cook.submissions import FOR_EVER_MS, GROUP_RULES, cook_variables
+from framework.cook.times import to_ms
+from framework.service.instances import COOK_ANNOTATION
 from framework.store.codec import instance_id
 from placement.model.constraints import GroupRule, Operator
 from placement.model.jobs import Job
 from placement.model.lifecycle import JOB_ENDS, AttemptState, JobState
 from placement.model.records import Attempt, JobRecord
+from placement.model.resources import MILLI
 
 Json = dict[str, Any]
 
+CLUSTER_NAME = "offerpack"
 SANDBOXES = "/sandboxes/"
 STATES = {
     JobState.WAITING: "waiting",
@@ -55,10 +61,10 @@ class Describer:
         group = record.job.group
         return self._job(record) | ({"groups": [group.id]} if group else {})
 
-    def instance(self, attempt: Attempt) -> Json:
+    def instance(self, job: Job, attempt: Attempt) -> Json:
         uuid = instance_id(attempt.task_id)
         framework = {"framework-id": self.context.service.framework_id}
-        not_its_fault = attempt.state in (AttemptState.PREEMPTED, AttemptState.LOST)
+        reason = reason_for(job, attempt)
         return _without_nulls(
             {
                 "task_id": uuid,
@@ -67,55 +73,58 @@ class Describer:
                 "slave_id": attempt.agent_id,
                 "agent_id": attempt.agent_id,
                 "hostname": attempt.host,
-                "status": _INSTANCE_STATUSES.get(attempt.state, "failed"),
-                "start_time": _ms(attempt.launched_at),
-                "mesos_start_time": _ms(attempt.started_at),
-                "end_time": _ms(attempt.ended_at),
+                "status": instance_status(attempt),
+                "start_time": to_ms(attempt.launched_at),
+                "mesos_start_time": attempt.started_at and to_ms(attempt.started_at),
+                "end_time": attempt.ended_at and to_ms(attempt.ended_at),
                 "preempted": attempt.state is AttemptState.PREEMPTED,
                 "backfilled": attempt.flagged,
                 "ports": attempt.ports,
                 "exit_code": attempt.exit_code,
-                "reason_string": attempt.reason or None,
-                "reason_mea_culpa": not_its_fault if attempt.reason else None,
+                "reason_code": reason and reason.code,
+                "reason_string": reason and (attempt.reason or reason.description),
+                "reason_mea_culpa": reason and reason.mea_culpa,
                 "sandbox_directory": SANDBOXES + uuid,
                 "output_url": f"{self.files_url}/files/read.json?path={quote(SANDBOXES + uuid)}",
-                "compute-cluster": {"name": "offerpack", "type": "mesos", "mesos": framework},
+                # On any other kind of cluster, `cs` would look for files with kubectl.
+                "compute-cluster": {"name": CLUSTER_NAME, "type": "mesos", "mesos": framework},
             }
         )
 
     def _job(self, record: JobRecord) -> Json:
-        job, seen = record.job, self.context.caller.sees(record)
+        job, retries = record.job, retries_of(record)
+        private = self.context.caller.may_act_as(job.user)
         ours = cook_variables(job).items()
         return {
-            **json.loads(dict(job.annotations).get(ECHOED, "{}")),
-            **_extras(job, seen.disk),
+            **json.loads(dict(job.annotations).get(COOK_ANNOTATION, "{}")),
+            **_extras(job),
             "uuid": job.id,
             "name": job.name,
             "user": job.user,
-            "command": seen.command or "",
-            "env": dict(pair for pair in (seen.env or {}).items() if pair not in ours),
-            "uris": [asdict(uri) for uri in seen.uris or ()],
-            "labels": seen.labels,
-            "cpus": seen.cpus,
-            "mem": seen.mem,
-            "gpus": int(seen.gpus),
-            "ports": seen.ports,
+            "command": job.command if private else "",
+            "env": dict(pair for pair in job.env if private and pair not in ours),
+            "uris": [asdict(uri) for uri in job.uris if private],
+            "labels": dict(job.labels),
+            "cpus": job.resources.cpus * job.gang / MILLI,
+            "mem": job.resources.mem * job.gang / MILLI,
+            "gpus": math.ceil(job.resources.gpus * job.gang / MILLI),
+            "ports": job.resources.ports,
             "priority": job.priority,
             "pool": job.pool,
             "status": _status(record),
             "state": STATES[record.state],
-            "max_retries": job.max_attempts,
-            "retries_remaining": _retries_remaining(record),
+            "max_retries": retries.allowed,
+            "retries_remaining": retries.remaining,
             "disable_mea_culpa_retries": not job.free_retries,
-            "max_runtime": _ms(job.max_runtime) or FOR_EVER_MS,
-            "submit_time": _ms(record.submitted_at),
+            "max_runtime": round(job.max_runtime * 1000) if job.max_runtime else FOR_EVER_MS,
+            "submit_time": to_ms(record.submitted_at),
             "framework_id": self.context.service.framework_id,
             "constraints": [
                 [test.attribute, "EQUALS", test.values[0]]
                 for test in job.constraints
                 if test.operator is Operator.EQUALS and not test.soft
             ],
-            "instances": [self.instance(attempt) for attempt in record.attempts],
+            "instances": [self.instance(job, attempt) for attempt in record.attempts],
         }
 
 
@@ -139,25 +148,23 @@ def describe_group(members: Sequence[JobRecord], *, detailed: bool) -> Json:
     }
 
 
+def instance_status(attempt: Attempt) -> str:
+    return _INSTANCE_STATUSES.get(attempt.state, "failed")
+
+
 def _status(record: JobRecord) -> str:
     return "completed" if record.state in JOB_ENDS else record.state.value
 
 
-def _retries_remaining(record: JobRecord) -> int:
-    """Cook counts a success as an attempt spent."""
-    spent = record.failures + (record.state is JobState.SUCCEEDED)
-    return max(0, record.job.max_attempts - spent)
-
-
-def _extras(job: Job, disk: float) -> Json:
+def _extras(job: Job) -> Json:
     container = {"type": "docker", "docker": {"image": job.image, "network": "HOST"}}
     return _without_nulls(
-        {"container": container if job.image else None, "disk": {"request": disk} if disk else None}
+        {
+            "container": container if job.image else None,
+            "disk": {"request": job.resources.disk / MILLI} if job.resources.disk else None,
+            "expected_runtime": job.expected_runtime and round(job.expected_runtime * 1000),
+        }
     )
-
-
-def _ms(seconds: float | None) -> int | None:
-    return None if seconds is None else round(seconds * 1000)
 
 
 def _without_nulls(fields: Json) -> Json:

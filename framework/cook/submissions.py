@@ -27,13 +27,12 @@ from framework.api.schemas.fields import (
     is_uuid,
 )
 from framework.api.schemas.requests import Command, Environment, Gpus, Labels, Ports, UriSpec, pairs
+from framework.service.instances import COOK_ANNOTATION
 from placement.model.constraints import Constraint, Group, GroupRule, Operator
 from placement.model.jobs import DEFAULT_PRIORITY, Job
 from placement.model.resources import MILLI, Resources
 
 FOR_EVER_MS = 2**63 - 1
-ECHOED = "cook"
-"""The annotation that holds, as JSON, the fields that are only to be shown again."""
 GROUP_RULES = {
     "all": GroupRule.ANY,
     "unique": GroupRule.UNIQUE,
@@ -95,7 +94,7 @@ class Application(CookBody):
 
 class Disk(CookBody):
     request: Amount
-    limit: Annotated[Any, _refused("on Mesos, the request is also the limit")] = None
+    limit: Annotated[Any, _refused("the request is also the limit")] = None
     type: Annotated[Any, _refused("use a constraint on an attribute of the host")] = None
 
 
@@ -107,7 +106,7 @@ class Docker(Image):
     network: Annotated[Any, BeforeValidator(_upper), _refused("only HOST is", "HOST")] = None
     force_pull_image: Annotated[Any, _refused("name the image by its digest")] = None
     parameters: Annotated[Any, _refused("a container has only an image")] = None
-    port_mapping: Annotated[Any, _refused("tasks use the host's network; ask for ports")] = None
+    port_mapping: Annotated[Any, _refused("ask for ports instead")] = None
 
 
 class Container(CookBody):
@@ -156,8 +155,10 @@ class CookJob(CookBody):
     disable_mea_culpa_retries: Flag = False
     uris: Annotated[tuple[CookUri, ...], Field(max_length=100, fail_fast=True)] = ()
     container: Container | None = None
-    executor: Annotated[Any, _refused("tasks use Mesos's command executor", "mesos")] = None
-    checkpoint: Annotated[Any, _refused("it needs Kubernetes")] = None
+    executor: Annotated[Any, _refused("commands run without Cook's executor", "mesos")] = None
+    checkpoint: Annotated[Any, _refused("a task must save its own state")] = None
+    status: ShortText | None = None
+    """Ignored. Older Java clients send it."""
     progress_output_file: Annotated[Any, _refused(_NO_EXECUTOR)] = None
     progress_regex_string: Annotated[Any, _refused(_NO_EXECUTOR)] = None
 
@@ -178,6 +179,7 @@ class CookJob(CookBody):
             priority=self.priority,
             pool=pool,
             max_runtime=self.max_runtime / 1000 if self.max_runtime < FOR_EVER_MS else None,
+            expected_runtime=self.expected_runtime and self.expected_runtime / 1000,
             max_attempts=self.max_retries,
             free_retries=not self.disable_mea_culpa_retries,
             constraints=tuple(
@@ -187,15 +189,16 @@ class CookJob(CookBody):
             uris=tuple(uri.to_uri() for uri in self.uris),
             image=self.container.image if self.container else None,
             labels=pairs(self.labels),
-            annotations=((ECHOED, json.dumps(self._echoed())),),
+            annotations=((COOK_ANNOTATION, json.dumps(self._echoed())),),
         )
         return job._replace(env=pairs(cook_variables(job) | (self.env or {})))
 
     def _echoed(self) -> dict[str, Any]:
+        """The fields that are only to be shown again."""
         application = self.application
         echoed = {
             "application": application and application.model_dump(by_alias=True, exclude_none=True),
-            "expected_runtime": self.expected_runtime and int(self.expected_runtime),
+            "executor": self.executor,
         }
         return {name: value for name, value in echoed.items() if value}
 

@@ -34,24 +34,31 @@ def account(request):
     return server.url, "alice", Person(server, "alice").token
 
 
-def test_cs_submits_watches_reads_and_kills(account, tmp_path):
-    url, user, token = account
+def command_line(home, user, token, **clusters):
+    """Runs `cs`, and gives all that it printed."""
     auth = {"type": "basic", "basic": {"user": user, "pass": token}}
-    config = {"clusters": [{"name": "here", "url": url}], "http": {"auth": auth}}
-    (tmp_path / ".cs.json").write_text(json.dumps(config))
+    named = [{"name": name, "url": url} for name, url in clusters.items()]
+    (home / ".cs.json").write_text(json.dumps({"clusters": named, "http": {"auth": auth}}))
 
     def cs(*args, stdin="", status=0):
         run = subprocess.run(
             [Path(sys.executable).with_name("cs"), *args],
             input=stdin,
-            cwd=tmp_path,
-            env=os.environ | {"USER": user, "HOME": str(tmp_path)},
+            cwd=home,
+            env=os.environ | {"USER": user, "HOME": str(home), "CS_ADMIN": "true"},
             capture_output=True,
             text=True,
             timeout=120,
         )
         assert run.returncode == status, run.stdout + run.stderr
         return run.stdout + run.stderr
+
+    return cs
+
+
+def test_cs_submits_watches_reads_and_kills(account, tmp_path):
+    url, user, token = account
+    cs = command_line(tmp_path, user, token, here=url)
 
     def show(uuid):
         return json.loads(cs("show", "--json", uuid))["clusters"]["here"]["jobs"][0]
@@ -74,7 +81,8 @@ def test_cs_submits_watches_reads_and_kills(account, tmp_path):
     first, second = cs("--silent", "submit", *options, stdin="sleep 300\nsleep 301\n").split()
     wait_until(lambda: len(cs("jobs", "--running", "-1").split()) == 2)
     assert f"naps ({group})" in cs("usage")
-    assert json.loads(cs("usage", "--json"))["clusters"]["here"]["usage"]["cpus"] == 1
+    pools = json.loads(cs("usage", "--json"))["clusters"]["here"]["pools"]
+    assert pools["default"]["usage"]["cpus"] == 1
     assert first in cs("jobs", "--exclude-custom-executor", "--running", "--waiting")
     cs("kill", first)
     assert show(first)["state"] == "failed"
@@ -83,6 +91,7 @@ def test_cs_submits_watches_reads_and_kills(account, tmp_path):
     assert "naps" in cs("show", group)
     assert second in cs("jobs", "--failed")
     assert done in cs("jobs", "--success", "--name", "cou*")
+    assert int(cs("admin", "instances", "--success")) >= 1
 
     assert "checkpoint: is not supported" in cs("submit", "--checkpoint", "true", status=1)
 
@@ -94,7 +103,8 @@ def test_job_client_submits_queries_and_kills(account):
     def ended(uuid):
         return wait_until(lambda: (job := client.query(uuid)).status is Status.COMPLETED and job)
 
-    good = client.submit(command='test "$A" = 1', env={"A": "1"}, labels={"team": "x"}, priority=7)
+    told = 'test "$A $COOK_INSTANCE_NUM ${#COOK_INSTANCE_UUID}" = "1 0 36"'
+    good = client.submit(command=told, env={"A": "1"}, labels={"team": "x"}, priority=7)
     bad, slow = client.submit_all(
         [
             {"command": "exit 3", "max-retries": 2},
@@ -119,8 +129,8 @@ def test_job_client_submits_queries_and_kills(account):
     assert (job.max_runtime, job.application.name) == (timedelta(days=1), "cook-python-client")
     job = ended(bad)
     assert (job.state, job.retries_remaining) == (State.FAILED, 0)
-    assert [instance.exit_code for instance in job.instances] == [3, 3]
-    assert ended(slow).state is State.FAILED
+    assert [(each.exit_code, each.reason_code) for each in job.instances] == [(3, 99003)] * 2
+    assert [instance.reason_code for instance in ended(slow).instances] == [2003]
     job = client.query(stuck)
     assert (job.status, job.container.image, job.disk.request) == (Status.WAITING, "debian:12", 10)
     client.kill(stuck)
@@ -129,3 +139,18 @@ def test_job_client_submits_queries_and_kills(account):
         client.submit(command="true", uuid=good)
     with pytest.raises(requests.HTTPError, match="401"):
         JobClient(url, auth=(user, "wrong")).query(good)
+
+
+@pytest.mark.slow
+def test_cs_copies_a_users_limits_from_one_cluster_to_another(api, alice, server, tmp_path):
+    api.http.put(f"/v1/quotas/{alice.name}", json={"cpus": 3})
+    # `cs` has one password for all of its clusters.
+    server.stop()
+    (server.state / "token").write_text(api.token)
+    server.start()
+    cs = command_line(tmp_path, alice.name, api.token, old=api.url, new=server.url)
+    copy = ("admin", "limits", "copy", "--user", alice.name, "--from", "old", "--to", "new")
+    printed = cs(*copy, stdin="y\n")
+    assert "Copied share" in printed
+    [copied] = server.http.get("/v1/quotas", params={"user": alice.name}).json()
+    assert copied["quota"] == {"count": None, "cpus": 3, "mem": None, "gpus": None}

@@ -1,19 +1,13 @@
 import sys
+from datetime import UTC, datetime
+from functools import partial
 from uuid import uuid4
 
 import pytest
 
 from framework.client import QuotaSpec
-from tests.fixtures.api import http_client
-from tests.fixtures.server import wait_until
 
 DOCKER = {"type": "docker", "docker": {"image": "debian"}}
-
-
-@pytest.fixture
-def cook(api, alice):
-    with http_client(api, auth=(alice.name, api.token)) as client:
-        yield client
 
 
 def spec(**fields):
@@ -58,13 +52,15 @@ def test_a_field_that_cannot_be_honoured_is_refused_by_name(cook, fields, name):
 def test_a_job_is_translated_both_ways(cook, operator):
     application = {"name": "app", "version": "1", "workload-id": "w"}
     job = spec(max_runtime=1500.0, application=application, uris=[{"value": "/a.tgz"}], ports=1)
-    job["expected-runtime"] = 1000
+    job |= {"expected-runtime": 1000, "executor": "mesos", "status": "INITIALIZED"}
     answer = submit(cook, job | {"uuid": job["uuid"].upper()})
     assert (answer.status_code, answer.json()) == (201, f"submitted jobs {job['uuid']}")
     ours = operator.job(job["uuid"])
     assert (ours.max_runtime, ours.ports, ours.uris[0].extract) == (1.5, 1, False)
     assert (str(ours.constraints[0]), ours.env["COOK_JOB_MEM_MB"]) == ("rack=nowhere", "32.0")
+    assert ours.expected_runtime == 1
     theirs = cook.get(f"/jobs/{job['uuid']}").json()
+    assert (theirs["status"], theirs["executor"]) == ("waiting", "mesos")
     assert (theirs["max_runtime"], theirs["expected_runtime"]) == (1500, 1000)
     assert (theirs["application"], theirs["name"], theirs["env"]) == (application, "cookjob", {})
     [why] = cook.get("/unscheduled_jobs", params={"job": job["uuid"]}).json()
@@ -106,22 +102,95 @@ def test_a_group_keeps_its_rule_and_is_joined_only_with_the_override(cook):
     assert cook.get("/rawscheduler", params={"job": first["uuid"]}).json()[0]["groups"] == [uuid]
 
 
-def test_a_killed_instance_is_retried_and_a_failed_job_can_be_given_more(cook, operator, alice):
-    job = alice.running_job(max_attempts=2)
+def test_lists_are_paged_by_the_submit_times_that_they_show(cook, alice):
+    jobs = [spec() for _ in range(12)]
+    for job in jobs:
+        submit(cook, job)
+    everything = {"user": alice.name, "state": "waiting", "start": 0}
+    times = {job["uuid"]: job["submit_time"] for job in cook.get("/jobs", params=everything).json()}
+    assert len(times) == len(jobs)
+    for uuid, at in times.items():
+        for start, end, listed in ((at, at + 1, True), (0, at, False), (at + 1, 2**43, False)):
+            page = cook.get("/jobs", params=everything | {"start": start, "end": end})
+            assert (uuid in page.text) == listed
 
-    def kill_latest(count):
-        wait_until(lambda: len(operator.job(job).attempts) == count)
-        instance = cook.get(f"/jobs/{job}").json()["instances"][-1]["task_id"]
-        assert cook.delete("/rawscheduler", params={"instance": instance}).status_code == 204
 
-    assert cook.put("/retry", json={"jobs": [job], "retries": 5}).status_code == 409
-    kill_latest(1)
-    kill_latest(2)
-    assert operator.wait([job], timeout=90) == {job: "failed"}
-    assert cook.put("/retry", json={"jobs": [job], "retries": 2}).status_code == 400
-    assert cook.put("/retry", json={"jobs": [job], "increment": 3}).status_code == 201
-    shown = cook.get(f"/jobs/{job}").json()
-    assert (shown["max_retries"], shown["retries_remaining"]) == (5, 3)
+def test_the_older_list_reaches_back_some_hours_from_its_end(cook, alice):
+    job = spec()
+    submit(cook, job)
+    later = cook.get(f"/jobs/{job['uuid']}").json()["submit_time"] + 30 * 3_600_000
+
+    def listed(**more):
+        return cook.get("/list", params={"user": alice.name, "state": "waiting", **more})
+
+    assert len(listed().json()) == 1
+    assert listed(**{"end-ms": later}).json() == []
+    assert len(listed(**{"end-ms": later, "since-hours-ago": 31}).json()) == 1
+    assert listed(**{"since-hours-ago": 169}).status_code == 400
+
+
+def test_a_task_knows_its_instance_which_can_be_looked_up(cook, operator):
+    command = "echo $COOK_INSTANCE_NUM $COOK_INSTANCE_UUID; test $COOK_INSTANCE_NUM = 1"
+    job = spec(command=command, constraints=[], **{"max-retries": 2})
+    submit(cook, job)
+    assert operator.wait([job["uuid"]], timeout=90) == {job["uuid"]: "succeeded"}
+    failed, finished = cook.get(f"/jobs/{job['uuid']}").json()["instances"]
+    for number, instance in enumerate((failed, finished)):
+        stdout = {"path": f"{instance['sandbox_directory']}/stdout"}
+        printed = cook.get("/files/download", params=stdout).text
+        assert printed == f"{number} {instance['task_id']}\n"
+    found = cook.get(f"/instances/{failed['task_id']}").json()
+    assert (found["job"]["uuid"], found["reason_code"]) == (job["uuid"], 99003)
+    assert "reason_code" not in finished
+    assert cook.get(f"/instances/{uuid4()}").status_code == 404
+
+
+def test_usage_and_limits_list_even_a_single_pool_unless_one_is_named(cook, alice):
+    alice.running_job(cpus=0.25)
+    for route in ("/usage", "/share", "/quota"):
+        one = cook.get(route, params={"user": alice.name, "pool": "default"}).json()
+        assert cook.get(route, params={"user": alice.name}).json() == one | {
+            "pools": {"default": one}
+        }
+    used = cook.get("/usage").json()["users"][alice.name]["total_usage"]
+    assert used == {"cpus": 0.25, "mem": 32, "gpus": 0, "jobs": 1}
+
+
+def test_statistics_sum_the_instances_of_a_status_name_and_time(cook, operator, alice):
+    name = alice.name
+    ids = [alice.job(command, name=name, cpus=0.5) for command in ("true", "false", "exit 2")]
+    operator.wait(ids, timeout=90)
+    instances = [cook.get(f"/jobs/{job}").json()["instances"][0] for job in ids]
+    starts = [instance["start_time"] for instance in instances]
+    asked = {"status": "failed", "start": min(starts), "end": max(starts) + 1, "name": f"{name}*"}
+
+    def stats(**changes):
+        return cook.get("/stats/instances", params=asked | changes)
+
+    report = stats().json()
+    ran = sorted((each["end_time"] - each["start_time"]) / 1000 for each in instances[1:])
+    overall, near = report["overall"], partial(pytest.approx, abs=0.003)
+    assert (overall["count"], overall["mem-seconds"]["total"] / 32) == (2, near(sum(ran)))
+    percentiles = overall["run-time-seconds"]["percentiles"]
+    assert [percentiles["50"], percentiles["75"]] == near(ran)
+    assert report["leaders"]["cpu-seconds"] == {alice.name: near(sum(ran) / 2)}
+    reasons = {each["code"]: each["description"] for each in cook.get("/failure_reasons").json()}
+    assert report["by-user-and-reason"] == {alice.name: {reasons[99003]: overall}}
+    assert stats(status="success").json()["overall"]["count"] == 1
+    assert stats(name="other").json()["overall"] == {}
+    assert stats(start=min(starts) - 9, end=min(starts)).json()["overall"] == {}
+    assert [stats(**bad).status_code for bad in ({"start": 0}, {"status": "done"})] == [400, 400]
+
+
+def test_the_server_describes_itself_and_limits_that_it_holds_to(cook, api):
+    info = cook.get("/info").json()
+    assert set(info) == {"authentication-scheme", "commit", "start-time", "version", "leader-url"}
+    assert datetime.fromisoformat(info["start-time"]) < datetime.now(UTC)
+    assert info["leader-url"] == api.url
+    limits = cook.get("/settings").json()["task-constraints"]
+    for field, limit in (("cpus", "cpus"), ("ports", "max-ports"), ("max-retries", "retry-limit")):
+        answers = [submit(cook, spec(**{field: limits[limit] + over})) for over in (0, 1)]
+        assert [answer.status_code for answer in answers] == [201, 400], field
 
 
 def test_setting_one_amount_of_a_quota_or_share_keeps_the_others(cook, alice):
@@ -131,9 +200,11 @@ def test_setting_one_amount_of_a_quota_or_share_keeps_the_others(cook, alice):
             assert cook.post(f"/{kind}", json=change | {kind: amounts}).status_code == 201
         shown = cook.get(f"/{kind}", params={"user": alice.name}).json()
         assert (shown["cpus"], shown["mem"]) == (2, 64)
+    lifted = cook.post("/quota", json=change | {"quota": {"cpus": sys.float_info.max}}).json()
+    assert (lifted["cpus"], lifted["mem"]) == (sys.float_info.max, 64)
     assert cook.delete("/quota", params=change).status_code == 204
     unlimited = dict.fromkeys(("cpus", "mem", "gpus"), sys.float_info.max) | {"count": 2**31 - 1}
-    assert cook.get("/quota", params={"user": alice.name}).json() == unlimited
+    assert cook.get("/quota", params={"user": alice.name, "pool": "default"}).json() == unlimited
 
 
 def test_only_the_operator_impersonates(api, operator, alice, bob):
