@@ -1,1 +1,1 @@
-"""The read-only web dashboard: static pages that poll the HTTP API."""
+"""The web dashboard: static pages that poll the HTTP API."""

@@ -1,12 +1,14 @@
 // Shows the page that the address names, and keeps it up to date.
 
+import { confirmAndPerform } from "./actions.js";
 import { html, update } from "./dom.js";
-import { sentence } from "./format.js";
+import { clock, sentence } from "./format.js";
 import { hostsPage } from "./hosts.js";
-import { jobPage } from "./job.js";
-import { jobsPage, queuePage } from "./jobs.js";
+import { findJob, jobPage } from "./job.js";
+import { jobsPage } from "./jobs.js";
 import { overviewPage } from "./overview.js";
-import { Refusal, address, get } from "./server.js";
+import { queuePage } from "./queue.js";
+import { Refusal, address, get, now } from "./server.js";
 import { usersPage } from "./users.js";
 import { empty, jobAddress, muted, tabs } from "./widgets.js";
 
@@ -22,18 +24,19 @@ const ACROSS_POOLS = new Set(["jobs", "job"]);
 const [LEAST_PAUSE_MS, MOST_PAUSE_MS] = [1000, 15000];
 // The scheduler answers between its cycles, so a slow answer earns it a longer rest.
 const PAUSE_PER_MS_TAKEN = 10;
+const SILENCE_MS = 5000;
 
 const main = document.querySelector("main");
 const fault = document.querySelector("#fault");
-let identity;
 let timer;
 let latest = 0;
-let shownAddress;
+let shown = {};
 
 function currentPlace() {
   const [name, query] = location.hash.slice(2).split(/\?(.*)/);
-  const parameters = Object.fromEntries(new URLSearchParams(query));
-  return { page: PAGES.has(name) ? name : "overview", parameters };
+  const given = [...new URLSearchParams(query)].map(([key, value]) => [key, value.trim()]);
+  const page = PAGES.has(name) ? name : "overview";
+  return { page, parameters: Object.fromEntries(given), hash: location.hash };
 }
 
 /** The one named, or else the likeliest. None until a host or a job has been seen. */
@@ -43,12 +46,13 @@ function choosePool(pools, name) {
   return withHosts.find((pool) => pool.name === "default") ?? withHosts[0] ?? pools[0];
 }
 
-function navigation({ page, parameters }, pools, pool) {
+function navigation({ page, parameters, identity, pool, job }, pools) {
   const sections = Object.keys(SECTIONS).map((name) =>
     html(
       "a",
       {
-        href: address(`#/${name}`, { pool: parameters.pool }),
+        href: address(`#/${name}`, { pool: job?.pool ?? parameters.pool }),
+        "data-key": name,
         "aria-current": name === page && "page",
       },
       sentence(name),
@@ -68,12 +72,17 @@ function navigation({ page, parameters }, pools, pool) {
 async function load(place) {
   let frame;
   try {
-    identity ??= await get("/v1/whoami");
-    const pools = await get("/v1/pools");
+    // Another tab may have signed in as someone else.
+    const [identity, pools] = await Promise.all([get("/v1/whoami"), get("/v1/pools")]);
     const pool = choosePool(pools, place.parameters.pool);
-    frame = navigation(place, pools, pool);
+    const known = { ...place, identity, pool };
+    frame = navigation(known, pools);
+    if (place.page === "job") {
+      known.job = await findJob(place.parameters.id ?? "");
+      frame = navigation(known, pools);
+    }
     if (pool || ACROSS_POOLS.has(place.page)) {
-      return { frame, content: await PAGES.get(place.page)({ ...place, pool }) };
+      return { frame, content: await PAGES.get(place.page)(known) };
     }
     const name = place.parameters.pool ?? "default";
     return { frame, content: [empty(`Pool ${name} has no hosts and no jobs yet.`)] };
@@ -82,32 +91,60 @@ async function load(place) {
   }
 }
 
-function show(place, { content, frame, error }) {
-  if (shownAddress !== location.hash) main.replaceChildren();
-  shownAddress = location.hash;
+/** Why nothing can be scheduled, if that is so. */
+const whyNotReady = () =>
+  get("/health").then(
+    () => null,
+    (error) => (error instanceof Refusal ? error.message : null),
+  );
+
+function warn(text, { stale }) {
+  fault.hidden = !text;
+  fault.classList.toggle("stale", stale);
+  // A screen reader would read it out again.
+  if (fault.textContent !== text) fault.textContent = text;
+}
+
+const asOf = () => (shown.at ? ` This is how things stood at ${clock(shown.at)}.` : "");
+
+function show(place, { content, frame, error }, notReady) {
+  const moved = shown.hash !== place.hash;
+  const subject = `${place.page} ${place.parameters.id}`;
+  if (shown.subject !== subject || (moved && error)) main.replaceChildren();
+  shown = { hash: place.hash, subject, at: content ? now() : !moved && shown.at };
   document.title = `${sentence(place.page)} · offerpack`;
   if (frame) update(document.querySelector("#navigation"), frame);
   if (content) update(main, content);
-  fault.hidden = !error;
+  if (moved) main.querySelector("form")?.reset();
   if (error instanceof Refusal) {
-    fault.textContent = `${sentence(error.message)}.`;
+    warn(`${sentence(error.message)}.${asOf()}`, { stale: true });
   } else if (error) {
-    fault.textContent = "The server cannot be reached. Trying again…";
+    warn(`The server cannot be reached.${asOf()} Trying again…`, { stale: true });
     console.error(error);
+  } else {
+    warn(notReady ? `No job can start: ${notReady}.` : "", { stale: false });
   }
 }
 
 async function refresh() {
   clearTimeout(timer);
   const [turn, place, started] = [++latest, currentPlace(), performance.now()];
-  const result = await load(place);
+  timer = setTimeout(
+    () => warn(`The server is not answering.${asOf()}`, { stale: true }),
+    SILENCE_MS,
+  );
+  const [result, notReady] = await Promise.all([load(place), whyNotReady()]);
   if (turn !== latest) return;
+  clearTimeout(timer);
   const earned = result.error ? 0 : PAUSE_PER_MS_TAKEN * (performance.now() - started);
   const pause = Math.min(Math.max(LEAST_PAUSE_MS, earned), MOST_PAUSE_MS);
-  show(place, result);
+  show(place, result, notReady);
   if (!document.hidden) timer = setTimeout(refresh, pause);
 }
 
+main.addEventListener("click", ({ target }) => {
+  if (target.dataset.action) confirmAndPerform(target.dataset);
+});
 main.addEventListener("submit", (event) => {
   event.preventDefault();
   const {
@@ -122,5 +159,6 @@ document.querySelector("#find-job").addEventListener("submit", (event) => {
   event.target.reset();
 });
 addEventListener("hashchange", refresh);
+addEventListener("outdated", refresh);
 document.addEventListener("visibilitychange", refresh);
 refresh();

@@ -18,14 +18,35 @@ export const svg = (tag, attributes = {}, ...children) =>
 
 /** Give `parent` these children, changing only what differs, so focus and selection survive. */
 export function update(parent, children) {
-  const wanted = children.filter(isShown);
-  wanted.forEach((node, index) => {
-    const shown = parent.childNodes[index];
-    if (!shown) parent.append(node);
-    else if (shown.nodeName !== node.nodeName) shown.replaceWith(node);
-    else if (!shown.isEqualNode(node)) change(shown, node);
+  const focused = document.activeElement;
+  arrange(parent, children.flat(Infinity).filter(isShown));
+  // An element that is moved loses the focus.
+  if (focused !== document.activeElement && focused?.isConnected) {
+    focused.focus({ preventScroll: true });
+  }
+}
+
+/** What makes a node the same one from one update to the next, wherever it has moved. */
+const identity = (node) =>
+  `${node.nodeName} ${node.dataset?.key ?? node.getAttribute?.("href") ?? ""}`;
+
+function arrange(parent, wanted) {
+  const shown = new Map();
+  for (const node of [...parent.childNodes].reverse()) {
+    if (!shown.has(identity(node))) shown.set(identity(node), []);
+    shown.get(identity(node)).push(node);
+  }
+  const kept = wanted.map((node) => {
+    const same = shown.get(identity(node))?.pop();
+    if (same && !same.isEqualNode(node)) change(same, node);
+    return same ?? node;
   });
-  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
+  [...shown.values()].flat().forEach((node) => node.remove());
+  let next = parent.firstChild;
+  for (const node of kept) {
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
 }
 
 function change(shown, node) {
@@ -35,9 +56,10 @@ function change(shown, node) {
     else shown.data = node.data;
     return;
   }
+  // It is the reader who opens a <details>.
   for (const name of shown.getAttributeNames()) {
-    if (!node.hasAttribute(name)) shown.removeAttribute(name);
+    if (!node.hasAttribute(name) && name !== "open") shown.removeAttribute(name);
   }
   for (const { name, value } of node.attributes) shown.setAttribute(name, value);
-  update(shown, [...node.childNodes]);
+  arrange(shown, [...node.childNodes]);
 }

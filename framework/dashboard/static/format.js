@@ -10,17 +10,22 @@ export const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ?
 
 export const percent = (fraction) => `${Math.round(100 * fraction)}%`;
 
+const SIZES = [
+  [2 ** 20, "TB"],
+  [1024, "GB"],
+  [1, "MB"],
+];
+
+const unitOf = (value, units) => units.find(([least]) => value >= least) ?? units.at(-1);
+
+const rounded = (value) => number(value, value >= 10 ? 0 : 1);
+
 function scaled(value, units) {
-  const [scale, unit] = units.find(([least]) => value >= least) ?? units.at(-1);
-  return `${number(value / scale, value >= 10 * scale ? 0 : 1)} ${unit}`;
+  const [scale, unit] = unitOf(value, units);
+  return `${rounded(value / scale)} ${unit}`;
 }
 
-export const size = (megabytes) =>
-  scaled(megabytes, [
-    [2 ** 20, "TB"],
-    [1024, "GB"],
-    [1, "MB"],
-  ]);
+export const size = (megabytes) => scaled(megabytes, SIZES);
 
 export const duration = (seconds) =>
   scaled(Math.max(0, Math.round(seconds)), [
@@ -31,7 +36,14 @@ export const duration = (seconds) =>
   ]);
 
 export const amount = (resource, value) =>
-  resource === "mem" ? size(value) : counted(Number(value.toFixed(2)), resource.slice(0, -1));
+  resource === "mem" ? size(value) : counted(Number(value.toFixed(3)), resource.slice(0, -1));
+
+/** Such as "3 of 4", or for memory "0.5 of 4 GB". */
+export function usedOf(resource, used, whole) {
+  if (resource !== "mem") return `${number(used, 2)} of ${number(whole, 2)}`;
+  const [scale] = unitOf(whole, SIZES);
+  return `${rounded(used / scale)} of ${size(whole)}`;
+}
 
 /** The resources worth showing of a job, a host or a pool. */
 export const mainResources = ({ gpus }) => (gpus ? ["cpus", "mem", "gpus"] : ["cpus", "mem"]);
@@ -40,6 +52,12 @@ export const amounts = (resources) =>
   mainResources(resources)
     .map((name) => amount(name, resources[name]))
     .join(", ");
+
+/** A gang's are each member's. */
+export const needs = (job) => `${job.gang > 1 ? `${number(job.gang)} × ` : ""}${amounts(job)}`;
+
+export const expectedIn = (seconds) =>
+  seconds < 1 ? "any moment now" : `in about ${duration(seconds)}`;
 
 export const clock = (time) => new Date(1000 * time).toLocaleTimeString("en-GB");
 

@@ -1,78 +1,56 @@
 // One job: why it is where it is, its attempts and its logs.
 
+import { jobActions } from "./actions.js";
 import { html } from "./dom.js";
-import { amounts, clock, counted, duration, moment, sentence, size } from "./format.js";
+import { clock, counted, duration, moment, needs, number, size } from "./format.js";
 import { stateBadges } from "./jobs.js";
-import { Refusal, get, now, request } from "./server.js";
+import { logCard } from "./log.js";
+import { estimateText } from "./queue.js";
+import { Refusal, get, now } from "./server.js";
 import {
   badge,
   bullets,
   card,
-  empty,
   facts,
   hostLink,
   jobLink,
+  jobName,
   link,
   muted,
   row,
   table,
-  tabs,
   userLink,
 } from "./widgets.js";
 
-const TAIL_BYTES = 65536;
-const STREAMS = ["stdout", "stderr"];
-// Colours and cursor moves, which mean nothing outside a terminal.
-const ESCAPES = /\x1b\[[0-9;?]*[A-Za-z]/g;
+const ROWS = 200;
 
 const pathOf = (id) => `/v1/jobs/${encodeURIComponent(id)}`;
 
 export async function jobPage(place) {
-  const { id = "", stream = STREAMS[0], attempt } = place.parameters;
-  const job = await find(id);
-  const [why, log] = await Promise.all([whyOf(job.id), tail(job, stream, attempt)]);
-  const streams = tabs(
-    place,
-    "stream",
-    STREAMS.map((name) => [name, name]),
-    stream,
-  );
+  const { job, identity } = place;
+  const why = await whyOf(job.id);
+  const mine = identity.operator || identity.user === job.user;
   return [
-    html("div", { class: "title" }, html("h1", {}, job.name || job.id), stateBadges(job)),
+    html(
+      "div",
+      { class: "title" },
+      html("h1", {}, jobName(job)),
+      stateBadges(job),
+      mine && jobActions(job),
+    ),
     row(card("Why", null, explanation(why)), card("Request", null, details(job))),
     card("Attempts", null, attempts(job)),
-    card(attempt ? `Log of attempt ${attempt}` : "Log", streams, log),
+    logCard(place),
   ];
 }
 
 /** By its id, or by a prefix that only it has. */
-async function find(prefix) {
+export async function findJob(prefix) {
   const ids = await get("/v1/ids", { prefix });
   if (ids.length > 1 && !ids.includes(prefix)) {
     throw new Refusal(`several jobs' ids start with ${prefix}`);
   }
   return get(pathOf(ids.length === 1 ? ids[0] : prefix));
-}
-
-async function tail(job, stream, attempt) {
-  if (!job.attempts.length) return empty("There is no log before the job starts.");
-  try {
-    const path = `${pathOf(job.id)}/files/${encodeURIComponent(stream)}`;
-    const response = await request(path, { attempt, offset: -TAIL_BYTES });
-    const text = (await response.text()).replace(ESCAPES, "");
-    const cut = response.headers.get("x-file-size") > TAIL_BYTES;
-    return [
-      text ? html("pre", { class: "log" }, html("span", {}, text)) : empty(`Nothing on ${stream}.`),
-      cut &&
-        muted(
-          "This is the end of it. For the rest, run ",
-          html("code", {}, `offerpack logs ${job.id}`),
-        ),
-    ];
-  } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    return empty(sentence(error.message));
-  }
 }
 
 export const whyOf = (id) => get(`${pathOf(id)}/why`);
@@ -83,6 +61,7 @@ export const ruledOut = (why) =>
 function explanation(why) {
   return [
     html("p", { class: "lead" }, why.summary),
+    facts({ Starts: estimateText(why.estimate) }),
     bullets([...why.details, ...ruledOut(why)]),
     html(
       "dl",
@@ -101,19 +80,23 @@ function details(job) {
     Id: html("code", {}, job.id),
     Owner: userLink(job.user),
     Command: job.command && html("pre", {}, job.command),
-    Needs: amounts(job),
+    Needs: needs(job),
+    Gang: job.gang > 1 && gangRules(job),
     Disk: job.disk && size(job.disk),
     Ports: job.ports,
     Resources: pairs(job.resources),
     Pool: job.pool,
     Priority: String(job.priority),
     Limit: job.max_runtime && duration(job.max_runtime),
+    Expected: job.expected_runtime && duration(job.expected_runtime),
+    "Start by": moment(job.start_by),
     Constraints: lines([
       ...job.constraints.map(rule),
       ...(job.exclusive ? ["a host of its own"] : []),
     ]),
-    Group: job.group && `${job.group.name || job.group.id} (${job.group.rule})`,
+    Group: job.group && groupRules(job.group),
     After: lines(job.after.map((id) => jobLink({ id }))),
+    "After the end of": lines(job.after_any.map((id) => jobLink({ id }))),
     Image: job.image,
     Labels: pairs(job.labels),
     Submitted: moment(job.submitted_at),
@@ -121,29 +104,60 @@ function details(job) {
   });
 }
 
+function gangRules({ gang, gang_unique, gang_same, gang_soft }) {
+  const rules = [gang_unique && "one to a host", gang_same && `on one ${gang_same}`].filter(
+    Boolean,
+  );
+  const preferred = gang_soft && rules.length ? " (preferred)" : "";
+  return [counted(gang, "member"), ...rules].join(", ") + preferred;
+}
+
+function groupRules({ id, name, rule, max_running }) {
+  const cap = max_running ? `, at most ${number(max_running)} at once` : "";
+  return `${name || id} (${rule}${cap})`;
+}
+
 function attempts(job) {
+  const { id, gang, pool, failed_member } = job;
+  const latest = job.attempts.at(-1)?.number;
+  const failedFirst = ({ number, member }) => number === latest && member === failed_member;
+  const listed = (attempt, index) =>
+    job.attempts.length <= ROWS ||
+    failedFirst(attempt) ||
+    (gang > 1
+      ? attempt.number === latest && attempt.member < ROWS
+      : index >= job.attempts.length - ROWS);
+  const shown = job.attempts.filter(listed);
   const backfill = ({ backfilled, upgraded_at }) =>
     backfilled && [badge("backfilled"), upgraded_at && muted(` upgraded at ${clock(upgraded_at)}`)];
-  const ending = ({ reason, stop }) =>
-    html(
-      "div",
-      { class: "prose" },
-      stop?.for_job && ["For job ", jobLink({ id: stop.for_job }), ": "],
-      stop?.reason ?? reason,
-    );
-  return table(
-    job.attempts,
-    {
-      Log: (_, index) => link("job", { id: job.id, attempt: index + 1 }, `Attempt ${index + 1}`),
-      Host: ({ host }) => hostLink(host, job.pool),
-      State: ({ state }) => badge(state),
-      Launched: ({ launched_at }) => moment(launched_at),
-      "Ran for": ({ started_at, ended_at }) =>
-        started_at && duration((ended_at ?? now()) - started_at),
-      Backfill: backfill,
-      Exit: ({ exit_code }) => exit_code,
-      Reason: ending,
-    },
-    "It has not started yet.",
-  );
+  const ending = ({ reason, stop }) => [
+    stop?.for_job && ["For job ", jobLink({ id: stop.for_job }), ": "],
+    stop?.reason ?? (reason || null),
+  ];
+  const columns = {
+    Log: ({ number, member }) =>
+      gang > 1
+        ? link("job", { id, attempt: number, member: `${member}` }, `Attempt ${number}, #${member}`)
+        : link("job", { id, attempt: number }, `Attempt ${number}`),
+    Host: ({ host }) => hostLink(host, pool),
+    ...(shown.some(({ devices }) => devices.length) && { GPUs: ({ devices }) => devices.join() }),
+    State: (attempt) => [
+      badge(attempt.state),
+      failedFirst(attempt) && [" ", badge("failed", "first to fail")],
+    ],
+    Launched: ({ launched_at }) => moment(launched_at),
+    "Ran for": ({ started_at, ended_at }) =>
+      started_at && duration((ended_at ?? now()) - started_at),
+    ...(shown.some(({ backfilled }) => backfilled) && { Backfill: backfill }),
+    Exit: ({ exit_code }) => exit_code,
+    Reason: ending,
+  };
+  return [
+    table(shown, ({ task_id }) => task_id, columns, "It has not started yet."),
+    shown.length < job.attempts.length &&
+      muted(
+        `These are ${shown.length} of its ${counted(job.attempts.length, "task")}. For all, run `,
+        html("code", {}, `offerpack show ${id}`),
+      ),
+  ];
 }

@@ -1,11 +1,12 @@
-// Lists of jobs: the queue in rank order, and all jobs, newest first.
+// All jobs, newest first.
 
 import { html } from "./dom.js";
-import { amounts, counted, duration, moment, number } from "./format.js";
-import { get, now } from "./server.js";
+import { moment, needs, sentence } from "./format.js";
+import { Refusal, get } from "./server.js";
 import {
   badge,
   card,
+  empty,
   filters,
   hostLink,
   jobLink,
@@ -16,77 +17,66 @@ import {
   userLink,
 } from "./widgets.js";
 
-const QUEUE_ROWS = 200;
 const STATES = ["waiting", "running", "succeeded", "failed", "killed"];
-const BASICS = { Job: jobLink, User: ({ user }) => userLink(user), Needs: amounts };
 
-const onHost = ({ host, pool }) => host && [" ", hostLink(host, pool)];
+export const BASICS = { Job: jobLink, User: ({ user }) => userLink(user), Needs: needs };
 
-export const stateBadges = (job) => [
-  badge(job.state),
-  job.backfilled && [" ", badge("backfilled")],
-];
+/** To the API a backfilled job is `waiting`, as it keeps its place in the queue. Yet it runs. */
+export const stateBadges = ({ state, backfilled }) =>
+  backfilled && state === "waiting" ? [badge("running"), " ", badge("backfilled")] : badge(state);
 
-export async function queuePage({ pool }) {
-  const queue = await get("/v1/queue", { pool: pool.name, limit: QUEUE_ROWS });
-  const aside = pool.parked + pool.backing_off;
-  const all = pool.queued + pool.backfilled;
-  const cut = queue.length === QUEUE_ROWS && all > QUEUE_ROWS;
-  const summary = muted(
-    cut ? `The first ${QUEUE_ROWS} of ${counted(all, "job")}` : counted(queue.length, "job"),
-    aside > 0 && [", and ", link("jobs", { state: "waiting" }, `${number(aside)} set aside`)],
-  );
-  return [card("Queue", summary, queueTable(queue, pool))];
-}
-
-export const queueTable = (queue, pool) =>
-  table(
-    queue,
-    {
-      "#": (_, index) => muted(index + 1),
-      ...BASICS,
-      Submitted: ({ submitted_at }) => `${duration(now() - submitted_at)} ago`,
-      Status: (job) =>
-        job.backfilled ? [badge("backfilled"), onHost(job)] : job.id === pool.head && badge("head"),
-    },
-    "The queue is empty.",
-  );
+const COLUMNS = {
+  ...BASICS,
+  Pool: ({ pool }) => pool,
+  Submitted: ({ submitted_at }) => moment(submitted_at),
+  State: stateBadges,
+  Host: ({ hosts, pool }) =>
+    hosts.length > 0 && [
+      hostLink(hosts[0], pool),
+      hosts.length > 1 && muted(` and ${hosts.length - 1} more`),
+    ],
+};
 
 export async function jobsPage(place) {
-  const { user, name, state, cursor } = place.parameters;
-  const { jobs, next } = await get("/v1/jobs", { user, name, state, cursor });
+  const chosen = place.parameters.state;
   const states = html(
     "select",
     { name: "state", "aria-label": "State" },
     html("option", { value: "" }, "Any state"),
-    STATES.map((choice) => html("option", { selected: choice === state && "" }, choice)),
+    STATES.map((state) => html("option", { selected: state === chosen && "" }, state)),
   );
+  const fields = [
+    textField(place, "user", "User"),
+    textField(place, "name", "Part of a name or id"),
+    states,
+  ];
+  return [filters(fields), await matching(place.parameters)];
+}
+
+async function matching({ user, name, state, cursor }) {
+  const backfilled = state === "waiting" && "false";
+  let page;
+  try {
+    page = await get("/v1/jobs", { user, search: name, state, backfilled, cursor });
+  } catch (error) {
+    // The form must stay, for the filter to be put right.
+    if (!(error instanceof Refusal) || error.status >= 500) throw error;
+    return card("Jobs", null, empty(`${sentence(error.message)}.`));
+  }
+  const pageLink = (text, from) => {
+    const anchor = link("jobs", { user, name, state, cursor: from }, text);
+    anchor.dataset.key = text;
+    return anchor;
+  };
   const paging = html(
     "nav",
     { "aria-label": "paging" },
-    cursor && link("jobs", { user, name, state }, "Newest"),
-    next && link("jobs", { user, name, state, cursor: next }, "Older"),
+    cursor && pageLink("Newest"),
+    page.next && pageLink("Older", page.next),
   );
-  return [
-    filters([
-      textField(place, "user", "User"),
-      textField(place, "name", "Name, as in train-*"),
-      states,
-    ]),
-    card(
-      "Jobs",
-      paging,
-      table(
-        jobs,
-        {
-          ...BASICS,
-          Pool: ({ pool }) => pool,
-          Submitted: ({ submitted_at }) => moment(submitted_at),
-          State: stateBadges,
-          Host: onHost,
-        },
-        "No jobs match.",
-      ),
-    ),
-  ];
+  return card(
+    "Jobs",
+    paging,
+    table(page.jobs, ({ id }) => id, COLUMNS, "No jobs match."),
+  );
 }

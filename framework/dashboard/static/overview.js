@@ -4,7 +4,7 @@ import { html } from "./dom.js";
 import { amount, amounts, counted, duration, mainResources, number, percent } from "./format.js";
 import { hostPictures } from "./hosts.js";
 import { ruledOut, whyOf } from "./job.js";
-import { queueTable } from "./jobs.js";
+import { estimateText, guardsCard, queueTable } from "./queue.js";
 import { get } from "./server.js";
 import { usageTable } from "./users.js";
 import {
@@ -31,11 +31,12 @@ const TITLES = { cpus: "CPUs", mem: "Memory", gpus: "GPUs" };
 export async function overviewPage(place) {
   const { pool } = place;
   const inPool = { pool: pool.name };
-  const [cycles, queue, usage, hosts, why] = await Promise.all([
+  const [cycles, queue, usage, hosts, guards, why] = await Promise.all([
     get("/v1/cycles", { ...inPool, limit: CYCLES }),
     get("/v1/queue", { ...inPool, limit: ROWS }),
     get("/v1/usage", inPool),
     get("/ui/hosts", { ...inPool, size: HOSTS }),
+    guardsCard(pool),
     pool.head && whyOf(pool.head),
   ]);
   usage.slice(0, ROWS).forEach(({ user }) => colourOf(user));
@@ -47,11 +48,12 @@ export async function overviewPage(place) {
     span,
   );
   return [
-    tiles(pool),
+    tiles(pool, hosts.busy),
     row(
       card("Window", spans, windowChart(cycles, pool, SPANS.get(span))),
       card("Head of the queue", pool.paused && badge("paused"), head(pool, queue, why)),
     ),
+    guards,
     row(
       card("Queue", link("queue", inPool, "More"), queueTable(queue, pool)),
       card(
@@ -68,11 +70,11 @@ export async function overviewPage(place) {
   ];
 }
 
-function tiles(pool) {
+function tiles(pool, busyHosts) {
   const tile = (title, figure, ...below) =>
     html(
       "div",
-      { class: "card tile", "aria-label": title },
+      { class: "card tile", "aria-label": title, "data-key": title },
       html("span", { class: "muted" }, title),
       html("strong", {}, figure),
       below,
@@ -91,13 +93,18 @@ function tiles(pool) {
   return html(
     "div",
     { class: "tiles" },
-    tile("Running", number(pool.running), note(`on ${counted(pool.hosts, "host")}`)),
-    tile("Backfilled", number(pool.backfilled), note("started out of turn")),
+    tile(
+      "Running",
+      number(pool.running + pool.backfilled),
+      note(`on ${number(busyHosts)} of ${counted(pool.hosts, "host")}`),
+    ),
+    tile("Backfilled", number(pool.backfilled), note("of those, out of turn")),
     tile(
       "Queued",
       number(pool.queued),
       note(aside ? `and ${number(aside)} set aside` : "for a host"),
     ),
+    pool.over_quota > 0 && tile("Over quota", number(pool.over_quota), note("not in the queue")),
     tile("Window size", number(pool.window), note(`of ${number(pool.window_max)}`)),
     mainResources(pool.size).map(fill),
   );
@@ -106,7 +113,6 @@ function tiles(pool) {
 function head(pool, queue, why) {
   if (!pool.head) return empty("No job is waiting for a host.");
   const job = queue.find(({ id }) => id === pool.head);
-  const offers = pool.offers_held;
   return [
     html("p", { class: "lead" }, `Waits for ${pool.head_waits_for}.`),
     bullets(ruledOut(why)),
@@ -114,7 +120,8 @@ function head(pool, queue, why) {
       Job: jobLink(job ?? { id: pool.head }),
       Owner: job && userLink(job.user),
       "Head for": duration(pool.head_wait),
-      "On offer": offers ? `${amounts(pool.offered)} in ${counted(offers, "offer")}` : "nothing",
+      Starts: estimateText(why.estimate),
+      "On offer": pool.offers_held ? amounts(pool.offered) : "nothing",
       Policy: pool.policy,
     }),
   ];

@@ -47,7 +47,7 @@ export function usageTable(usage, rows, details = {}) {
     ...details,
   };
   return [
-    table(top, columns, "No user has jobs here."),
+    table(top, ({ user }) => user, columns, "No user has jobs here."),
     top.length > 0 &&
       legend("A bar is the resource that the user takes most of. The mark is their share."),
   ];

@@ -16,6 +16,7 @@ const PALETTE = [
   "#7d8aa5",
 ];
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
+const [COMMAND_CHARACTERS, KEPT_END] = [200, 10];
 const colours = new Map();
 
 /** The style that gives an element a user's colour, which is theirs for as long as the tab lives. */
@@ -29,16 +30,43 @@ export const link = (page, parameters, ...content) =>
 
 export const jobAddress = (id) => address("#/job", { id });
 
-export const jobLink = ({ id, name }) =>
-  html("a", { href: jobAddress(id), title: id }, name || (UUID.test(id) ? id.slice(0, 8) : id));
+/** A job's name, or else its command if the reader may see it, or else its id. */
+export function jobName({ id, name, command }) {
+  const line = command?.trim().split("\n")[0].slice(0, COMMAND_CHARACTERS);
+  return name || line || (UUID.test(id) ? id.slice(0, 8) : id);
+}
 
-export const hostLink = (name, pool) => link("hosts", { pool, search: name }, name);
+/** Text that gives way in the middle when there is no room, since names often differ at the end. */
+export function squeezed(text) {
+  const letters = [...text];
+  if (letters.length < 2 * KEPT_END) return text;
+  const parts = [letters.slice(0, -KEPT_END), letters.slice(-KEPT_END)];
+  return html(
+    "span",
+    { class: "squeezed", title: text },
+    parts.map((part) => html("span", {}, part.join(""))),
+  );
+}
+
+export const jobLink = (job) =>
+  html(
+    "a",
+    { href: jobAddress(job.id), title: job.id, "aria-label": jobName(job) },
+    squeezed(jobName(job)),
+  );
+
+export const hostLink = (name, pool) =>
+  html(
+    "a",
+    { href: address("#/hosts", { pool, search: name }), "aria-label": name },
+    squeezed(name),
+  );
 
 export const swatch = (user) => html("span", { class: "swatch", style: colourOf(user) });
 
 export const userLink = (user) => link("jobs", { user }, swatch(user), user);
 
-export const badge = (word) => html("span", { class: `badge ${word}` }, word);
+export const badge = (word, text = word) => html("span", { class: `badge ${word}` }, text);
 
 export const muted = (...content) => html("span", { class: "muted" }, content);
 
@@ -47,18 +75,23 @@ export const empty = (text) => html("p", { class: "empty" }, text);
 export const card = (title, aside, ...content) =>
   html(
     "section",
-    { class: "card", "aria-label": title },
+    { class: "card", "aria-label": title, "data-key": title },
     html("header", {}, html("h2", {}, title), aside),
     content,
   );
 
 export const row = (...cards) => html("div", { class: "row" }, cards);
 
-/** `columns` maps each heading to a function from an item and its index to the cell's content. */
-export function table(items, columns, ifEmpty) {
+/**
+ * `columns` maps each heading to a function from an item and its index to the cell's content.
+ * `keyOf` tells the items apart, so that a row keeps the focus when it moves.
+ */
+export function table(items, keyOf, columns, ifEmpty) {
   if (!items.length) return empty(ifEmpty);
   const cells = (item, index) =>
-    Object.values(columns).map((content) => html("td", {}, content(item, index)));
+    Object.entries(columns).map(([heading, content]) =>
+      html("td", { "data-heading": heading }, content(item, index)),
+    );
   return html(
     "table",
     {},
@@ -74,7 +107,7 @@ export function table(items, columns, ifEmpty) {
     html(
       "tbody",
       {},
-      items.map((item, index) => html("tr", {}, cells(item, index))),
+      items.map((item, index) => html("tr", { "data-key": keyOf(item) }, cells(item, index))),
     ),
   );
 }

@@ -5,6 +5,7 @@ Each host is offered once, and every task that is launched runs for ever.
 
 import asyncio
 import sys
+from dataclasses import replace
 
 from framework.cli.main import main
 from framework.server import process
@@ -36,6 +37,9 @@ def offer_of(host):
 
 if __name__ == "__main__":
     crowd = Crowd(int(sys.argv[1]))
-    process.open_driver = lambda *_: crowd
+    open_cluster = process.open_cluster
+    process.open_cluster = lambda *args, **flags: replace(
+        open_cluster(*args, **flags), driver=crowd
+    )
     sys.argv[1:] = sys.argv[sys.argv.index("serve") :]
     main()

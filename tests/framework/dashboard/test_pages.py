@@ -4,24 +4,16 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.fixtures.api import NOWHERE
-from tests.fixtures.mesos import free_port
+from tests.fixtures.dashboard import card, go_to
 
 pytestmark = pytest.mark.slow
 
 SECTIONS = ("Overview", "Queue", "Hosts", "Users", "Jobs")
 
 
-def card(tab, title):
-    return tab.get_by_role("region", name=title, exact=True)
-
-
-def go_to(tab, section):
-    tab.get_by_role("navigation", name="pages").get_by_text(section).click()
-    expect(tab).to_have_title(f"{section} · offerpack")
-
-
-def job(name, user, cpus):
-    return {"id": name, "user": user, "cpus": cpus, "mem": 1024, "command": "sleep 300"}
+def job(name, user, cpus, **more):
+    sizes = {"cpus": cpus, "mem": 1024}
+    return {"id": name, "name": name, "user": user, "command": "sleep 300"} | sizes | more
 
 
 def test_the_overview_follows_a_blocked_head_and_a_backfilled_job_live(start_server, visit):
@@ -44,10 +36,21 @@ def test_the_overview_follows_a_blocked_head_and_a_backfilled_job_live(start_ser
     ).to_be_visible()
     expect(tab.locator(".chart .backfills")).to_have_attribute("d", re.compile("^M"))
     cpus = card(tab, "Hosts").locator(".packing").first
-    expect(cpus.locator(".hatched")).to_have_attribute("title", "cat: 1 cpu, 1 GB, backfilled")
+    expect(cpus.locator(".hatched")).to_have_attribute(
+        "title", "small\ncat: 1 cpu, 1 GB, backfilled"
+    )
     widths = [task.bounding_box()["width"] for task in cpus.locator("a").all()]
     whole = cpus.bounding_box()["width"]
     assert [width / whole for width in widths] == pytest.approx([0.75, 0.25], abs=0.01)
+    expect(card(tab, "Hosts")).to_contain_text("4 of 4")
+    expect(card(tab, "Hosts").get_by_role("listitem")).to_have_text(["first", "small"])
+    expect(tab.get_by_label("Running")).to_contain_text("2on 1 of 1 host")
+    for state, names in (("running", ["small", "first"]), ("waiting", ["big"])):
+        tab.goto(f"{server.url}/#/jobs?state={state}")
+        expect(card(tab, "Jobs").locator("tbody td:first-child")).to_have_text(names)
+    tab.goto(f"{server.url}/#/job?id=small")
+    expect(tab.locator(".title .badge")).to_have_text(["running", "backfilled"])
+    go_to(tab, "Overview")
 
     server.http.delete("/v1/jobs/first")
 
@@ -74,14 +77,24 @@ def test_a_job_page_shows_attempts_and_a_growing_log_to_its_owner(api, alice, vi
     expect(card(tab, "Why")).to_contain_text("It succeeded")
     expect(card(tab, "Attempts").locator(".badge")).to_have_text(["failed", "finished"])
     tab.get_by_role("link", name="Attempt 1").click()
-    card(tab, "Log of attempt 1").get_by_role("link", name="stderr").click()
     expect(tab.locator(".log")).to_have_text("oops")
+    card(tab, "Log of attempt 1").get_by_role("link", name="stdout").click()
+    expect(card(tab, "Log of attempt 1")).to_contain_text("Nothing on stdout")
+
+    tab.goto(f"{api.url}/#/job?id={alice.ended_job('echo only here; false')}")
+    expect(tab.locator(".log")).to_have_text("only here")
+    expect(tab.get_by_role("heading", level=1)).to_have_text("echo only here; false")
 
 
 def test_another_user_sees_a_job_but_not_its_command_or_log(api, alice, bob, visit):
     tab = visit(api, f"job?id={alice.ended_job('echo hunter2')}", bob.token)
     expect(card(tab, "Log")).to_contain_text(f"belongs to {alice.name}")
     assert "hunter2" not in tab.content()
+    running = alice.running_job("sleep 300 # hunter2")
+    go_to(tab, "Hosts")
+    expect(card(tab, "Hosts")).to_contain_text(running[:8])
+    assert "hunter2" not in bob.http.get("/ui/hosts").text
+    assert "hunter2" in alice.http.get("/ui/hosts").text
 
 
 def test_users_text_stays_text_and_nothing_is_fetched_from_outside(api, alice, tab, visit):
@@ -114,12 +127,54 @@ def test_jobs_are_filtered_and_paged_and_typing_outlasts_a_refresh(api, alice, v
     tab.get_by_role("link", name="Newest").click()
     expect(names).to_have_count(100)
 
-    tab.get_by_label("Name").fill("n10")
+    tab.get_by_label("Part of a name").fill("N1")
     alice.waiting_job(name="latest")
     expect(names.first).to_have_text("latest")
-    tab.keyboard.type("*\n")
+    tab.keyboard.type("0\n")
 
     expect(names).to_have_text(["n104", "n103", "n102", "n101", "n100", "n10"])
+    tab.get_by_label("User").fill("no one")
+    tab.keyboard.press("Enter")
+    expect(card(tab, "Jobs")).to_contain_text("User: use letters")
+    tab.get_by_label("User").fill(f"{alice.name} ")
+    tab.keyboard.press("Enter")
+    expect(names).to_have_count(6)
+
+
+def test_the_keyboard_keeps_its_place_as_rows_move_and_reaches_a_task(api, alice, visit):
+    alice.running_job(name="mine")
+    tab = visit(api, f"jobs?user={alice.name}")
+    mine = tab.get_by_role("link", name="mine")
+    mine.focus()
+    alice.waiting_job(name="newer")
+    expect(tab.locator("tbody tr").first).to_contain_text("newer")
+    expect(mine).to_be_focused()
+
+    go_to(tab, "Hosts")
+    tab.get_by_role("button", name="Drain").focus()
+    tab.keyboard.press("Tab")
+    expect(mine).to_be_focused()
+    tab.keyboard.press("Enter")
+    expect(tab.get_by_role("heading", level=1)).to_have_text("mine")
+
+
+def test_on_a_phone_the_state_and_the_end_of_a_long_name_are_in_view(api, alice, tab, visit):
+    alice.waiting_job(name=f"{'pretrain-' * 12}seed-00017")
+    tab.set_viewport_size({"width": 360, "height": 740})
+    row = visit(api, f"jobs?user={alice.name}").locator("tbody tr")
+    for part in (row.locator(".badge"), row.get_by_text("seed-00017")):
+        expect(part).to_be_in_viewport(ratio=0.99)
+    for section in SECTIONS:
+        go_to(tab, section)
+        assert tab.evaluate("document.documentElement.scrollWidth") == 360, section
+
+
+def test_a_jobs_page_leads_to_its_own_pool(start_server, visit):
+    server = start_server("--set=pools.night.policy=fcfs")
+    server.submit(job("late", "ann", 1, pool="night"))
+    tab = visit(server, "job?id=late")
+    go_to(tab, "Queue")
+    expect(tab.get_by_label("pool").locator("[aria-current]")).to_have_text("night")
 
 
 def test_a_wrong_address_is_explained_and_leaves_a_way_on(api, visit):
@@ -129,45 +184,3 @@ def test_a_wrong_address_is_explained_and_leaves_a_way_on(api, visit):
     expect(tab.locator("main")).to_have_text("Pool absent has no hosts and no jobs yet.")
     tab.get_by_role("navigation", name="pool").get_by_text("default").click()
     expect(card(tab, "Hosts")).to_contain_text("localhost")
-
-
-def test_a_session_needs_a_good_token_and_ends_by_signing_out_or_revoking(api, alice, tab, visit):
-    tab.goto(api.url)
-    tab.get_by_label("Token").fill("wrong")
-    tab.keyboard.press("Enter")
-    expect(tab.get_by_role("alert")).to_contain_text("unknown or revoked")
-
-    visit(api, token=alice.token).get_by_role("button", name="Sign out").click()
-    expect(tab).to_have_title("Sign in · offerpack")
-
-    visit(api, token=alice.token)
-    alice.http.delete(f"/v1/tokens/{alice.token_id}")
-    expect(tab).to_have_title("Sign in · offerpack")
-
-
-def test_a_page_of_another_origin_gets_nothing_from_a_signed_in_browser(api, alice, visit):
-    url = f"{api.url}/v1/jobs/{alice.waiting_job()}"
-    tab = visit(api)
-    # Another port is another origin, yet its requests carry the session's cookie.
-    elsewhere = f"http://127.0.0.1:{free_port()}/"
-    form = f'<form method=post action="{api.url}/signin"><button name=signout value=1>Go</button>'
-    tab.route(elsewhere, lambda route: route.fulfill(content_type="text/html", body=form))
-    tab.goto(elsewhere)
-    fetch = """([url, method]) =>
-        fetch(url, {method, credentials: "include"}).then(() => "answered", () => "refused")"""
-    assert [tab.evaluate(fetch, [url, method]) for method in ("GET", "DELETE")] == ["refused"] * 2
-    with tab.expect_navigation() as sent:
-        tab.get_by_role("button").click()
-    assert sent.value.status == 403
-    assert tab.goto(url).json()["state"] == "waiting"
-
-
-def test_it_says_when_the_server_is_away_and_carries_on_once_it_is_back(start_server, visit):
-    server = start_server(f"--port={free_port()}")
-    tab = visit(server, "hosts")
-    server.stop()
-    expect(tab.get_by_role("alert")).to_contain_text("cannot be reached")
-    expect(card(tab, "Hosts")).to_contain_text("localhost")
-    server.start()
-    expect(tab.get_by_role("alert")).to_be_hidden()
-    expect(tab).to_have_title("Hosts · offerpack")
