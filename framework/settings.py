@@ -34,6 +34,8 @@ class Limits(Section):
     """The size of one request."""
     batch: int = Field(10_000, ge=1)
     """Jobs in one request."""
+    values: int = Field(1_000_000, ge=1000)
+    """Numbers, texts, lists and objects in one request."""
     nesting: int = Field(16, ge=8, le=100)
     """Levels of JSON in one request."""
     queued_per_user: int = Field(1_000_000, ge=1)

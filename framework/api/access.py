@@ -68,7 +68,8 @@ class Context:
 
 
 async def _context(request: Request) -> Context:
-    return Context(request.app.state.service, request.app.state.settings, request.state.caller)
+    service: Service = request.app.state.service
+    return Context(service, service.own_settings, request.state.caller)
 
 
 SignedIn = Annotated[Context, Depends(_context)]

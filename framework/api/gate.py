@@ -3,6 +3,7 @@
 The order matters: a stranger is turned away before a byte of their body is read.
 """
 
+import asyncio
 from itertools import accumulate
 
 from starlette.exceptions import HTTPException
@@ -13,12 +14,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from framework.api.credentials import READ_METHODS, SIGN_IN_PATH, Credentials, UnauthorizedError
 from framework.api.errors import ForbiddenError, problem, response_for
 from framework.service.errors import UnavailableError
+from framework.service.service import Service
 from framework.settings import Limits
 
 OPEN_PATHS = frozenset({"/health", SIGN_IN_PATH})
+LARGE_BODY_BYTES = 2**16
+"""A larger one is checked in a thread, so that the scheduler goes on meanwhile."""
 
 _OPEN_BODY_BYTES = 4096
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'",[]{}'))
 _DEPTH_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 _RESPONSE_HEADERS = [
     (b"cache-control", b"no-store"),
@@ -34,10 +38,10 @@ _RESPONSE_HEADERS = [
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, credentials: Credentials, limits: Limits) -> None:
+    def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app = app
-        self._credentials = credentials
-        self._limits = limits
+        self._service = service
+        self._credentials = Credentials(service)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -65,9 +69,14 @@ class Gate:
         if request.scope["path"] in OPEN_PATHS:
             return await _read_body(request, _OPEN_BODY_BYTES)
         request.state.caller = self._credentials.caller(request)
-        body = await _read_body(request, int(self._limits.body * 2**20))
+        limits = self._service.own_settings.limits
+        body = await _read_body(request, int(limits.body * 2**20))
         if body:
-            _check_json(request, body, self._limits.nesting)
+            _check_type(request)
+            if len(body) > LARGE_BODY_BYTES:
+                await asyncio.to_thread(_check_structure, body, limits)
+            else:
+                _check_structure(body, limits)
         return body
 
 
@@ -105,19 +114,25 @@ async def _read_body(request: Request, max_bytes: int) -> bytes:
     return bytes(body)
 
 
-def _check_json(request: Request, body: bytes, max_nesting: int) -> None:
+def _check_type(request: Request) -> None:
     media_type = request.headers.get("content-type", "").partition(";")[0]
     if media_type.strip().lower() != "application/json":
         raise HTTPException(415, "send the body as JSON, with Content-Type: application/json")
+
+
+def _check_structure(body: bytes, limits: Limits) -> None:
+    """Without parsing it, which takes some 80 bytes for each value however short that is."""
     if b"\0" in body:
         raise HTTPException(400, "the body is not JSON in UTF-8")
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    # Two quotes with no bracket between them change nothing, and most strings hold none.
-    structure = unescaped.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
-    brackets = b"".join(structure.split(b'"')[::2])
-    depths = accumulate(map(_DEPTH_CHANGE.__getitem__, brackets))
-    if max_nesting + 1 in depths:
-        raise HTTPException(400, f"the body is nested deeper than {max_nesting} levels")
+    # Two quotes with no punctuation between them change nothing, and most strings hold none.
+    marks = unescaped.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
+    structure = b"".join(marks.split(b'"')[::2])
+    brackets = structure.replace(b",", b"")
+    if structure.count(b",") + len(brackets) // 2 > limits.values:
+        raise HTTPException(413, f"the body has over {limits.values} values; send it in parts")
+    if limits.nesting + 1 in accumulate(map(_DEPTH_CHANGE.__getitem__, brackets)):
+        raise HTTPException(400, f"the body is nested deeper than {limits.nesting} levels")
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:

@@ -73,6 +73,11 @@ def _of_service(figures: Figures) -> Iterator[Metric]:
         [(str(float(bound)).replace("inf", "+Inf"), count) for bound, count in cycles.buckets],
         cycles.sum,
     )
+    backlog = figures.backlog
+    yield _gauge("backlog", "Calls that wait to be sent", [], [([], backlog.waiting)])
+    waits = [(["any"], backlog.oldest_seconds), (["launch_or_kill"], backlog.urgent_seconds)]
+    yield _gauge("backlog_seconds", "How long the oldest call has waited", ["kind"], waits)
+    yield _counter("backlog_dropped", "Acknowledgements dropped", [], [([], backlog.dropped)])
     queues = figures.broker.items()
     depths = (
         ([kind, state], getattr(queue, state))
@@ -91,7 +96,7 @@ def _of_pools(pools: list[PoolView]) -> Iterator[Metric]:
     jobs = (
         ([pool.name, state], getattr(pool, state))
         for pool in pools
-        for state in ("queued", "backfilled", "running", "backing_off", "parked")
+        for state in ("queued", "backfilled", "running", "backing_off", "parked", "over_quota")
     )
     yield _gauge("jobs", "Jobs that have not ended", ["pool", "state"], jobs)
     resources = (

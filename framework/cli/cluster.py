@@ -12,12 +12,14 @@ import click
 from framework.cli.connecting import connect
 from framework.cli.printing import (
     amount,
+    clock,
     json_option,
     needs,
     note,
     print_json,
     print_table,
     say,
+    start_of,
     state_of,
     title_of,
 )
@@ -29,8 +31,17 @@ from placement.model.resources import Resources
 from placement.model.units import format_duration
 
 if TYPE_CHECKING:
-    from framework.api.schemas.cluster import Amounts, Demand, HostInfo, PoolInfo, UsageInfo
+    from framework.api.schemas.cluster import (
+        Amounts,
+        Demand,
+        GuardInfo,
+        HostInfo,
+        PoolInfo,
+        UsageInfo,
+    )
+    from framework.api.schemas.jobs import JobInfo
 
+_HOSTS_NAMED = 4
 _pool = click.option("--pool", help="Only this pool.")
 
 
@@ -39,7 +50,7 @@ _pool = click.option("--pool", help="Only this pool.")
 @click.option("--limit", type=int, default=20, show_default=True, help="Jobs of each pool.")
 @json_option
 def queue(pool: str | None, limit: int, as_json: bool) -> None:
-    """Show each pool's window, what its head waits for, and the front of its queue."""
+    """Show each pool's window and guards, and the front of its queue with start estimates."""
     with connect() as client:
         pools = {info.name: info for info in client.pools()}
         queues = {name: client.queue(name, limit) for name in ([pool] if pool else pools)}
@@ -49,23 +60,42 @@ def queue(pool: str | None, limit: int, as_json: bool) -> None:
     for name, jobs in queues.items():
         if name in pools:
             _describe_pool(pools[name])
-        rows = (
-            (place, job.id, job.user, state_of(job), needs(job), job.host or "-", title_of(job))
-            for place, job in enumerate(jobs, 1)
-        )
-        header = ("place", "id", "user", "state", "needs", "host", "name or command")
+        rows = ((place, *_queue_row(job)) for place, job in enumerate(jobs, 1))
+        header = ("place", "id", "user", "state", "needs", "host", "starts", "name or command")
         print_table(header, rows, "the queue is empty")
+        for reason in dict.fromkeys(job.estimate.reason for job in jobs if job.estimate):
+            if reason:
+                say(f"start not known: {reason}")
+
+
+def _queue_row(job: JobInfo) -> tuple[str, ...]:
+    unknown = job.estimate is not None and job.estimate.start is None
+    starts = "not known" if unknown else start_of(job.estimate)
+    return job.id, job.user, state_of(job), needs(job), job.host or "-", starts, title_of(job)
 
 
 def _describe_pool(pool: PoolInfo) -> None:
+    held = f", {pool.over_quota} held by a quota or a group's cap" if pool.over_quota else ""
     say(
         f"pool {pool.name}{' (paused)' if pool.paused else ''}: "
         f"window {pool.window} of {pool.window_max}; {pool.queued} queued, "
         f"{pool.backfilled} backfilled, {pool.running} running, "
-        f"{pool.backing_off} backing off, {pool.parked} parked"
+        f"{pool.backing_off} backing off, {pool.parked} parked{held}"
     )
+    limits = {"by default": pool.default_runtime, "at most": pool.max_runtime}
+    if given := [f"{format_duration(limit)} {kind}" for kind, limit in limits.items() if limit]:
+        say(f"run time: {', '.join(given)}")
     if pool.head:
         say(f"head for {format_duration(pool.head_wait)}: {pool.head}: {pool.head_waits_for}")
+    for guard in pool.guards:
+        more = len(guard.hosts) - _HOSTS_NAMED
+        names = ", ".join(guard.hosts[:_HOSTS_NAMED]) + (f" and {more} more" if more > 0 else "")
+        say(f"{names}: {_guarded(guard)}")
+
+
+def _guarded(guard: GuardInfo) -> str:
+    until = f", until about {clock(guard.start)}" if guard.start else ""
+    return f"guarded for job {guard.job_id} of {guard.user}{until}"
 
 
 @click.command()
@@ -85,12 +115,22 @@ def hosts(pool: str | None, as_json: bool) -> None:
             host.status,
             *(_part(name, host.used[name], host.size[name]) for name in ("cpus", "mem", "gpus")),
             len(host.tasks),
-            " ".join(f"{name}={value}" for name, value in host.attributes),
+            " ".join(f"{name}={value}" for name, value in host.attributes) or "-",
+            _remarks(host),
         )
         for host in found
     )
-    header = ("host", "pool", "status", "cpus", "mem", "gpus", "tasks", "attributes")
+    header = ("host", "pool", "status", "cpus", "mem", "gpus", "tasks", "attributes", "notes")
     print_table(header, rows, "no host is known yet")
+
+
+def _remarks(host: HostInfo) -> str:
+    remarks = (
+        host.cordon_reason,
+        f"maintenance from {clock(host.unavailable_at)}" if host.unavailable_at else "",
+        _guarded(host.guard) if host.guard else "",
+    )
+    return "; ".join(filter(None, remarks))
 
 
 def _part(resource: str, used: float, whole: float | None) -> str:

@@ -1,5 +1,6 @@
 """`serve` and `teardown`."""
 
+import itertools
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,45 +9,48 @@ from pathlib import Path
 import click
 
 from framework.cli.configuration import Command, configurable, load
+from placement.errors import InputError
+from placement.settings import Settings
 
 
-def _locating(command: Command) -> Command:
-    """The options that say where the cluster and the state are."""
-    for option in (
-        click.option(
-            "--db",
-            metavar="URL",
-            envvar="OFFERPACK_DB",
-            show_envvar=True,
-            help="postgresql://USER@HOST/DATABASE, which allows standbys. Default: SQLite in DIR.",
-        ),
-        click.option(
-            "--state",
-            type=click.Path(path_type=Path),
-            metavar="DIR",
-            default=".offerpack",
-            envvar="OFFERPACK_STATE",
-            show_default=True,
-            show_envvar=True,
-            help="The folder for the store, the operator's token and the server's address.",
-        ),
-        click.option(
-            "--kubernetes",
-            metavar="KUBECONFIG",
-            help="Use the Kubernetes cluster of this file, or in a pod, the word in-cluster.",
-        ),
-        click.option(
-            "--master",
-            metavar="URL",
-            help="HOST:PORT, several with commas, or zk://HOSTS/PATH. Default: this machine.",
-        ),
-    ):
-        command = option(command)
-    return command
+def store_options(command: Command) -> Command:
+    db = click.option(
+        "--db",
+        metavar="URL",
+        envvar="OFFERPACK_DB",
+        show_envvar=True,
+        help="postgresql://USER@HOST/DATABASE, which allows standbys. Default: SQLite in DIR.",
+    )
+    state = click.option(
+        "--state",
+        type=click.Path(path_type=Path),
+        metavar="DIR",
+        default=".offerpack",
+        envvar="OFFERPACK_STATE",
+        show_default=True,
+        show_envvar=True,
+        help="The folder for the store, the operator's token and the server's address.",
+    )
+    return state(db(command))
+
+
+def _cluster_options(command: Command) -> Command:
+    kubernetes = click.option(
+        "--kubernetes",
+        metavar="KUBECONFIG",
+        help="Use the Kubernetes cluster of this file, or in a pod, the word in-cluster.",
+    )
+    master = click.option(
+        "--master",
+        metavar="URL",
+        help="HOST:PORT, several with commas, or zk://HOSTS/PATH. Default: this machine.",
+    )
+    return master(kubernetes(command))
 
 
 @click.command()
-@_locating
+@_cluster_options
+@store_options
 @click.option("--host", metavar="ADDRESS", help="Where to listen.  [default: 127.0.0.1]")
 @click.option("--port", type=click.IntRange(0, 65535), help="0 takes any.  [default: 7410]")
 @click.option("--tls-cert", metavar="FILE", help="Serve HTTPS with this PEM certificate.")
@@ -65,6 +69,7 @@ def _locating(command: Command) -> Command:
     metavar="FILE",
     help="Write the offers to a trace, for `simulate --offers`.",
 )
+@click.option("--check", is_flag=True, help="Check the settings and options, and start nothing.")
 @configurable
 def serve(
     master: str | None,
@@ -73,6 +78,7 @@ def serve(
     db: str | None,
     driver: str,
     record: Path | None,
+    check: bool,
     config: Path | None,
     overrides: Sequence[str],
     **server_flags: str | int | None,
@@ -80,8 +86,11 @@ def serve(
     """Run the scheduler, with its API and dashboard.
 
     With no --master or --kubernetes, jobs run on this machine. Stopping the server leaves their
-    tasks running, and the next start adopts them.
+    tasks running, and the next start adopts them. SIGHUP makes it read --config again.
     """
+    from framework.clusters.connect import Target
+    from framework.server import process
+    from framework.service import logs
     from framework.settings import ServiceSettings
 
     flags = [
@@ -89,25 +98,27 @@ def serve(
         for name, value in server_flags.items()
         if value is not None and value is not False
     ]
-    settings, service_settings = load(config, [*overrides, *flags], ServiceSettings)
+    loads = itertools.count()
 
-    from framework.clusters.connect import Target
-    from framework.server import process
-    from framework.service import logs
+    def load_settings() -> tuple[Settings, ServiceSettings]:
+        # A pipe would be empty by now, and every setting would go back to its default.
+        if next(loads) and config and not config.is_file():
+            raise InputError(f"{config}: it is not a file that can be read again")
+        return load(config, [*overrides, *flags], ServiceSettings)
 
-    logs.log_to_stderr()
-    with _failing_in_one_line():
-        process.serve(
-            settings,
-            service_settings,
-            state=state,
-            db=db,
-            target=Target(master, kubernetes, driver, record),
-        )
+    target = Target(master, kubernetes, driver, record)
+    with failing_in_one_line():
+        if check:
+            process.check(load_settings, state=state, db=db, target=target)
+            click.echo("The settings and options are good.")
+        else:
+            logs.log_to_stderr()
+            process.serve(load_settings, state=state, db=db, target=target)
 
 
 @click.command()
-@_locating
+@_cluster_options
+@store_options
 @configurable
 def teardown(
     master: str | None,
@@ -128,12 +139,12 @@ def teardown(
     from framework.settings import ServiceSettings
 
     _, settings = load(config, overrides, ServiceSettings)
-    with _failing_in_one_line():
+    with failing_in_one_line():
         click.echo(tear_down(settings, state=state, db=db, target=Target(master, kubernetes)))
 
 
 @contextmanager
-def _failing_in_one_line() -> Iterator[None]:
+def failing_in_one_line() -> Iterator[None]:
     from framework.clusters.driver import CallFailedError, SessionEndedError
     from framework.store.errors import DeposedError, StoreError
 

@@ -5,15 +5,13 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from framework.api.credentials import Credentials
 from framework.api.errors import answer_errors
 from framework.api.gate import Gate
-from framework.api.routes import cluster, controls, files, jobs, monitoring, tokens
+from framework.api.routes import accounting, cluster, controls, files, jobs, monitoring, tokens
 from framework.api.schemas.fields import Problem
-from framework.cook import agent, changes, fairness, lookups
+from framework.cook import routes as cook
 from framework.dashboard import routes as dashboard
 from framework.service.service import Service
-from framework.settings import ServiceSettings
 
 _SCHEMES = {
     "bearer": {"type": "http", "scheme": "bearer"},
@@ -30,7 +28,7 @@ class _App(FastAPI):
         return schema
 
 
-def create_app(service: Service, settings: ServiceSettings) -> FastAPI:
+def create_app(service: Service) -> FastAPI:
     app = _App(
         title="offerpack",
         version=version("offerpack"),
@@ -46,13 +44,11 @@ def create_app(service: Service, settings: ServiceSettings) -> FastAPI:
         redoc_url=None,
     )
     app.state.service = service
-    app.state.settings = settings
-    app.add_middleware(Gate, credentials=Credentials(service), limits=settings.limits)
+    app.add_middleware(Gate, service=service)
     answer_errors(app)
-    for subject in (jobs, files, cluster, controls, tokens):
+    for subject in (jobs, files, cluster, accounting, controls, tokens):
         app.include_router(subject.router, prefix="/v1")
     app.include_router(monitoring.router)
-    for subject in (changes, lookups, fairness, agent):
-        app.include_router(subject.router, tags=["cook"])
+    app.include_router(cook.router, tags=["cook"])
     app.include_router(dashboard.router, include_in_schema=False)
     return app

@@ -6,6 +6,7 @@ import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -31,6 +32,14 @@ class HttpServer(uvicorn.Server):
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
         super().__init__(config)
+        self._settings = settings
+
+    def reload_certificate(self) -> None:
+        """New connections get what its files hold now. If that is no good, nothing changes."""
+        certificate, key = self._settings.tls_cert, self._settings.tls_key
+        if certificate and self.config.loaded and self.config.ssl:
+            _check_certificate(certificate, key)
+            self.config.ssl.load_cert_chain(certificate, key)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -38,7 +47,8 @@ class HttpServer(uvicorn.Server):
         yield
 
 
-def listen(settings: ServerSettings) -> socket.socket:
+def address_for(settings: ServerSettings) -> tuple[int, int, int, Any]:
+    """The family, kind, protocol and address to listen on, if the settings allow that."""
     if settings.tls_cert:
         _check_certificate(settings.tls_cert, settings.tls_key)
     try:
@@ -51,6 +61,11 @@ def listen(settings: ServerSettings) -> socket.socket:
             f"--host {settings.host}: beyond loopback, tokens would travel in the clear; "
             "give --tls-cert and --tls-key, or else --insecure"
         )
+    return family, kind, protocol, address
+
+
+def listen(settings: ServerSettings) -> socket.socket:
+    family, kind, protocol, address = address_for(settings)
     # With the protocol named, asyncio turns off Nagle's delay on each connection.
     listener = socket.socket(family, kind, protocol)
     try:

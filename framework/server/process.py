@@ -1,24 +1,25 @@
-"""The two things that a process can do with a store: serve from it, or tear its framework down."""
+"""What a process does with a store: serve from it, check that it could, or tear it down."""
 
 import asyncio
 import gc
 import logging
 import signal
 import socket
+from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from framework.clusters.connect import Target, has_embedded_tasks, open_cluster
 from framework.clusters.driver import Cluster, ClusterKind
 from framework.server.app import create_app
-from framework.server.listening import HttpServer, listen, url_of
-from framework.service.folder import StateFolder
-from framework.service.service import Service
+from framework.server.listening import HttpServer, address_for, listen, url_of
+from framework.service.folder import StateFolder, blaming
+from framework.service.service import Service, check_plugins_and_extenders
 from framework.settings import ServiceSettings
-from framework.store.database import locate
+from framework.store.database import Database, locate
 from framework.store.entries import keep_framework_id, stored_framework_ids
-from framework.store.errors import UnusableStoreError
 from framework.store.store import Store
 from placement.errors import InputError
 from placement.settings import Settings
@@ -30,35 +31,35 @@ _FLAGS: dict[str, str] = {ClusterKind.MESOS: "--master", ClusterKind.KUBERNETES:
 _GC_THRESHOLDS = (50_000, 20, 100)
 
 
-def serve(
-    settings: Settings,
-    service_settings: ServiceSettings,
-    *,
-    state: Path,
-    db: str | None,
-    target: Target,
-) -> None:
-    """Run until SIGTERM or SIGINT."""
-    allow_root = service_settings.server.allow_root
-    cluster = open_cluster(target, service_settings, state, allow_root=allow_root)
+LoadSettings = Callable[[], tuple[Settings, ServiceSettings]]
+
+
+def serve(load: LoadSettings, *, state: Path, db: str | None, target: Target) -> None:
+    """Run until SIGTERM or SIGINT. Each SIGHUP calls `load` again."""
+    hangup = asyncio.Event()
+    signal.signal(signal.SIGHUP, lambda *_: hangup.set())  # Until the event loop takes it over.
+    settings, own = load()
+    cluster = open_cluster(target, own, state, allow_root=own.server.allow_root)
     folder = StateFolder(state)
     with ExitStack() as stack:
-        store = stack.enter_context(_open_store(db, folder, service_settings))
+        store = stack.enter_context(_open_store(db, folder, own))
         _check_same_cluster(store, folder, cluster.kind)
-        listener = stack.enter_context(listen(service_settings.server))
-        service = Service(
-            settings,
-            service_settings,
-            store,
-            cluster,
-            operator_user=service_settings.mesos.account,
-            operator_secret=folder.operator_secret(),
-        )
-        http = HttpServer(create_app(service, service_settings), service_settings.server)
-        url = url_of(listener, service_settings.server)
+        listener = stack.enter_context(listen(own.server))
+        service = Service(settings, own, store, cluster, folder)
+        http = HttpServer(create_app(service), own.server)
+        reload = partial(_reload_on, hangup, load, service, http)
         gc.freeze()
         gc.set_threshold(*_GC_THRESHOLDS)
-        asyncio.run(_run(service, http, listener, folder, url))
+        asyncio.run(_run(service, http, listener, folder, reload))
+
+
+def check(load: LoadSettings, *, state: Path, db: str | None, target: Target) -> None:
+    """Raise what a start would, as far as can be told with nothing written or contacted."""
+    settings, own = load()
+    open_cluster(replace(target, record=None), own, state)
+    Database(locate(db, state)).close()
+    address_for(own.server)
+    check_plugins_and_extenders(settings)
 
 
 def tear_down(
@@ -74,7 +75,11 @@ def tear_down(
 
 
 async def _run(
-    service: Service, http: HttpServer, listener: socket.socket, folder: StateFolder, url: str
+    service: Service,
+    http: HttpServer,
+    listener: socket.socket,
+    folder: StateFolder,
+    reload: Callable[[], Coroutine[None, None, None]],
 ) -> None:
     def stop() -> None:
         http.should_exit = True
@@ -82,6 +87,8 @@ async def _run(
 
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop)
+    reloading = asyncio.create_task(reload())
+    url = url_of(listener, service.own_settings.server)
     folder.publish(url, leading=False)
     _log.info("listening on %s, with the operator's token in %s", url, folder.path / "token")
     # Requests in progress finish before the scheduler stops.
@@ -91,23 +98,35 @@ async def _run(
         await service.run(on_leading=lambda: folder.publish(url, leading=True))
     finally:
         folder.withdraw(url)
+        reloading.cancel()
         stop()
         await serving
     _log.info("stopped; running tasks go on, and the next start adopts them")
 
 
+async def _reload_on(
+    hangup: asyncio.Event, load: LoadSettings, service: Service, http: HttpServer
+) -> None:
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hangup.set)
+    while await hangup.wait():
+        hangup.clear()
+        try:
+            settings, own = await asyncio.to_thread(load)
+            http.reload_certificate()
+        except InputError as error:
+            _log.error("kept the old settings: %s", error)
+        else:
+            await service.reconfigure(settings, own)
+
+
 async def _tear_down(store: Store, folder: StateFolder, cluster: Cluster) -> str:
-    if not await store.claim():
-        raise UnusableStoreError(f"{store.name} has a leader; stop every server first")
-    try:
+    async with store.sole_use():
         ids = await store.read(stored_framework_ids)
         if cluster.kind is not ClusterKind.EMBEDDED or not has_embedded_tasks(folder.path):
             _refuse_another_kind(store, ids, cluster.kind)
         done = await cluster.teardown(ids.get(cluster.kind))
         await store.write(partial(keep_framework_id, cluster=cluster.kind, framework_id=None))
         return done
-    finally:
-        await store.resign()
 
 
 def _check_same_cluster(store: Store, folder: StateFolder, kind: ClusterKind) -> None:
@@ -130,5 +149,5 @@ def _refuse_another_kind(store: Store, framework_ids: dict[str, str], kind: Clus
 
 
 def _open_store(db: str | None, folder: StateFolder, settings: ServiceSettings) -> Store:
-    with folder.blaming():
+    with blaming(folder.path):
         return Store(locate(db, folder.path), settings.store)

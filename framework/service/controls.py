@@ -3,11 +3,13 @@
 import json
 
 from framework.broker.queue import Priority
+from framework.service.errors import ConflictError, UnavailableError
 from framework.service.part import ServicePart
 from framework.service.restoring import Control, as_entry, stored_controls
 from framework.store import entries
 from framework.store.entries import Kind
-from placement.events import HostCordoned, PoolPaused, QuotaSet, ShareSet
+from placement.events import HostCordoned, MovedToFront, PoolPaused, QuotaSet, ShareSet
+from placement.model.lifecycle import JobState
 from placement.settings import Quota, Share
 
 
@@ -19,11 +21,26 @@ class Controls(ServicePart):
     async def set_quota(self, user: str, quota: Quota | None, pool: str | None = None) -> None:
         await self._set(QuotaSet(user, quota, pool), ("quota", user, pool), quota is not None)
 
-    async def cordon(self, hostname: str, cordoned: bool = True, drain: bool = False) -> None:
-        await self._set(HostCordoned(hostname, cordoned, drain), ("cordon", hostname), cordoned)
+    async def cordon(
+        self, hostname: str, cordoned: bool = True, drain: bool = False, reason: str = ""
+    ) -> None:
+        control = HostCordoned(hostname, cordoned, drain, reason)
+        await self._set(control, ("cordon", hostname), cordoned)
 
     async def pause(self, pool: str, paused: bool = True) -> None:
         await self._set(PoolPaused(pool, paused), ("pause", pool), paused)
+
+    async def move_to_front(self, job_id: str) -> None:
+        """It is stored with the job."""
+        term = self._term()
+        async with term.exclusively() as shell:
+            record = shell.engine.view.record(job_id)
+            if record is None or record.state is not JobState.WAITING:
+                raise ConflictError(f"job {job_id}: it is not waiting, and only waiting jobs move")
+            shell.handle(MovedToFront(job_id), Priority.USER)
+            if shell.retired:
+                raise UnavailableError("the request was not carried out; try again")
+        await term.journal.flush()
 
     async def in_force(self) -> list[Control]:
         return await self._read(stored_controls)

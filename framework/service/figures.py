@@ -8,6 +8,7 @@ from itertools import accumulate
 from math import inf
 
 from framework.broker.queue import QueueFigures
+from framework.service.backlog import BacklogFigures
 from placement.actions import ReportCycle
 
 _CYCLES_KEPT = 2000
@@ -51,5 +52,6 @@ class Figures:
     store_failures: int
     engine_faults: int
     cycle_seconds: Histogram
+    backlog: BacklogFigures
     broker: Mapping[str, QueueFigures]
     """By kind of work."""

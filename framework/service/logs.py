@@ -11,6 +11,10 @@ _PASSWORD_IN_URL = re.compile(r"(?<=://)([^/\s:@]*):[^/\s]*@")
 _TALKATIVE = ("alembic", "httpcore", "httpx", "kazoo", "numba", "uvicorn")
 
 
+def without_passwords(text: str) -> str:
+    return _PASSWORD_IN_URL.sub(r"\1:***@", text)
+
+
 class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return json.dumps(self.fields(record))
@@ -22,12 +26,11 @@ class JsonLines(logging.Formatter):
             "level": record.levelname.lower(),
             "source": record.name,
             "message": record.getMessage(),
+            "user": getattr(record, "user", None),
             "job": getattr(record, "job", None),
             "traceback": self.formatException(record.exc_info) if record.exc_info else None,
         }
-        return {
-            name: _PASSWORD_IN_URL.sub(r"\1:***@", text) for name, text in fields.items() if text
-        }
+        return {name: without_passwords(text) for name, text in fields.items() if text}
 
 
 class PlainLines(JsonLines):

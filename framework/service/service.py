@@ -7,10 +7,14 @@ from contextlib import suppress
 
 from framework.clusters.driver import Cluster, ClusterKind, Sandboxes
 from framework.extenders.client import check_extenders
+from framework.service.backlog import BacklogFigures
 from framework.service.controls import Controls
 from framework.service.errors import UnavailableError
 from framework.service.figures import Figures, Measurements
+from framework.service.folder import StateFolder
+from framework.service.history import History
 from framework.service.jobs import Jobs
+from framework.service.reloading import reload_scheduling, reload_service
 from framework.service.sessions import Sessions
 from framework.service.term import Setup, Term
 from framework.service.timers import now
@@ -27,6 +31,13 @@ from placement.settings import Settings
 _log = logging.getLogger(__name__)
 
 _STANDBY = "this server is a standby; ask the leader"
+_MAX_LAUNCH_DELAY_SECONDS = 10
+
+
+def check_plugins_and_extenders(settings: Settings) -> None:
+    """Bad ones should stop the start, not a later takeover."""
+    Engine(settings)
+    check_extenders(settings.extenders)
 
 
 class Service:
@@ -36,27 +47,31 @@ class Service:
         service_settings: ServiceSettings,
         store: Store,
         cluster: Cluster,
-        *,
-        operator_user: str,
-        operator_secret: str,
+        folder: StateFolder,
     ) -> None:
-        # Bad plugins and extenders should stop the start, not a later takeover.
-        Engine(settings)
-        check_extenders(settings.extenders)
+        check_plugins_and_extenders(settings)
         self._setup = Setup(settings, service_settings, store, cluster, Measurements())
         self._store = store
         self._term: Term | None = None
         self._absence = "the server is starting"
         self._stopping = asyncio.Event()
         self.started_at = now()
-        self.settings = settings
         self.cluster = cluster
         self.jobs = Jobs(store, self._leading)
         self.controls = Controls(store, self._leading)
-        self.tokens = Tokens(store, self._leading, operator_user, operator_secret)
+        self.history = History(store, self._leading)
+        self.tokens = Tokens(store, self._leading, service_settings.mesos.account, folder)
         self.sessions = Sessions(store, self._leading, self.tokens)
 
     now = staticmethod(now)
+
+    @property
+    def settings(self) -> Settings:
+        return self._setup.settings
+
+    @property
+    def own_settings(self) -> ServiceSettings:
+        return self._setup.service_settings
 
     @property
     def not_ready(self) -> str | None:
@@ -68,7 +83,17 @@ class Service:
             return str(error)
         if term.journal.failure:
             return "the store cannot be written"
-        return None if shell.connected else "not connected to the master"
+        if not shell.connected:
+            on_kubernetes = self.cluster.kind is ClusterKind.KUBERNETES
+            return f"not connected to the {'API server' if on_kubernetes else 'master'}"
+        if (behind := shell.backlog.urgent_seconds) > _MAX_LAUNCH_DELAY_SECONDS:
+            return f"launches and kills are {behind:.0f} s behind"
+        return None
+
+    @property
+    def backlog(self) -> BacklogFigures:
+        """Of calls to the cluster."""
+        return self._term.shell.backlog if self._term and self._term.shell else BacklogFigures()
 
     @property
     def ready(self) -> bool:
@@ -101,6 +126,7 @@ class Service:
             store_failures=measured.store_failures,
             engine_faults=measured.engine_faults,
             cycle_seconds=measured.cycle_seconds,
+            backlog=self.backlog,
             broker=term.housekeeping.figures() | shell.broker.figures() if term and shell else {},
         )
 
@@ -121,6 +147,19 @@ class Service:
                 self._stand_by("the store cannot be reached", error)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), self._store.renew_interval / 2)
+
+    async def reconfigure(self, settings: Settings, service_settings: ServiceSettings) -> None:
+        """Take those that can change, and log what did and what needs a restart."""
+        setup = self._setup
+        scheduling = reload_scheduling(setup.settings, settings)
+        own = reload_service(setup.service_settings, service_settings)
+        setup.settings, setup.service_settings = scheduling.settings, own.settings
+        if self._term and scheduling.changed:
+            await self._term.take_new_settings()
+        changed = ", ".join(scheduling.changed + own.changed) or "nothing"
+        _log.info("reloaded the settings, which changed %s", changed)
+        if waiting := scheduling.need_restart + own.need_restart:
+            _log.warning("these keep their old values until a restart: %s", ", ".join(waiting))
 
     def end_long_polls(self) -> None:
         """So that they do not hold up a stop, which waits for the requests in progress."""

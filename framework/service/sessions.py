@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
+from framework.service.folder import new_secret
 from framework.service.part import ServicePart
 from framework.service.term import Term
 from framework.service.timers import now
-from framework.service.tokens import Identity, Tokens, digest_of, new_secret
+from framework.service.tokens import Identity, Tokens, digest_of
 from framework.store import entries
 from framework.store.entries import Kind
 from framework.store.store import Store

@@ -9,17 +9,20 @@ from framework.broker.broker import Broker
 from framework.broker.queue import Priority
 from framework.clusters.driver import Call, Driver
 from framework.extenders.client import ExtenderClient
+from framework.service.backlog import BacklogFigures
 from framework.service.errors import UnavailableError
 from framework.service.extenders import ExtenderCalls
 from framework.service.figures import Measurements
 from framework.service.instances import with_instance_variables
 from framework.service.journal import Journal
 from framework.service.outbox import Outbox
+from framework.service.preemptions import PreemptionLog
 from framework.service.timers import Timers, now
 from framework.settings import BrokerSettings
 from placement.actions import (
     Action,
     CallExtender,
+    Kill,
     Launch,
     Log,
     Refuse,
@@ -61,8 +64,13 @@ class Shell:
         self._extenders = ExtenderCalls(
             settings.extenders, extender_client, self.broker, broker_settings, self.handle
         )
+        self._preemptions = PreemptionLog(engine.view)
         self._endings: dict[str, JobState] | None = None
         self._retired = asyncio.Event()
+
+    @property
+    def backlog(self) -> BacklogFigures:
+        return self._outbox.backlog
 
     @property
     def retired(self) -> bool:
@@ -127,6 +135,9 @@ class Shell:
                     getattr(_log, level)("%s", message, extra={"job": job_id})
                 case Launch():
                     calls.append(with_instance_variables(action, self.engine.view))
+                case Kill():
+                    self._preemptions.note(action)
+                    calls.append(action)
                 case Refuse():
                     raise AssertionError("the service admits jobs before it stores them")
                 case _:

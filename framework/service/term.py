@@ -23,7 +23,7 @@ from framework.store import changes, entries
 from framework.store.entries import Kind
 from framework.store.errors import StoreError
 from framework.store.store import Store
-from placement.events import Disconnected, Event, Subscribed
+from placement.events import Disconnected, Event, SettingsChanged, Subscribed
 from placement.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -32,9 +32,9 @@ _PRUNE_BATCH = 2000
 _MAX_FAULT_PAUSE_SECONDS = 30
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Setup:
-    """What every term of one server shares."""
+    """What every term of one server shares. A reload replaces the settings."""
 
     settings: Settings
     service_settings: ServiceSettings
@@ -74,6 +74,11 @@ class Term:
     async def put_entry(self, kind: Kind, key: str, value: Any, previous: Any) -> None:
         put = partial(entries.put, kind=kind, key=key)
         await self.journal.commit(partial(put, value=value), undo=partial(put, value=previous))
+
+    async def take_new_settings(self) -> None:
+        async with self._lock:  # An engine that is being restored may have the old ones.
+            if self.shell:
+                self.shell.handle(SettingsChanged(self._setup.settings), Priority.USER)
 
     def stop(self) -> None:
         self._stopping.set()
@@ -185,17 +190,17 @@ class Term:
         self.framework_id = framework_id
 
     async def _prune(self) -> None:
-        settings = self._setup.service_settings
+        setup = self._setup
 
         async def prune(key: str, priority: Priority) -> None:
-            cutoff = now() - settings.store.keep_finished
+            cutoff = now() - setup.service_settings.store.keep_finished
             async with self._lock:  # Not between a retry's reading of a job and its writing.
                 count = await self._store.write(lambda db: changes.prune(db, cutoff, _PRUNE_BATCH))
             if count == _PRUNE_BATCH:
                 lane.put(key, priority)
 
-        lane = self.housekeeping.lane("prune", settings.broker.policy(1), prune)
+        lane = self.housekeeping.lane("prune", setup.service_settings.broker.policy(1), prune)
         while True:
             if not self.journal.failure:
                 lane.put("old jobs", Priority.TIMER)
-            await asyncio.sleep(settings.store.prune_interval)
+            await asyncio.sleep(setup.service_settings.store.prune_interval)

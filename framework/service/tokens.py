@@ -1,17 +1,20 @@
 """Who holds a token. Users' tokens are stored only as hashes."""
 
+import asyncio
 import hashlib
 import secrets
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
-from framework.service.errors import NotFoundError
+from framework.service.errors import NotFoundError, UnavailableError
+from framework.service.folder import StateFolder, new_secret
 from framework.service.part import ServicePart
 from framework.service.term import Term
 from framework.service.timers import now
 from framework.store import entries
 from framework.store.entries import Kind
 from framework.store.store import Store
+from placement.errors import InputError
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,24 +31,21 @@ class Token:
     created_at: float
 
 
-def new_secret() -> str:
-    # In hex, since one that began with a dash would be taken for an option.
-    return secrets.token_hex(32)
-
-
 class Tokens(ServicePart):
     def __init__(
-        self, store: Store, term: Callable[[], Term], operator_user: str, operator_secret: str
+        self, store: Store, term: Callable[[], Term], operator_user: str, folder: StateFolder
     ) -> None:
         super().__init__(store, term)
         self.operator_user = operator_user
-        self._operator_digest = digest_of(operator_secret)
+        self._folder = folder
+        self._operator_digest = digest_of(folder.operator_secret())
         self._by_digest: dict[str, Token] = {}
 
     async def load(self) -> None:
         """Read them anew at the start of a term, as another leader may have changed them."""
         stored = await self._store.read(entries.load, Kind.TOKEN)
-        self._by_digest = {digest: Token(**fields) for digest, fields in stored.items()}
+        revoked = self._folder.revoked_tokens()
+        self._by_digest = {digest: Token(**stored[digest]) for digest in stored.keys() - revoked}
 
     def identify(self, secret: str) -> Identity | None:
         """A standby knows only the operator, and raises `UnavailableError` for anyone else."""
@@ -77,6 +77,10 @@ class Tokens(ServicePart):
         async with term.exclusively():
             for digest, token in self._by_digest.items():
                 if token.id == token_id:
+                    try:
+                        await asyncio.to_thread(self._folder.note_revoked, digest)
+                    except InputError as error:
+                        raise UnavailableError(f"{error}; try again later") from error
                     await term.put_entry(Kind.TOKEN, digest, None, previous=asdict(token))
                     del self._by_digest[digest]
                     return

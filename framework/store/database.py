@@ -1,10 +1,9 @@
 """Opening, checking and migrating a database, and its transactions."""
 
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import sqlalchemy as sa
 from alembic import command
@@ -13,7 +12,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from framework.store.changes import save_all_again
-from framework.store.errors import StoreError, UnusableStoreError
+from framework.store.errors import CorruptStoreError, StoreError, UnusableStoreError
 from framework.store.leadership import has_leader
 from placement.errors import InputError
 
@@ -53,16 +52,39 @@ class Database:
         self.name = str(self.file or url.set(drivername="postgresql", query={}))
         self._engine = _sqlite_engine(self.file) if self.file else _postgres_engine(url)
 
+    @classmethod
+    def at(cls, file: Path) -> Self:
+        return cls(sa.URL.create("sqlite", database=str(file)))
+
+    @classmethod
+    @contextmanager
+    def drafting(cls, file: Path, revision: str = "head") -> Iterator[sa.Connection]:
+        """Build a store under another name, so that a file without a schema is a damaged one."""
+        draft = Path(f"{file}.new")
+        for leftover in ("-wal", "-shm", ".new", ".new-journal"):
+            Path(f"{file}{leftover}").unlink(missing_ok=True)
+        draft.touch(mode=0o600, exist_ok=False)
+        try:
+            with closing(cls.at(draft)) as database, database.writing() as db:
+                command.upgrade(_alembic(db), revision)
+                yield db
+            draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)
+
     def prepare(self) -> None:
         """Create, check and migrate. A database that cannot be trusted is left untouched."""
-        if self.file:
-            if not self.file.exists():
-                _create(self.file)
-            self._check_file()
+        if self.file and not self.file.exists():
+            with self.drafting(self.file):
+                pass
+        self.check()
         with self.writing() as db:
             if not self.file:
                 db.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             _migrate(db, self.name)
+        if self.file:  # A backup has no log beside it, so that it is one file.
+            with self._translating_errors(), self._engine.connect() as db:
+                db.exec_driver_sql("PRAGMA journal_mode=WAL")
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
@@ -82,7 +104,10 @@ class Database:
     def close(self) -> None:
         self._engine.dispose()
 
-    def _check_file(self) -> None:
+    def check(self) -> None:
+        """Raise `CorruptStoreError` if it is a damaged file."""
+        if not self.file:
+            return
         try:
             with self._engine.connect() as db:
                 verdict = db.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
@@ -95,7 +120,7 @@ class Database:
             ):
                 raise StoreError(f"{self.name}: {verdict}") from error
         if verdict != "ok":
-            raise UnusableStoreError(
+            raise CorruptStoreError(
                 f"{self.name} is corrupt ({' '.join(verdict.split())}); "
                 "restore it from a backup, or move it aside to start with no jobs"
             )
@@ -141,36 +166,36 @@ def _postgres_engine(url: sa.URL) -> sa.Engine:
         raise InputError("--db: the host or port is not valid") from error
 
 
-def _create(file: Path) -> None:
-    """Build it under another name, so that a file without a schema is always a damaged one."""
-    draft = Database(sa.URL.create("sqlite", database=f"{file}.new"))
-    for leftover in ("-wal", "-shm", ".new", ".new-journal"):
-        Path(f"{file}{leftover}").unlink(missing_ok=True)
-    Path(draft.name).touch(mode=0o600)
-    with draft.writing() as db:
-        _migrate(db, draft.name)
-    with draft._translating_errors(), draft._engine.connect() as db:
-        db.exec_driver_sql("PRAGMA journal_mode=WAL")
-    draft.close()
-    os.replace(draft.name, file)
-
-
-def _migrate(db: sa.Connection, name: str) -> None:
-    config = Config(attributes={"connection": db})
-    config.set_main_option("script_location", "framework.store:migrations")
-    known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
-    found = MigrationContext.configure(db).get_current_revision()
-    if found == known[0]:
-        return
+def format_of(db: sa.Connection, name: str) -> str | None:
+    """None for an empty database. Refuses a format that is newer than this release."""
+    found, known = MigrationContext.configure(db).get_current_revision(), _formats(db)
     if found is not None and found not in known:
         raise UnusableStoreError(
             f"{name} has format {found}, from a newer offerpack; "
             f"this one reads up to format {known[0]}, so upgrade it"
         )
+    return found
+
+
+def _migrate(db: sa.Connection, name: str) -> None:
+    found = format_of(db, name)
+    if found == _formats(db)[0]:
+        return
     if found is not None and db.dialect.name == "postgresql" and has_leader(db):
         raise UnusableStoreError(
             f"{name} has format {found}, and an older offerpack leads it; "
             "stop every server, and then upgrade them together"
         )
-    command.upgrade(config, "head")
+    command.upgrade(_alembic(db), "head")
     save_all_again(db)
+
+
+def _formats(db: sa.Connection) -> list[str]:
+    """The newest first."""
+    return [each.revision for each in ScriptDirectory.from_config(_alembic(db)).walk_revisions()]
+
+
+def _alembic(db: sa.Connection) -> Config:
+    config = Config(attributes={"connection": db})
+    config.set_main_option("script_location", "framework.store:migrations")
+    return config

@@ -11,5 +11,9 @@ class UnusableStoreError(InputError):
     """The store is corrupt, newer than this release, or in use. A person must act."""
 
 
+class CorruptStoreError(UnusableStoreError):
+    """The file is damaged, or is not a store."""
+
+
 class DeposedError(Exception):
     """Another server has taken the lead, so nothing was written."""

@@ -10,7 +10,7 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 from sqlalchemy import URL, Connection
 
 from framework.store.database import Database
-from framework.store.errors import DeposedError, StoreError
+from framework.store.errors import DeposedError, StoreError, UnusableStoreError
 from framework.store.leadership import FileLock, Leadership, Lease
 from framework.store.settings import StoreSettings
 
@@ -60,6 +60,16 @@ class Store:
                 yield
         except TimeoutError:
             raise StoreError(f"{self.name} is not answering") from None
+
+    @asynccontextmanager
+    async def sole_use(self) -> AsyncIterator[None]:
+        """The lead, for a command that must not run beside a server."""
+        if not await self.claim():
+            raise UnusableStoreError(f"{self.name} has a leader; stop every server first")
+        try:
+            yield
+        finally:
+            await self.resign()
 
     async def claim(self) -> bool:
         return await asyncio.wrap_future(self._writer.submit(self._claim))

@@ -52,7 +52,7 @@ jobs = Table(
     Column("backfilled", Boolean),  # Empty unless a live attempt is flagged.
     Column("failed_by", Text),
     # With these counts, a save writes only what is new to `instances` and `accounting`.
-    Column("launches", Integer, nullable=False, server_default="0"),
+    Column("launches", BigInteger, nullable=False, server_default="0"),
     Column("attempts", Integer, nullable=False, server_default="0"),
     Column("accounted", Integer, nullable=False, server_default="0"),
     Index("jobs_by_id", "id", unique=True),

@@ -1,6 +1,6 @@
 """What the scheduler sees: pools, the queue, hosts and usage."""
 
-from collections import Counter
+import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
@@ -12,11 +12,10 @@ from framework.api.schemas.cluster import (
     Demand,
     HostInfo,
     PoolInfo,
-    StartEstimate,
     UsageInfo,
 )
 from framework.api.schemas.fields import PoolName, UserName
-from framework.api.schemas.jobs import JobInfo
+from framework.api.schemas.jobs import EstimateInfo, JobInfo
 from placement.model.jobs import DEFAULT_POOL
 from placement.wire.extenders import node_list
 
@@ -26,7 +25,8 @@ router = APIRouter(tags=["cluster"])
 @router.get("/pools")
 async def pools(context: SignedIn) -> list[PoolInfo]:
     service = context.service
-    return [PoolInfo.of(pool) for pool in service.view.pools(service.now())]
+    views = service.view.pools(service.now())
+    return [PoolInfo.of(view, service.settings.for_pool(view.name).runtime) for view in views]
 
 
 @router.get("/cycles")
@@ -44,25 +44,14 @@ async def queue(
     pool: PoolName = DEFAULT_POOL,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> list[JobInfo]:
-    """The front of a pool's queue in rank order, backfilled jobs included."""
-    require_pool(context.service, pool)
-    return [context.caller.sees(record) for record in context.service.view.queue(pool, limit)]
-
-
-@router.get("/estimates")
-async def estimates(
-    context: SignedIn,
-    pool: PoolName = DEFAULT_POOL,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-) -> list[StartEstimate]:
-    """About when each job at the front of a pool's queue will start, or why that is not known."""
+    """The front of a pool's queue in rank order, backfilled jobs included, with start estimates."""
     service = context.service
     require_pool(service, pool)
-    whys = (
-        service.view.why(each.job.id, service.now()) for each in service.view.queue(pool, limit)
-    )
-    found = {why.job_id: why.estimate for why in whys if why and why.estimate}
-    return [StartEstimate(job_id=job_id, **each._asdict()) for job_id, each in found.items()]
+    jobs = [context.caller.sees(record) for record in service.view.queue(pool, limit)]
+    for job in jobs:
+        why = service.view.why(job.id, service.now())
+        job.estimate = EstimateInfo.of(why.estimate if why else None)
+    return jobs
 
 
 @router.get("/hosts")
@@ -76,14 +65,15 @@ async def hosts(
     service = context.service
     require_pool(service, pool)
     views = sorted(service.view.hosts(service.now(), pool), key=lambda view: view.host.name)
-    return [HostInfo.of(view) for view in views[offset:][:limit]]
+    return await asyncio.to_thread(list, map(HostInfo.of, views[offset:][:limit]))
 
 
 @router.get("/nodes")
 async def nodes(context: SignedIn) -> dict[str, Any]:
     """The hosts as a Kubernetes NodeList, from which an extender can fill its node cache."""
     service = context.service
-    return node_list([view.host for view in service.view.hosts(service.now())])
+    known = [view.host for view in service.view.hosts(service.now())]
+    return await asyncio.to_thread(node_list, known)
 
 
 @router.get("/usage")
@@ -103,18 +93,4 @@ async def demand(context: SignedIn, pool: PoolName | None = None) -> list[Demand
     Those that wait for another job, or would take their owner over a quota, are left out.
     """
     require_pool(context.service, pool)
-    kinds = Counter(
-        (job.pool, job.resources, job.constraints, job.exclusive, job.group)
-        for job in context.service.view.demand(pool)
-    )
-    return [
-        Demand(
-            jobs=count,
-            pool=name,
-            resources=resources.amounts(),
-            constraints=constraints,
-            exclusive=exclusive,
-            group=group,
-        )
-        for (name, resources, constraints, exclusive, group), count in kinds.items()
-    ]
+    return await asyncio.to_thread(Demand.all_of, context.service.view.demand(pool))

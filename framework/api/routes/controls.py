@@ -1,17 +1,24 @@
-"""What the operator sets: shares, quotas, cordons and pauses. Each outlasts a restart."""
+"""What the operator sets: shares, quotas, cordons, pauses and places. Each outlasts a restart."""
 
-from fastapi import APIRouter
+import math
+from typing import Any
 
-from framework.api.access import AsOperator, SignedIn
+from fastapi import APIRouter, Response
+
+from framework.api.access import AsOperator, Context, SignedIn
 from framework.api.names import pool_names, require_known, require_pool
-from framework.api.schemas.cluster import QuotaInfo, ShareInfo
-from framework.api.schemas.fields import PoolName, UserName, Word
+from framework.api.schemas.cluster import Amounts, QuotaInfo, Replaced, ShareInfo
+from framework.api.schemas.fields import Id, PoolName, UserName, Word
 from framework.api.schemas.requests import Cordon, QuotaSpec, ShareSpec
+from framework.service.logs import without_passwords
 from framework.service.service import Service
 from placement.events import HostCordoned, QuotaSet, ShareSet
 from placement.settings import Quota, Share
 
 router = APIRouter(tags=["controls"])
+_SAYS_WHAT_IT_DROPS: dict[int | str, dict[str, Any]] = {
+    200: {"model": Replaced, "description": "Replaced, and some amounts were dropped"}
+}
 
 
 @router.get("/shares")
@@ -26,19 +33,19 @@ async def shares(
     ]
 
 
-@router.put("/shares/{user}", status_code=204)
+@router.put("/shares/{user}", status_code=204, responses=_SAYS_WHAT_IT_DROPS)
 async def set_share(
     user: UserName, body: ShareSpec, context: AsOperator, pool: PoolName | None = None
-) -> None:
+) -> Response:
     """Replace a user's share, in one pool or in all. The user `default` stands for everyone."""
-    require_pool(context.service, pool)
-    await context.service.controls.set_share(user, Share(**body.model_dump()), pool)
+    return await _replace(context, user, Share(**body.model_dump()), pool)
 
 
 @router.delete("/shares/{user}", status_code=204)
 async def reset_share(user: UserName, context: AsOperator, pool: PoolName | None = None) -> None:
     """Go back to what the settings say."""
     await context.service.controls.set_share(user, None, pool)
+    context.log_change(f"reset the share of {_whose(user, pool)}")
 
 
 @router.get("/quotas")
@@ -53,32 +60,36 @@ async def quotas(
     ]
 
 
-@router.put("/quotas/{user}", status_code=204)
+@router.put("/quotas/{user}", status_code=204, responses=_SAYS_WHAT_IT_DROPS)
 async def set_quota(
     user: UserName, body: QuotaSpec, context: AsOperator, pool: PoolName | None = None
-) -> None:
+) -> Response:
     """Replace a user's quota, in one pool or in all. The user `default` stands for everyone."""
-    require_pool(context.service, pool)
-    await context.service.controls.set_quota(user, Quota(**body.model_dump()), pool)
+    return await _replace(context, user, Quota(**body.model_dump()), pool)
 
 
 @router.delete("/quotas/{user}", status_code=204)
 async def reset_quota(user: UserName, context: AsOperator, pool: PoolName | None = None) -> None:
     """Go back to what the settings say."""
     await context.service.controls.set_quota(user, None, pool)
+    context.log_change(f"reset the quota of {_whose(user, pool)}")
 
 
 @router.put("/hosts/{host}/cordon", status_code=204)
 async def cordon(host: Word, context: AsOperator, body: Cordon | None = None) -> None:
     """Start nothing more on a host."""
     await _require_host(context.service, host)
-    await context.service.controls.cordon(host, drain=body is not None and body.drain)
+    body = body or Cordon()
+    await context.service.controls.cordon(host, drain=body.drain, reason=body.reason)
+    reason = f": {body.reason}" if body.reason else ""
+    context.log_change(f"{'drained' if body.drain else 'cordoned'} host {host}{reason}")
 
 
 @router.delete("/hosts/{host}/cordon", status_code=204)
 async def uncordon(host: Word, context: AsOperator) -> None:
     await _require_host(context.service, host)
     await context.service.controls.cordon(host, cordoned=False)
+    context.log_change(f"uncordoned host {host}")
 
 
 @router.put("/pools/{pool}/pause", status_code=204)
@@ -86,12 +97,88 @@ async def pause(pool: PoolName, context: AsOperator) -> None:
     """Start nothing more in a pool. It still takes jobs."""
     require_pool(context.service, pool)
     await context.service.controls.pause(pool)
+    context.log_change(f"paused pool {pool}")
 
 
 @router.delete("/pools/{pool}/pause", status_code=204)
 async def resume(pool: PoolName, context: AsOperator) -> None:
     require_pool(context.service, pool)
     await context.service.controls.pause(pool, paused=False)
+    context.log_change(f"resumed pool {pool}")
+
+
+@router.put("/jobs/{job_id}/front", status_code=204)
+async def move_to_front(job_id: Id, context: AsOperator) -> None:
+    """Put a waiting job ahead of everyone's. It still keeps to its quota and its prerequisites."""
+    record = await context.service.jobs.one(job_id)
+    await context.service.controls.move_to_front(job_id)
+    context.log_change(f"moved job {job_id} of {record.job.user} to the front")
+
+
+@router.get("/settings")
+async def settings_in_force(context: SignedIn) -> dict[str, Any]:
+    """The scheduling settings that were given, as in a settings file.
+
+    Once shares or quotas have been changed here, those in force are given for each pool.
+    """
+    service = context.service
+    tables = service.settings.model_dump(exclude_unset=True)
+    changed = {type(control) for control in await service.controls.in_force()}
+    users = await _users_by_pool(service, None, None)
+    for event, key, in_force in (
+        (ShareSet, "shares", service.view.share),
+        (QuotaSet, "quotas", service.view.quota),
+    ):
+        if event in changed:
+            tables.pop(key, None)
+            for user, pool in users:
+                table = tables.setdefault("pools", {}).setdefault(pool, {}).setdefault(key, {})
+                table.pop(user, None)
+                if amounts := in_force(user, pool).model_dump(exclude_none=True):
+                    table[user] = amounts
+    return {name: _presentable(table) for name, table in tables.items()}
+
+
+def _presentable(value: Any) -> Any:
+    """JSON has no infinity, and an extender's address may hold a password."""
+    if isinstance(value, dict):
+        return {key: _presentable(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return [_presentable(item) for item in value]
+    if isinstance(value, str):
+        return without_passwords(value)
+    return "inf" if value == math.inf else value
+
+
+async def _replace(context: Context, user: str, new: Share | Quota, pool: str | None) -> Response:
+    service = context.service
+    require_pool(service, pool)
+    pools = [pool] if pool else pool_names(service)
+
+    def in_force() -> set[tuple[str, str, float]]:
+        read = service.view.share if isinstance(new, Share) else service.view.quota
+        return {(each, *item) for each in pools for item in read(user, each) if item[1] is not None}
+
+    before = in_force()
+    if isinstance(new, Share):
+        await service.controls.set_share(user, new, pool)
+    else:
+        await service.controls.set_quota(user, new, pool)
+    given = new.model_dump(exclude_none=True)
+    dropped = {name: was for _, name, was in sorted(before - in_force()) if name not in given}
+    what = f"set the {type(new).__name__.lower()} of {_whose(user, pool)} to {_listed(given)}"
+    context.log_change(f"{what}, dropping {_listed(dropped)}" if dropped else what)
+    if dropped:
+        return Response(Replaced(dropped=dropped).model_dump_json(), media_type="application/json")
+    return Response(status_code=204)
+
+
+def _whose(user: str, pool: str | None) -> str:
+    return f"{user} in pool {pool}" if pool else user
+
+
+def _listed(amounts: Amounts) -> str:
+    return ", ".join(f"{name} {amount:.12g}" for name, amount in amounts.items()) or "nothing"
 
 
 async def _require_host(service: Service, host: str) -> None:

@@ -22,6 +22,7 @@ async def whoami(context: SignedIn) -> Identity:
 @router.post("/tokens", status_code=201)
 async def issue_token(body: TokenSpec, context: AsOperator) -> NewToken:
     token, secret = await context.service.tokens.issue(body.user, body.label)
+    context.log_change(f"issued token {token.id} to {token.user}")
     return NewToken(**dict(TokenInfo.model_validate(token, from_attributes=True)), secret=secret)
 
 
@@ -33,9 +34,11 @@ async def tokens(context: SignedIn) -> list[TokenInfo]:
 
 @router.delete("/tokens/{token_id}", status_code=204)
 async def revoke_token(token_id: Id, context: SignedIn) -> None:
-    if all(token.id != token_id for token in _visible(context)):
+    token = next((each for each in _visible(context) if each.id == token_id), None)
+    if token is None:
         raise NotFoundError(f"you have no token {token_id}")
     await context.service.tokens.revoke(token_id)
+    context.log_change(f"revoked token {token_id} of {token.user}")
 
 
 def _visible(context: Context) -> list[Token]:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict
+from operator import attrgetter
 
 from framework.api.schemas.fields import Reply
 from placement.explain.answers import GuardView, HostView, PoolView, UserView
 from placement.model.constraints import Constraint, Group
-from placement.model.records import JobRecord
-from placement.settings import Quota, Share
+from placement.model.jobs import Job
+from placement.settings import Quota, Runtime, Share
 
 Amounts = dict[str, float]
 
@@ -53,19 +56,17 @@ class PoolInfo(Reply):
     over_quota: int = 0
     """Jobs that a quota or their group's cap keeps out of the queue. They are not in `queued`."""
     guards: tuple[GuardInfo, ...] = ()
+    default_runtime: float | None = None
+    """The run-time limit of a job that gives none."""
+    max_runtime: float | None = None
+    """The longest limit that a job may ask for."""
 
     @classmethod
-    def of(cls, view: PoolView) -> PoolInfo:
+    def of(cls, view: PoolView, runtime: Runtime) -> PoolInfo:
         amounts = {name: getattr(view, name).amounts() for name in ("size", "used", "offered")}
-        return cls.model_validate(asdict(view) | amounts)
-
-
-class StartEstimate(Reply):
-    job_id: str
-    start: float | None
-    """About when the job will start."""
-    reason: str
-    """Why there is no estimate, if `start` is None."""
+        limits = {"default_runtime": runtime.default or runtime.max, "max_runtime": runtime.max}
+        finite = {name: limit for name, limit in limits.items() if limit != math.inf}
+        return cls.model_validate(asdict(view) | amounts | finite)
 
 
 class CycleInfo(Reply):
@@ -86,14 +87,23 @@ class TaskInfo(Reply):
     user: str
     backfilled: bool
     resources: Amounts
+    exclusive: bool = False
 
     @classmethod
-    def of(cls, record: JobRecord) -> TaskInfo:
-        job = record.job
-        flagged = record.attempts[-1].flagged
-        return cls(
-            job_id=job.id, user=job.user, backfilled=flagged, resources=job.resources.amounts()
-        )
+    def all_on(cls, view: HostView) -> list[TaskInfo]:
+        """A gang has one for each of its members there."""
+        return [
+            cls(
+                job_id=record.job.id,
+                user=record.job.user,
+                backfilled=attempt.flagged,
+                resources=record.job.resources.amounts(),
+                exclusive=record.job.exclusive,
+            )
+            for record in {each.job.id: each for each in view.jobs}.values()
+            for attempt in record.latest
+            if attempt.agent_id == view.agent_id and attempt.live
+        ]
 
 
 class HostInfo(Reply):
@@ -128,7 +138,7 @@ class HostInfo(Reply):
             attributes=host.attributes,
             unavailable_at=host.unavailable_at if math.isfinite(host.unavailable_at) else None,
             held_for=view.held_for,
-            tasks=[TaskInfo.of(record) for record in view.jobs],
+            tasks=TaskInfo.all_on(view),
             guard=GuardInfo.of(view.guard) if view.guard else None,
             cordon_reason=view.cordon_reason,
         )
@@ -143,6 +153,29 @@ class Demand(Reply):
     constraints: tuple[Constraint, ...]
     exclusive: bool
     group: Group | None
+    gang: int = 1
+    gang_unique: bool = False
+    gang_same: str = ""
+    gang_soft: bool = False
+    first: str = ""
+    """The id of one of them."""
+
+    @classmethod
+    def all_of(cls, jobs: Iterable[Job]) -> list[Demand]:
+        kinds: defaultdict[object, list[Job]] = defaultdict(list)
+        for job in jobs:
+            kinds[_wants(job)].append(job)
+        return [
+            cls.model_validate(
+                dict(zip(_WANTS, _wants(first), strict=True))
+                | {"resources": first.resources.amounts(), "jobs": 1 + len(rest), "first": first.id}
+            )
+            for first, *rest in kinds.values()
+        ]
+
+
+_WANTS = [name for name in Demand.model_fields if name in Job._fields]
+_wants = attrgetter(*_WANTS)
 
 
 class UsageInfo(Reply):
@@ -161,6 +194,31 @@ class UsageInfo(Reply):
     @classmethod
     def of(cls, view: UserView) -> UsageInfo:
         return cls.model_validate(asdict(view) | {"used": view.used.amounts()})
+
+
+class AccountingRow(Reply):
+    """Totals over a period, with tasks that still run. A user or pool of null means all."""
+
+    user: str | None
+    pool: str | None
+    jobs: int
+    """Those first launched in the period. The waits are theirs, from submission to that launch."""
+    attempts: int
+    """Those launched in the period. A gang has one for each member."""
+    preemptions: int
+    cpu_hours: float
+    mem_gb_hours: float
+    gpu_hours: float
+    lost_cpu_hours: float
+    """The part of `cpu_hours` in attempts that were preempted, lost or stopped for their gang."""
+    lost_gpu_hours: float
+    mean_wait: float
+    max_wait: float
+
+
+class Replaced(Reply):
+    dropped: Amounts
+    """What the old share or quota set and the new one leaves out, with the old amounts."""
 
 
 class ShareInfo(Reply):
@@ -196,3 +254,7 @@ class Health(Reply):
     ready: bool
     reason: str | None = None
     """Why it cannot schedule."""
+    backlog: int = 0
+    """Calls that wait to be sent to the cluster."""
+    backlog_seconds: float = 0
+    """How long the oldest of them has waited."""

@@ -26,7 +26,6 @@ def test_an_impossible_amount_is_refused_by_name(api, field):
     ("fields", "message"),
     [
         ({"cpus": 0.0001}, "cpus: should be greater than or equal to 0.001"),
-        ({"gpus": 0.5}, "gpus: should be a multiple of 1"),
         ({"cpu": 1}, "cpu: there is no such field"),
         ({"command": " "}, "command: is empty"),
         ({"command": "é" * 65_000}, "command: is over 128000 bytes"),
@@ -129,3 +128,20 @@ def test_one_user_cannot_queue_without_end(api, alice, bob):
     assert [post(api, batch).status_code for _ in range(3)] == [201, 201, 422]
     assert post(api, batch).json()["field"] == "limit"
     assert bob.waiting_job()
+
+
+def test_a_body_of_countless_small_values_is_refused_before_it_is_parsed(api):
+    for items in (b"{}," * 600_000, b"1," * 1_000_001):
+        answer = post(api, b'{"jobs": [{"uris": [%s' % items)
+        assert answer.status_code == 413
+        assert "over 1000000 values" in answer.json()["error"]
+    commas = {"command": "true", "env": dict.fromkeys("ABCDEFGHI", "," * 120_000)}
+    assert post(api, {"jobs": [commas]}).status_code == 422
+
+
+def test_a_large_batch_is_checked_and_stored_as_a_small_one_is(api, operator, alice):
+    job = {"command": "x" * 2000, "user": alice.name, "constraints": [NOWHERE]}
+    refused = post(api, {"jobs": [job] * 49 + [job | {"cpus": -1}]})
+    assert (refused.status_code, refused.json()["field"]) == (422, "jobs[49].cpus")
+    ids = post(api, {"jobs": [job] * 50}).json()["ids"]
+    assert (len(ids), operator.job(ids[-1]).command) == (50, job["command"])

@@ -2,17 +2,20 @@
 
 import json
 import shutil
+import signal
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import httpx
 import pytest
 
 from tests.fixtures.mesos import free_port
-from tests.fixtures.server import Server, wait_until
+from tests.fixtures.server import ROOT, Server, wait_until
 
 pytestmark = pytest.mark.slow
+EXAMPLE = ROOT / "examples/offerpack.toml"
 
 
 def refusal(server, *args):
@@ -154,3 +157,66 @@ def test_a_lost_database_refuses_new_work_and_recovers(start_server, postgres, t
     server.until(lambda: len(server.jobs("succeeded")) == len(server.jobs()) == 2)
     assert len(started(tmp_path, "a")) == 1
     assert "hunter2secret" not in server.log + refused.text
+
+
+def test_sighup_takes_what_can_change_names_the_rest_and_survives_a_bad_file(
+    start_server, tmp_path
+):
+    (config := tmp_path / "offerpack.toml").write_text("[quotas.default]\ncount = 1")
+    server = start_server("--config", config)
+    server.submit(gated(tmp_path, "a"), gated(tmp_path, "b"))
+    wait_until(lambda: started(tmp_path, "a"))
+
+    def reload(text, expected):
+        config.write_text(text)
+        server.process.send_signal(signal.SIGHUP)
+        server.until(lambda: expected in server.log)
+
+    reload("window.max = 'many'", "kept the old settings: ")
+    assert "window.max: it should be" in server.log
+    assert server.http.get("/v1/quotas").json()[0]["quota"]["count"] == 1
+    assert not started(tmp_path, "b")
+    good = "ranking = 'fifo'\nlimits.batch = 1\nruntime.max = '1h'\nstore.lease = 9"
+    reload(good, "until a restart: ranking, store.lease")
+    assert "changed quotas.default.count, runtime.max, limits.batch" in server.log
+    wait_until(lambda: started(tmp_path, "b"))
+    assert server.http.post("/v1/jobs/states", json={"ids": ["a", "b"]}).status_code == 413
+    too_long = {"jobs": [{"command": "true", "max_runtime": 7200}]}
+    assert server.http.post("/v1/jobs", json=too_long).status_code == 422
+    assert "run time: 1h by default, 1h at most" in server.cli("queue").stdout
+    assert "ranking" not in server.http.get("/v1/settings").json()
+
+
+def test_check_finds_what_would_stop_a_start_and_touches_nothing(run_in_folder, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        flags = f"--port={taken.getsockname()[1]}", "--record=trace", "--config", EXAMPLE
+        assert "are good" in run_in_folder("serve --check", *flags).out
+    for argument, cause in [
+        ("--set=window.max=0", "window.max"),
+        ("--set=plugins=no_such:Plugin", "no_such"),
+        ("--master=127.0.0.1:x", "is not HOST:PORT"),
+        ("--db=mysql://db", "--db: write"),
+        ("--tls-cert=absent", "absent"),
+    ]:
+        assert cause in run_in_folder("serve --check", argument, status=2).err
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_systemd_unit_is_valid(tmp_path):
+    if not shutil.which("systemd-analyze"):
+        pytest.skip("needs systemd-analyze")
+    unit = tmp_path / "offerpack.service"
+    text = (ROOT / "examples" / unit.name).read_text()
+    unit.write_text(text.replace("/opt/offerpack/bin/offerpack", sys.executable))
+    done = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    assert (done.returncode, unit.name in done.stderr) == (0, False), done.stderr
+
+
+def test_it_works_through_pgbouncer_in_transaction_mode(start_server, pgbouncer):
+    server = start_server("--db", pgbouncer)
+    for number in range(12):  # The driver would prepare a statement at its sixth use.
+        server.submit({"command": "true", "name": str(number)})
+    server.until(lambda: len(server.jobs("succeeded")) == 12)
+    server.restart()
+    assert len(server.jobs("succeeded")) == 12
+    assert {json.loads(line)["level"] for line in server.log.splitlines()} == {"info"}

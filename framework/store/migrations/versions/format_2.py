@@ -13,7 +13,8 @@ down_revision = "1"
 def upgrade() -> None:
     for name, kind in (("hosts", sa.Text), ("backfilled", sa.Boolean), ("failed_by", sa.Text)):
         op.add_column("jobs", sa.Column(name, kind))
-    for name in ("launches", "attempts", "accounted"):
+    op.add_column("jobs", sa.Column("launches", sa.BigInteger, nullable=False, server_default="0"))
+    for name in ("attempts", "accounted"):
         op.add_column("jobs", sa.Column(name, sa.Integer, nullable=False, server_default="0"))
     for name, columns, rows in (
         ("jobs_backfilled", ["backfilled", "submitted_at", "serial"], "backfilled IS NOT NULL"),
