@@ -31,6 +31,7 @@ class Journal:
         self._waiters: list[Callable[[bool], None]] = []
         self._after_recovery: list[Callable[[], None]] = []
         self._watchers: dict[asyncio.Event, frozenset[str]] = {}
+        self._watching_ended = False
         self._committing = False
         self._wanted = asyncio.Event()
         self.failure: str | None = None
@@ -62,6 +63,8 @@ class Journal:
     @contextmanager
     def watching(self, ids: Iterable[str]) -> Iterator[asyncio.Event]:
         """An event that is set when a change to one of these jobs is stored, or watching ends."""
+        if self._watching_ended:  # A client that was just answered asks again at once.
+            raise UnavailableError("this server is stopping")
         changed = asyncio.Event()
         self._watchers[changed] = frozenset(ids)
         try:
@@ -78,6 +81,7 @@ class Journal:
                     event.set()
 
     def end_watching(self) -> None:
+        self._watching_ended = True
         for event in self._watchers:
             event.set()
 
