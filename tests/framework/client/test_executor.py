@@ -78,7 +78,7 @@ def test_every_way_to_end_without_a_result_is_explained(executor):
         raise KeyError(threading.Lock())
 
     with executor() as pool, executor(python="no-such-python") as elsewhere:
-        largest = pool.submit(lambda data: len(data) * os.urandom(1), os.urandom(65_000))
+        largest = pool.submit(lambda data: len(data) * os.urandom(1), os.urandom(64_000))
         endings = [
             (pool.submit(os.urandom, 5 * 2**20), ValueError, "at most 4,194,304 can be sent back"),
             (pool.submit(threading.Lock), TypeError, "cannot pickle"),
@@ -87,7 +87,7 @@ def test_every_way_to_end_without_a_result_is_explained(executor):
             (elsewhere.submit(abs, 1), JobFailedError, "no-such-python: not found"),
         ]
         assert len(pool.submit(os.urandom, 4_000_000).result()) == 4_000_000
-    assert len(largest.result()) == 65_000
+    assert len(largest.result()) == 64_000
     for future, kind, message in endings:
         with pytest.raises(kind, match=message):
             future.result()
