@@ -56,10 +56,11 @@ def test_no_route_lets_a_user_change_or_read_what_is_anothers(routes, api, opera
         "/share": change | {"share": {"cpus": 1}},
         "/quota": change | {"quota": {"cpus": 1}},
     }
-    uuids = {"/group": group, "/instances": instance}
+    uuids = {"/group": group, "/instances": instance, "/instances/{uuid}": instance}
     query = {**change, "job": job, "state": "running", "prefix": job[:8]}
     query["path"] = f"/sandboxes/{instance}/stdout"
     queries = {"/v1/jobs": {"user": alice.name}}
+    queries["/stats/instances"] = {"status": "running", "start": 0, "end": 1000}
     before = operator.job(job), operator.job(waiting), operator.tokens(), operator.quotas()
 
     exceptions = {
@@ -69,6 +70,7 @@ def test_no_route_lets_a_user_change_or_read_what_is_anothers(routes, api, opera
         ("POST", "/signin"): 401,
     }
     for method, path in routes:
+        names["uuid"] = uuids.get(path, job)
         url = re.sub(r"{(\w+).*?}", lambda match: names.get(match[1], "x"), path)
         body = bodies.get(path, {}) if method in ("POST", "PUT") else None
         params = queries.get(path, query | {"uuid": uuids.get(path, job)})
