@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
@@ -16,10 +16,11 @@ from placement.errors import InputError
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.phrases import no_host_because
+from placement.model.resources import MILLI
 from placement.settings import FitnessName
 
 if TYPE_CHECKING:
-    from placement.packing.packer import Packing
+    from placement.planning.pack import Packing
 
 _REASONS_SHOWN = 5
 
@@ -36,7 +37,7 @@ _REASONS_SHOWN = 5
     "--out",
     metavar="FILE",
     type=click.Path(dir_okay=False, readable=False, path_type=Path),
-    help="Write job,host here; the host is empty for an unplaced job.",
+    help="Write job,host here, and devices if gpus are shared. An unplaced job has no host.",
 )
 @click.option("--why", is_flag=True, help="Give the reason for every unplaced job.")
 @json_option
@@ -53,8 +54,8 @@ def place(
 ) -> None:
     """Pack jobs onto hosts in one pass, and say how well they fit."""
     gc.disable()  # Nearly all that this process makes is kept to its end.
-    from placement.packing.packer import Problem
     from placement.packing.table import load_kernel
+    from placement.planning.pack import pack_pools
 
     (settings,) = load(config, overrides)
     if settings.plugins or settings.extenders:
@@ -63,13 +64,12 @@ def place(
     if out and any(out.resolve() == Path(file).resolve() for file in (hosts_file, jobs_file)):
         raise InputError(f"--out {out}: it is one of the input files")
     hosts, jobs = _read(hosts_file, jobs_file)
-    problem = Problem(hosts, jobs, settings.pool_attribute)
     load_kernel()
     began = time.perf_counter()
-    packing = problem.pack(fitness or settings.fitness, by_pool)
+    packing = pack_pools(hosts, jobs, fitness or settings.fitness, by_pool, settings.pool_attribute)
     seconds = time.perf_counter() - began
     if out:
-        _write(out, jobs, packing.assignments)
+        _write(out, jobs, packing)
     unplaced = [job.id for job in jobs if job.id not in packing.assignments]
     if as_json:
         figures = {
@@ -106,12 +106,19 @@ def _read(hosts_file: str, jobs_file: str) -> tuple[list[Host], list[Job]]:
     return hosts, [entry.job for entry in trace.jobs]
 
 
-def _write(out: Path, jobs: Sequence[Job], assignments: Mapping[str, str]) -> None:
+def _write(out: Path, jobs: Sequence[Job], packing: Packing) -> None:
     from simulations.results.files import cell
 
-    rows = "".join(f"{cell(job.id)},{cell(assignments.get(job.id, ''))}\n" for job in jobs)
+    sharing = any(job.resources.gpus % MILLI for job in jobs)
+    rows = [("job", "host", "devices")]
+    for job in jobs:
+        if job.id not in packing.assignments:
+            rows.append((cell(job.id), "", ""))
+        for host, devices in packing.members(job.id):
+            rows.append((cell(job.id), cell(host), ";".join(map(str, devices))))
+    text = "".join(f"{','.join(row if sharing else row[:2])}\n" for row in rows)
     try:
-        out.write_text(f"job,host\n{rows}", encoding="utf-8", errors="replace", newline="")
+        out.write_text(text, encoding="utf-8", errors="replace", newline="")
     except OSError as error:
         raise InputError(f"--out {out}: {error.strerror}") from None
 

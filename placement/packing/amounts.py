@@ -2,7 +2,9 @@
 
 from bisect import bisect
 from collections.abc import Container, Iterable, Iterator
-from typing import Self
+from functools import reduce
+from operator import iconcat
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,8 +34,10 @@ class Amounts:
 
     @classmethod
     def of(cls, rows: Iterable[Resources]) -> Self:
-        amounts = cls()
-        *built_in, scalars = [*zip(*rows, strict=True)] or [()] * len(Resources._fields)
+        # Unlike `zip(*rows)`, this makes no object for each row, which would wake the collector.
+        amounts, width = cls(), len(Resources._fields)
+        cells: list[Any] = reduce(iconcat, rows, [])
+        *built_in, scalars = (cells[field::width] for field in range(width))
         amounts.grow(len(scalars))
         for column, values in enumerate(built_in):
             if any(values):

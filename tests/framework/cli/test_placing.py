@@ -117,3 +117,15 @@ def test_aligned_is_no_worse_than_best_fit_on_a_real_gpu_cluster(offerpack, shar
     theirs, _ = placed(offerpack, shared / "data" / "alibaba-2023", "best-fit")
     assert ours["placed"] >= theirs["placed"]
     assert all(ours["utilization"][name] >= share for name, share in theirs["utilization"].items())
+
+
+def test_parts_of_gpus_go_by_device_and_the_file_names_the_devices(offerpack):
+    Path("hosts.csv").write_text("host,cpus,mem,gpus\nh,8,8G,4\n")
+    asked = {"a": 0.6, "b": 0.6, "pair": 2, "c": 0.6, "d": 0.4, "none": 0}
+    jobs = "".join(f"{name},1,1G,{gpus}\n" for name, gpus in asked.items())
+    Path("jobs.csv").write_text(f"job,cpus,mem,gpus\n{jobs}")
+    assert "needs 0.6 gpus, most free is 0.4" in offerpack(f"{PLACE} --out out.csv").out
+    assert Path("out.csv").read_text().split() == [
+        *("job,host,devices", "a,h,0", "b,h,1", "pair,h,2;3"),
+        *("c,,", "d,h,0", "none,h,"),
+    ]

@@ -1,4 +1,6 @@
+import math
 import random
+from collections import Counter
 
 import pytest
 from hypothesis import given, settings
@@ -9,8 +11,8 @@ from placement.model.constraints import Constraint, Group, GroupRule
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.resources import NOTHING, Resources
-from placement.packing.packer import Problem, pack
-from tests.fixtures.packing import FITNESSES, assert_fittest, draw, fitness_of
+from placement.planning.pack import pack, pack_pools
+from tests.fixtures.packing import FITNESSES, assert_fittest, draw, draw_gpus, fitness_of
 from tests.fixtures.traces import host
 
 RULES = ["rack=r1", "rack!=r0", "rack in r1,r2", "hostname~h*7", "age>=2", "rack=none"]
@@ -123,7 +125,7 @@ def test_utilization_is_of_what_was_free():
 def test_a_job_stays_in_its_pool_and_each_pool_may_have_its_own_fitness():
     hosts = [host(f"{pool}{n}", pool=pool) for pool in "ab" for n in (1, 2)]
     jobs = [job(f"{pool}-{n}", pool=pool) for pool in "abc" for n in (1, 2)]
-    packing = Problem(hosts, jobs).pack("best-fit", {"b": "spread"})
+    packing = pack_pools(hosts, jobs, "best-fit", {"b": "spread"}, "pool")
     assert packing.assignments == {"a-1": "a1", "a-2": "a1", "b-1": "b1", "b-2": "b2"}
     assert [reason.reason for reason in packing.why("c-1")] == ["no host is in pool c"]
 
@@ -144,10 +146,47 @@ def test_groups_of_different_users_are_different_groups():
     assert "no other member" in packing.why("a2")[0].reason
 
 
-def test_a_problem_is_packed_from_the_start_each_time():
-    problem = Problem([host("a"), host("b")], [job(f"j{n}") for n in range(40)])
-    assert problem.pack("spread").assignments == problem.pack("spread").assignments
-    assert len(problem.pack("aligned").assignments) == 8
+@pytest.mark.parametrize("name", FITNESSES)
+def test_two_gpus_hold_two_jobs_of_0_6_and_not_three(name):
+    packing = pack(
+        [Host("h", Resources.of(8, 1024, gpus=2))], [job(n, gpus=0.6) for n in "abc"], name
+    )
+    assert [packing.members(n) for n in "abc"] == [[("h", (0,))], [("h", (1,))], []]
+    assert packing.utilization == {"cpus": 0.25, "mem": 0.25, "gpus": 0.6}
+    assert [reason.hosts for reason in packing.why("c")] == [1]
+
+
+@pytest.mark.parametrize("name", FITNESSES)
+def test_no_device_is_overbooked_and_a_batch_takes_the_devices_that_single_jobs_would(name):
+    rng = random.Random(1)
+    hosts = [Host(f"h{n}", Resources.of(30, 9999, gpus=rng.choice([0, 1, 4]))) for n in range(150)]
+    jobs = [job(f"j{n}", rng.randint(1, 6), gpus=draw_gpus(rng) / 1000) for n in range(600)]
+    packing = pack(hosts, jobs, name)
+    singly = pack(hosts, [each._replace(group=Group("no rule")) for each in jobs], name)
+    booked = Counter()
+    for each in jobs:
+        assert packing.members(each.id) == singly.members(each.id)
+        for where, devices in packing.members(each.id):
+            assert len(devices) == math.ceil(each.resources.gpus / 1000)
+            booked.update({(where, device): min(each.resources.gpus, 1000) for device in devices})
+    assert max(booked.values()) == 1000
+    assert all(device * 1000 < hosts[int(where[1:])].resources.gpus for where, device in booked)
+
+
+@pytest.mark.parametrize(
+    ("size", "used", "devices"),
+    [
+        (Resources.of(gpus=3), Resources.of(gpus=1.5), [1, 0, 0]),
+        (Resources.of(gpus=2), Resources.of(scalars={"gpu0": 0.75}), [1, 1]),
+        (Resources.of(scalars={"gpu4": 1}), NOTHING, [4, 4]),
+        (Resources.of(gpus=1, scalars={"gpu4": 1}), NOTHING, [4, 4]),
+        (Resources.of(gpus=1), Resources.of(gpus=2), []),
+    ],
+)
+def test_a_host_may_name_its_devices_and_have_some_in_use(size, used, devices):
+    halves = [Job(f"j{n}", Resources.of(gpus=0.5)) for n in range(8)]
+    packing = pack([Host("h", size, used=used)], halves)
+    assert [packing.members(name)[0].devices[0] for name in packing.assignments] == devices
 
 
 @pytest.mark.parametrize("name", FITNESSES)
@@ -167,6 +206,10 @@ def test_nothing_to_pack_is_no_error(name, hosts, jobs):
         ([host()], [Job("j", Resources(scalars=(("x", -1),)))], "job j: an amount is negative"),
         ([Host("h", Resources(mem=-1))], [job("j")], "host h: an amount is negative"),
         ([Host("h", Resources.of(1e16))], [job("j")], r"host h: an amount is .* above 1e\+12"),
+        ([host()], [job("j", mem=1e30)], r"job j: an amount is .* above 1e\+12"),
+        ([host()], [job("j", gpus=1.5)], "job j: ask for whole gpus or for a part of one"),
+        ([host()], [job("j", gang=0)], "job j: a gang has at least one member"),
+        ([Host("h", Resources.of(gpus=999))], [job("j", gpus=0.5)], "host h: at most 256 gpus"),
         ([host()], [job("j", mem=1e13)], r"job j: an amount is .* above 1e\+12"),
     ],
 )

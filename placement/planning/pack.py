@@ -1,0 +1,98 @@
+"""The packer on its own: hosts and jobs in, assignments and reasons out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+
+from placement.errors import InputError
+from placement.model.devices import number_of
+from placement.model.hosts import Host
+from placement.model.jobs import DEFAULT_POOL, Job
+from placement.model.phrases import RuledOut
+from placement.model.resources import Resources, total
+from placement.planning.pack_inputs import ListedHosts, ListedJobs
+from placement.planning.pack_pass import Member, Pass
+from placement.settings import FitnessName
+
+
+class Packing:
+    """Where each job went."""
+
+    def __init__(self, passes: Sequence[Pass]) -> None:
+        self._passes = passes
+        self.assignments: dict[str, str] = {}
+        """The host's name, by the id of each placed job. For a gang it is that of rank 0."""
+        for one in passes:
+            self.assignments.update(one.assignments())
+        self.hosts_used = sum(one.hosts_used() for one in passes)
+        self.utilization = _fractions(
+            total(one.placed() for one in passes), total(one.offered for one in passes)
+        )
+        """By resource: what the placed jobs take of what was free. Always has cpus, mem, gpus."""
+
+    def members(self, job_id: str) -> list[Member]:
+        """The `host` and `devices` of each of a job's tasks, by rank. Empty for an unplaced job."""
+        one, position = self._find(job_id)
+        return one.members(position)
+
+    def why(self, job_id: str) -> list[RuledOut]:
+        """What ruled out the hosts of an unplaced job's pool. Empty for a placed job."""
+        one, position = self._find(job_id)
+        return one.why(position)
+
+    def _find(self, job_id: str) -> tuple[Pass, int]:
+        for one in self._passes:
+            if job_id in one.jobs.positions:
+                return one, one.jobs.positions[job_id]
+        raise InputError(f"job {job_id}: it was not among the jobs packed")
+
+
+def pack(hosts: Sequence[Host], jobs: Sequence[Job], fitness: FitnessName = "best-fit") -> Packing:
+    """Give each job, in order, the fittest host of its pool that has room and meets its rules."""
+    return pack_pools(hosts, jobs, fitness, {}, "pool")
+
+
+def pack_pools(
+    hosts: Sequence[Host],
+    jobs: Sequence[Job],
+    fitness: FitnessName,
+    fitness_by_pool: Mapping[str, FitnessName],
+    pool_attribute: str,
+) -> Packing:
+    pools = {
+        name: (ListedHosts(its_hosts), ListedJobs(its_jobs))
+        for name, (its_hosts, its_jobs) in _by_pool(hosts, jobs, pool_attribute).items()
+    }
+    _refuse_repeats("host", [listed.names for listed, _ in pools.values()])
+    _refuse_repeats("job", [listed.ids for _, listed in pools.values()])
+    return Packing([Pass(*pools[name], fitness_by_pool.get(name, fitness)) for name in pools])
+
+
+def _by_pool(
+    hosts: Sequence[Host], jobs: Sequence[Job], attribute: str
+) -> Mapping[str, tuple[Sequence[Host], Sequence[Job]]]:
+    described = any(map(attrgetter("attributes"), hosts))
+    if not described and {*map(attrgetter("pool"), jobs)} <= {DEFAULT_POOL}:
+        return {DEFAULT_POOL: (hosts, jobs)}
+    pools: Mapping[str, tuple[list[Host], list[Job]]] = defaultdict(lambda: ([], []))
+    for host in hosts:
+        named = host.values(attribute) if host.attributes else ()
+        pools[named[0] if named else DEFAULT_POOL][0].append(host)
+    for job in jobs:
+        pools[job.pool][1].append(job)
+    return pools
+
+
+def _fractions(part: Resources, whole: Resources) -> dict[str, float]:
+    taken = part.amounts()
+    return {
+        name: taken.get(name, 0) / amount if amount else 0.0
+        for name, amount in whole.amounts().items()
+        if name in ("cpus", "mem", "gpus") or (amount and number_of(name) is None)
+    }
+
+
+def _refuse_repeats(kind: str, by_pool: Sequence[list[str]]) -> None:
+    if len(set[str]().union(*by_pool)) < sum(map(len, by_pool)):
+        [(name, _)] = Counter(name for names in by_pool for name in names).most_common(1)
+        raise InputError(f"{kind} {name}: it is listed twice")

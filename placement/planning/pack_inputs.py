@@ -1,0 +1,157 @@
+"""The hosts and the jobs of one pool that `pack` was given, checked and turned into arrays.
+
+Reading them can take longer than packing them. So a field is read down a whole list at once, and a
+loop in Python runs only if some host or job has an unusual value there.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from itertools import count
+from operator import attrgetter, countOf
+
+import numpy as np
+
+from placement.cluster.attributes import AttributeIndex
+from placement.cluster.hosts import Hosts, Rows
+from placement.errors import InputError
+from placement.model.constraints import Constraint
+from placement.model.devices import (
+    as_devices,
+    as_offered,
+    by_device,
+    name_of,
+    refusal,
+    with_devices,
+)
+from placement.model.hosts import Host
+from placement.model.jobs import Job
+from placement.model.resources import MILLI, NOTHING, Resources
+from placement.packing.amounts import Amounts, Mask
+
+_MOST = 10**12 * MILLI
+"""The kernel compares amounts as floats, which are exact up to here."""
+_MOST_DEVICES = 256
+_NO_ROWS = np.zeros(0, np.intp)
+
+
+class ListedJobs:
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self.jobs = jobs
+        self.ids: list[str] = [*map(attrgetter("id"), jobs)]
+        self.needs = _checked("job", self.ids, [*map(attrgetter("resources"), jobs)])
+        self.want_parts = bool((self.needs.column("gpus") % MILLI).any())
+        if self.want_parts or self.needs.numbers:
+            for job in jobs:
+                if reason := refusal(job.resources):
+                    raise InputError(f"job {job.id}: {reason}")
+
+        self.kinds: list[tuple[Constraint, ...]] = [()]
+        """The distinct sets of constraints."""
+        self.kind_of = np.zeros(len(jobs), np.intp)
+        if any(map(attrgetter("constraints"), jobs)):
+            numbers: dict[tuple[Constraint, ...], int] = {}
+            self.kind_of[:] = [numbers.setdefault(job.constraints, len(numbers)) for job in jobs]
+            self.kinds = [*numbers]
+
+        self.singles = sorted(self._singles())
+        """The positions of those that need more than a fixed mask, and so go one at a time."""
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return dict(zip(self.ids, count()))
+
+    def _singles(self) -> set[int]:
+        soft = np.array([any(constraint.soft for constraint in kind) for kind in self.kinds])
+        found = {*soft[self.kind_of].nonzero()[0].tolist()}
+        for field, usual in (("exclusive", False), ("group", None), ("gang", 1)):
+            if countOf(map(attrgetter(field), self.jobs), usual) < len(self.jobs):
+                found.update(n for n, job in enumerate(self.jobs) if getattr(job, field) != usual)
+        for position in found:
+            if self.jobs[position].gang < 1:
+                raise InputError(f"job {self.ids[position]}: a gang has at least one member")
+        return found
+
+
+class ListedHosts(Hosts):
+    """All are usable. Maintenance, and keeping jobs off gpus that they lack, are the engine's."""
+
+    def __init__(self, hosts: Sequence[Host]) -> None:
+        self._hosts = hosts
+        self.names: list[str] = [*map(attrgetter("name"), hosts)]
+        self.sizes = _checked("host", self.names, [*map(attrgetter("resources"), hosts)])
+        self.attributes = AttributeIndex()
+        self.present = self.usable = np.ones(len(hosts), np.bool_)
+        self.unavailable_at = np.full(len(hosts), math.inf)
+        self.versions = np.zeros(len(hosts), np.int64)
+        self.busy = np.zeros(len(hosts), np.bool_)
+        """The rows with a task. A pass adds to them."""
+        if countOf(map(attrgetter("used"), hosts), NOTHING) < len(hosts):
+            self.busy[:] = [host.used != NOTHING for host in hosts]
+
+    def read_attributes(self) -> None:
+        for row, host in enumerate(self._hosts):
+            self.attributes.set(row, host)
+
+    def free(self, *, share_plain_gpus: bool) -> Amounts:
+        """What is free at the start. It first brings `sizes` into the same form."""
+        hosts, reform = self._hosts, cache(_sharing if share_plain_gpus else _counting_devices)
+        too_many = self.sizes.column("gpus") > _MOST_DEVICES * MILLI
+        if share_plain_gpus and too_many.any():
+            name = self.names[too_many.argmax()]
+            raise InputError(f"host {name}: at most {_MOST_DEVICES} gpus a host can be shared")
+        if share_plain_gpus or self.sizes.numbers:
+            self.sizes = Amounts.of([reform(host.resources) for host in hosts])
+        free = self.sizes.copy()
+        for row in self.busy.nonzero()[0].tolist():
+            free.set(row, _unused(self.sizes.get(row), hosts[row].used))
+        return free
+
+    @property
+    def without_gpus(self) -> None:
+        return None
+
+    def host(self, row: int) -> Host:
+        return self._hosts[row]
+
+    def idle(self) -> Mask:
+        return ~self.busy
+
+    def peers(self, job: Job) -> Rows:
+        return _NO_ROWS
+
+    def named(self, agent_ids: Iterable[str]) -> Mask:
+        return np.isin(self.names, [*agent_ids])
+
+
+def _counting_devices(size: Resources) -> Resources:
+    """A host's `gpus` include the devices that it names, and may be left out beside them."""
+    return size._replace(gpus=max(size.gpus, sum(by_device(size).values())))
+
+
+def _sharing(size: Resources) -> Resources:
+    return with_devices(as_devices(as_offered(_counting_devices(size))))
+
+
+def _unused(size: Resources, used: Resources) -> Resources:
+    """Gpus in use on no stated device are the plain ones first, and then the last devices."""
+    left = as_offered(size).minus(as_offered(_counting_devices(used)))
+    for number, amount in sorted(by_device(left).items(), reverse=True):
+        if (taken := min(-left.gpus, amount)) > 0:
+            left = left.plus(Resources(gpus=taken, scalars=((name_of(number), -taken),)))
+    return with_devices(left.most(NOTHING))
+
+
+def _checked(kind: str, names: Sequence[str], rows: Sequence[Resources]) -> Amounts:
+    with suppress(OverflowError, ValueError):
+        amounts = Amounts.of(rows)
+        cells = amounts.matrix, amounts.devices
+        if all(each.min(initial=0) >= 0 and each.max(initial=0) <= _MOST for each in cells):
+            return amounts
+    name = next(
+        name
+        for name, row in zip(names, rows, strict=True)
+        if not all(0 <= amount <= _MOST for amount in (*row[:5], *dict(row.scalars).values()))
+    )
+    raise InputError(f"{kind} {name}: an amount is negative, or above {_MOST / MILLI:g}")
