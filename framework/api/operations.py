@@ -1,5 +1,6 @@
 """What callers do to jobs, with the access rules and limits applied. Both APIs go through here."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -54,7 +55,7 @@ async def submit(context: Context, jobs: Sequence[Job], *, allow_repeats: bool) 
     """Store all the jobs or none, and return the ids of those that are new."""
     context.require_may_run({job.user for job in jobs})
     require_pools_of(context.service, jobs)
-    jobs = [*map(context.service.cluster.admit, jobs)]
+    jobs = await asyncio.to_thread(list, map(context.service.cluster.admit, jobs))
     created = await context.service.jobs.submit(
         await with_groups_expanded(context, jobs),
         max_unfinished=context.settings.limits.queued_per_user,

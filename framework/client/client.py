@@ -12,6 +12,8 @@ from uuid import uuid4
 from pydantic import TypeAdapter, ValidationError
 
 from framework.api.schemas.cluster import (
+    AccountingRow,
+    Amounts,
     CycleInfo,
     Demand,
     HostInfo,
@@ -19,6 +21,7 @@ from framework.api.schemas.cluster import (
     NewToken,
     PoolInfo,
     QuotaInfo,
+    Replaced,
     ShareInfo,
     TokenInfo,
     UsageInfo,
@@ -254,16 +257,37 @@ class Client:
     def quotas(self, user: str | None = None, pool: str | None = None) -> list[QuotaInfo]:
         return self._call(list[QuotaInfo], "GET", "/quotas", {"user": user, "pool": pool})
 
-    def set_share(self, user: str, share: ShareSpec | None, pool: str | None = None) -> None:
-        """None goes back to the settings."""
-        self._set(_path("shares", user), share, pool)
+    def accounting(
+        self,
+        by: str = "user",
+        *,
+        since: float | None = None,
+        until: float | None = None,
+        user: str | None = None,
+        pool: str | None = None,
+    ) -> list[AccountingRow]:
+        """Totals for each user, or for each pool."""
+        query = {"by": by, "since": since, "until": until, "user": user, "pool": pool}
+        return self._call(list[AccountingRow], "GET", "/accounting", query)
 
-    def set_quota(self, user: str, quota: QuotaSpec | None, pool: str | None = None) -> None:
-        """None goes back to the settings."""
-        self._set(_path("quotas", user), quota, pool)
+    def settings(self) -> dict[str, Any]:
+        """The scheduling settings in force, as the tables of a settings file."""
+        return self._call(dict[str, Any], "GET", "/settings")
 
-    def cordon(self, host: str, *, drain: bool = False) -> None:
-        self._connection.send("PUT", _path("hosts", host, "cordon"), body={"drain": drain})
+    def set_share(self, user: str, share: ShareSpec | None, pool: str | None = None) -> Amounts:
+        """None goes back to the settings. Returns the old amounts that `share` drops."""
+        return self._set(_path("shares", user), share, pool)
+
+    def set_quota(self, user: str, quota: QuotaSpec | None, pool: str | None = None) -> Amounts:
+        """None goes back to the settings. Returns the old amounts that `quota` drops."""
+        return self._set(_path("quotas", user), quota, pool)
+
+    def move_to_front(self, job_id: str) -> None:
+        self._connection.send("PUT", _path("jobs", job_id, "front"))
+
+    def cordon(self, host: str, *, drain: bool = False, reason: str = "") -> None:
+        body = {"drain": drain, "reason": reason}
+        self._connection.send("PUT", _path("hosts", host, "cordon"), body=body)
 
     def uncordon(self, host: str) -> None:
         self._connection.send("DELETE", _path("hosts", host, "cordon"))
@@ -287,11 +311,12 @@ class Client:
     def revoke_token(self, token_id: str) -> None:
         self._connection.send("DELETE", _path("tokens", token_id), repeatable=False)
 
-    def _set(self, path: str, spec: ShareSpec | QuotaSpec | None, pool: str | None) -> None:
+    def _set(self, path: str, spec: ShareSpec | QuotaSpec | None, pool: str | None) -> Amounts:
         if spec is None:
             self._connection.send("DELETE", path, {"pool": pool})
-        else:
-            self._connection.send("PUT", path, {"pool": pool}, spec.model_dump())
+            return {}
+        reply = self._connection.send("PUT", path, {"pool": pool}, spec.model_dump()).content
+        return Replaced.model_validate_json(reply).dropped if reply else {}
 
     def _call(
         self,

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from framework.api import operations
 from framework.api.access import SignedIn
+from framework.api.batches import BatchRoute
 from framework.api.groups import require_member
 from framework.api.schemas.fields import Id, PoolName, ShortText, Time, UserName, Word
 from framework.api.schemas.jobs import (
@@ -27,8 +28,7 @@ from framework.store.queries import JobQuery
 from placement.errors import InputError
 from placement.model.lifecycle import JobState
 
-router = APIRouter(tags=["jobs"])
-_BATCH = [Depends(operations.limit_batch)]
+router = APIRouter(tags=["jobs"], route_class=BatchRoute)
 _Owner = Annotated[
     UserName | None, Query(description="By default the caller, or else the only user who has one")
 ]
@@ -37,14 +37,14 @@ _Owner = Annotated[
 @router.post(
     "/jobs",
     status_code=201,
-    dependencies=_BATCH,
     responses={200: {"model": Submitted}},
     response_model_exclude_defaults=True,
 )
 async def submit(batch: Batch, context: SignedIn, response: Response) -> Submitted:
     """Store a batch whole, or not at all. The answer is 200 if every job was there already."""
     user = context.caller.user
-    jobs = [spec.to_job(spec.id or str(uuid4()), spec.user or user) for spec in batch.jobs]
+    made = (spec.to_job(spec.id or str(uuid4()), spec.user or user) for spec in batch.jobs)
+    jobs = await asyncio.to_thread(list, made)
     created = await operations.submit(context, jobs, allow_repeats=True)
     if not created:
         response.status_code = 200
@@ -113,26 +113,26 @@ async def kill_matching_jobs(request: Request, context: SignedIn, query: _Filter
     return Killed(ids=await operations.kill_matching(context, query))
 
 
-@router.post("/jobs/changes", dependencies=_BATCH)
+@router.post("/jobs/changes")
 async def job_changes(body: Watch, context: SignedIn) -> JobChanges:
     """Wait until some of these jobs are no longer as seen. The answer may come early and empty."""
     seen = {job.id: job.state for job in body.jobs}
     return JobChanges(states=await context.service.jobs.changes(seen, body.timeout))
 
 
-@router.post("/jobs/states", dependencies=_BATCH)
+@router.post("/jobs/states")
 async def job_states(body: JobIds, context: SignedIn) -> JobStates:
     """The state of many jobs at once. Unknown ids are left out."""
     return JobStates(states=await context.service.jobs.states(body.ids))
 
 
-@router.post("/jobs/kill", status_code=204, dependencies=_BATCH)
+@router.post("/jobs/kill", status_code=204)
 async def kill_jobs(body: JobIds, context: SignedIn) -> None:
     """Kill all of these jobs, or none. One that has ended is left as it is."""
     await operations.kill(context, await operations.records_of(context, body.ids))
 
 
-@router.post("/jobs/retry", dependencies=_BATCH)
+@router.post("/jobs/retry")
 async def retry_jobs(body: Retry, context: SignedIn) -> list[JobInfo]:
     """Queue all of these failed or killed jobs again, or none.
 

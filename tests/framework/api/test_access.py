@@ -5,7 +5,6 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from framework.server.app import create_app
-from framework.settings import ServiceSettings
 from framework.store.codec import instance_id
 from tests.fixtures.api import NOWHERE, Person, http_client
 
@@ -16,7 +15,7 @@ SUBMITTING = {"/v1/jobs", "/jobs", "/rawscheduler"}
 @pytest.fixture(scope="module")
 def routes():
     """Every method and path that the server has, whether or not OpenAPI lists it."""
-    found = iter_route_contexts(create_app(None, ServiceSettings()).routes)
+    found = iter_route_contexts(create_app(None).routes)
     return sorted({(method, route.path) for route in found for method in route.methods or ["GET"]})
 
 
