@@ -1,12 +1,14 @@
 """Cook's routes that submit and kill."""
 
+import asyncio
 from collections import Counter
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Query
 
 from framework.api import operations
 from framework.api.access import Context
+from framework.api.batches import BatchRoute
 from framework.cook.callers import AskedPool, CookUser
 from framework.cook.lookups import References, find_instances, find_members
 from framework.cook.submissions import CookBatch, CookGroup, Reference
@@ -14,12 +16,11 @@ from placement.errors import InputError, RefusedError
 from placement.model.constraints import Group
 from placement.model.jobs import DEFAULT_POOL
 
-router = APIRouter()
-_BATCH = [Depends(operations.limit_batch)]
+router = APIRouter(route_class=BatchRoute)
 
 
-@router.post("/jobs", status_code=201, dependencies=_BATCH)
-@router.post("/rawscheduler", status_code=201, dependencies=_BATCH, include_in_schema=False)
+@router.post("/jobs", status_code=201)
+@router.post("/rawscheduler", status_code=201, include_in_schema=False)
 async def cook_submit(batch: CookBatch, context: CookUser, pool: AskedPool) -> str:
     for kind, specs in (("job", batch.jobs), ("group", batch.groups)):
         for uuid, count in Counter(spec.uuid for spec in specs).items():
@@ -27,7 +28,7 @@ async def cook_submit(batch: CookBatch, context: CookUser, pool: AskedPool) -> s
                 raise InputError(f"the {kind} uuid {uuid} is given more than once")
     groups = await _groups(context, batch)
     where = batch.pool or pool or DEFAULT_POOL
-    jobs = [job.to_job(context.caller.user, where, groups.get(job.group)) for job in batch.jobs]
+    jobs = await asyncio.to_thread(batch.to_jobs, context.caller.user, where, groups)
     try:
         await operations.submit(context, jobs, allow_repeats=False)
     except RefusedError as error:
@@ -45,6 +46,8 @@ async def _groups(context: Context, batch: CookBatch) -> dict[str | None, Group]
     groups: dict[str | None, Group] = {}
     for uuid in joined:
         member = await operations.one_member(context, uuid)
+        if member and member.user != context.caller.user:
+            raise InputError(f"group {uuid} belongs to another user")
         if member and not batch.override_group_immutability:
             raise InputError(f"group {uuid} exists; set override-group-immutability to add to it")
         stored = member.group if member else None

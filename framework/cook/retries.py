@@ -3,11 +3,12 @@
 from collections import defaultdict
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from framework.api import operations
 from framework.api.access import Context
+from framework.api.batches import BatchRoute
 from framework.api.schemas.fields import Attempts, Flag
 from framework.cook.callers import CookUser
 from framework.cook.lookups import References, find_members
@@ -18,8 +19,7 @@ from placement.errors import InputError
 from placement.model.lifecycle import JobState
 from placement.model.records import JobRecord
 
-router = APIRouter(prefix="/retry")
-_BATCH = [Depends(operations.limit_batch)]
+router = APIRouter(prefix="/retry", route_class=BatchRoute)
 _FAILED = JobState.FAILED, JobState.KILLED
 _MOST_NAMED = 10
 
@@ -56,7 +56,7 @@ async def cook_retries(context: CookUser, job: Annotated[list[Reference], Query(
     return retries_of(await context.service.jobs.one(job[0])).allowed
 
 
-@router.put("", status_code=201, dependencies=_BATCH, responses={200: {"model": int}})
+@router.put("", status_code=201, responses={200: {"model": int}})
 async def cook_retry(
     body: GroupRetry, context: CookUser, job: References, response: Response
 ) -> int:
@@ -74,7 +74,7 @@ async def cook_retry(
     return await _reopen(context, records, body)
 
 
-@router.post("", status_code=201, dependencies=_BATCH)
+@router.post("", status_code=201)
 async def cook_retry_jobs(body: JobRetry, context: CookUser, job: References) -> int:
     """The older form, which takes no groups."""
     ids = body.named_jobs(job)

@@ -6,6 +6,7 @@ A field that we cannot honour is declared only so that it can be refused by name
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
@@ -257,3 +258,6 @@ class CookBatch(CookBody):
     groups: Annotated[tuple[CookGroup, ...], Field(fail_fast=True)] = ()
     pool: PoolName | None = None
     override_group_immutability: Flag = False
+
+    def to_jobs(self, user: str, pool: str, groups: Mapping[str | None, Group]) -> list[Job]:
+        return [job.to_job(user, pool, groups.get(job.group)) for job in self.jobs]

@@ -86,7 +86,7 @@ def test_a_partial_lookup_needs_only_one_known_id(cook):
     assert cook.get("/group", params={"uuid": unknown, "partial": True}).json() == []
 
 
-def test_a_group_keeps_its_rule_and_is_joined_only_with_the_override(cook):
+def test_a_group_keeps_its_rule_and_is_joined_only_with_the_override(cook, api):
     uuid = str(uuid4())
     placement = {"type": "balanced", "parameters": {"attribute": "rack", "minimum": 2}}
     group = {"uuid": uuid, "name": "pair", "host-placement": placement}
@@ -95,6 +95,7 @@ def test_a_group_keeps_its_rule_and_is_joined_only_with_the_override(cook):
     assert "straggler" in submit(cook, first, groups=[stragglers]).json()["field"]
     assert submit(cook, first, groups=[group]).json().endswith(f" submitted groups {uuid}")
     assert submit(cook, second).status_code == 400
+    assert "another user" in submit(api.http, second, override_group_immutability=True).text
     assert submit(cook, second, override_group_immutability=True).status_code == 201
     [shown] = cook.get("/group", params={"uuid": uuid, "detailed": True}).json()
     assert (shown["host_placement"], shown["waiting"], shown["completed"]) == (placement, 2, 0)
