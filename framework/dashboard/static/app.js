@@ -122,7 +122,7 @@ function show(place, { content, frame, error }, notReady) {
     warn(`The server cannot be reached.${asOf()} Trying again…`, { stale: true });
     console.error(error);
   } else {
-    warn(notReady ? `No job can start: ${notReady}.` : "", { stale: false });
+    warn(notReady ? `Scheduling is held up: ${notReady}.` : "", { stale: false });
   }
 }
 

@@ -30,10 +30,10 @@ export const link = (page, parameters, ...content) =>
 
 export const jobAddress = (id) => address("#/job", { id });
 
-/** A job's name, or else its command if the reader may see it, or else its id. */
+/** Its name, an id that someone chose, its command if the reader may see it, or its short id. */
 export function jobName({ id, name, command }) {
   const line = command?.trim().split("\n")[0].slice(0, COMMAND_CHARACTERS);
-  return name || line || (UUID.test(id) ? id.slice(0, 8) : id);
+  return name || (UUID.test(id) ? line || id.slice(0, 8) : id);
 }
 
 /** Text that gives way in the middle when there is no room, since names often differ at the end. */

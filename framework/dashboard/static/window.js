@@ -12,22 +12,25 @@ export const SPANS = new Map([
   ["1d", 86400],
 ]);
 
-const [WIDTH, HEIGHT] = [760, 190];
-const [LEFT, RIGHT, TOP, BOTTOM] = [42, WIDTH - 6, 10, HEIGHT - 34];
+const [WIDEST, HEIGHT] = [760, 190];
+const [LEFT, TOP, BOTTOM] = [42, 10, HEIGHT - 34];
 
 export function windowChart(cycles, pool, span) {
   if (!cycles.length) return empty("No cycle has run yet.");
+  // Drawn no wider than it is shown, or on a phone its labels would shrink with it.
+  const width = Math.min(WIDEST, innerWidth - 60);
+  const right = width - 6;
   const end = Math.max(now(), cycles.at(-1).time);
   const start = Math.min(Math.max(end - span, cycles[0].time), end - 1);
   const x = (time) =>
-    (LEFT + ((RIGHT - LEFT) * Math.max(0, time - start)) / (end - start)).toFixed(1);
+    (LEFT + ((right - LEFT) * Math.max(0, time - start)) / (end - start)).toFixed(1);
   const y = (size) =>
     BOTTOM - ((BOTTOM - TOP) * Math.log(size)) / Math.log(Math.max(pool.window_max, 2));
 
   const recent = cycles.filter(({ time }) => time >= start);
   const before = cycles.findLast(({ time }) => time < start);
   const steps = recent.map((cycle) => `H${x(cycle.time)}V${y(cycle.next_window)}`).join("");
-  const line = `M${LEFT} ${y(before?.next_window ?? recent[0].window)}${steps}H${RIGHT}V${y(pool.window)}`;
+  const line = `M${LEFT} ${y(before?.next_window ?? recent[0].window)}${steps}H${right}V${y(pool.window)}`;
   const dots = recent
     .filter((cycle) => cycle.head_placed)
     .map((cycle) => `M${x(cycle.time)} ${y(cycle.window)}h0`);
@@ -38,9 +41,9 @@ export function windowChart(cycles, pool, span) {
   return [
     svg(
       "svg",
-      { class: "chart", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label },
+      { class: "chart", viewBox: `0 0 ${width} ${HEIGHT}`, role: "img", "aria-label": label },
       levels(pool.window_max).map((size) => [
-        svg("path", { class: "grid", d: `M${LEFT} ${y(size)}H${RIGHT}` }),
+        svg("path", { class: "grid", d: `M${LEFT} ${y(size)}H${right}` }),
         svg("text", { x: LEFT - 8, y: y(size) + 4, "text-anchor": "end" }, number(size)),
       ]),
       ["start", "middle", "end"].map((anchor, index) => {

@@ -48,8 +48,8 @@ def test_an_owner_retries_and_the_operator_cordons_and_drains(mesos, start_serve
     server = start_server("--master", mesos("cpus:1;mem:512", "cpus:1;mem:512").url)
     ann = Person(server, "ann")
     command = f"test -e {tmp_path}/mended && sleep 300"
-    server.submit({"id": "flaky", "user": "ann", "command": command, "mem": 64})
-    tab = visit(server, "job?id=flaky", ann.token)
+    [job] = server.submit({"user": "ann", "command": command, "mem": 64})
+    tab = visit(server, f"job?id={job}", ann.token)
     press(tab.locator("main"), "Retry")
     (tmp_path / "mended").touch()
     confirm(tab, "Retry")

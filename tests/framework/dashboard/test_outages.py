@@ -78,7 +78,7 @@ def test_every_page_keeps_in_view_that_the_master_is_away(start_server, visit):
     tab = visit(server)
     for section in ("Overview", "Queue", "Hosts", "Users", "Jobs"):
         go_to(tab, section)
-        expect(tab.get_by_role("alert")).to_contain_text("No job can start: not connected")
+        expect(tab.get_by_role("alert")).to_contain_text("Scheduling is held up: not connected")
     tab.locator("tbody tr").last.scroll_into_view_if_needed()
     expect(tab.get_by_role("navigation", name="pages")).not_to_be_in_viewport()
     expect(tab.get_by_role("alert")).to_be_in_viewport()
