@@ -14,6 +14,7 @@ from placement.events import (
     AgentLost,
     AgentsReported,
     Event,
+    LaunchFailed,
     OfferRescinded,
     OffersReceived,
     Subscribed,
@@ -116,6 +117,9 @@ class Recorder:
                 self._offers.remove(event.offer_id)
             case TaskUpdated() if event.state not in _HOLDING:
                 self._tasks.remove(event.task_id)
+            case LaunchFailed():
+                for task_id in event.task_ids or ():
+                    self._tasks.remove(task_id)
             case AgentsReported():
                 self._sizes.update((id_, host.resources) for id_, host in event.agents.items())
             case AgentLost():

@@ -44,6 +44,9 @@ def fault_of(update: TaskUpdated) -> Fault:
         return Fault.SETUP if _NOT_TO_BE_HAD.search(update.message) else Fault.HOST
     if reason in _CLUSTER_AT_FAULT:
         return Fault.CLUSTER
+    if update.state is TaskState.ERROR and "duplicate ID" in update.message:
+        # A task that the store has forgotten holds the id. A retry gets another.
+        return Fault.CLUSTER
     if reason == "REASON_MAX_COMPLETION_TIME_REACHED":
         return Fault.LIMIT
     if reason == "REASON_RECONCILIATION" and update.state is TaskState.FAILED:

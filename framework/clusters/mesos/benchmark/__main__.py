@@ -22,6 +22,7 @@ _BATCH = 1000
 _TASK_SECONDS = 1
 _NEWCOMERS = 10
 _PATIENCE_SECONDS = 1800
+_IDLE_CPU_SHARE = 0.03
 _LEAST_GAIN = 3
 _LONGEST_WAIT_SECONDS = 2
 
@@ -39,6 +40,13 @@ class _Server(NamedTuple):
     def cpu_seconds(self) -> float:
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    async def cpu_seconds_once_idle(self) -> float:
+        while True:
+            before = self.cpu_seconds()
+            await asyncio.sleep(1)
+            if self.cpu_seconds() - before < _IDLE_CPU_SHARE:
+                return self.cpu_seconds()
 
     async def submit(self, user: str, ids: list[str]) -> None:
         jobs = [{"id": job_id, "user": user, "command": "true", "cpus": 1} for job_id in ids]
@@ -79,9 +87,9 @@ def _report(label: str, result: _Result) -> _Result:
 async def _measure(source: Path, tasks: int, agents: int) -> _Result:
     master = StandInMaster(agents, _TASK_SECONDS)
     async with _listening(master) as address, _serving(source, address) as server:
-        await server.submit("early", ["first"])  # So that no compiling is counted.
+        await server.submit("early", ["first"])
         await _until(lambda: master.finished == 1, server.process)
-        cpu_before = server.cpu_seconds()
+        cpu_before = await server.cpu_seconds_once_idle()  # So that no compiling is counted.
         for start in range(0, tasks, _BATCH):
             await server.submit("busy", [f"job{n}" for n in range(tasks)[start : start + _BATCH]])
         asked_at: dict[str, float] = {}

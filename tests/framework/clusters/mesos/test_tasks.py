@@ -87,6 +87,14 @@ def test_a_replayed_failure_does_not_pass_for_the_real_one(mesos, probe):
     assert (real.fault, real.exit_code, replayed.fault) == (Fault.JOB, 4, Fault.UNTOLD)
 
 
+@pytest.mark.mesos
+def test_an_id_that_an_orphan_still_holds_is_not_the_jobs_fault(mesos, probe):
+    host = probe(mesos().url)
+    for _ in range(2):
+        host.start("sleep 600")
+    assert host.take(TaskUpdated, state=TaskState.ERROR).fault is Fault.CLUSTER
+
+
 def test_the_largest_job_that_is_taken_starts(host):
     env = (("A", "x" * (MAX_COMMAND_BYTES - 1500)),)
     assert check_size(Job("job", SMALL, env=env)) is None
