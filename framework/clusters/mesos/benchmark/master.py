@@ -84,7 +84,8 @@ class StandInMaster:
         response = web.StreamResponse(headers={"Mesos-Stream-Id": "only"})
         await response.prepare(request)
         batch: list[Json] = [{"type": "SUBSCRIBED", "subscribed": {"framework_id": {"value": "F"}}}]
-        self._events = events = asyncio.Queue()
+        events: asyncio.Queue[Json] = asyncio.Queue()
+        self._events = events
         self._release(list(self._offers), 0)
         while True:
             records = (json.dumps(event).encode() for event in batch)
