@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -19,6 +20,10 @@ Change = Callable[[Connection], object]
 
 _log = logging.getLogger(__name__)
 
+# Much of a commit's cost is the same however little it holds, so a busy journal commits less often.
+_REST_PER_COMMIT_SECOND = 4
+_MAX_REST_SECONDS = 0.1
+
 
 class Journal:
     """What cannot be written is kept, and tried again until the store recovers."""
@@ -34,6 +39,8 @@ class Journal:
         self._watching_ended = False
         self._committing = False
         self._wanted = asyncio.Event()
+        self._awaited = asyncio.Event()
+        """Set while a request waits for the next commit."""
         self.failure: str | None = None
         """Why the store is failing, while it is."""
 
@@ -89,6 +96,8 @@ class Journal:
         """Return once all that was given so far is durable."""
         outcome: asyncio.Queue[bool] = asyncio.Queue()
         self.when_stored(outcome.put_nowait)
+        if outcome.empty():
+            self._awaited.set()
         if not await outcome.get():
             raise _refusal(self.failure)
 
@@ -112,25 +121,25 @@ class Journal:
 
     async def run(self) -> None:
         """Commit until cancelled, or until `DeposedError`."""
+        shared = self._store.shared  # Then even an empty commit is needed, to renew the lease.
         try:
             while True:
                 if self.failure:
                     await asyncio.sleep(self._store.renew_interval)
                 else:
-                    await self._until_needed()
+                    await _wait(self._wanted, self._store.renew_interval if shared else None)
+                began_at = time.monotonic()
                 await self._commit_pending()
+                rest = _REST_PER_COMMIT_SECOND * (time.monotonic() - began_at)
+                await _wait(self._awaited, min(rest, _MAX_REST_SECONDS))
         finally:
             self.failure = "this server has stopped leading"
             self._tell(len(self._waiters), stored=False)
             self.end_watching()
 
-    async def _until_needed(self) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._store.renew_interval if self._store.shared else None):
-                await self._wanted.wait()
-
     async def _commit_pending(self) -> None:
         self._wanted.clear()
+        self._awaited.clear()
         records, self._records = self._records, {}
         others, self._changes = self._changes, []
         self._committing = True
@@ -176,6 +185,12 @@ class Journal:
         told, self._waiters = self._waiters[:count], self._waiters[count:]
         for callback in told:
             callback(stored)
+
+
+async def _wait(event: asyncio.Event, seconds: float | None) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 def _apply(records: dict[str, JobRecord], others: list[Change], db: Connection) -> None:

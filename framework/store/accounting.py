@@ -8,9 +8,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import Literal
 
-from sqlalchemy import Connection, case, func, select
+from sqlalchemy import Connection, Insert, case, func, select
 
 from framework.store.codec import decode_record
 from framework.store.tables import accounting, jobs, upsert
@@ -94,13 +95,17 @@ class Ledger:
             for (hour, owner, pool), totals in self.hours.items()
         ]
         if rows:
-            insert = upsert(db, accounting)
-            old, new = accounting.c, insert.excluded
-            longer = (new.longest_wait > old.longest_wait, new.longest_wait)
-            merged = {name: old[name] + new[name] for name in _SUMS}
-            merged["longest_wait"] = case(longer, else_=old.longest_wait)
-            key = accounting.primary_key
-            db.execute(insert.on_conflict_do_update(index_elements=key, set_=merged), rows)
+            db.execute(_adding(db.dialect.name), rows)
+
+
+@cache
+def _adding(dialect: str) -> Insert:
+    insert = upsert(dialect, accounting)
+    old, new = accounting.c, insert.excluded
+    merged = {name: old[name] + new[name] for name in _SUMS}
+    longer = (new.longest_wait > old.longest_wait, new.longest_wait)
+    merged["longest_wait"] = case(longer, else_=old.longest_wait)
+    return insert.on_conflict_do_update(index_elements=accounting.primary_key, set_=merged)
 
 
 def _is_lost(attempt: Attempt) -> bool:

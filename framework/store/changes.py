@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Insert, bindparam, select
 
 from framework.store import queries
 from framework.store.accounting import Ledger
@@ -60,7 +61,7 @@ def save(db: Connection, records: Collection[JobRecord]) -> None:
     if updates:
         db.execute(_UPDATE, updates)
     if tasks:
-        db.execute(upsert(db, instances).on_conflict_do_nothing(), tasks)
+        db.execute(upsert(db.dialect.name, instances).on_conflict_do_nothing(), tasks)
     ledger.store(db)
     _tally(db, moves)
 
@@ -110,8 +111,11 @@ def _tally(db: Connection, moves: Counter[tuple[str, str, str]]) -> None:
         if change
     ]
     if rows:
-        insert = upsert(db, tallies)
-        added = {"jobs": tallies.c.jobs + insert.excluded.jobs}
-        db.execute(
-            insert.on_conflict_do_update(index_elements=tallies.primary_key, set_=added), rows
-        )
+        db.execute(_tallying(db.dialect.name), rows)
+
+
+@cache
+def _tallying(dialect: str) -> Insert:
+    insert = upsert(dialect, tallies)
+    added = {"jobs": tallies.c.jobs + insert.excluded.jobs}
+    return insert.on_conflict_do_update(index_elements=tallies.primary_key, set_=added)

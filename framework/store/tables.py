@@ -4,7 +4,6 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
-    Connection,
     Double,
     ForeignKey,
     Index,
@@ -24,8 +23,8 @@ _Serial = BigInteger().with_variant(Integer(), "sqlite")
 _Id = Text().with_variant(Text(collation="C"), "postgresql")
 
 
-def upsert(db: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
-    return sqlite.insert(table) if db.dialect.name == "sqlite" else postgresql.insert(table)
+def upsert(dialect: str, table: Table) -> sqlite.Insert | postgresql.Insert:
+    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
 
 
 def _partial_index(name: str, column: str, *more: str, where: str = "") -> Index:
