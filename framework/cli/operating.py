@@ -1,10 +1,10 @@
 """The operator's commands."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import click
 
-from framework.cli.connecting import connect
+from framework.cli.connecting import complete_id, connect, resolve
 from framework.cli.printing import amount, clock, json_option, note, print_json, print_table
 from framework.cli.quantities import SIZE
 from placement.errors import InputError
@@ -17,6 +17,7 @@ _gpus = click.option("--gpus", type=float)
 _pool = click.option("--pool", help="Only in this pool.  [default: every pool]")
 _reset = click.option("--reset", is_flag=True, help="Go back to what the settings say.")
 _hosts = click.argument("hosts", metavar="HOST...", nargs=-1, required=True)
+_reason = click.option("--reason", default="", help="Why. `offerpack hosts` shows it.")
 
 
 @click.command()
@@ -38,7 +39,8 @@ def share(
 
     with connect() as client:
         if target := _target(user, reset, given.values()):
-            client.set_share(target, None if reset else ShareSpec.model_validate(given), pool)
+            spec = None if reset else ShareSpec.model_validate(given)
+            _note_dropped(client.set_share(target, spec, pool))
         found = client.shares(user, pool)
     if as_json:
         print_json(found)
@@ -67,7 +69,8 @@ def quota(
 
     with connect() as client:
         if target := _target(user, reset, given.values()):
-            client.set_quota(target, None if reset else QuotaSpec.model_validate(given), pool)
+            spec = None if reset else QuotaSpec.model_validate(given)
+            _note_dropped(client.set_quota(target, spec, pool))
         found = client.quotas(user, pool)
     if as_json:
         print_json(found)
@@ -86,28 +89,44 @@ def _target(user: str | None, reset: bool, amounts: Iterable[float | None]) -> s
     return user if setting or reset else None
 
 
+def _note_dropped(dropped: Mapping[str, float]) -> None:
+    if dropped:
+        old = ", ".join(f"{name} {amount(name, value)}" for name, value in dropped.items())
+        note(f"this drops {old}; to keep an amount, give it again with the others")
+
+
+@click.command()
+@click.argument("job", shell_complete=complete_id)
+def front(job: str) -> None:
+    """Move a waiting job to the front of its pool's queue, ahead of everyone's."""
+    with connect() as client:
+        client.move_to_front(*resolve(client, [job]))
+
+
 @click.command()
 @_hosts
-def cordon(hosts: tuple[str, ...]) -> None:
+@_reason
+def cordon(hosts: tuple[str, ...], reason: str) -> None:
     """Start nothing more on hosts. Their tasks run on."""
     with connect() as client:
         for host in hosts:
-            client.cordon(host)
+            client.cordon(host, reason=reason)
 
 
 @click.command()
 @_hosts
-def drain(hosts: tuple[str, ...]) -> None:
+@_reason
+def drain(hosts: tuple[str, ...], reason: str) -> None:
     """Cordon hosts, and move their tasks elsewhere at no cost in retries."""
     with connect() as client:
         for host in hosts:
-            client.cordon(host, drain=True)
+            client.cordon(host, drain=True, reason=reason)
 
 
 @click.command()
 @_hosts
 def uncordon(hosts: tuple[str, ...]) -> None:
-    """Use cordoned or drained hosts again."""
+    """Use cordoned or drained hosts again, or end the rest of one that kept failing."""
     with connect() as client:
         for host in hosts:
             client.uncordon(host)

@@ -1,9 +1,11 @@
+import json
 import re
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from framework.client import ApiError, JobSpec, QuotaSpec, ShareSpec
+from placement.settings import Settings
 from tests.fixtures.server import ROOT, wait_until
 
 
@@ -103,3 +105,43 @@ def test_the_manual_lists_exactly_the_metrics(api):
     listed = [re.findall(r"`(\w+)`", row.split("|")[1]) for row in re.findall(r"(?m)^\|.*", table)]
     served = re.findall(r"# TYPE offerpack_(\w+)", api.http.get("/metrics").text)
     assert sorted(name for row in listed for name in row) == sorted(served)
+
+
+def test_each_change_and_each_preemption_is_logged_with_who_caused_it(api, operator, alice):
+    job, before = alice.running_job(), len(api.log)
+    operator.set_quota(alice.name, QuotaSpec(count=3))
+    operator.set_quota(alice.name, QuotaSpec(cpus=2))
+    operator.set_quota(alice.name, None, "default")
+    operator.pause()
+    try:
+        operator.cordon("localhost", drain=True, reason="new kernel")
+        wait_until(lambda: operator.job(job).attempts[0].outcome)
+    finally:
+        operator.uncordon("localhost")
+        operator.resume()
+    alice.http.delete(f"/v1/jobs/{job}").raise_for_status()
+    assert alice.http.put("/v1/pools/default/pause").status_code == 403
+    alice.http.delete(f"/v1/tokens/{alice.token_id}").raise_for_status()
+
+    lines = [json.loads(line) for line in api.log[before:].splitlines()]
+    *by_operator, kill, revocation = (line for line in lines if "user" in line)
+    who = f"the operator (as {operator.whoami().user}) "
+    assert [line["message"].removeprefix(who) for line in by_operator] == [
+        f"set the quota of {alice.name} to count 3",
+        f"set the quota of {alice.name} to cpus 2, dropping count 3",
+        f"reset the quota of {alice.name} in pool default",
+        "paused pool default",
+        "drained host localhost: new kernel",
+        "uncordoned host localhost",
+        "resumed pool default",
+    ]
+    assert re.fullmatch(f"{alice.name} killed .*{job}.*", kill["message"])
+    assert revocation["message"] == f"{alice.name} revoked token {alice.token_id} of {alice.name}"
+    preemptions = [line["message"] for line in lines if line.get("job") == job]
+    assert preemptions.count(f"preempted job {job} of {alice.name} on localhost (drain)") == 1
+
+
+def test_the_settings_in_force_can_be_loaded_and_have_the_live_quotas(operator, alice):
+    operator.set_quota(alice.name, QuotaSpec(count=3))
+    settings = Settings.model_validate(operator.settings()).for_pool("default")
+    assert (settings.cycle.interval, settings.quotas[alice.name].count) == (0.05, 3)
