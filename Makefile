@@ -20,7 +20,7 @@ lint: $(VENV)/.has-lint
 	$(BIN)/mypy --strict
 
 clean:
-	rm -rf $(VENV) .venv-pymesos build dist *.egg-info
+	rm -rf $(VENV) .venv-pymesos .venv-snakemake build dist *.egg-info
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -23,8 +23,11 @@ NEEDS = {
 }
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        if item.get_closest_marker("kubelet"):  # They would take room from each other.
+            item.add_marker(pytest.mark.xdist_group("the one node"))
         for marker, (variable, reason) in NEEDS.items():
             if item.get_closest_marker(marker) and not os.environ.get(variable):
                 item.add_marker(pytest.mark.skip(reason=reason))
