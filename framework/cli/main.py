@@ -14,13 +14,17 @@ from placement.errors import InputError
 _MODULES = {
     "demo": ("demo",),
     "serving": ("serve", "teardown"),
+    "backups": ("backup", "restore"),
     "submitting": ("submit",),
     "running": ("run",),
     "jobs": ("wait", "show", "jobs", "kill", "why", "retry", "priority"),
     "groups": ("group",),
     "files": ("logs", "files", "fetch"),
     "cluster": ("queue", "hosts", "usage", "capacity", "export"),
-    "operating": ("share", "quota", "cordon", "uncordon", "drain", "pause", "resume", "token"),
+    "operating": (
+        *("share", "quota", "front", "cordon", "uncordon", "drain", "pause", "resume", "token"),
+    ),
+    "accounting": ("accounting",),
     "completion": ("completion",),
     "placing": ("place",),
     "simulating": ("simulate", "compare"),
