@@ -19,6 +19,11 @@ class Alarm(StrEnum):
     LAUNCH_TIMEOUT = auto()
     KILL_TIMEOUT = auto()
     UNREACHABLE = auto()
+    UNTOLD = auto()
+    ORPHAN = auto()
+    GANG_DEADLINE = auto()
+    START_BY = auto()
+    VETTING = auto()
     RECONCILE_ROUND = auto()
     RECONCILE_ALL = auto()
     REVIVE = auto()
@@ -45,10 +50,16 @@ _TIMERS = dict.fromkeys(Alarm, Timer.QUEUE) | {
     Alarm.LAUNCH_TIMEOUT: Timer.TASKS,
     Alarm.KILL_TIMEOUT: Timer.TASKS,
     Alarm.UNREACHABLE: Timer.TASKS,
+    Alarm.UNTOLD: Timer.TASKS,
+    Alarm.ORPHAN: Timer.TASKS,
+    Alarm.GANG_DEADLINE: Timer.TASKS,
     Alarm.RECONCILE_ROUND: Timer.RECONCILE,
     Alarm.RECONCILE_ALL: Timer.RECONCILE,
     Alarm.REVIVE: Timer.RECONCILE,
 }
+
+_MOST_AT_ONCE = 2000
+"""The rest wait for the next firing, so that the shell can answer requests in between."""
 
 _Key = tuple[Alarm, Hashable]
 _Deadline = tuple[float, int, _Key]
@@ -90,8 +101,8 @@ class Alarms:
     def ring(self, timer: Timer, now: float) -> Iterator[_Key]:
         """What is due. Deadlines set meanwhile wait for the next firing, so this always ends."""
         heap, current = self._heaps[timer], self._current
-        due = []
-        while heap and heap[0][0] <= now:
+        due: list[_Deadline] = []
+        while heap and heap[0][0] <= now and len(due) < _MOST_AT_ONCE:
             due.append(heapq.heappop(heap))
         self._asked_for[timer] = -math.inf
         for deadline in due:

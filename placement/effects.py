@@ -24,6 +24,8 @@ class Tally:
 class Effects:
     def __init__(self) -> None:
         self.now = -math.inf
+        self.events = 0
+        """How many have been handled."""
         self.actions: list[Action] = []
         self.emit = self.actions.append
         self.alarms = Alarms(self.actions)

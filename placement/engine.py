@@ -11,6 +11,7 @@ from placement.explain.view import EngineView
 from placement.lifecycle import (
     agents,
     cycle,
+    endings,
     extenders,
     jobs,
     offers,
@@ -49,7 +50,10 @@ class Engine:
         state = self._state
         if now > state.now:
             state.now = now
+        state.events += 1
         _ON_EVENT[type(event)](state, event)
+        if state.dependencies.stale and not state.dependencies.costly:
+            state.dependencies.lend_urgency()
         if state.declines:
             # Before any SUPPRESS or REVIVE, whose purpose a later filter would undo.
             state.actions[:0] = [Decline(tuple(ids), time) for time, ids in state.declines.items()]
@@ -92,6 +96,9 @@ _ON_EVENT: dict[type, _Handler] = {
     events.JobsStored: jobs.on_stored,
     events.KillRequested: jobs.on_kill,
     events.PriorityChanged: jobs.on_priority,
+    events.JobsRecalled: lambda state, event: None,
+    events.MovedToFront: jobs.on_moved_to_front,
+    events.SettingsChanged: operators.on_settings,
     events.ShareSet: operators.on_share,
     events.QuotaSet: operators.on_quota,
     events.HostCordoned: operators.on_cordon,
@@ -117,6 +124,11 @@ _ON_ALARM: dict[Alarm, _Handler] = {
     Alarm.RUN_LIMIT: updates.on_run_limit,
     Alarm.KILL_TIMEOUT: stopping.send_kill,
     Alarm.UNREACHABLE: updates.on_unreachable_too_long,
+    Alarm.UNTOLD: updates.on_cause_untold,
+    Alarm.ORPHAN: stopping.on_orphan_due,
+    Alarm.GANG_DEADLINE: stopping.on_gang_deadline,
+    Alarm.START_BY: endings.on_start_by,
+    Alarm.VETTING: lambda state, queue: admission.vet_more(queue),
     Alarm.RECONCILE_ROUND: reconciliation.on_reconcile_round,
     Alarm.RECONCILE_ALL: reconciliation.reconcile_all,
     Alarm.REST_OVER: lambda state, agent: agent.fleet.end_rest(agent),

@@ -84,7 +84,7 @@ class LaunchFailed:
     outcome_unknown: bool = False
     """False if nothing went out, or the cluster refused it outright."""
     task_ids: tuple[str, ...] | None = None
-    """If set, only these tasks were refused outright. The others went out, and spent the offers."""
+    """If set, only these tasks were refused, through no fault of the host. The offers are spent."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -92,7 +92,7 @@ def _load(name: str) -> Plugin:
         )
     try:
         plugin = source.load()()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"plugins: cannot load {name}: {type(error).__name__}: {error}") from error
     if not isinstance(plugin, Plugin):
         raise InputError(f"plugins: {name} is neither a ConstraintPlugin nor a FitnessPlugin")

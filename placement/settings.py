@@ -107,6 +107,8 @@ class Tasks(Section):
     max_free_retries: Count = Field(default=10, ge=0)
     """Lost attempts that cost a job nothing. Preemptions never cost anything."""
     launch_timeout: Period = 60
+    gang_timeout: Period = 300
+    """From a gang's launch until all its members must be running."""
     kill_timeout: Period = 30
     """Beyond the grace period, before a kill is sent again."""
     unreachable_grace: Seconds = 300

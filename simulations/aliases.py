@@ -22,8 +22,12 @@ def aliases_for(trace: Trace) -> dict[str, str]:
 def disguised(trace: Trace, aliases: Mapping[str, str]) -> Trace:
     jobs = []
     for entry in trace.jobs:
-        job_id, *after = (aliases.get(name, name) for name in (entry.job.id, *entry.job.after))
-        jobs.append(entry._replace(job=entry.job._replace(id=job_id, after=tuple(after))))
+        job = entry.job
+        [job_id], after, after_any = (
+            tuple(aliases.get(name, name) for name in names)
+            for names in ([job.id], job.after, job.after_any)
+        )
+        jobs.append(entry._replace(job=job._replace(id=job_id, after=after, after_any=after_any)))
     return replace(trace, jobs=jobs)
 
 

@@ -14,28 +14,28 @@ from simulations.cluster.allocator import Allocator
 
 class Lulls:
     def __init__(self, allocator: Allocator) -> None:
-        self.stirred_at = -math.inf
+        self.disturbed_at = -math.inf
         """When anything but that circle last happened."""
         self.declined: list[Agent] = []
         """Since the last `skip`, once for each offer."""
         self._allocator = allocator
-        self._seen_stir = math.nan
+        self._seen_disturbance = math.nan
         self._news_until = -math.inf
 
     def skip(self, now: float, horizon: float) -> None:
         """`horizon` is when anything else is next due."""
-        allocator, stirred_at = self._allocator, self.stirred_at
+        allocator, disturbed_at = self._allocator, self.disturbed_at
         # Several offers expire with the first of them, so theirs was no whole round.
         calm = [
             agent
             for agent, offers in Counter(self.declined).items()
-            if offers == 1 and agent.offered_at > stirred_at
+            if offers == 1 and agent.offered_at > disturbed_at
         ]
         self.declined.clear()
-        if self._seen_stir != stirred_at and now > stirred_at:
-            # An agent that has not been offered since the stir may yet start something.
-            self._seen_stir = stirred_at
-            self._news_until = allocator.last_due(offered_by=stirred_at)
+        if self._seen_disturbance != disturbed_at and now > disturbed_at:
+            # An agent that has not been offered since then may yet start something.
+            self._seen_disturbance = disturbed_at
+            self._news_until = allocator.last_due(offered_by=disturbed_at)
         for agent in calm if now >= self._news_until else ():
             due = agent.offer_due
             period = due - agent.offered_at

@@ -86,7 +86,7 @@ class Shell:
             if not (tasks or call_at == clock.now) and self._is_over(patience):
                 return
             if call_at <= offers_at and call_at <= timer_at:
-                lulls.stirred_at = call_at
+                lulls.disturbed_at = call_at
                 clock.step()
             elif offers_at <= timer_at:
                 if offers := allocator.allocate():
@@ -97,7 +97,7 @@ class Shell:
                 if timer_at > clock.now:
                     clock.now = timer_at
                 if position != _OFFERS:
-                    lulls.stirred_at = clock.now
+                    lulls.disturbed_at = clock.now
                 deliver(_FIRED[position])
             if lulls.declined and skip_lulls:
                 lulls.skip(clock.now, horizon=min(clock.next_at, *timers[:_OFFERS]))
@@ -109,7 +109,12 @@ class Shell:
 
     def submit(self, jobs: Sequence[Job]) -> None:
         """Submit the jobs together. One that is refused takes only its dependants with it."""
-        ended = {name: state for job in jobs for name in job.after if (state := self._end(name))}
+        ended = {
+            name: state
+            for job in jobs
+            for name in job.after + job.after_any
+            if (state := self._end(name))
+        }
         try:
             records = self._engine.admit(jobs, self._clock.now, ended)
         except RefusedError as error:
@@ -170,7 +175,9 @@ def _prerequisites_first(jobs: Sequence[Job]) -> list[Job]:
     for first in jobs:
         path = [unseen.pop(first.id)] if first.id in unseen else []
         while path:
-            if needed := next((name for name in path[-1].after if name in unseen), None):
+            if needed := next(
+                (name for name in path[-1].after + path[-1].after_any if name in unseen), None
+            ):
                 path.append(unseen.pop(needed))
             else:
                 ordered.append(path.pop())

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, groupby
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -12,11 +13,12 @@ from placement.engine import Engine
 from placement.errors import InputError
 from placement.events import AgentsReported, Event, Subscribed
 from placement.explain.answers import Explanation
+from placement.model.devices import as_devices
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.phrases import counted
 from placement.model.records import JobRecord
-from placement.model.resources import NOTHING, Resources, total
+from placement.model.resources import MILLI, NOTHING, Resources, total
 from placement.settings import Settings, overlay
 from simulations.aliases import aliases_for, disguised, unmasked
 from simulations.cluster.agent import Agent
@@ -35,6 +37,7 @@ _INSTANT: dict[str, Any] = {
     "offers": {"hold": math.inf, "hold_for_head": math.inf, "linger": math.inf},
 }
 _NO_LATENCY = Latency.model_construct(offer=0, launch=0, kill=0)
+_MOST_FAILURES = 100
 
 
 def simulate(
@@ -67,13 +70,14 @@ def simulate(
         played = disguised(trace, aliases) if aliases else trace
         engine = (_ValidatedEngine if validate else Engine)(_adapted(settings, instant))
         clock = Clock(trace.jobs[0].submit)
+        played, hopeless = _with_bounded_retries(played)
         jobs = {entry.job.id: entry for entry in played.jobs}
         shell = Shell(engine, clock, jobs, simulation, seed, ask_extender, progress)
         if isinstance(hosts, OfferTrace):
             supply = _replay(shell, clock, hosts.on_clock_of(clock.now, trace.jobs[-1].submit))
             hosts = hosts.hosts()
         else:
-            supply = _provide(shell, clock, hosts)
+            supply = _provide(shell, clock, hosts, by_device=any(map(_shares_a_gpu, trace.jobs)))
         _feed(shell, clock, _batches(played.jobs), shell.submit)
         shell.run(_patience(settings, simulation), skip_lulls)
         records, unplaceable = _fates(engine, shell, jobs, clock.now)
@@ -89,7 +93,7 @@ def simulate(
             cycles=shell.cycles,
             counters=engine.view.counters(),
             refused_tasks=shell.master.refusals.total(),
-            warnings=list(shell.warnings),
+            warnings=[*hopeless, *shell.warnings],
             start=trace.jobs[0].submit,
             end=max(chain([trace.jobs[-1].submit], map(attrgetter("end"), stints))),
         )
@@ -137,11 +141,33 @@ def _patience(settings: Settings, simulation: SimulationSettings) -> float:
     return 2 * sum(delay for delay in delays if delay < math.inf)
 
 
-def _provide(shell: Shell, clock: Clock, hosts: Sequence[Host]) -> list[tuple[float, Resources]]:
-    for host in hosts:
+def _with_bounded_retries(trace: Trace) -> tuple[Trace, list[str]]:
+    """A job that fails does so on every attempt, and could keep the run going for ever."""
+    if not any(entry.fails and entry.job.max_attempts > _MOST_FAILURES for entry in trace.jobs):
+        return trace, []
+    jobs = [
+        entry._replace(job=entry.job._replace(max_attempts=_MOST_FAILURES))
+        if entry.fails and entry.job.max_attempts > _MOST_FAILURES
+        else entry
+        for entry in trace.jobs
+    ]
+    return replace(trace, jobs=jobs), [f"jobs that always fail were tried {_MOST_FAILURES} times"]
+
+
+def _shares_a_gpu(entry: TraceJob) -> bool:
+    return bool(entry.job.resources.gpus % MILLI)
+
+
+def _provide(
+    shell: Shell, clock: Clock, hosts: Sequence[Host], *, by_device: bool
+) -> list[tuple[float, Resources]]:
+    declared = (
+        [h._replace(resources=as_devices(h.resources)) for h in hosts] if by_device else hosts
+    )
+    for host in declared:
         shell.master.supply(Agent.of(host))
     shell.deliver(Subscribed())
-    shell.deliver(AgentsReported({host.name: host for host in hosts}, complete=True))
+    shell.deliver(AgentsReported({host.name: host for host in declared}, complete=True))
     return [(clock.now, total(host.resources for host in hosts))]
 
 

@@ -63,6 +63,12 @@ class Agent:
         self.url = ""
         self.size = NOTHING
         """The most seen of it, offered plus in our use, or what the master reports."""
+        self.reach = NOTHING
+        """The most that one task could have, since it can use the resources of only one role."""
+        self.reserved: dict[str, Resources] = {}
+        """By role, the most seen of what no other role is offered."""
+        self.widest = NOTHING
+        """The most offered to one role, once any is in `reserved`."""
         self.reported = False
         self.present = False
         """False until it is first seen, and once it is lost."""

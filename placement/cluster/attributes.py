@@ -1,7 +1,10 @@
 """Constraints as masks over host rows, so that constrained jobs stay on the compiled path."""
 
+import re
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass
+from fnmatch import translate
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,85 +21,143 @@ SOFT_WEIGHT = 4.0
 _MAX_MASKS = 4096
 """More than a window has jobs, so that one cycle never evicts what the next will need."""
 _MAX_COLUMNS = 256
+_CACHE_BYTES = 2**26
 _BY_NAME = frozenset({Operator.EQUALS, Operator.DIFFERS, Operator.IN})
+_COMPILING = 500
+"""A pattern costs about as much to compile as to try on this many values."""
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
 
-class _Column(NamedTuple):
-    values: list[tuple[str, ...]]
-    """By code. A host may have several values of one attribute."""
+@dataclass(slots=True)
+class _Column:
+    numbers: dict[tuple[str, ...], int]
+    """The code of each set of values. A host may have several values of one attribute."""
     codes: NDArray[np.intp]
     codes_with: dict[str, list[int]]
 
 
+@dataclass(slots=True)
+class _Cached(Generic[_Value]):
+    value: _Value
+    changes: int
+    """How many changes of rows it has seen."""
+
+
 class AttributeIndex:
-    """Tests each distinct value once. Results are cached and shared, so never write to them."""
+    """Tests each distinct value once. Results are cached and shared, so never write to them.
+
+    A cached result catches up with changed rows when it is next asked for.
+    """
 
     def __init__(self) -> None:
+        self.effort = 0
+        """Values tested one by one so far, by which a caller can spread the work over events."""
         self._hosts: list[Host] = []
-        self._columns: dict[str, _Column] = {}
-        self._masks: dict[Constraint, Mask] = {}
-        self._hard: dict[tuple[Constraint, ...], Mask | None] = {}
+        self._changed: list[int] = []
+        self._columns: dict[str, _Cached[_Column]] = {}
+        self._masks: dict[Constraint, _Cached[Mask]] = {}
+        self._hard: dict[tuple[Constraint, ...], _Cached[Mask]] = {}
 
     def set(self, row: int, host: Host) -> None:
         """Replace a row, or add the next one."""
         known = self._hosts[row] if row < len(self._hosts) else None
         if known is None or known.name != host.name or known.attributes != host.attributes:
             self._hosts[row : row + 1] = [host]
-            self._columns.clear()
-            self._masks.clear()
-            self._hard.clear()
+            self._changed.append(row)
+            if len(self._changed) > 4 * len(self._hosts) + 64:
+                for stale in (self._changed, self._columns, self._masks, self._hard):
+                    stale.clear()
 
     def codes(self, attribute: str) -> NDArray[np.intp]:
         """A small number for each row's value of the attribute; 0 where it has none."""
         return self._column(attribute).codes
 
     def mask(self, constraint: Constraint) -> Mask:
-        return _cached(self._masks, constraint, self._test, _MAX_MASKS)
+        return self._tested(self._masks, constraint, (constraint,), self._test)
 
     def hard(self, constraints: tuple[Constraint, ...]) -> Mask | None:
         """The rows that meet all the hard ones; None if there are none."""
-        return _cached(self._hard, constraints, self._test_all, _MAX_MASKS)
+        known = self._hard.get(constraints)
+        if known and known.changes == len(self._changed):
+            return known.value
+        hard = tuple(constraint for constraint in constraints if not constraint.soft)
+        return self._tested(self._hard, constraints, hard, self._test_all) if hard else None
+
+    def knows(self, constraints: tuple[Constraint, ...]) -> bool:
+        """Whether `hard` would cost next to nothing."""
+        known = self._hard.get(constraints)
+        if known and known.changes == len(self._changed):
+            return True
+        return all(constraint.operator in _BY_NAME for constraint in constraints)
 
     def soft(self, constraints: tuple[Constraint, ...]) -> Scores | None:
         """Each row's bonus for the soft ones that it meets; None if there are none."""
         masks = [self.mask(constraint) for constraint in constraints if constraint.soft]
         return np.add.reduce(masks, dtype=np.float64) * SOFT_WEIGHT if masks else None
 
-    def _test_all(self, constraints: tuple[Constraint, ...]) -> Mask | None:
+    def _tested(
+        self,
+        cache: dict[_Key, _Cached[Mask]],
+        key: _Key,
+        constraints: tuple[Constraint, ...],
+        test: Callable[[_Key], Mask],
+    ) -> Mask:
+        known, hosts, changes = cache.get(key), self._hosts, len(self._changed)
+        if known is None or changes - known.changes > len(hosts) // 8:
+            if len(cache) >= max(_MAX_MASKS, _CACHE_BYTES // (len(hosts) + 1024)):
+                cache.clear()
+            known = cache[key] = _Cached(test(key), changes)
+        elif rows := self._changed[known.changes :]:
+            mask = np.pad(known.value, (0, len(hosts) - len(known.value)))
+            mask[rows] = [all(each.allows(hosts[row]) for each in constraints) for row in rows]
+            self.effort += 8 * len(rows) * len(constraints)
+            known.value, known.changes = mask, changes
+        return known.value
+
+    def _test_all(self, constraints: tuple[Constraint, ...]) -> Mask:
         masks = [self.mask(constraint) for constraint in constraints if not constraint.soft]
-        return np.logical_and.reduce(masks) if masks else None
+        passing: Mask = np.logical_and.reduce(masks)
+        return passing
 
     def _test(self, constraint: Constraint) -> Mask:
-        values, codes, codes_with = self._column(constraint.attribute)
-        if constraint.operator not in _BY_NAME:
-            return np.array([constraint.accepts(value) for value in values])[codes]
-        named = np.zeros(len(values), np.bool_)
-        named[[code for value in constraint.values for code in codes_with.get(value, ())]] = True
-        return ~named[codes] if constraint.operator is Operator.DIFFERS else named[codes]
+        column = self._column(constraint.attribute)
+        passing: list[str] = [*constraint.values]
+        if constraint.operator is Operator.MATCHES:
+            passing = [*filter(re.compile(translate(passing[0])).match, column.codes_with)]
+            self.effort += _COMPILING + len(column.codes_with)
+        elif constraint.operator not in _BY_NAME:
+            passing = [value for value in column.codes_with if constraint.accepts((value,))]
+            self.effort += 4 * len(column.codes_with)
+        named = np.zeros(len(column.numbers), np.bool_)
+        named[[code for value in passing for code in column.codes_with.get(value, ())]] = True
+        mask = named[column.codes]
+        return ~mask if constraint.operator is Operator.DIFFERS else mask
 
     def _column(self, attribute: str) -> _Column:
-        return _cached(self._columns, attribute, self._read_column, _MAX_COLUMNS)
+        known, hosts = self._columns.get(attribute), self._hosts
+        if known is None:
+            if len(self._columns) >= _MAX_COLUMNS:
+                self._columns.clear()
+            known = self._columns[attribute] = _Cached(
+                _Column({(): 0}, np.zeros(0, np.intp), {}), 0
+            )
+            rows = [*range(len(hosts))]
+        else:
+            rows = self._changed[known.changes :]
+        column, known.changes = known.value, len(self._changed)
+        if rows:
+            column.codes = np.pad(column.codes, (0, len(hosts) - len(column.codes)))
+            column.codes[rows] = [_code(column, hosts[row].values(attribute)) for row in rows]
+            self.effort += 4 * len(rows)
+        return column
 
-    def _read_column(self, attribute: str) -> _Column:
-        numbers: dict[tuple[str, ...], int] = {(): 0}
-        codes = [numbers.setdefault(host.values(attribute), len(numbers)) for host in self._hosts]
-        codes_with: dict[str, list[int]] = {}
-        for values, code in numbers.items():
-            for value in values:
-                codes_with.setdefault(value, []).append(code)
-        return _Column(list(numbers), np.array(codes, np.intp), codes_with)
 
-
-def _cached(
-    cache: dict[_Key, _Value], key: _Key, make: Callable[[_Key], _Value], limit: int
-) -> _Value:
-    try:
-        return cache[key]
-    except KeyError:
-        if len(cache) >= limit:
-            cache.clear()
-        value = cache[key] = make(key)
-        return value
+def _code(column: _Column, values: tuple[str, ...]) -> int:
+    code = column.numbers.get(values)
+    if code is None:
+        code = column.numbers[values] = len(column.numbers)
+        for value in values:
+            column.codes_with.setdefault(value, []).append(code)
+    return code

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, deque
 from collections.abc import Iterable
+from functools import reduce
 
 import numpy as np
 
@@ -13,16 +14,18 @@ from placement.cluster.changes import Changes
 from placement.cluster.hosts import Hosts, Rows
 from placement.cluster.peers import Peers
 from placement.effects import Effects
+from placement.model.devices import as_offered, fit, with_devices
 from placement.model.hosts import Attributes, Host
 from placement.model.jobs import Job
 from placement.model.offers import Offer
-from placement.model.resources import NOTHING, Resources, to_milli
+from placement.model.resources import NOTHING, Resources, to_milli, total
 from placement.packing.amounts import Amounts, Mask
 from placement.packing.table import HostTable
 from placement.settings import PoolSettings
 
 SPARE_LIFETIME = 30.0
-"""Seconds after which resources that were not offered again are taken to be another framework's."""
+"""Seconds, beyond our own decline filter, after which resources that were not offered again are
+taken to be another framework's."""
 
 _NO_ROWS = np.zeros(0, np.intp)
 
@@ -95,9 +98,17 @@ class Fleet(Hosts):
     ) -> bool:
         """Returns whether that is news."""
         agent.reported |= reported
-        if agent.present and agent.attributes == attributes and agent.size == size:
+        reach = size
+        if len(agent.reserved) > 1:
+            own = agent.reserved.values()
+            reach = most(size.minus(total(own)).plus(reduce(most, own)), agent.widest).least(size)
+        if agent.present and (agent.attributes, agent.size, agent.reach) == (
+            attributes,
+            size,
+            reach,
+        ):
             return False
-        agent.present, agent.attributes, agent.size = True, attributes, size
+        agent.present, agent.attributes, agent.size, agent.reach = True, attributes, size, reach
         self._publish(agent)
         return True
 
@@ -141,6 +152,8 @@ class Fleet(Hosts):
         agent.url = offer.url
         offers.offers[offer.id] = offer
         self._recount(offers)
+        if len(agent.offers) > 1 or agent.reserved or any(p.reservation for p in offer.parts):
+            _note_reserved(agent)
         return offers
 
     def stash(self, agent: Agent, offer: Offer, received_at: float) -> OfferSet:
@@ -169,7 +182,9 @@ class Fleet(Hosts):
         self._recount(offers)
         return taken
 
-    def less_headroom(self, resources: Resources) -> Resources:
+    def for_tasks(self, offered: Resources) -> Resources:
+        """What the master offers or reports, with devices counted as gpus and less the headroom."""
+        resources = with_devices(offered) if offered.scalars else offered
         headroom = self.settings.offers.headroom
         if not (headroom.cpus or headroom.mem):
             return resources
@@ -177,9 +192,10 @@ class Fleet(Hosts):
         return left.most(NOTHING)
 
     def write_off_unoffered(self, revived_at: float) -> None:
+        lifetime = SPARE_LIFETIME + self.settings.offers.refuse
         while self.awaited:
             agent, since = next(iter(self.awaited.items()))
-            if self._effects.now < max(since, revived_at) + SPARE_LIFETIME:
+            if self._effects.now < max(since, revived_at) + lifetime:
                 return
             del self.awaited[agent]
             agent.spare = agent.offered
@@ -220,7 +236,7 @@ class Fleet(Hosts):
             self.claims[job.id].launched = False
         # The offer of what it held may have overtaken the news of its end.
         spare, unused = agent.spare.plus(task.held), agent.size.minus(agent.used)
-        agent.spare = spare if unused.covers(spare) else spare.least(unused).most(agent.offered)
+        agent.spare = spare if unused.covers(spare) else most(least(spare, unused), agent.offered)
         fleet = agent.fleet
         fleet.awaited.setdefault(agent, now)
         fleet._stale_tables[agent] = fleet._stale_totals[agent] = None
@@ -283,7 +299,7 @@ class Fleet(Hosts):
     def could_hold(self, need: Resources, allowed: Mask | None) -> bool:
         """Whether some allowed host is big enough. Hosts that were so before are tried first."""
         for agent in self._witnesses:
-            if agent.size.covers(need) and agent.usable and (allowed is None or allowed[agent.row]):
+            if agent.usable and fit(agent.reach, need) and (allowed is None or allowed[agent.row]):
                 return True
         capable = self.sizes.covering(need) & self.usable
         if allowed is not None:
@@ -344,7 +360,7 @@ class Fleet(Hosts):
         self.version += 1
         self.versions[row], self.unavailable_at[row] = self.version, agent.unavailable_at
         self.present[row], self.usable[row] = agent.present, agent.usable
-        self.sizes.set(row, agent.size)
+        self.sizes.set(row, agent.reach)
         self.attributes.set(row, agent.host)
         self._stale_tables[agent] = self._stale_totals[agent] = None
         if agent.present:
@@ -366,7 +382,7 @@ class Fleet(Hosts):
                     part.resources if resources is NOTHING else resources.plus(part.resources)
                 )
         if offers.offers:
-            offers.resources = self.less_headroom(resources)
+            offers.resources = self.for_tasks(resources)
         else:
             del agent.offers[offers.role]
             self._effects.alarms.cancel(Alarm.OFFER_EXPIRY, offers)
@@ -383,7 +399,7 @@ class Fleet(Hosts):
             self.awaited.pop(agent, None)
         else:
             if not agent.spare.covers(offered):
-                agent.spare = agent.spare.most(offered)
+                agent.spare = most(agent.spare, offered)
             self.awaited.setdefault(agent, self._effects.now)
         self._stale_tables[agent] = self._stale_totals[agent] = None
 
@@ -396,3 +412,22 @@ class Fleet(Hosts):
                 self._supply = self._supply.plus(supply).minus(self._supplies[row])
                 self._supplies[row] = supply
         self._stale_totals.clear()
+
+
+def most(one: Resources, other: Resources) -> Resources:
+    """As `Resources.most`, with `gpus` kept in step with the devices."""
+    return with_devices(as_offered(one).most(as_offered(other)))
+
+
+def least(one: Resources, other: Resources) -> Resources:
+    return with_devices(as_offered(one).least(as_offered(other)))
+
+
+def _note_reserved(agent: Agent) -> None:
+    # An idle agent that comes in several roles' offers at once is divided too, by quota.
+    divided = len(agent.offers) > 1 and not agent.tasks
+    for role, offers in agent.offers.items():
+        parts = [part for offer in offers.offers.values() for part in offer.parts]
+        if own := [part.resources for part in parts if divided or part.reservation]:
+            agent.reserved[role] = most(agent.reserved.get(role, NOTHING), with_devices(total(own)))
+        agent.widest = most(agent.widest, offers.resources)

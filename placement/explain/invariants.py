@@ -35,17 +35,19 @@ def check_invariants(state: State) -> None:
 def _check_job(state: State, entry: Entry) -> None:
     record, attempt = entry.record, entry.record.live_attempt
     assert not record.settled and entry.status is not Status.NONE, record
-    assert not any(earlier.live for earlier in record.attempts[:-1]), record
+    assert not any(earlier.live for earlier in record.attempts[: -entry.job.gang]), record
     assert (attempt is not None) == (entry.status in (Status.BACKFILLED, Status.RUNNING)), record
     assert (attempt is not None) == bool(entry.tasks), record
     assert (entry.status is Status.BLOCKED) == bool(record.awaiting), record
     assert (entry.status is Status.PARKED) == (entry in entry.queue.parking.since), record
     assert entry.status is not Status.ASKING or entry.inquiry, record
-    assert entry.priority >= record.job.priority, record
+    assert entry.priority >= record.job.priority or state.dependencies.stale, record
     if record.state not in JOB_ENDS:
         assert (record.state is JobState.RUNNING) == (entry.status is Status.RUNNING), record
+    assert len(entry.tasks) == sum(each.live for each in record.latest), record
     for task in entry.tasks:
-        assert attempt and state.tasks[attempt.task_id] is task and task in task.agent.tasks, record
+        attempt = record.attempt_of(task.member)
+        assert state.tasks[attempt.task_id] is task and task in task.agent.tasks, record
         assert state.agents[attempt.agent_id] is task.agent, record
         assert (attempt.stop is not None) == task.dying == (task in entry.queue.fleet.dying), record
     if claim := entry.queue.fleet.claims.get(entry.id):
@@ -82,7 +84,7 @@ def _check_pool(pool: Pool, entries: list[Entry]) -> None:
         pool.name
     )
     for account in pool.queue.accounts.by_user.values():
-        assert account.used == total(task.need for task in account.tasks), account.user
+        assert account.used == total(task.total for task in account.tasks), account.user
         if isinstance(ranking, DruRanking):
-            running = total(task.need for task in account.tasks if task.status is Status.RUNNING)
+            running = total(task.total for task in account.tasks if task.status is Status.RUNNING)
             assert ranking.running(account) == running, account.user

@@ -5,7 +5,7 @@ from itertools import islice
 
 from placement.cluster.agent import Agent
 from placement.explain.answers import Counters, Explanation, HostView, PoolView, UserView
-from placement.explain.why import explain, head_waits_for
+from placement.explain.why import explain, head_waits_for, no_host_for
 from placement.lifecycle.state import State
 from placement.model.jobs import Job
 from placement.model.records import JobRecord
@@ -31,12 +31,14 @@ class EngineView:
         entry = self._state.jobs.get(job_id)
         return explain(self._state, entry, now) if entry else None
 
+    def no_host_for(self, job: Job) -> str | None:
+        """Why no known host could ever run the job, or None if one could or none is known."""
+        return no_host_for(self._state, job)
+
     def queue(self, pool: str, limit: int) -> list[JobRecord]:
         """In rank order, backfilled jobs included."""
         allowance = Allowance()
-        entries = (
-            entry for each in self._pools(pool) for entry in each.queue.ranking.order(allowance)
-        )
+        entries = (entry for each in self._pools(pool) for entry in each.queue.order(allowance))
         eligible = (entry for entry in entries if entry.tasks or allowance.admits(entry))
         return [entry.record for entry in islice(eligible, limit)]
 
@@ -54,7 +56,7 @@ class EngineView:
         allowance = Allowance()
         for job in self.waiting(pool):
             entry = self._state.jobs[job.id]
-            if entry.status is not Status.BLOCKED and allowance.admits(entry):
+            if entry.status not in (Status.BLOCKED, Status.CAPPED) and allowance.admits(entry):
                 allowance.start(entry)
                 jobs.append(job)
         return jobs
@@ -73,9 +75,14 @@ class EngineView:
                 agent.fleet.pool,
                 agent.host,
                 agent.offered,
-                self._status(agent),
+                self._status(agent, now),
                 tuple(claim.job.id for claim in agent.claims),
-                tuple(self._state.jobs[task.job.id].record for task in agent.tasks),
+                tuple(
+                    self._state.jobs[job_id].record
+                    for job_id in dict.fromkeys(task.job.id for task in agent.tasks)
+                ),
+                None,
+                cordon.reason if (cordon := self._state.cordons.get(agent.hostname)) else "",
             )
             for agent in self._state.agents.values()
             if pool in (None, agent.fleet.pool)
@@ -88,14 +95,14 @@ class EngineView:
             for user, account in sorted(each.queue.accounts.by_user.items()):
                 divisors = each.queue.accounts.divisors(account, split)
                 in_force = {k: v / MILLI for k, v in divisors._asdict().items() if v < math.inf}
-                tasks = len(account.tasks)
+                tasks = account.task_count
                 views.append(
                     UserView(
                         user=user,
                         pool=each.name,
                         used=account.used,
                         tasks=tasks,
-                        waiting=account.jobs - tasks,
+                        waiting=account.jobs - len(account.tasks),
                         share=account.share.model_copy(update=in_force),
                         quota=account.quota,
                         dru=divisors.dru(account.used),
@@ -126,11 +133,17 @@ class EngineView:
     def _pools(self, name: str | None) -> list[Pool]:
         return [pool for pool in self._state.pools.values() if name in (None, pool.name)]
 
-    def _status(self, agent: Agent) -> str:
+    def _status(self, agent: Agent, now: float) -> str:
         if not agent.present:
             return "lost"
         if agent.cordoned:
-            return "draining" if agent.tasks and self._state.cordons[agent.hostname] else "cordoned"
+            return (
+                "draining"
+                if agent.tasks and self._state.cordons[agent.hostname].drain
+                else "cordoned"
+            )
+        if agent.unavailable_at <= now:
+            return "maintenance"
         if agent.resting_until is not None:
             return "resting"
         return "held" if agent.claims else "ready"
@@ -153,7 +166,10 @@ def _pool_view(pool: Pool, now: float) -> PoolView:
         backfilled=counts[Status.BACKFILLED],
         running=counts[Status.RUNNING],
         backing_off=counts[Status.BACKOFF],
-        parked=counts[Status.PARKED] + counts[Status.ASKING] + counts[Status.BLOCKED],
+        parked=counts[Status.PARKED]
+        + counts[Status.ASKING]
+        + counts[Status.BLOCKED]
+        + counts[Status.CROWDED_OUT],
         hosts=len(fleet.by_id),
         size=total(agent.size for agent in fleet.by_id.values()),
         used=total(account.used for account in pool.queue.accounts.by_user.values()),

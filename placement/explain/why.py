@@ -9,6 +9,7 @@ import numpy as np
 from placement.explain.answers import Explanation
 from placement.explain.story import explain_ended, tell
 from placement.lifecycle.state import State
+from placement.model.jobs import Job
 from placement.model.lifecycle import JOB_ENDS, AttemptState
 from placement.model.phrases import (
     RuledOut,
@@ -28,8 +29,8 @@ from placement.planning.pool import Pool
 from placement.queue.accounts import Allowance
 from placement.queue.dru import DruRanking
 from placement.queue.entry import Entry, Status
-from placement.rules.eligibility import sieve
-from placement.rules.request import Moment
+from placement.rules.eligibility import attach_rules, sieve
+from placement.rules.request import Moment, Request
 from placement.rules.shortages import shortages
 
 _MAX_POSITION = 10_000
@@ -57,7 +58,7 @@ def explain(state: State, entry: Entry, now: float) -> Explanation:
     if attempt := record.live_attempt:
         summary = _of_live_job(state, entry, attempt)
     elif entry.status is Status.BLOCKED:
-        summary = _of_blocked_job(record.awaiting)
+        summary = _of_blocked_job(record.awaiting, entry.job)
     else:
         capable, _, ruled_out, _ = sieve(entry, Moment(pool.fleet, now))
         if ruled_out and not capable.any():
@@ -82,6 +83,17 @@ def explain(state: State, entry: Entry, now: float) -> Explanation:
         tuple(ruled_out),
         tell(record, entry.notes),
     )
+
+
+def no_host_for(state: State, job: Job) -> str | None:
+    pool = state.pools.get(job.pool)
+    if pool is None or not pool.fleet.by_id:
+        known = any(other.fleet.by_id for other in state.pools.values())
+        return f"no host is known in pool {job.pool}" if known else None
+    request, moment = Request(job._replace(group=None)), Moment(pool.fleet, state.now)
+    attach_rules(request, moment, (), state.settings.extenders)
+    found = sieve(request, moment)
+    return None if found.capable.any() else no_host_because(found.ruled_out)
 
 
 def head_waits_for(pool: Pool) -> str:
@@ -111,24 +123,30 @@ def _of_live_job(state: State, entry: Entry, attempt: Attempt) -> str:
     return f"{doing} on {attempt.host}"
 
 
-def _of_blocked_job(awaiting: tuple[str, ...]) -> str:
+def _of_blocked_job(awaiting: tuple[str, ...], job: Job) -> str:
     more = [f"{len(awaiting) - _MAX_NAMED:,} more"] if len(awaiting) > _MAX_NAMED else []
+    end = "end" if job.after_any and set(awaiting).isdisjoint(job.after) else "succeed"
     jobs = "job" if len(awaiting) == 1 else "jobs"
-    return f"It waits for {jobs} {listed([*awaiting[:_MAX_NAMED], *more])} to succeed"
+    return f"It waits for {jobs} {listed([*awaiting[:_MAX_NAMED], *more])} to {end}"
 
 
 def _set_aside(entry: Entry, now: float) -> str | None:
     account = entry.account
+    if entry.status is Status.CAPPED and entry.members:
+        cap = counted(entry.members.group.max_running, "job")
+        return f"It waits outside the queue, because its group may run only {cap} at once"
     if entry.status is Status.BACKOFF:
         left = format_duration(max(0.0, entry.backoff_until - now))
         return f"It is backing off for another {left}, because {entry.reason}"
     if entry.status is Status.PARKED and entry.queue.fleet.by_id:
         ago = format_duration(max(0.0, now - entry.queue.parking.since[entry]))
         return f"It was set aside {ago} ago, because {entry.reason}"
-    if part := account.excess(entry.need, 1):
-        reason = beyond_quota(entry.need, account.user, part, getattr(account.quota, part))
+    if part := account.excess(entry.total, entry.job.gang):
+        reason = beyond_quota(
+            entry.total, entry.job.gang, account.user, part, getattr(account.quota, part)
+        )
         return f"It waits outside the queue, because {reason}"
-    if part := account.excess(account.used.plus(entry.need), len(account.tasks) + 1):
+    if part := Allowance().excess(account, entry.total, entry.job.gang):
         cap = quota_amount(part, getattr(account.quota, part))
         reason = f"it would take {account.user} over their quota of {cap}"
         return f"It waits outside the queue, because {reason}"
@@ -193,9 +211,7 @@ def _room(entry: Entry, capable: Mask) -> _Room:
 
 
 def _position(entry: Entry) -> int | None:
-    front = islice(
-        entry.queue.ranking.order(Allowance()), _MAX_POSITION + len(entry.queue.backfilled)
-    )
+    front = islice(entry.queue.order(Allowance()), _MAX_POSITION + len(entry.queue.backfilled))
     queue = (job for job in front if not job.tasks and Allowance().admits(job))
     return next((number for number, job in enumerate(queue, 1) if job is entry), None)
 
@@ -225,7 +241,7 @@ def _queue_details(pool: Pool, entry: Entry, position: int | None, now: float) -
 
 def _account_details(entry: Entry) -> list[str]:
     pool, account = entry.queue, entry.account
-    usage = f"{in_words(account.used)} in {counted(len(account.tasks), 'task')}"
+    usage = f"{in_words(account.used)} in {counted(account.task_count, 'task')}"
     details = [f"Its owner, {account.user}, runs {usage if account.tasks else 'nothing'}"]
     if isinstance(pool.ranking, DruRanking):
         share = pool.accounts.divisors(account, pool.accounts.equal_split(pool.fleet.supply()))

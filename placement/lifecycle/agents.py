@@ -5,6 +5,7 @@ import math
 from placement.actions import AnswerInverseOffer
 from placement.alarms import Alarm
 from placement.cluster.agent import Agent
+from placement.cluster.fleet import most
 from placement.events import AgentLost, AgentsReported, InverseOfferReceived
 from placement.lifecycle.reconciliation import confirm
 from placement.lifecycle.state import State
@@ -21,7 +22,7 @@ def on_agents_reported(state: State, event: AgentsReported) -> None:
     for agent_id, host in event.agents.items():
         agent = locate(state, agent_id, host.name, host.attributes)
         # Not offered plus used: an offer may hold what a task freed, before the news of its end.
-        size = agent.fleet.less_headroom(host.resources).most(agent.offered)
+        size = most(agent.fleet.for_tasks(host.resources), agent.offered)
         describe(state, agent, host.attributes, size, reported=True)
     if event.complete:
         for agent in [a for a in state.agents.values() if a.id not in event.agents]:

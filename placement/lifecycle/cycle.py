@@ -14,7 +14,7 @@ from placement.planning.pool import Pool
 from placement.planning.rebalancer import plan_rebalance
 from placement.planning.reclaim import plan_reclaim
 from placement.planning.turns import take_turns
-from placement.queue.admission import turn_away
+from placement.queue.admission import admit_members, turn_away
 from placement.queue.dru import DruRanking
 from placement.queue.entry import Entry
 from placement.queue.starvation import promote_starved
@@ -23,6 +23,10 @@ from placement.rules.filters import MAINTENANCE
 
 def run_cycle(state: State, pool: Pool) -> None:
     """Rank, plan, commit, resize the window."""
+    if state.dependencies.costly:
+        state.dependencies.lend_urgency()
+    if pool.queue.holding_back:
+        admit_members(pool.queue)
     queue, plan = pool.queue, Plan(pool, pool.queue.moment())
     head = next(plan.walk.unplaced(), None)
     if head is not queue.head:

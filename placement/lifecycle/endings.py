@@ -1,11 +1,15 @@
 """The end of an attempt, what it means for its job, and the end of a job for those that wait."""
 
+from collections.abc import Iterable
+
 from placement.alarms import Alarm
 from placement.cluster.agent import LiveTask
 from placement.lifecycle.agents import forget_if_gone
 from placement.lifecycle.state import State
+from placement.lifecycle.stopping import stop_tasks
 from placement.model.lifecycle import ATTEMPT_MOVES, JOB_ENDS, AttemptState, JobState
-from placement.model.records import JobRecord
+from placement.model.records import Attempt, JobRecord, Stop, StopCause, culprit
+from placement.model.units import format_duration
 from placement.plugins import ChangeKind
 from placement.queue.admission import back_off_after_failure, enqueue
 from placement.queue.entry import Entry, Status
@@ -23,62 +27,117 @@ def end_attempt(
     *,
     futile: bool = False,
 ) -> None:
-    """`futile` means that Mesos found the task itself invalid, so no retry could help."""
+    """`futile` means that the task itself is at fault in a way that no retry could help."""
     entry = state.jobs[task.job.id]
-    record = entry.record
-    attempt = record.attempts[-1]
+    attempt = entry.record.attempt_of(task.member)
     assert outcome in ATTEMPT_MOVES[attempt.state], (attempt, outcome)
-    attempt = attempt.ended(outcome, state.now, reason, exit_code)
+    # After a restart the clock may be behind the record.
+    now = max(state.now, attempt.started_at or attempt.launched_at)
     _leave_agent(state, entry, task)
     entry.queue.fleet.release(entry.id)
-    if record.state in JOB_ENDS:
-        state.save(entry, record.with_latest(attempt))
-        _forget(state, entry)
-    elif outcome is AttemptState.FINISHED:
-        _conclude(state, entry, record.succeeded(attempt))
-    else:
-        _retry_or_fail(state, entry, record.with_latest(attempt), futile)
-
-
-def retract_attempt(state: State, task: LiveTask) -> None:
-    """Undo an attempt that never reached Mesos. The job keeps its place and spends nothing."""
-    entry = state.jobs[task.job.id]
-    record = entry.record._replace(attempts=entry.record.attempts[:-1])
-    _leave_agent(state, entry, task)
+    attempt = attempt.ended(outcome, now, reason, exit_code)
+    record = entry.record.with_latest(attempt)
     if record.state in JOB_ENDS:
         state.save(entry, record)
-        _forget(state, entry)
+        if not entry.tasks:
+            _forget(state, entry)
+    elif futile:
+        failed = record.ended(JobState.FAILED, now, _blame(entry, attempt))
+        _conclude(state, entry, failed._replace(failures=record.failures + 1))
+    elif entry.tasks:
+        state.save(entry, record)
+    elif all(member.state is AttemptState.FINISHED for member in record.latest):
+        _conclude(state, entry, record.ended(JobState.SUCCEEDED, now))
     else:
-        state.save(entry, record._replace(state=JobState.WAITING))
-        enqueue(entry)
+        _retry_or_fail(state, entry, record, now)
+    if task.job.gang > 1 and outcome is not AttemptState.FINISHED:
+        others = [other for other in entry.tasks if not other.dying]
+        stop_tasks(state, entry, others, Stop(StopCause.GANG, _blame(entry, attempt)))
 
 
-def end_job(state: State, entry: Entry, end: JobState, reason: str) -> None:
-    _conclude(state, entry, entry.record._replace(state=end, ended_at=state.now, reason=reason))
+def retract(state: State, tasks: Iterable[LiveTask], reason: str) -> None:
+    """Undo attempts that never reached the cluster. Their jobs keep their place, at no cost."""
+    by_job: dict[str, list[LiveTask]] = {}
+    for task in tasks:
+        by_job.setdefault(task.job.id, []).append(task)
+    for job_id, refused in by_job.items():
+        entry = state.jobs[job_id]
+        if len(refused) < entry.job.gang:
+            for task in refused:  # The rest of the gang may be running.
+                end_attempt(state, task, AttemptState.LOST, f"its launch failed: {reason}")
+            continue
+        for task in refused:
+            _leave_agent(state, entry, task)
+        record = entry.record._replace(attempts=entry.record.attempts[: -len(refused)])
+        if record.state in JOB_ENDS:
+            state.save(entry, record)
+            _forget(state, entry)
+        else:
+            state.save(entry, record._replace(state=JobState.WAITING))
+            enqueue(entry)
+            watch_start(state, entry)
 
 
-def _retry_or_fail(state: State, entry: Entry, record: JobRecord, futile: bool) -> None:
-    attempt = record.attempts[-1]
-    failures = record.failures + _costs_a_retry(state, record)
-    if futile or failures >= record.job.max_attempts:
-        failed = record._replace(state=JobState.FAILED, ended_at=state.now, reason=attempt.reason)
-        _conclude(state, entry, failed._replace(failures=failures))
+def end_job(
+    state: State, entry: Entry, end: JobState, reason: str, failed_by: str | None = None
+) -> None:
+    _conclude(state, entry, _ended(state, entry, end, reason, failed_by))
+
+
+def watch_start(state: State, entry: Entry) -> None:
+    if entry.job.start_by is not None:
+        state.alarms.set(Alarm.START_BY, entry, entry.job.start_by)
+
+
+def on_start_by(state: State, entry: Entry) -> None:
+    if not entry.record.attempts:
+        waited = format_duration(max(0, state.now - entry.record.submitted_at))
+        end_job(state, entry, JobState.FAILED, f"it had not started in time, after {waited}")
+
+
+def _ended(
+    state: State, entry: Entry, end: JobState, reason: str, failed_by: str | None
+) -> JobRecord:
+    record = entry.record.ended(end, max(state.now, entry.record.submitted_at), reason)
+    return record._replace(failed_by=failed_by)
+
+
+def _blame(entry: Entry, attempt: Attempt) -> str:
+    if entry.job.gang == 1:
+        return attempt.reason
+    end = "failed" if attempt.state is AttemptState.FAILED else f"was {attempt.state}"
+    return f"member {attempt.member} {end} on {attempt.host}: {attempt.reason}"
+
+
+def _retry_or_fail(state: State, entry: Entry, record: JobRecord, now: float) -> None:
+    first = culprit(record.latest)
+    reason = _blame(entry, first) if first else record.attempts[-1].reason
+    record = record._replace(failures=record.failures + _costs_a_retry(state, record, first))
+    if record.failures >= record.job.max_attempts:
+        _conclude(state, entry, record.ended(JobState.FAILED, now, reason))
         return
-    state.save(entry, record._replace(state=JobState.WAITING, failures=failures))
+    tries = len(record.attempts) // record.job.gang
+    made_way = first and first.state is AttemptState.PREEMPTED and first.stop
+    never_began = first and tries == 1 and first.started_at is None and not record.failures
+    fronted_at = record.fronted_at if made_way or never_began else None
+    state.save(entry, record._replace(state=JobState.WAITING, fronted_at=fronted_at))
     entry.learn_from_attempts()
-    first_try = len(record.attempts) == 1 and attempt.started_at is None
-    if attempt.state is AttemptState.PREEMPTED or (first_try and not failures):
+    if made_way or never_began:
         enqueue(entry)
     else:
-        back_off_after_failure(entry, len(record.attempts), attempt.reason)
+        back_off_after_failure(entry, tries, reason)
 
 
-def _costs_a_retry(state: State, record: JobRecord) -> bool:
-    outcome = record.attempts[-1].state
-    if outcome is AttemptState.LOST and record.job.free_retries:
-        losses = sum(attempt.state is outcome for attempt in record.attempts)
-        return losses > state.settings.tasks.max_free_retries
-    return outcome is not AttemptState.PREEMPTED
+def _costs_a_retry(state: State, record: JobRecord, first: Attempt | None) -> bool:
+    def counts_as_lost(attempt: Attempt | None) -> bool:
+        # No cluster launches a gang atomically, so one that did not come together is not blamed.
+        began = attempt is not None and (record.job.gang == 1 or attempt.started_at is not None)
+        return began and attempt is not None and attempt.state is AttemptState.LOST
+
+    if counts_as_lost(first):
+        losses = sum(counts_as_lost(culprit(members)) for members in record.tries)
+        return not record.job.free_retries or losses > state.settings.tasks.max_free_retries
+    return first is not None and first.state in (AttemptState.FAILED, AttemptState.KILLED)
 
 
 def _leave_agent(state: State, entry: Entry, task: LiveTask) -> None:
@@ -87,9 +146,14 @@ def _leave_agent(state: State, entry: Entry, task: LiveTask) -> None:
     queue.end_task(entry, task)
     queue.fleet.vacate(task)
     state.alarms.cancel(Alarm.RUN_LIMIT, task)
-    if task.dying or entry.record.attempts[-1].state is not AttemptState.RUNNING:
+    if task.dying or entry.record.attempt_of(task.member).state is not AttemptState.RUNNING:
         state.alarms.cancel(Alarm.KILL_TIMEOUT, task)
         state.alarms.cancel(Alarm.UNREACHABLE, task)
+    if task in state.untold:
+        del state.untold[task]
+        state.alarms.cancel(Alarm.UNTOLD, task)
+    if task.job.gang > 1 and not entry.tasks:
+        state.alarms.cancel(Alarm.GANG_DEADLINE, entry)
     if state.unconfirmed:
         state.unconfirmed.pop(task, None)
     announce(queue, ChangeKind.TASK_ENDED, task.agent, entry.job)
@@ -107,12 +171,12 @@ def _conclude(state: State, entry: Entry, record: JobRecord) -> None:
         state.save(entry, record)
         _leave_queue(state, entry)
         for dependant in state.dependencies.ended(entry.id):
-            if record.state is JobState.SUCCEEDED:
+            if record.state is JobState.SUCCEEDED or entry.id not in dependant.job.after:
                 _unblock(state, dependant, entry.id)
             else:
                 reason = prerequisite_failure(entry.id, record.state)
-                failed = dependant.record._replace(state=JobState.FAILED, reason=reason)
-                ending.append((dependant, failed._replace(ended_at=state.now)))
+                failed = _ended(state, dependant, JobState.FAILED, reason, entry.id)
+                ending.append((dependant, failed))
         if not entry.tasks:
             _forget(state, entry)
 
@@ -122,8 +186,8 @@ def prerequisite_failure(job_id: str, end: JobState | None) -> str:
     return f"job {job_id}, which it waited for, {fate}"
 
 
-def _unblock(state: State, entry: Entry, succeeded: str) -> None:
-    awaiting = tuple(job_id for job_id in entry.record.awaiting if job_id != succeeded)
+def _unblock(state: State, entry: Entry, ended: str) -> None:
+    awaiting = tuple(job_id for job_id in entry.record.awaiting if job_id != ended)
     state.save(entry, entry.record._replace(awaiting=awaiting))
     if not awaiting:
         enqueue(entry)
@@ -141,4 +205,6 @@ def _forget(state: State, entry: Entry) -> None:
     state.recently_ended[entry.id] = entry.record.state
     if len(state.recently_ended) > _REMEMBERED_ENDS:
         state.recently_ended.popitem(last=False)
+    if entry.job.start_by is not None:
+        state.alarms.cancel(Alarm.START_BY, entry)
     entry.queue.forget(entry)

@@ -1,22 +1,23 @@
 """Jobs arriving, new or from the store, and what their owners ask for."""
 
-import math
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 
 from placement.actions import Refuse, Save
-from placement.cluster.agent import LiveTask
 from placement.errors import RefusedError
-from placement.events import JobsStored, JobsSubmitted, KillRequested, PriorityChanged
+from placement.events import JobsStored, JobsSubmitted, KillRequested, MovedToFront, PriorityChanged
 from placement.lifecycle.agents import register
-from placement.lifecycle.endings import end_job, prerequisite_failure
+from placement.lifecycle.endings import end_job, prerequisite_failure, watch_start
+from placement.lifecycle.launching import begin_task, watch_gang
 from placement.lifecycle.operators import drain
 from placement.lifecycle.reconciliation import confirm
 from placement.lifecycle.screening import screen
 from placement.lifecycle.state import State
-from placement.lifecycle.stopping import stop_task
+from placement.lifecycle.stopping import stop_tasks
 from placement.lifecycle.updates import watch_limit, watch_unreachable
+from placement.model.devices import holding
 from placement.model.lifecycle import JOB_ENDS, AttemptState, JobState
-from placement.model.records import Attempt, JobRecord, Stop, StopCause
+from placement.model.records import JobRecord, Stop, StopCause
 from placement.queue.admission import enqueue
 from placement.queue.entry import Entry, Status
 
@@ -39,9 +40,8 @@ def on_kill(state: State, event: KillRequested) -> None:
     entry = state.jobs.get(event.job_id)
     if entry is None or entry.record.state in JOB_ENDS:
         return
-    for task in entry.tasks:
-        if event.task_id in (None, task.id):
-            stop_task(state, task, Stop(StopCause.USER, event.reason))
+    tasks = [task for task in entry.tasks if event.task_id in (None, task.id)]
+    stop_tasks(state, entry, tasks, Stop(StopCause.USER, event.reason))
     if event.task_id is None:
         end_job(state, entry, JobState.KILLED, event.reason)
 
@@ -52,7 +52,15 @@ def on_priority(state: State, event: PriorityChanged) -> None:
         job = entry.job._replace(priority=event.priority)
         state.save(entry, entry.record._replace(job=job))
         entry.note(state.now, f"its priority was set to {event.priority}")
-        state.dependencies.update_urgency(entry)
+        state.dependencies.reconsider(entry)
+
+
+def on_moved_to_front(state: State, event: MovedToFront) -> None:
+    entry = state.jobs.get(event.job_id)
+    if entry is not None and entry.record.state is JobState.WAITING:
+        entry.queue.promote(entry, entry.record._replace(fronted_at=state.now))
+        entry.note(state.now, "an operator moved it to the front")
+        state.emit(Save(entry.record))
 
 
 def _take_in(state: State, records: Sequence[JobRecord], ended: Mapping[str, JobState]) -> None:
@@ -64,11 +72,12 @@ def _take_in(state: State, records: Sequence[JobRecord], ended: Mapping[str, Job
     ]
     if live := [(entry, task) for entry in entries if (task := entry.record.live_attempt)]:
         # In order of launch, since a user's youngest task is the first to be preempted.
-        for entry, attempt in sorted(live, key=lambda pair: pair[1].launched_at):
-            _adopt(state, entry, attempt)
+        for entry, _ in sorted(live, key=lambda pair: pair[1].launched_at):
+            _adopt(state, entry)
     blocked = []
     for entry in entries:
         if not entry.tasks:
+            watch_start(state, entry)
             if entry.record.awaiting:
                 entry.queue.move(entry, Status.BLOCKED)
                 state.dependencies.link(entry)
@@ -87,38 +96,42 @@ def _register(state: State, record: JobRecord) -> Entry:
     return entry
 
 
-def _adopt(state: State, entry: Entry, attempt: Attempt) -> None:
-    """Pick up a task that was live when the engine last stopped."""
-    job, fleet = entry.job, entry.queue.fleet
-    agent = state.agents.get(attempt.agent_id)
-    agent = agent or register(state, attempt.agent_id, attempt.host, state.pools[job.pool])
-    ends_by = math.inf if job.max_runtime is None else attempt.launched_at + job.max_runtime
-    task = state.tasks[attempt.task_id] = LiveTask(attempt.task_id, job, agent, entry.need, ends_by)
-    fleet.occupy(task, offered=False)
-    backfilled = attempt.flagged and entry.record.state is JobState.WAITING
-    entry.queue.start(entry, (task,), backfilled=backfilled)
-    if attempt.stop:
-        fleet.mark_dying(task)
-    if attempt.started_at is not None:
-        watch_limit(state, task, attempt.started_at)
-    if attempt.state is AttemptState.UNREACHABLE:
-        watch_unreachable(state, task)
-    if state.cordons.get(agent.hostname):
-        drain(state, agent, [task])
-    confirm(state, [task])
+def _adopt(state: State, entry: Entry) -> None:
+    """Pick up the tasks that were live when the engine last stopped."""
+    fleet, tasks = entry.queue.fleet, []
+    for attempt in filter(attrgetter("live"), entry.record.latest):
+        if attempt.agent_id not in state.agents:
+            register(state, attempt.agent_id, attempt.host, state.pools[fleet.pool])
+        task = begin_task(state, entry, attempt, holding(entry.need, attempt.devices))
+        tasks.append(task)
+        fleet.occupy(task, offered=False)
+        if attempt.stop:
+            fleet.mark_dying(task)
+        if attempt.started_at is not None:
+            watch_limit(state, task, attempt.started_at)
+        if attempt.state is AttemptState.UNREACHABLE:
+            watch_unreachable(state, task)
+    backfilled = entry.record.attempts[-1].flagged and entry.record.state is JobState.WAITING
+    entry.queue.start(entry, tuple(tasks), backfilled=backfilled)
+    if entry.job.gang > 1:
+        watch_gang(state, entry)
+    for task in tasks:
+        if (cordon := state.cordons.get(task.agent.hostname)) and cordon.drain:
+            drain(state, task.agent, [task])
+    confirm(state, tasks)
 
 
 def _catch_up(state: State, entry: Entry, ended: Mapping[str, JobState]) -> None:
     """Account for prerequisites that ended before the job came."""
-    awaiting = []
+    awaiting, must_succeed = [], set(entry.job.after)
     for job_id in entry.record.awaiting:
         other = state.jobs.get(job_id)
         if other and other.record.state not in JOB_ENDS:
             awaiting.append(job_id)
             continue
         end = other.record.state if other else state.recently_ended.get(job_id) or ended.get(job_id)
-        if end is not JobState.SUCCEEDED:
-            end_job(state, entry, JobState.FAILED, prerequisite_failure(job_id, end))
+        if end is not JobState.SUCCEEDED and job_id in must_succeed:
+            end_job(state, entry, JobState.FAILED, prerequisite_failure(job_id, end), job_id)
             return
         state.dependencies.ended(job_id)
     if len(awaiting) < len(entry.record.awaiting):

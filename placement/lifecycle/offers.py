@@ -2,6 +2,7 @@
 
 from placement.alarms import Alarm
 from placement.cluster.agent import Agent, OfferSet
+from placement.cluster.fleet import most
 from placement.events import OfferRescinded, OffersReceived
 from placement.lifecycle.agents import announce_host, describe, locate, plan_maintenance
 from placement.lifecycle.state import State
@@ -12,6 +13,10 @@ from placement.planning.plan import Plan
 from placement.planning.pool import Pool
 from placement.plugins import ChangeKind
 from placement.queue.entry import Status
+
+_SHORTEST_EXTENSION = 1.0
+_EXPIRIES_PER_SECOND = 200
+"""Each costs a decline and a new offer, so a very large pool keeps its offers longer."""
 
 
 def on_offers(state: State, event: OffersReceived) -> None:
@@ -37,13 +42,20 @@ def on_rescind(state: State, event: OfferRescinded) -> None:
 
 
 def on_offer_expiry(state: State, offers: OfferSet) -> None:
-    """What gathers for a job is kept longer, or other frameworks would take it."""
     agent, rules = offers.agent, offers.agent.fleet.settings.offers
-    limit = offers.received_at + rules.hold_for_head
-    if state.now < limit and (
-        agent.claims or agent is _gathering(state, state.pools[agent.fleet.pool])
-    ):
-        state.alarms.set(Alarm.OFFER_EXPIRY, offers, min(limit, state.now + rules.hold))
+    pool, step = state.pools[agent.fleet.pool], max(rules.hold, _SHORTEST_EXTENSION)
+    until = offers.received_at + rules.hold_for_head
+    # What gathers for a job is kept longer, or other frameworks would take it. Several roles'
+    # offers are not, since they may come back as one.
+    gathers = agent.claims or (len(agent.offers) == 1 and agent is _gathering(state, pool))
+    if not gathers:
+        until = min(until, offers.received_at + len(agent.fleet.by_id) / _EXPIRIES_PER_SECOND)
+    if pool.changes.untried and pool.changes.cycle_due and rules.hold < pool.changes.interval:
+        until = max(until, offers.received_at + 2 * pool.changes.interval)  # Or none is ever tried.
+    if state.now < until:
+        state.alarms.set(
+            Alarm.OFFER_EXPIRY, offers, min(until, state.now + step) if gathers else until
+        )
     else:
         decline(state, offers, rules.refuse)
 
@@ -54,7 +66,7 @@ def _receive(state: State, offer: Offer) -> None:
     offers = state.offers[offer.id] = pool.fleet.take_offer(agent, offer, state.now)
     # An offer can overtake the news of a task's end, so trust the master's report over the sum.
     seen = agent.offered if agent.reported else agent.offered.plus(agent.used)
-    size = agent.size if agent.size.covers(seen) else agent.size.most(seen)
+    size = agent.size if agent.size.covers(seen) else most(agent.size, seen)
     describe(state, agent, offer.attributes, size)
     if agent.unavailable_at != offer.unavailable_at or pool.fleet.in_maintenance:
         plan_maintenance(state, agent, offer.unavailable_at, offer.unavailable_until)

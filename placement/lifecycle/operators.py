@@ -1,7 +1,9 @@
-"""What operators set while the engine runs: shares, quotas, cordons and pauses."""
+"""What operators set while the engine runs: shares, quotas, cordons, pauses and settings."""
+
+from typing import TypeVar
 
 from placement.cluster.agent import Agent, LiveTask
-from placement.events import HostCordoned, PoolPaused, QuotaSet, ShareSet
+from placement.events import HostCordoned, PoolPaused, QuotaSet, SettingsChanged, ShareSet
 from placement.lifecycle.agents import announce_host
 from placement.lifecycle.state import State
 from placement.lifecycle.stopping import preempt
@@ -9,6 +11,9 @@ from placement.lifecycle.supply import UNWANTED_SECONDS, decline_all, revive
 from placement.model.records import Stop, StopCause
 from placement.plugins import ChangeKind
 from placement.queue.hints import announce
+from placement.settings import FIXED, PoolSettings
+
+_Settings = TypeVar("_Settings", bound=PoolSettings)
 
 
 def on_share(state: State, event: ShareSet) -> None:
@@ -29,7 +34,7 @@ def on_quota(state: State, event: QuotaSet) -> None:
 
 def on_cordon(state: State, event: HostCordoned) -> None:
     if event.cordoned:
-        state.cordons[event.hostname] = event.drain
+        state.cordons[event.hostname] = event
     else:
         state.cordons.pop(event.hostname, None)
     for agent in [agent for agent in state.agents.values() if agent.hostname == event.hostname]:
@@ -42,8 +47,12 @@ def on_cordon(state: State, event: HostCordoned) -> None:
             agent.fleet.release_all(agent)
             if event.drain:
                 drain(state, agent, list(agent.tasks))
-        elif not state.suppressed:
-            revive(state)
+        else:
+            state.failures.pop(agent, None)
+            if agent.resting_until is not None:
+                agent.fleet.end_rest(agent)
+            if not state.suppressed:
+                revive(state)
 
 
 def drain(state: State, agent: Agent, tasks: list[LiveTask]) -> None:
@@ -53,6 +62,18 @@ def drain(state: State, agent: Agent, tasks: list[LiveTask]) -> None:
 
 def on_pause(state: State, event: PoolPaused) -> None:
     state.pool(event.pool).queue.pause(event.paused)
+
+
+def on_settings(state: State, event: SettingsChanged) -> None:
+    state.settings = _keeping_fixed(event.settings, state.settings)
+    for name, pool in state.pools.items():
+        pool.change_settings(_keeping_fixed(state.settings.for_pool(name), pool.settings))
+        announce(pool.queue, ChangeKind.QUOTA_CHANGED)
+
+
+def _keeping_fixed(new: _Settings, old: _Settings) -> _Settings:
+    fixed = FIXED & type(new).model_fields.keys()
+    return new.model_copy(update={name: getattr(old, name) for name in fixed})
 
 
 def _reload_terms(state: State) -> None:

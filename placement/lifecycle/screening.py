@@ -6,19 +6,23 @@ from collections.abc import Mapping, Sequence
 
 from placement.errors import RefusedError
 from placement.lifecycle.state import State
-from placement.model.constraints import Group
+from placement.model.constraints import Group, GroupRule
+from placement.model.devices import refusal
 from placement.model.jobs import Job
 from placement.model.lifecycle import JobState
 from placement.model.phrases import beyond_quota
 from placement.model.records import JobRecord
-from placement.model.resources import MILLI
+from placement.model.resources import total
+from placement.model.units import format_duration
 from placement.queue.accounts import Accounts
 from placement.queue.dependencies import refuse_cycles
+from placement.settings import Runtime
 
 # What Mesos allows in a task id, with room left for the attempt's number.
 _ID = re.compile(r"[^/\\\x00-\x1f\x7f\ud800-\udfff]+")
 _MAX_ID_BYTES = 240
 _MAX_AMOUNT = 2**53
+_MAX_GANG = 10_000
 
 
 def screen(
@@ -36,15 +40,16 @@ def screen(
         _check_values(job)
         if job.pool not in accounts:
             accounts[job.pool] = state.accounts(job.pool)
+        job = _limited(job, accounts[job.pool].settings.runtime)
         _check_quota(job, accounts[job.pool])
         if job.group:
             _check_group(state, job, groups.setdefault((job.user, job.group.id), job.group))
-        if job.after:
+        if job.after or job.after_any:
             waiting.append(job)
-        awaiting = tuple(dict.fromkeys(job.after)) if job.after else ()
+        awaiting = tuple(dict.fromkeys(job.after + job.after_any)) if waiting else ()
         records.append(JobRecord(job, state.next_number + len(records), now, awaiting=awaiting))
     for job in waiting:
-        for other in job.after:
+        for other in job.after + job.after_any:
             if not any(other in known for known in (ids, state.jobs, ended, state.recently_ended)):
                 raise RefusedError(job.id, "after", f"there is no job {other}")
     if waiting:
@@ -61,23 +66,46 @@ def _check_values(job: Job) -> None:
         amounts += tuple(dict(job.resources.scalars).values())
     if min(amounts) < 0 or max(amounts) > _MAX_AMOUNT:
         raise RefusedError(job.id, "resources", "an amount is negative or absurdly large")
-    if job.resources.gpus % MILLI:
-        raise RefusedError(job.id, "gpus", "Mesos gives only whole gpus")
+    if (job.resources.gpus or job.resources.scalars) and (cause := refusal(job.resources)):
+        raise RefusedError(job.id, "gpus", cause)
+    if not 1 <= job.gang <= _MAX_GANG:
+        raise RefusedError(job.id, "gang", f"a gang has 1 to {_MAX_GANG:,} members")
+    if job.gang > 1 and job.group and job.group.rule is not GroupRule.ANY:
+        raise RefusedError(job.id, "group", "a gang has its own rules of placement, not a group's")
+    if job.group and job.group.max_running < 0:
+        raise RefusedError(job.id, "group", "max_running cannot be negative")
+    if job.start_by is not None and math.isnan(job.start_by):
+        raise RefusedError(job.id, "start_by", "it must be a moment")
+    if job.expected_runtime is not None and not 0 <= job.expected_runtime < math.inf:
+        raise RefusedError(job.id, "expected_runtime", "it must be a number of seconds")
     if job.max_attempts < 1:
         raise RefusedError(job.id, "max_attempts", "it must be at least 1")
     if job.max_runtime is not None and not 0 <= job.max_runtime < math.inf:
         raise RefusedError(job.id, "max_runtime", "it must be a number of seconds")
 
 
+def _limited(job: Job, rules: Runtime) -> Job:
+    if job.max_runtime is None:
+        limit = min(rules.default or math.inf, rules.max or math.inf)
+        return job if limit == math.inf else job._replace(max_runtime=limit)
+    if rules.max and job.max_runtime > rules.max:
+        reason = f"pool {job.pool} allows at most {format_duration(rules.max)}"
+        raise RefusedError(job.id, "max_runtime", reason)
+    return job
+
+
 def _check_quota(job: Job, accounts: Accounts) -> None:
     account = accounts.of(job.user)
-    if account.capped and (part := account.excess(job.resources, 1)):
-        reason = beyond_quota(job.resources, job.user, part, getattr(account.quota, part))
+    if not account.capped:
+        return
+    need = total([job.resources] * job.gang)
+    if part := account.excess(need, job.gang):
+        reason = beyond_quota(need, job.gang, job.user, part, getattr(account.quota, part))
         raise RefusedError(job.id, "quota", reason)
 
 
 def _check_group(state: State, job: Job, first: Group) -> None:
     pool = state.pools.get(job.pool)
     known = pool.queue.groups.get((job.user, first.id)) if pool else None
-    if job.group != (known[0] if known else first):
+    if job.group != (known.group if known else first):
         raise RefusedError(job.id, "group", f"group {first.id} already has other rules")

@@ -5,7 +5,7 @@ from placement.alarms import Alarm
 from placement.events import FenceConfirmed, LaunchFailed
 from placement.lifecycle.agents import forget_if_gone
 from placement.lifecycle.bad_hosts import note_failed_launch
-from placement.lifecycle.endings import retract_attempt
+from placement.lifecycle.endings import retract
 from placement.lifecycle.reconciliation import confirm
 from placement.lifecycle.state import PendingLaunch, State
 from placement.lifecycle.stopping import send_kill
@@ -15,20 +15,31 @@ from placement.lifecycle.supply import decline_offer
 def on_launch_failed(state: State, event: LaunchFailed) -> None:
     pending = state.launches.get(event.launch_id)
     if pending is None:
+        # An update of another of its tasks has come first.
+        late = filter(None, map(state.tasks.get, event.task_ids or ()))
+        retract(state, [task for task in late if not event.outcome_unknown], event.reason)
         return
     state.tally.launch_failures += 1
     state.emit(Log("warning", f"launch on {pending.source.agent.hostname} failed: {event.reason}"))
     if event.outcome_unknown:
         fence(state, pending)
+    elif event.task_ids is None:
+        _stash(state, pending, event.reason)
     else:
-        _stash(state, pending)
+        refused = [task for task in pending.tasks if task.id in event.task_ids]
+        pending.tasks = [task for task in pending.tasks if task not in refused]
+        for task in refused:
+            del state.launching[task]
+        if not pending.tasks:
+            settle(state, pending)
+        retract(state, refused, event.reason)
 
 
 def fence(state: State, pending: PendingLaunch) -> None:
-    """Make a late ACCEPT harmless. Only then can the master's word on its tasks be trusted."""
+    """Make a late launch harmless. Only then can the cluster's word on its tasks be trusted."""
     pending.fenced = True
     if state.connected:
-        state.emit(Fence(pending.id, pending.offer_ids))
+        state.emit(Fence(pending.id, pending.offer_ids, tuple(task.id for task in pending.tasks)))
         again_at = state.now + state.settings.tasks.launch_timeout
         state.alarms.set(Alarm.LAUNCH_TIMEOUT, pending, again_at)
 
@@ -41,7 +52,7 @@ def on_fence_confirmed(state: State, event: FenceConfirmed) -> None:
 
 
 def settle(state: State, pending: PendingLaunch) -> None:
-    """The ACCEPT has taken effect, or never will. Either way its offers are spent."""
+    """The launch has taken effect, or never will. Either way its offers are spent."""
     state.tally.offers["accepted"] += len(pending.offers)
     _close(state, pending)
     for task in pending.tasks:
@@ -49,11 +60,10 @@ def settle(state: State, pending: PendingLaunch) -> None:
             send_kill(state, task)
 
 
-def _stash(state: State, pending: PendingLaunch) -> None:
+def _stash(state: State, pending: PendingLaunch, reason: str) -> None:
     source, agent = pending.source, pending.source.agent
     _close(state, pending)
-    for task in pending.tasks:
-        retract_attempt(state, task)
+    retract(state, pending.tasks, reason)
     for offer in pending.offers.values():
         # A fence has declined them already, or is about to.
         if pending.fenced:

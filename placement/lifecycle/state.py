@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from placement.actions import Save
 from placement.cluster.agent import Agent, LiveTask, OfferSet
 from placement.effects import Effects
+from placement.events import HostCordoned, TaskUpdated
 from placement.model.lifecycle import JOB_MOVES, JobState
 from placement.model.offers import Offer
 from placement.model.records import JobRecord
@@ -60,12 +61,16 @@ class State(Effects):
 
         self.agents: dict[str, Agent] = {}
         self.failures: dict[Agent, Failures] = {}
-        self.cordons: dict[str, bool] = {}
-        """By hostname: whether it is being drained too."""
+        self.cordons: dict[str, HostCordoned] = {}
+        """By hostname."""
         self.offers: dict[str, OfferSet | PendingLaunch] = {}
         self.declines: dict[float, list[str]] = {}
         """By filter. Gathered, so that each event ends with a few calls however many offers."""
         self.tasks: dict[str, LiveTask] = {}
+        self.untold: dict[LiveTask, TaskUpdated] = {}
+        """Replayed failures, whose real update is awaited."""
+        self.orphans: dict[str, str | None] = {}
+        """Unknown tasks that were just killed, with their agent if heard of since."""
         self.launches: dict[int, PendingLaunch] = {}
         self.launching: dict[LiveTask, PendingLaunch] = {}
         self.next_launch = 0

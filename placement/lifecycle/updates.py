@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from placement.actions import Acknowledge, Kill, Log
+from placement.actions import Acknowledge, Log
 from placement.alarms import Alarm
 from placement.cluster.agent import LiveTask
 from placement.events import TaskUpdated
@@ -11,12 +11,17 @@ from placement.lifecycle.bad_hosts import note_failed_task, note_launch, note_su
 from placement.lifecycle.endings import end_attempt
 from placement.lifecycle.stash import settle
 from placement.lifecycle.state import State
-from placement.lifecycle.stopping import send_kill, stop_task
+from placement.lifecycle.stopping import kill_orphan, send_kill, stop_tasks
 from placement.model.lifecycle import AttemptState, Fault, TaskState
+from placement.model.phrases import counted
 from placement.model.records import Stop, StopCause
 from placement.model.units import format_duration
+from placement.rules.eligibility import capable
 
 _SHORTEST_RECHECK = 1.0
+_WAIT_FOR_CAUSE = 30.0
+_MAX_SETUP_FAILURES = 3
+"""However few hosts they were on."""
 
 _ALIVE = frozenset({TaskState.STAGING, TaskState.STARTING, TaskState.RUNNING, TaskState.KILLING})
 
@@ -26,6 +31,13 @@ _STOPPED = {
     StopCause.RECLAIM: AttemptState.PREEMPTED,
     StopCause.REBALANCE: AttemptState.PREEMPTED,
     StopCause.DRAIN: AttemptState.PREEMPTED,
+    StopCause.GANG: AttemptState.KILLED,
+}
+_OUTCOMES = dict.fromkeys(Fault, AttemptState.FAILED) | {
+    Fault.SETUP: AttemptState.LOST,
+    Fault.HOST: AttemptState.LOST,
+    Fault.CLUSTER: AttemptState.LOST,
+    Fault.EVICTED: AttemptState.PREEMPTED,
 }
 
 
@@ -34,7 +46,9 @@ def on_update(state: State, update: TaskUpdated, fault_of: Callable[[TaskUpdated
         _apply(state, task, update, fault_of)
     elif update.state in _ALIVE:
         # We gave up on it, or never knew it. Any newer attempt is the one that survives.
-        state.emit(Kill(update.task_id, update.agent_id, state.settings.preemption.grace))
+        kill_orphan(state, update.task_id, update.agent_id)
+    else:
+        state.orphans.pop(update.task_id, None)
     if update.uuid is not None:
         state.emit(Acknowledge(update.task_id, update.agent_id, update.uuid))
 
@@ -52,8 +66,13 @@ def watch_unreachable(state: State, task: LiveTask) -> None:
 
 
 def on_run_limit(state: State, task: LiveTask) -> None:
-    limit = format_duration(task.job.max_runtime or 0)
-    stop_task(state, task, Stop(StopCause.LIMIT, f"it ran past its limit of {limit}"))
+    entry = state.jobs[task.job.id]
+    if task not in state.untold:
+        stop_tasks(state, entry, entry.tasks, Stop(StopCause.LIMIT, _past_limit(task)))
+
+
+def on_cause_untold(state: State, task: LiveTask) -> None:
+    _end_badly(state, task, state.untold[task], Fault.JOB)
 
 
 def on_unreachable_too_long(state: State, task: LiveTask) -> None:
@@ -92,7 +111,7 @@ def _apply(
 
 def _mark_alive(state: State, task: LiveTask, task_state: TaskState) -> None:
     entry, agent = state.jobs[task.job.id], task.agent
-    attempt = entry.record.attempts[-1]
+    attempt = entry.record.attempt_of(task.member)
     if attempt.state is AttemptState.UNREACHABLE:
         state.alarms.cancel(Alarm.UNREACHABLE, task)
         if agent.reported:
@@ -106,23 +125,41 @@ def _mark_alive(state: State, task: LiveTask, task_state: TaskState) -> None:
 def _move(state: State, task: LiveTask, to: AttemptState) -> None:
     entry = state.jobs[task.job.id]
     record = entry.record
-    attempt = record.attempts[-1]
+    attempt = record.attempt_of(task.member)
     if attempt.state is not to:
         started_at = attempt.started_at
         if started_at is None and to is AttemptState.RUNNING:
-            started_at = state.now
+            started_at = max(state.now, attempt.launched_at)
             watch_limit(state, task, started_at)
         state.save(entry, record.with_latest(attempt.moved(to, started_at)))
 
 
 def _end_badly(state: State, task: LiveTask, update: TaskUpdated, fault: Fault) -> None:
-    stop = state.jobs[task.job.id].record.attempts[-1].stop
-    if stop is not None:
-        end_attempt(state, task, _STOPPED[stop.cause], stop.reason, update.exit_code)
+    entry, exit_code = state.jobs[task.job.id], update.exit_code
+    if stop := entry.record.attempt_of(task.member).stop:
+        end_attempt(state, task, _STOPPED[stop.cause], stop.reason, exit_code)
         return
-    if fault in (Fault.HOST, Fault.SETUP, Fault.JOB, Fault.UNTOLD):
-        note_failed_task(state, task.agent, task.job.id)
+    if fault is Fault.UNTOLD and update.uuid is None:
+        state.untold[task] = update
+        state.alarms.ensure(Alarm.UNTOLD, task, state.now + _WAIT_FOR_CAUSE)
+        return
     reason = update.message[:1000] or " ".join(filter(None, (update.state, update.reason)))
-    lost = fault in (Fault.HOST, Fault.SETUP, Fault.CLUSTER, Fault.EVICTED)
-    outcome = AttemptState.LOST if lost else AttemptState.FAILED
-    end_attempt(state, task, outcome, reason, update.exit_code, futile=fault is Fault.INVALID)
+    if fault is Fault.LIMIT:
+        reason = _past_limit(task)
+    elif fault is Fault.SETUP:
+        entry.failed_to_prepare(task.agent)
+        hosts, tries = len(set(entry.unprepared_on)), len(entry.unprepared_on)
+        alone = capable(entry, entry.queue.moment()).sum() < 2
+        if hosts > 1 or alone or tries >= _MAX_SETUP_FAILURES:
+            fault, reason = (
+                Fault.INVALID,
+                f"it could not be set up on {counted(hosts, 'host')}: {reason}",
+            )
+        exit_code = None
+    elif fault in (Fault.HOST, Fault.JOB, Fault.UNTOLD):
+        note_failed_task(state, task.agent, task.job.id)
+    end_attempt(state, task, _OUTCOMES[fault], reason, exit_code, futile=fault is Fault.INVALID)
+
+
+def _past_limit(task: LiveTask) -> str:
+    return f"it ran past its limit of {format_duration(task.job.max_runtime or 0)}"

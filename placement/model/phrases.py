@@ -54,8 +54,8 @@ def quota_amount(part: str, amount: float) -> str:
     return counted(int(amount), "task") if part == "count" else format_amount(part, amount)
 
 
-def beyond_quota(need: Resources, user: str, part: str, cap: float) -> str:
-    asked = need.amounts().get(part, 1)
+def beyond_quota(need: Resources, tasks: int, user: str, part: str, cap: float) -> str:
+    asked = need.amounts().get(part, tasks)
     return (
         f"it alone needs {quota_amount(part, asked)}, "
         f"and the quota of {user} is {quota_amount(part, cap)}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -100,11 +101,7 @@ class JobRecord(NamedTuple):
     failed_by: str | None = None
     """The prerequisite whose end is the only reason that it failed."""
     fronted_at: float | None = None
-    """When it went to the front of the queue, by an operator's order or for having starved."""
-    first_since: float | None = None
-    """Since when it has been its owner's first job. Stored only once that has lasted."""
-    head_since: float | None = None
-    """The same for its wait as head of the queue."""
+    """When an operator moved it to the front of the queue."""
 
     @property
     def latest(self) -> tuple[Attempt, ...]:
@@ -112,28 +109,43 @@ class JobRecord(NamedTuple):
         return self.attempts[-self.job.gang :]
 
     @property
+    def tries(self) -> list[tuple[Attempt, ...]]:
+        size = self.job.gang
+        return [self.attempts[n : n + size] for n in range(0, len(self.attempts), size)]
+
+    @property
     def live_attempt(self) -> Attempt | None:
-        return self.attempts[-1] if self.attempts and self.attempts[-1].state in LIVE else None
+        """For a gang, that of its first live member."""
+        for attempt in self.attempts[-self.job.gang :]:
+            if attempt.state in LIVE:
+                return attempt
+        return None
 
     @property
     def settled(self) -> bool:
         """Ended, with no task still dying. The engine forgets a settled job."""
         return self.state in JOB_ENDS and self.live_attempt is None
 
-    def launched(self, attempt: Attempt) -> JobRecord:
-        job, number, submitted_at, _, attempts, launches, *rest = self
-        state = JobState.WAITING if attempt.backfilled else JobState.RUNNING
-        attempts += (attempt,)
-        return _new(JobRecord, (job, number, submitted_at, state, attempts, launches + 1, *rest))
+    def attempt_of(self, member: int) -> Attempt:
+        return self.attempts[member - self.job.gang]
 
-    def with_latest(self, attempt: Attempt, state: JobState | None = None) -> JobRecord:
-        """With this in place of its latest attempt."""
-        job, number, submitted_at, old_state, attempts, *rest = self
-        attempts = (*attempts[:-1], attempt)
-        return _new(JobRecord, (job, number, submitted_at, state or old_state, attempts, *rest))
+    def launched(self, *new: Attempt) -> JobRecord:
+        job, number, submitted_at, _, attempts, launches = self[:6]
+        state = JobState.WAITING if new[0].backfilled else JobState.RUNNING
+        head = job, number, submitted_at, state, attempts + new, launches + len(new)
+        return _new(JobRecord, head + self[6:])
 
-    def succeeded(self, attempt: Attempt) -> JobRecord:
-        return self.with_latest(attempt, JobState.SUCCEEDED)._replace(ended_at=attempt.ended_at)
+    def with_latest(self, *changed: Attempt, state: JobState | None = None) -> JobRecord:
+        """With these in place of their members' latest attempts."""
+        job, number, submitted_at, old_state, attempts = self[:5]
+        updated = [*attempts]
+        for attempt in changed:
+            updated[attempt.member - job.gang] = attempt
+        head = job, number, submitted_at, state or old_state, tuple(updated)
+        return _new(JobRecord, head + self[5:])
+
+    def ended(self, state: JobState, at: float, reason: str = "") -> JobRecord:
+        return _new(JobRecord, (*self[:3], state, *self[4:8], at, reason, *self[10:]))
 
     def reopened(self, attempts: int = 1) -> JobRecord:
         """This failed or killed job, waiting again with `attempts` more to spend."""
@@ -148,7 +160,20 @@ class JobRecord(NamedTuple):
             ended_at=None,
             reason="",
             failed_by=None,
+            fronted_at=None,
         )
+
+
+def culprit(members: Iterable[Attempt]) -> Attempt | None:
+    """The attempt whose bad end brought one try down. None if the gang did not start in time."""
+    bad = [
+        attempt
+        for attempt in members
+        if attempt.state not in LIVE
+        and attempt.state is not AttemptState.FINISHED
+        and not (attempt.stop and attempt.stop.cause is StopCause.GANG)
+    ]
+    return min(bad, key=lambda attempt: attempt.ended_at or 0, default=None)
 
 
 def task_id(job_id: str, launch: int) -> str:

@@ -16,7 +16,7 @@ def plan_window(plan: Plan) -> None:
         if not claim.launched:
             plan.place_on_claim(pool.jobs[job_id])
     for table in pool.fleet.tables().values():
-        ranking = pool.queue.ranking.order(plan.allowance)
+        ranking = pool.queue.order(plan.allowance)
         table.expect(entry.need for entry in islice(ranking, pool.window.max))
 
     size = pool.window.size

@@ -13,6 +13,7 @@ from placement.queue.accounts import Accounts
 from placement.queue.entry import Entry
 from placement.queue.queue import Queue
 from placement.rules.inquiries import Inquiries
+from placement.settings import PoolSettings
 
 
 class Pool:
@@ -34,3 +35,10 @@ class Pool:
         """The host nearest to fitting the head, and when that was worked out."""
         self.idle = False
         """Nothing waits, and its offers have been declined."""
+
+    def change_settings(self, settings: PoolSettings) -> None:
+        self.settings = self.fleet.settings = settings
+        self.changes.interval = settings.cycle.interval
+        self.policy = policy_for(settings)
+        self.window = Window(settings.window, shrinks=self.policy.shrinks)
+        self.queue.reload_terms()

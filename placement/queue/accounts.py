@@ -37,7 +37,8 @@ class Account:
         self.jobs = 0
         self.queued = 0
         self.tasks: dict[Entry, None] = {}
-        """Live attempts, backfilled ones included, oldest first."""
+        """The jobs with a live attempt, backfilled ones included, oldest first."""
+        self.task_count = 0
         self.used = NOTHING
         self.set_terms(share, quota)
 
@@ -51,11 +52,13 @@ class Account:
 
     def start(self, entry: Entry) -> None:
         self.tasks[entry] = None
-        self.used = self.used.plus(entry.need)
+        self.used = self.used.plus(entry.total)
+        self.task_count += entry.job.gang
 
     def stop(self, entry: Entry) -> None:
         del self.tasks[entry]
-        self.used = self.used.minus(entry.need)
+        self.used = self.used.minus(entry.total)
+        self.task_count -= entry.job.gang
 
     def excess(self, usage: Resources, tasks: int) -> str | None:
         """The part of the quota that this usage would exceed."""
@@ -77,23 +80,27 @@ class Allowance:
         self._more: dict[Account, tuple[Resources, int]] = {}
 
     def admits(self, entry: Entry) -> bool:
-        return not entry.account.capped or not self.excess(entry.account, entry.need)
+        return not entry.account.capped or not self.excess(
+            entry.account, entry.total, entry.job.gang
+        )
 
-    def excess(self, account: Account, need: Resources) -> str | None:
+    def excess(self, account: Account, need: Resources, members: int = 1) -> str | None:
         more, tasks = self._more.get(account, (NOTHING, 0))
-        return account.excess(account.used.plus(more).plus(need), len(account.tasks) + tasks + 1)
+        return account.excess(
+            account.used.plus(more).plus(need), account.task_count + tasks + members
+        )
 
     def start(self, entry: Entry) -> None:
         self.started[entry] = None
         if entry.account.capped:
             more, tasks = self._more.get(entry.account, (NOTHING, 0))
-            self._more[entry.account] = more.plus(entry.need), tasks + 1
+            self._more[entry.account] = more.plus(entry.total), tasks + entry.job.gang
 
     def take_back(self, entry: Entry) -> None:
         del self.started[entry]
         if entry.account.capped:
             more, tasks = self._more[entry.account]
-            self._more[entry.account] = more.minus(entry.need), tasks - 1
+            self._more[entry.account] = more.minus(entry.total), tasks - entry.job.gang
 
 
 class Accounts:

@@ -1,14 +1,19 @@
 """The way into the queue, and the two ways out of it short of running: backoff and parking."""
 
+import numpy as np
+
 from placement.alarms import Alarm, doubled
+from placement.model.constraints import Group, GroupRule
 from placement.model.phrases import no_host_because
 from placement.plugins import Hint
 from placement.queue.entry import Entry, Status
-from placement.rules.eligibility import any_capable, is_static, sieve, static_mask
-from placement.rules.filters import EXTENDERS
+from placement.queue.queue import Queue
+from placement.rules.eligibility import any_capable, capable, is_static, sieve, static_mask
+from placement.rules.filters import EXTENDERS, GROUP
 from placement.rules.request import Moment
 
 _NONE_LAST_TIME = "its last try found no host"
+_EFFORT_PER_EVENT = 300_000
 
 
 def enqueue(entry: Entry) -> None:
@@ -19,6 +24,9 @@ def enqueue(entry: Entry) -> None:
     elif entry.verdict is None and EXTENDERS in entry.rules:
         queue.move(entry, Status.ASKING)
         queue.inquiries.ask_about_hosts(entry, queue.fleet)
+    elif entry.members and not entry.members.admits(entry):
+        queue.fleet.release(entry.id)
+        queue.move(entry, Status.CAPPED)
     else:
         if entry.flushed:
             entry.flushed = False
@@ -31,6 +39,8 @@ def has_a_host(entry: Entry, moment: Moment) -> bool:
     fleet = entry.queue.fleet
     if not fleet.by_id:
         return True
+    if entry.job.constraints and _too_much_work(entry):
+        return False
     if not is_static(entry, moment):
         return any_capable(entry, moment)
     if not fleet.could_hold(entry.need, static_mask(entry, moment)):
@@ -41,14 +51,51 @@ def has_a_host(entry: Entry, moment: Moment) -> bool:
 
 def turn_away(entry: Entry) -> None:
     """Take out a job that no host will have, or on which a plugin broke."""
-    found = sieve(entry, entry.queue.moment())
+    queue, members = entry.queue, entry.members
+    if members and entry.shape() in members.crowded_out:
+        _crowd_out(entry)
+        return
+    if entry.job.constraints and _too_much_work(entry):
+        entry.reason = "its constraints are still being tested"
+        queue.withdraw(entry, Status.BACKOFF)
+        queue.unvetted[entry] = None
+        queue.effects.alarms.ensure(Alarm.VETTING, queue, queue.effects.now)
+        return
+    found = sieve(entry, queue.moment())
     if found.error:
         back_off(entry, found.error)
     elif found.capable.any():
         # Something changed while it was being tried, and no hint will be told of that again.
         back_off(entry, _NONE_LAST_TIME)
+    elif found.hints[-1:] == (GROUP,) and not (entry.filters or entry.extenders):
+        entry.note(queue.effects.now, f"parked: {no_host_because(found.ruled_out)}")
+        _crowd_out(entry)
     else:
         park(entry, found.hints, no_host_because(found.ruled_out))
+
+
+def vet_more(queue: Queue) -> None:
+    while queue.unvetted and not _too_much_work(entry := next(iter(queue.unvetted))):
+        queue.move(entry, Status.NONE)
+        queue.fleet.attributes.hard(entry.job.constraints)
+        enqueue(entry)
+    if queue.unvetted:
+        queue.effects.alarms.set(Alarm.VETTING, queue, queue.effects.now)
+
+
+def admit_members(queue: Queue) -> None:
+    """Let in as many of each group's waiting members as could now start, and no more."""
+    for members in list(queue.holding_back):
+        if members.tried_at != queue.fleet.version:
+            members.tried_at = queue.fleet.version
+            for alike in list(members.crowded_out.values()):
+                for entry in alike[: _places_for(alike[0], members.group, len(alike))]:
+                    queue.move(entry, Status.NONE)
+                    enqueue(entry)
+        while members.capped and members.active < members.group.max_running:
+            queue.move(members.capped[0], Status.QUEUED)
+        if not (members.capped or members.crowded_out):
+            del queue.holding_back[members]
 
 
 def park(entry: Entry, hints: tuple[Hint, ...], reason: str) -> None:
@@ -95,3 +142,27 @@ def _set_back(entry: Entry, status: Status, reason: str) -> None:
     queue.fleet.release(entry.id)
     queue.effects.alarms.cancel(Alarm.BACKOFF, entry)
     queue.move(entry, status)
+
+
+def _crowd_out(entry: Entry) -> None:
+    entry.flushed = False
+    entry.queue.fleet.release(entry.id)
+    entry.queue.move(entry, Status.CROWDED_OUT)
+
+
+def _places_for(entry: Entry, group: Group, waiting: int) -> int:
+    if entry.queue.fleet.any_maintenance:
+        return waiting  # Their limits differ, and so may their hosts.
+    hosts = capable(entry, entry.queue.moment())
+    if group.rule is not GroupRule.UNIQUE:
+        return waiting if hosts.any() else 0
+    return len(np.unique(entry.queue.fleet.attributes.codes(group.attribute)[hosts]))
+
+
+def _too_much_work(entry: Entry) -> bool:
+    """Patterns are tried on every host, so thousands of new ones would hold up the event."""
+    queue, index = entry.queue, entry.queue.fleet.attributes
+    if queue.vetting[0] != queue.effects.events:
+        queue.vetting = queue.effects.events, index.effort
+    spent = index.effort - queue.vetting[1]
+    return spent > _EFFORT_PER_EVENT and not index.knows(entry.job.constraints)

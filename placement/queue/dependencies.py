@@ -1,17 +1,19 @@
 """Jobs that wait for other jobs, and the urgency that they lend them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from placement.errors import RefusedError
 from placement.model.jobs import Job
 from placement.queue.entry import Entry
 
+_MANY = 200
+
 
 def refuse_cycles(jobs: Sequence[Job]) -> None:
     """Older jobs cannot name newer ones, so any cycle lies within one batch."""
     try:
-        TopologicalSorter({job.id: job.after for job in jobs if job.after}).prepare()
+        TopologicalSorter({job.id: job.after + job.after_any for job in jobs}).prepare()
     except CycleError as error:
         cycle = error.args[1][::-1]
         shown = cycle if len(cycle) <= 6 else [*cycle[:5], "..."]
@@ -21,17 +23,18 @@ def refuse_cycles(jobs: Sequence[Job]) -> None:
 class Dependencies:
     def __init__(self, jobs: Mapping[str, Entry]) -> None:
         self.dependants: dict[str, dict[Entry, None]] = {}
+        self.stale: dict[Entry, None] = {}
+        """Jobs whose priority may have to change."""
+        self.costly = False
+        """The last working out met so many jobs that the next should wait for a cycle."""
         self._jobs = jobs
 
     def link(self, entry: Entry) -> None:
         for job_id in entry.record.awaiting:
             self.dependants.setdefault(job_id, {})[entry] = None
-        pending = self._own_prerequisites(entry)
-        while pending:
-            prerequisite = pending.pop()
+        for prerequisite in self._own_prerequisites(entry):
             if prerequisite.priority < entry.priority:
-                prerequisite.queue.set_priority(prerequisite, entry.priority)
-                pending += self._own_prerequisites(prerequisite)
+                self.reconsider(prerequisite)
 
     def unlink(self, entry: Entry) -> None:
         """The job no longer waits for anything, so its prerequisites lose what it lent them."""
@@ -41,28 +44,32 @@ class Dependencies:
             if not dependants:
                 self.dependants.pop(job_id, None)
         for prerequisite in self._own_prerequisites(entry):
-            borrowed = prerequisite.job.priority < prerequisite.priority == entry.priority
-            # Thousands may wait for one job, and be killed together. The first equal will do.
-            if borrowed and entry.priority not in self._lent(prerequisite):
-                self.update_urgency(prerequisite)
+            if prerequisite.job.priority < prerequisite.priority:
+                self.reconsider(prerequisite)
 
     def ended(self, job_id: str) -> Iterable[Entry]:
         """Returns those that waited for it."""
         return self.dependants.pop(job_id, ())
 
-    def update_urgency(self, entry: Entry) -> None:
-        """Work its priority out afresh, and so that of every job that it waits for."""
-        pending = [entry]
-        while pending:
-            entry = pending.pop()
-            priority = max([entry.job.priority, *self._lent(entry)])
-            if priority != entry.priority:
-                entry.queue.set_priority(entry, priority)
-                pending += self._own_prerequisites(entry)
+    def reconsider(self, entry: Entry) -> None:
+        self.stale[entry] = None
+        entry.queue.fleet.changes.request_cycle()
 
-    def _lent(self, entry: Entry) -> Iterator[int]:
-        dependants = self.dependants.get(entry.id, ())
-        return (other.priority for other in dependants if other.job.user == entry.job.user)
+    def lend_urgency(self) -> None:
+        """Work out afresh the stale jobs and all that they wait for, each once."""
+        waits_for: dict[Entry, list[Entry]] = {}
+        pending = [entry for entry in self.stale if self._jobs.get(entry.id) is entry]
+        self.stale.clear()
+        while pending:
+            if (entry := pending.pop()) not in waits_for:
+                waits_for[entry] = self._own_prerequisites(entry)
+                pending += waits_for[entry]
+        self.costly = len(waits_for) > _MANY
+        for entry in reversed([*TopologicalSorter(waits_for).static_order()]):
+            dependants, user = self.dependants.get(entry.id, ()), entry.job.user
+            lent = (other.priority for other in dependants if other.job.user == user)
+            if (priority := max([entry.job.priority, *lent])) != entry.priority:
+                entry.queue.set_priority(entry, priority)
 
     def _own_prerequisites(self, entry: Entry) -> list[Entry]:
         known = filter(None, map(self._jobs.get, entry.record.awaiting))

@@ -7,7 +7,6 @@ so a cycle pays for the jobs that it looks at, not for all that wait.
 
 import heapq
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from operator import itemgetter
 
 from sortedcontainers import SortedKeyList
@@ -15,28 +14,24 @@ from sortedcontainers import SortedKeyList
 from placement.cluster.fleet import Fleet
 from placement.model.resources import NOTHING, Resources, total
 from placement.queue.accounts import Account, Accounts, Allowance, Divisors
-from placement.queue.entry import RANKED, Entry, Status
+from placement.queue.entry import RANKED, Entry, OwnOrder, Status, own_order
 
 Scored = tuple[float, int, str, Entry]
 """The DRU, then what breaks ties: the older submission goes first."""
-
-
-def _own_order(entry: Entry) -> tuple[int, int, str]:
-    return -entry.priority, entry.number, entry.id
 
 
 class Lane:
     """One user's queued and backfilled jobs."""
 
     def __init__(self, account: Account, first: Resources) -> None:
-        self.entries: SortedKeyList[Entry, tuple[int, int, str]] = SortedKeyList(key=_own_order)
+        self.entries: SortedKeyList[Entry, OwnOrder] = SortedKeyList(key=own_order)
         self._account = account
         self._smallest = first
 
     def add(self, entry: Entry) -> None:
         self.entries.add(entry)
-        if not entry.need.covers(self._smallest):
-            self._smallest = self._smallest.least(entry.need)
+        if not entry.total.covers(self._smallest):
+            self._smallest = self._smallest.least(entry.total)
 
     def eligible(self, allowance: Allowance) -> Iterable[Entry]:
         return self._within_quota(allowance) if self._account.capped else self.entries
@@ -51,11 +46,11 @@ class Lane:
             else:
                 # Not even the smallest would pass, so only backfilled jobs are left to find.
                 backfilled = (task for task in account.tasks if task.status is Status.BACKFILLED)
-                later = (task for task in backfilled if _own_order(task) > _own_order(entry))
-                yield from sorted(later, key=_own_order)
+                later = (task for task in backfilled if own_order(task) > own_order(entry))
+                yield from sorted(later, key=own_order)
                 return
         if passed_over:
-            needs = [entry.need[:5] for entry in self.entries if not entry.tasks]
+            needs = [entry.total[:5] for entry in self.entries if not entry.tasks]
             if needs:
                 self._smallest = Resources(*map(min, zip(*needs, strict=True)))
 
@@ -63,8 +58,6 @@ class Lane:
 class DruRanking:
     def __init__(self, accounts: Accounts, fleet: Fleet) -> None:
         self.lanes: dict[Account, Lane] = {}
-        self.promoted: dict[Entry, None] = {}
-        """Starved jobs, which go before all others."""
         self.moved: dict[Account, None] = {}
         """Users whose first queued job may have changed."""
         self.firsts: dict[Account, tuple[Entry, float]] = {}
@@ -74,10 +67,9 @@ class DruRanking:
         self._fleet = fleet
 
     def order(self, allowance: Allowance) -> Iterator[Entry]:
-        if len(self.lanes) == 1 and not self.promoted:
+        if len(self.lanes) == 1:
             return iter(next(iter(self.lanes.values())).eligible(allowance))
-        front = sorted(self.promoted, key=lambda entry: (entry.promoted_at, entry.number))
-        return chain(front, map(itemgetter(3), self.scored(allowance)))
+        return map(itemgetter(3), self.scored(allowance))
 
     def scored(self, allowance: Allowance) -> Iterable[Scored]:
         """The queue by ascending DRU, without the promoted jobs."""
@@ -103,19 +95,16 @@ class DruRanking:
         self.moved[account] = None
         if new in RANKED and old not in RANKED:
             if account not in self.lanes:
-                self.lanes[account] = Lane(account, entry.need)
+                self.lanes[account] = Lane(account, entry.total)
             self.lanes[account].add(entry)
-            if entry.promoted_at is not None:
-                self.promoted[entry] = None
         elif old in RANKED and new not in RANKED:
             self.lanes[account].entries.remove(entry)
-            self.promoted.pop(entry, None)
             if not self.lanes[account].entries:
                 del self.lanes[account]
         if (new is Status.RUNNING) != (old is Status.RUNNING):
             by_priority = self._running.setdefault(account, {})
             usage = by_priority.pop(entry.priority, NOTHING)
-            usage = usage.plus(entry.need) if new is Status.RUNNING else usage.minus(entry.need)
+            usage = usage.plus(entry.total) if new is Status.RUNNING else usage.minus(entry.total)
             if usage != NOTHING:
                 by_priority[entry.priority] = usage
             elif not by_priority:
@@ -130,7 +119,7 @@ class DruRanking:
             while running and running[-1][0] >= entry.priority:
                 usage = running.pop()[1]
                 cpus, mem, gpus = cpus + usage.cpus, mem + usage.mem, gpus + usage.gpus
-            need = entry.need
+            need = entry.total
             cpus, mem, gpus = cpus + need.cpus, mem + need.mem, gpus + need.gpus
             if entry.promoted_at is None:
                 dru = max(cpus / share_cpus, mem / share_mem, gpus / share_gpus)

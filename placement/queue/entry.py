@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 from placement.alarms import doubled
 from placement.cluster.agent import Agent, LiveTask
 from placement.model.lifecycle import AttemptState
-from placement.model.records import JobRecord, StopCause
+from placement.model.records import JobRecord, culprit
 from placement.plugins import Hint
 from placement.rules.request import Request
 
 if TYPE_CHECKING:
     from placement.queue.accounts import Account
+    from placement.queue.groups import Members
     from placement.queue.queue import Queue
 
 _MAX_NOTES = 8
@@ -35,12 +36,25 @@ class Status(IntEnum):
     BACKFILLED = 6
     """Has a live attempt, and still ranks in the queue."""
     RUNNING = 7
+    CAPPED = 8
+    """Its group has as many members queued or running as it may."""
+    CROWDED_OUT = 9
+    """Only where its peers run keeps it from every host."""
 
 
 RANKED = frozenset({Status.QUEUED, Status.BACKFILLED})
 
 
+OwnOrder = tuple[int, int, str]
+
+
+def own_order(entry: Entry) -> OwnOrder:
+    """The order among one user's jobs."""
+    return -entry.priority, entry.number, entry.id
+
+
 class Entry(Request):
+    members: Members | None = None
     rejected_by: tuple[Hint, ...] = ()
     reason = ""
     """Why it is out of the queue."""
@@ -50,6 +64,11 @@ class Entry(Request):
 
     head_time = 0.0
     promoted_at: float | None = None
+    """When it went to the front of the queue."""
+    unprepared_on: tuple[str, ...] = ()
+    """For each attempt that lacked a file, image or account, its agent."""
+    preemptions = 0
+    """How often it has made way for another job."""
     expired_claims = 0
     claim_after = -math.inf
     vetoed_on: tuple[Agent, ...] = ()
@@ -58,6 +77,8 @@ class Entry(Request):
     def __init__(self, record: JobRecord, queue: Queue, account: Account) -> None:
         super().__init__(record.job)
         self.record = record
+        self.total = self.need
+        """Of all its members."""
         self.number = record.number
         self.priority = record.job.priority
         """Its own, or that of the most urgent job of its owner that waits for it."""
@@ -78,13 +99,18 @@ class Entry(Request):
             self.notes = (*self.notes[1 - _MAX_NOTES :], (now, text))
 
     def learn_from_attempts(self) -> None:
-        attempts = self.record.attempts
-        stops = (a.stop for a in attempts if a.flagged and a.state is AttemptState.PREEMPTED)
-        evictions = sum(stop is None or stop.cause is not StopCause.DRAIN for stop in stops)
+        ends = [attempt for members in self.record.tries if (attempt := culprit(members))]
+        preempted = [
+            attempt
+            for attempt in ends
+            if attempt.state is AttemptState.PREEMPTED and attempt.stop and attempt.stop.for_job
+        ]
+        self.preemptions = len(preempted)
+        evictions = sum(attempt.flagged for attempt in preempted)
         limit = self.queue.settings.backfill.max_preemptions
         self.may_backfill = self.job.backfill and evictions < limit
         bad_ends = AttemptState.FAILED, AttemptState.LOST
-        self.avoid([attempt.agent_id for attempt in attempts if attempt.state in bad_ends])
+        self.avoid([attempt.agent_id for attempt in ends if attempt.state in bad_ends])
         self.forget_extenders(verdict=True)
 
     def came_alive(self) -> None:
@@ -93,6 +119,9 @@ class Entry(Request):
             self.head_time = 0.0
         if self.verdict:
             self.verdict = None
+
+    def failed_to_prepare(self, agent: Agent) -> None:
+        self.unprepared_on += (agent.id,)
 
     def claim_expired(self, now: float) -> None:
         """Another framework may have taken what was freed. Wait ever longer to kill again."""

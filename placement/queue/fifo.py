@@ -14,7 +14,6 @@ class FifoRanking:
         self._entries: SortedKeyList[Entry, tuple[int, str]] = SortedKeyList(
             key=attrgetter("number", "id")
         )
-        self.promoted: dict[Entry, None] = {}
 
     def terms_changed(self) -> None:
         pass

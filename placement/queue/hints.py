@@ -15,7 +15,9 @@ from placement.queue.entry import Entry
 from placement.queue.parking import Alike
 from placement.queue.queue import Queue
 from placement.rules.filters import GROUP, is_balanced
-from placement.rules.request import describe_error
+from placement.rules.request import PLUGIN_ERRORS, describe_error
+
+_SHORTEST_FLUSH = 1.0
 
 
 class _Stalled(Hint):
@@ -65,7 +67,7 @@ def flush(queue: Queue, *, outside_rules: bool) -> None:
     oldest = next(iter(parked.values()), math.inf)
     # Built-in rules change their minds only on a change, and the next one sets this alarm again.
     again = oldest <= queue.parking.changed_at or outside_rules
-    at = max(oldest + after, now + after / 10) if again else math.inf
+    at = max(oldest + after, now + max(after / 10, _SHORTEST_FLUSH)) if again else math.inf
     queue.effects.alarms.set(Alarm.FLUSH, queue, at)
 
 
@@ -81,7 +83,7 @@ def _concerned(hint: Hint, by_reading: dict[object, Alike], change: Change) -> I
 def _could_help(hint: Hint, entry: Entry, change: Change) -> bool:
     try:
         return bool(hint.hint(entry.job, change))
-    except Exception as error:
+    except PLUGIN_ERRORS as error:
         effects = entry.queue.effects
         effects.tally.hint_errors += 1
         message = f"queueing hint on {change.kind}: {describe_error(hint, error)}"

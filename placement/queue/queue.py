@@ -1,25 +1,31 @@
 """One pool's jobs by status, with their order and their owners' usage."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from sortedcontainers import SortedKeyList
 
 from placement.alarms import Alarm
 from placement.cluster.agent import LiveTask
 from placement.cluster.fleet import Fleet
 from placement.effects import Effects
-from placement.model.constraints import Group
 from placement.model.records import JobRecord
+from placement.model.resources import total
 from placement.plugins import Plugin
-from placement.queue.accounts import Accounts
+from placement.queue.accounts import Accounts, Allowance
 from placement.queue.dru import DruRanking
-from placement.queue.entry import Entry, Status
+from placement.queue.entry import RANKED, Entry, Status
 from placement.queue.fifo import FifoRanking
+from placement.queue.groups import Members
 from placement.queue.parking import Parking
 from placement.rules.eligibility import attach_rules, has_wishes
 from placement.rules.inquiries import Inquiries
 from placement.rules.request import Moment
 from placement.settings import Extender
 
-_, _, _BACKOFF, _PARKED, _ASKING, _QUEUED, _BACKFILLED, _RUNNING = Status
+_, _, _BACKOFF, _PARKED, _ASKING, _QUEUED, _BACKFILLED, _RUNNING, _CAPPED, _CROWDED_OUT = Status
+_SET_ASIDE = _BACKOFF, _PARKED, _ASKING, _CAPPED, _CROWDED_OUT
 
 
 class Queue:
@@ -36,8 +42,16 @@ class Queue:
         )
         self.parking = Parking()
         self.counts = [0] * len(Status)
-        self.groups: dict[tuple[str, str], tuple[Group, int]] = {}
-        """By owner and id, with the number of members that have not ended."""
+        self.groups: dict[tuple[str, str], Members] = {}
+        """By owner and id."""
+        self.holding_back: dict[Members, None] = {}
+        """The groups that may have members outside the queue."""
+        self.front: SortedKeyList[Entry, tuple[float, float, int]] = SortedKeyList(key=_front_order)
+        """Promoted jobs, which go before all others."""
+        self.unvetted: dict[Entry, None] = {}
+        """Jobs whose constraints are left for a later event to test."""
+        self.vetting = -1, 0
+        """An event's number, and the attribute index's effort when it began."""
         self.backfilled: dict[Entry, None] = {}
         self.head: Entry | None = None
         self.head_since = 0.0
@@ -52,7 +66,13 @@ class Queue:
     def wants_offers(self) -> bool:
         """Parked jobs count: they must not suppress the offers that would wake them."""
         counts = self.counts
-        return bool(counts[_QUEUED] or counts[_PARKED] or counts[_BACKOFF] or counts[_ASKING])
+        return bool(counts[_QUEUED]) or any(counts[status] for status in _SET_ASIDE)
+
+    def order(self, allowance: Allowance) -> Iterator[Entry]:
+        ranked = self.ranking.order(allowance)
+        if not self.front:
+            return ranked
+        return chain(self.front, (entry for entry in ranked if entry.promoted_at is None))
 
     def moment(self) -> Moment:
         return Moment(self.fleet, self.effects.now, self.effects)
@@ -64,22 +84,25 @@ class Queue:
         entry = Entry(record, self, self.accounts.join(job.user))
         if plugins or extenders or has_wishes(job):
             attach_rules(entry, self.moment(), plugins, extenders)
+        entry.total = entry.need if job.gang == 1 else total([entry.need] * job.gang)
         if job.group:
-            group, members = self.groups.get((job.user, job.group.id), (job.group, 0))
-            self.groups[job.user, job.group.id] = group, members + 1
+            key = job.user, job.group.id
+            entry.members = self.groups[key] = self.groups.get(key) or Members(job.group)
+            entry.members.count += 1
         if record.attempts or not job.backfill:
             entry.learn_from_attempts()
-        if record.attempts and record.attempts[-1].live and record.attempts[-1].protected:
-            entry.promoted_at = record.attempts[-1].launched_at
+            if (attempt := record.live_attempt) and attempt.protected:
+                entry.promoted_at = attempt.launched_at
+        if record.fronted_at is not None:
+            entry.promoted_at = record.fronted_at
         return entry
 
     def forget(self, entry: Entry) -> None:
-        job = entry.job
         self.accounts.leave(entry.account)
-        if job.group:
-            group, members = self.groups.pop((job.user, job.group.id))
-            if members > 1:
-                self.groups[job.user, job.group.id] = group, members - 1
+        if members := entry.members:
+            members.count -= 1
+            if not members.count:
+                del self.groups[entry.job.user, members.group.id]
 
     def move(self, entry: Entry, status: Status) -> None:
         """The only way that a job's status changes."""
@@ -92,11 +115,13 @@ class Queue:
             del self.backfilled[entry]
         elif old is _PARKED:
             self.parking.remove(entry)
+        elif old is _BACKOFF:
+            self.unvetted.pop(entry, None)
         if status is _QUEUED:
             entry.account.queued += 1
         elif status is _BACKFILLED:
             self.backfilled[entry] = None
-        self.ranking.move(entry, old, status)
+        self._refile(entry, old, status)
         if status is _QUEUED:
             self._changes.note()
         # With the queue empty, the end of a running task leaves a cycle nothing to do.
@@ -109,13 +134,20 @@ class Queue:
         entry.tasks = tasks
         entry.forget_extenders()
         entry.account.start(entry)
+        if entry.members:
+            entry.members.tried_at = -1
         self.move(entry, _BACKFILLED if backfilled else _RUNNING)
 
     def end_task(self, entry: Entry, task: LiveTask) -> None:
-        entry.tasks = ()
-        entry.account.stop(entry)
-        self.move(entry, Status.NONE)
-        if entry.account.capped or not entry.plain:
+        """A gang counts in full until its last member has ended."""
+        index = entry.tasks.index(task)
+        entry.tasks = entry.tasks[:index] + entry.tasks[index + 1 :]
+        if not entry.tasks:
+            entry.account.stop(entry)
+            self.move(entry, Status.NONE)
+        if entry.members:
+            entry.members.tried_at = -1
+        if entry.account.capped or entry.members or not entry.plain:
             self._changes.note()  # No offer will show what this frees.
 
     def withdraw(self, entry: Entry, status: Status) -> None:
@@ -131,14 +163,17 @@ class Queue:
             self._changes.note()
 
     def set_priority(self, entry: Entry, priority: int) -> None:
-        self.ranking.move(entry, entry.status, Status.NONE)
+        self._refile(entry, entry.status, Status.NONE)
         entry.priority = priority
-        self.ranking.move(entry, Status.NONE, entry.status)
+        self._refile(entry, Status.NONE, entry.status)
         self._changes.note()
 
-    def promote(self, entry: Entry) -> None:
+    def promote(self, entry: Entry, fronted: JobRecord | None = None) -> None:
+        """Send it to the front: for having starved, or with the record of an operator's order."""
+        self._refile(entry, entry.status, Status.NONE)
         entry.promoted_at = self.effects.now
-        self.ranking.promoted[entry] = None
+        entry.update(fronted or entry.record)
+        self._refile(entry, Status.NONE, entry.status)
         if entry is not self.head:
             self._changes.note()
 
@@ -147,6 +182,7 @@ class Queue:
         self._changes.note()
 
     def reload_terms(self) -> None:
+        self.settings = self.accounts.settings = self.fleet.settings
         self.accounts.reload_terms()
         self.ranking.terms_changed()
         self._changes.note()
@@ -162,3 +198,19 @@ class Queue:
 
     def head_wait(self, now: float) -> float:
         return self.head.head_time + now - self.head_since if self.head else 0.0
+
+    def _refile(self, entry: Entry, old: Status, new: Status) -> None:
+        self.ranking.move(entry, old, new)
+        if entry.promoted_at is not None and (old in RANKED) != (new in RANKED):
+            (self.front.add if new in RANKED else self.front.remove)(entry)
+        if members := entry.members:
+            members.unfile(entry, old)
+            members.file(entry, new)
+            if new is _CAPPED or new is _CROWDED_OUT:
+                self.holding_back[members] = None
+
+
+def _front_order(entry: Entry) -> tuple[float, float, int]:
+    """The operator's latest choice first, then the jobs that starved first."""
+    fronted_at = entry.record.fronted_at
+    return math.inf if fronted_at is None else -fronted_at, entry.promoted_at or 0, entry.number

@@ -1,6 +1,6 @@
 """The queue as one plan sees it."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from placement.queue.accounts import Allowance
 from placement.queue.admission import has_a_host
@@ -21,8 +21,9 @@ class Walk:
         self._fleet = queue.fleet
         self._moment = moment
         self._allowance = allowance
-        self._unseen = queue.ranking.order(allowance)
+        self._unseen = queue.order(allowance)
         self._seen: list[Entry] = []
+        self._judged: dict[Hashable, tuple[bool, int]] = {}
 
     def __iter__(self) -> Iterator[Entry]:
         """One walk at a time."""
@@ -34,7 +35,7 @@ class Walk:
             if not entry.tasks and entry not in allowance.started:
                 if entry.account.capped and not allowance.admits(entry):
                     continue
-                if entry.vetted != version and not has_a_host(entry, self._moment):
+                if entry.vetted != version and not self._has_a_host(entry):
                     self.turned_away.append(entry)
                     continue
             seen.append(entry)
@@ -47,3 +48,11 @@ class Walk:
     def unplaced(self) -> Iterator[Entry]:
         started = self._allowance.started
         return (entry for entry in self if not entry.tasks and entry not in started)
+
+    def _has_a_host(self, entry: Entry) -> bool:
+        """Jobs of one shape get one answer, until a placement may have changed it."""
+        shape, placed = (entry.shape(), entry.job.max_runtime), len(self._allowance.started)
+        known = self._judged.get(shape)
+        if known is None or (known[0] and known[1] != placed):
+            known = self._judged[shape] = has_a_host(entry, self._moment), placed
+        return known[0]

@@ -21,7 +21,7 @@ from placement.rules.filters import (
     Rule,
     is_balanced,
 )
-from placement.rules.request import Moment, Request, describe_error
+from placement.rules.request import PLUGIN_ERRORS, Moment, Request, describe_error
 from placement.settings import Extender
 
 _STATIC: tuple[tuple[Rule, ...], ...] = ((), (ATTRIBUTES,))
@@ -172,7 +172,7 @@ def _refusal(request: Request, moment: Moment, row: int) -> _Refusal | None:
         try:
             if reason := plugin.refuse(request.job, host):
                 return _Refusal(plugin, str(reason))
-        except Exception as error:
+        except PLUGIN_ERRORS as error:
             return _Refusal(plugin, describe_error(plugin, error), broke=True)
     return None
 
@@ -180,7 +180,7 @@ def _refusal(request: Request, moment: Moment, row: int) -> _Refusal | None:
 def _applies(plugin: Plugin, request: Request, moment: Moment) -> bool:
     try:
         return plugin.applies_to(request.job)
-    except Exception as error:
+    except PLUGIN_ERRORS as error:
         moment.report(request, describe_error(plugin, error))
         return True  # Skipping a hard rule is the worse mistake.
 

@@ -8,7 +8,7 @@ from placement.cluster.attributes import SOFT_WEIGHT, Scores
 from placement.model.constraints import GroupRule
 from placement.packing.amounts import Mask
 from placement.rules.groups import group_bonus
-from placement.rules.request import Moment, Request, describe_error
+from placement.rules.request import PLUGIN_ERRORS, Moment, Request, describe_error
 
 _FAILED_THERE = -2 * SOFT_WEIGHT
 _MAINTENANCE_AHEAD = -SOFT_WEIGHT
@@ -43,7 +43,7 @@ def _plugin_scores(request: Request, moment: Moment, allowed: Mask) -> Scores:
         try:
             given = np.array([float(plugin.score(request.job, host)) for host in hosts])
             scores[rows] += np.nan_to_num(given).clip(0, 1) * plugin.weight
-        except Exception as error:
+        except PLUGIN_ERRORS as error:
             moment.report(request, describe_error(plugin, error))
             request.scorers = tuple(other for other in request.scorers if other is not plugin)
     return scores

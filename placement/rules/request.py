@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from placement.actions import Log
 from placement.cluster.attributes import Scores
 from placement.cluster.hosts import Hosts, Rows
 from placement.effects import Effects
+from placement.model.constraints import GroupRule
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.resources import Resources, total
@@ -22,6 +23,9 @@ from placement.settings import Extender
 if TYPE_CHECKING:
     from placement.rules.filters import Rule
     from placement.rules.inquiries import Inquiry
+
+
+PLUGIN_ERRORS = (Exception, SystemExit)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +59,17 @@ class Request:
         self.id = job.id
         self.need = job.resources
         """Of one member, without what an extender counts."""
+
+    def shape(self) -> Hashable:
+        """Equal for jobs that fit the same hosts, maintenance aside."""
+        job = self.job
+        if self.filters or self.extenders:
+            return self.id
+        if self.plain and job.gang == 1:
+            return self.need
+        group = (job.user, job.group) if job.group and job.group.rule is not GroupRule.ANY else None
+        gang = job.gang, job.gang_unique, job.gang_same, job.gang_soft
+        return self.need, job.constraints, job.exclusive, group, gang
 
     def avoid(self, agent_ids: Sequence[str]) -> None:
         self.failed_on = tuple(agent_ids)

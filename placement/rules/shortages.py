@@ -13,7 +13,7 @@ def shortages(
     found = []
     for resource, wanted in need.amounts().items():
         unit = 1 if resource == "ports" else MILLI
-        column = amounts.column(resource)
+        column = amounts.room(resource, round(wanted * unit))
         short = among & (column < round(wanted * unit))
         if wanted and short.any():
             most = format_amount(resource, max(0, int(column[short].max())) / unit)

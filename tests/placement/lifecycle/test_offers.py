@@ -1,4 +1,6 @@
-from placement.actions import Decline, Launch, Revive, Suppress
+import pytest
+
+from placement.actions import Decline, Launch, Revive, SetTimer, Suppress
 from placement.events import Disconnected, JobsSubmitted, OfferRescinded, OffersReceived
 from placement.model.offers import Offer, Part
 from placement.model.resources import Resources, set_item, total
@@ -165,3 +167,31 @@ def test_offers_go_with_the_connection(cluster):
     cluster.wait(60)
     assert not cluster.sent(Launch | Decline)
     assert cluster.view.counters().offers == {"disconnected": 1}
+
+
+@pytest.mark.parametrize("reserved", [True, False])
+def test_a_task_can_use_only_one_roles_part_of_a_host(cluster, reserved):
+    for role in "ab":
+        cluster.offer("h", Part(Resources.of(4, 100), (), role * reserved), role=role)
+    cluster.submit(job("wide", 6), job("narrow", 4))
+    assert "needs 6 cpus, the largest has 4 cpus" in cluster.why("wide").summary
+    assert cluster.live() == {"narrow": "h"} and not cluster.attempt("narrow").backfilled
+
+
+def test_what_we_declined_ourselves_is_not_written_off_and_nobody_dies_for_it():
+    cluster = Cluster(offers={"refuse": 60})
+    cluster.add_host("full", 4)
+    cluster.submit(*[job(f"a{n}", user="ann") for n in range(4)], job("odd", where="rack=none"))
+    cluster.add_host("empty", 2)
+    cluster.wait(20)
+    cluster.submit(job("b", user="bob"))
+    cluster.wait(60)
+    assert (cluster.killed(), cluster.live()["b"]) == ([], "empty")
+
+
+def test_an_offer_is_tried_once_however_briefly_it_may_be_held():
+    cluster = Cluster(offers={"hold": 1e-9}, cycle={"interval": 0.5})
+    cluster.submit(job("a"), job("b"))
+    cluster.add_host("h", 1)
+    cluster.wait(100)
+    assert cluster.live() == {"a": "h"} and len(cluster.sent(SetTimer)) < 500

@@ -2,7 +2,7 @@
 
 import pytest
 
-from placement import actions
+from placement import Settings, actions, events
 from placement.events import HostCordoned, LaunchFailed, PoolPaused
 from tests.fixtures.cluster import Cluster, job
 
@@ -115,3 +115,33 @@ def test_a_paused_pool_takes_jobs_but_starts_and_preempts_none(pair):
     order(pair, PoolPaused("default", paused=False))
     pair.wait(15)
     assert {"b0", "b1"} <= set(pair.live())
+
+
+def test_new_settings_take_effect_but_for_the_fixed_ones():
+    cluster = Cluster(quotas={"ann": {"count": 1}})
+    cluster.add_host("h", 3)
+    cluster.submit(job("a", user="ann"), job("b", user="ann"))
+    cluster.send(events.SettingsChanged(Settings(policy="easy", ranking="fifo")))
+    cluster.submit(job("low", priority=1), job("high", priority=99))
+    assert {"a", "b"} < set(cluster.live()) and cluster.pool().policy == "easy"
+    assert "high" in cluster.live()
+
+
+def test_a_host_shows_its_maintenance_and_the_reason_for_its_cordon(cluster):
+    cluster.add_host("h", 1)
+    cluster.submit(job("j", 2))
+    cluster.plan_maintenance("h", 0, 100)
+    assert cluster.view.hosts(cluster.now)[0].status == "maintenance"
+    cluster.send(events.HostCordoned("h", reason="bad disk"))
+    assert cluster.view.hosts(cluster.now)[0].cordon_reason == "bad disk"
+
+
+def test_lifting_a_cordon_ends_a_rest():
+    cluster = Cluster(bad_hosts={"failures": 1})
+    cluster.add_host("a", 1)
+    cluster.add_host("b", 1)
+    cluster.submit(job("j", where="hostname=a"))
+    cluster.fail("j")
+    assert cluster.view.hosts(cluster.now)[0].status == "resting"
+    cluster.send(events.HostCordoned("a", cordoned=False))
+    assert cluster.view.hosts(cluster.now)[0].status == "ready"

@@ -26,7 +26,7 @@ BAD_AMOUNT = "resources: an amount is negative or absurdly large"
         (Job("j", Resources(cpus=-1)), BAD_AMOUNT),
         (job("j", mem=1e18), BAD_AMOUNT),
         (job("j", scalars={"fpga": -2}), BAD_AMOUNT),
-        (job("j", gpus=0.5), "gpus: Mesos gives only whole gpus"),
+        (job("j", gpus=1.5), "gpus: ask for whole gpus or for a part of one, not for 1.5"),
         (job("j", max_attempts=0), "max_attempts: it must be at least 1"),
         *(
             (job("j", max_runtime=limit), "max_runtime: it must be a number of seconds")

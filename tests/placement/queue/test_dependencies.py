@@ -162,3 +162,18 @@ def test_the_queue_follows_urgency_through_any_changes(cluster, seed):
             cluster.send(events.KillRequested(random.choice(names[7:])))
         else:
             set_priority(cluster, random.choice(names), random.randrange(5))
+
+
+def test_a_job_may_wait_for_any_outcome(cluster):
+    cluster.add_host("h", 4)
+    cluster.submit(job("a"), job("reduce", after=("a",)), job("tidy", after_any=("reduce",)))
+    assert cluster.why("tidy").summary == "It waits for job reduce to end."
+    cluster.fail("a")
+    assert (cluster.state("reduce"), cluster.records["reduce"].failed_by) == ("failed", "a")
+    assert cluster.live() == {"tidy": "h"}
+
+
+def test_a_long_chain_of_rising_priorities_lends_the_last_to_the_first(cluster):
+    chain = [job(f"j{n}", priority=n, after=(f"j{n - 1}",) if n else ()) for n in range(3000)]
+    cluster.submit(*chain)
+    assert "It has priority 2999, from a job that waits for it." in cluster.why("j0").details
