@@ -18,7 +18,7 @@ from placement.model.resources import Resources
 
 if TYPE_CHECKING:
     from placement.engine import Engine
-    from placement.packing.packer import Packing, pack
+    from placement.planning.pack import Packing, pack
     from placement.settings import Settings
 
 __all__ = [
@@ -47,9 +47,9 @@ __all__ = [
 # Imported on first use, so that clients start without numpy and numba.
 _HEAVY = {
     "Engine": "engine",
-    "Packing": "packing.packer",
+    "Packing": "planning.pack",
     "Settings": "settings",
-    "pack": "packing.packer",
+    "pack": "planning.pack",
 }
 
 

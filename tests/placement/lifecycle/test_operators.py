@@ -121,7 +121,10 @@ def test_new_settings_take_effect_but_for_the_fixed_ones():
     cluster = Cluster(quotas={"ann": {"count": 1}})
     cluster.add_host("h", 3)
     cluster.submit(job("a", user="ann"), job("b", user="ann"))
-    cluster.send(events.SettingsChanged(Settings(policy="easy", ranking="fifo")))
+    cluster.send(
+        events.SettingsChanged(Settings(policy="easy", ranking="fifo", cycle={"interval": 0}))
+    )
+    cluster.settle()
     cluster.submit(job("low", priority=1), job("high", priority=99))
     assert {"a", "b"} < set(cluster.live()) and cluster.pool().policy == "easy"
     assert "high" in cluster.live()

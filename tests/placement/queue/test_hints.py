@@ -144,7 +144,8 @@ def test_the_end_of_a_task_wakes_no_member_of_another_group(cluster):
     for name in "ab":
         cluster.submit(*(job(f"{name}{n}", group=Group(name, GroupRule.UNIQUE)) for n in (0, 1)))
     cluster.finish("a0")
-    assert (cluster.pool().backing_off, cluster.pool().parked) == (1, 1)
+    cluster.settle()
+    assert (len(cluster.live()), cluster.pool().parked) == (2, 1)
 
 
 def test_a_hint_that_always_raises_is_logged_and_counted_and_strands_no_job():
