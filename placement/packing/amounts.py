@@ -2,9 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Container, Iterable, Iterator
-from functools import reduce
-from operator import iconcat
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,10 +32,8 @@ class Amounts:
 
     @classmethod
     def of(cls, rows: Iterable[Resources]) -> Self:
-        # Unlike `zip(*rows)`, this makes no object for each row, which would wake the collector.
-        amounts, width = cls(), len(Resources._fields)
-        cells: list[Any] = reduce(iconcat, rows, [])
-        *built_in, scalars = (cells[field::width] for field in range(width))
+        amounts = cls()
+        *built_in, scalars = [*zip(*rows, strict=True)] or [()] * len(Resources._fields)
         amounts.grow(len(scalars))
         for column, values in enumerate(built_in):
             if any(values):

@@ -17,17 +17,28 @@ _types: Any = numba.types  # Only some releases of numba have annotations.
 _SCALARS: dict[object, object] = {int: _types.int64, float: _types.float64}
 
 
+def _scalar(kind: type) -> Any:
+    return getattr(_types, np.dtype(kind).name)
+
+
 def array(element: type[np.generic], dimensions: int = 1) -> object:
-    return _types.Array(getattr(_types, np.dtype(element).name), dimensions, "C")
+    return _types.Array(_scalar(element), dimensions, "C")
 
 
 def readonly(element: type[np.generic], dimensions: int = 1) -> object:
     """Takes a writable array too."""
-    return _types.Array(getattr(_types, np.dtype(element).name), dimensions, "C", readonly=True)
+    return _types.Array(_scalar(element), dimensions, "C", readonly=True)
 
 
 def record(named_tuple: type, *fields: object) -> object:
     return _types.NamedTuple([_SCALARS.get(field, field) for field in fields], named_tuple)
+
+
+def external(name: str, result: type | None, *arguments: type) -> Callable[..., int]:
+    """A C function of this process, for compiled code to call."""
+    returned = _types.void if result is None else _scalar(result)
+    signature = returned(*map(_scalar, arguments))
+    return cast(Callable[..., int], _types.ExternalFunction(name, signature))
 
 
 def internal(function: Function) -> Function:

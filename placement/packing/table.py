@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from collections import deque
 from collections.abc import Iterable, Sequence
+from importlib import import_module
 from itertools import compress, islice
 from typing import TYPE_CHECKING, get_args
 
@@ -39,6 +40,7 @@ _write_built_in = struct.Struct(f"{len(BUILT_IN)}q").pack_into
 
 def load_kernel() -> None:
     """Load or compile the kernel now, and not when a table first needs it."""
+    import_module("placement.packing.tuples")
     # A first call also settles the types of its arguments.
     pair = Amounts.of([NOTHING, NOTHING])
     table = HostTable.filled("aligned", pair.copy(), pair, pair)

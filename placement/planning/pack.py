@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
 
 from placement.errors import InputError
 from placement.model.devices import number_of
@@ -10,6 +9,7 @@ from placement.model.hosts import Host
 from placement.model.jobs import DEFAULT_POOL, Job
 from placement.model.phrases import RuledOut
 from placement.model.resources import Resources, total
+from placement.packing.columns import all_have
 from placement.planning.pack_inputs import ListedHosts, ListedJobs
 from placement.planning.pack_pass import Member, Pass
 from placement.settings import FitnessName
@@ -71,8 +71,7 @@ def pack_pools(
 def _by_pool(
     hosts: Sequence[Host], jobs: Sequence[Job], attribute: str
 ) -> Mapping[str, tuple[Sequence[Host], Sequence[Job]]]:
-    described = any(map(attrgetter("attributes"), hosts))
-    if not described and {*map(attrgetter("pool"), jobs)} <= {DEFAULT_POOL}:
+    if all_have(hosts, "attributes", ()) and all_have(jobs, "pool", DEFAULT_POOL):
         return {DEFAULT_POOL: (hosts, jobs)}
     pools: Mapping[str, tuple[list[Host], list[Job]]] = defaultdict(lambda: ([], []))
     for host in hosts:

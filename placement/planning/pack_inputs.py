@@ -1,15 +1,10 @@
-"""The hosts and the jobs of one pool that `pack` was given, checked and turned into arrays.
-
-Reading them can take longer than packing them. So a field is read down a whole list at once, and a
-loop in Python runs only if some host or job has an unusual value there.
-"""
+"""The hosts and the jobs of one pool that `pack` was given, checked and turned into arrays."""
 
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from itertools import count
-from operator import attrgetter, countOf
 
 import numpy as np
 
@@ -29,6 +24,7 @@ from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.resources import MILLI, NOTHING, Resources
 from placement.packing.amounts import Amounts, Mask
+from placement.packing.columns import all_have, resources_of
 
 _MOST = 10**12 * MILLI
 """The kernel compares amounts as floats, which are exact up to here."""
@@ -39,8 +35,8 @@ _NO_ROWS = np.zeros(0, np.intp)
 class ListedJobs:
     def __init__(self, jobs: Sequence[Job]) -> None:
         self.jobs = jobs
-        self.ids: list[str] = [*map(attrgetter("id"), jobs)]
-        self.needs = _checked("job", self.ids, [*map(attrgetter("resources"), jobs)])
+        self.ids = [job.id for job in jobs]
+        self.needs = _checked("job", self.ids, jobs)
         self.want_parts = bool((self.needs.column("gpus") % MILLI).any())
         if self.want_parts or self.needs.numbers:
             for job in jobs:
@@ -50,7 +46,7 @@ class ListedJobs:
         self.kinds: list[tuple[Constraint, ...]] = [()]
         """The distinct sets of constraints."""
         self.kind_of = np.zeros(len(jobs), np.intp)
-        if any(map(attrgetter("constraints"), jobs)):
+        if not all_have(jobs, "constraints", ()):
             numbers: dict[tuple[Constraint, ...], int] = {}
             self.kind_of[:] = [numbers.setdefault(job.constraints, len(numbers)) for job in jobs]
             self.kinds = [*numbers]
@@ -66,7 +62,7 @@ class ListedJobs:
         soft = np.array([any(constraint.soft for constraint in kind) for kind in self.kinds])
         found = {*soft[self.kind_of].nonzero()[0].tolist()}
         for field, usual in (("exclusive", False), ("group", None), ("gang", 1)):
-            if countOf(map(attrgetter(field), self.jobs), usual) < len(self.jobs):
+            if not all_have(self.jobs, field, usual):
                 found.update(n for n, job in enumerate(self.jobs) if getattr(job, field) != usual)
         for position in found:
             if self.jobs[position].gang < 1:
@@ -79,15 +75,15 @@ class ListedHosts(Hosts):
 
     def __init__(self, hosts: Sequence[Host]) -> None:
         self._hosts = hosts
-        self.names: list[str] = [*map(attrgetter("name"), hosts)]
-        self.sizes = _checked("host", self.names, [*map(attrgetter("resources"), hosts)])
+        self.names = [host.name for host in hosts]
+        self.sizes = _checked("host", self.names, hosts)
         self.attributes = AttributeIndex()
         self.present = self.usable = np.ones(len(hosts), np.bool_)
         self.unavailable_at = np.full(len(hosts), math.inf)
         self.versions = np.zeros(len(hosts), np.int64)
         self.busy = np.zeros(len(hosts), np.bool_)
         """The rows with a task. A pass adds to them."""
-        if countOf(map(attrgetter("used"), hosts), NOTHING) < len(hosts):
+        if not all_have(hosts, "used", NOTHING):
             self.busy[:] = [host.used != NOTHING for host in hosts]
 
     def read_attributes(self) -> None:
@@ -143,15 +139,16 @@ def _unused(size: Resources, used: Resources) -> Resources:
     return with_devices(left.most(NOTHING))
 
 
-def _checked(kind: str, names: Sequence[str], rows: Sequence[Resources]) -> Amounts:
+def _checked(kind: str, names: Sequence[str], rows: Sequence[Host] | Sequence[Job]) -> Amounts:
     with suppress(OverflowError, ValueError):
-        amounts = Amounts.of(rows)
+        amounts = resources_of(rows)
         cells = amounts.matrix, amounts.devices
         if all(each.min(initial=0) >= 0 and each.max(initial=0) <= _MOST for each in cells):
             return amounts
+    sizes = (row.resources for row in rows)
     name = next(
         name
-        for name, row in zip(names, rows, strict=True)
-        if not all(0 <= amount <= _MOST for amount in (*row[:5], *dict(row.scalars).values()))
+        for name, size in zip(names, sizes, strict=True)
+        if not all(0 <= amount <= _MOST for amount in (*size[:5], *dict(size.scalars).values()))
     )
     raise InputError(f"{kind} {name}: an amount is negative, or above {_MOST / MILLI:g}")

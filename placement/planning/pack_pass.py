@@ -60,7 +60,7 @@ class Pass:
     def assignments(self) -> Iterator[tuple[str, str]]:
         placed = self._rows >= 0
         ids = self.jobs.ids if placed.all() else compress(self.jobs.ids, placed.tolist())
-        names = map(self._hosts.names.__getitem__, self._rows[placed].tolist())
+        names = np.fromiter(self._hosts.names, object)[self._rows[placed]].tolist()
         return zip(ids, names, strict=True)
 
     def hosts_used(self) -> int:
