@@ -86,7 +86,8 @@ class EmbeddedSettings(Section):
     """By default, all that the machine has. Likewise `mem` and `disk`."""
     mem: Annotated[Megabytes, Field(gt=0)] | None = None
     disk: Megabytes | None = None
-    gpus: int = Field(0, ge=0, le=10**6)
+    gpus: int | None = Field(None, ge=0, le=1024)
+    """By default, those that `nvidia-smi` lists and the server's CUDA_VISIBLE_DEVICES allows."""
     ports: tuple[Port, Port] = (31000, 32000)
     """The first and the last."""
     scalars: dict[str, Amount] = Field(default_factory=dict)

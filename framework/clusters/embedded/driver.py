@@ -44,7 +44,7 @@ class EmbeddedDriver:
         try:
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self._root / HEARTBEAT).touch()
-            host = this_machine(self._settings, self._root)
+            host = await asyncio.to_thread(this_machine, self._settings, self._root)
             agent = Agent(self._root, self._settings.failover_timeout)
         except OSError as error:
             raise SessionEndedError(f"{error.filename}: {error.strerror}") from None

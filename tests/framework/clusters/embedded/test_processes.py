@@ -52,10 +52,10 @@ def lock(tmp_path):
 
 
 def test_the_machine_is_measured_unless_set(probe):
-    host = probe(cpus=None, mem=None, disk=None, gpus=2, attributes={"rack": 1})
+    host = probe(cpus=None, mem=None, disk=None, attributes={"rack": 1})
     (machine,) = host.take(AgentsReported).agents.values()
     assert 1000 <= machine.resources.cpus <= os.cpu_count() * 1000
-    assert machine.resources.covers(Resources.of(mem=64, disk=1, gpus=2))
+    assert machine.resources.covers(Resources.of(mem=64, disk=1))
     assert host.offer().attributes == (("rack", "1"),)
 
 
