@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from framework.broker.broker import Broker
@@ -40,6 +40,7 @@ _log = logging.getLogger(__name__)
 
 _CYCLE = TimerFired(Timer.CYCLE)
 _DRAIN_SECONDS = 5
+_TURN_SECONDS = 0.02
 
 
 class Shell:
@@ -66,6 +67,8 @@ class Shell:
         )
         self._preemptions = PreemptionLog(engine.view)
         self._endings: dict[str, JobState] | None = None
+        self._cycle_is_held = False
+        self._held_cycle: Priority | None = None
         self._retired = asyncio.Event()
 
     @property
@@ -103,6 +106,9 @@ class Shell:
     def handle(self, event: Event, priority: Priority) -> None:
         if self.retired:
             return
+        if self._cycle_is_held and event == _CYCLE:
+            self._held_cycle = priority
+            return
         if isinstance(event, Subscribed | Disconnected):
             self._outbox.begin_session(connected=isinstance(event, Subscribed))
         began_at = now()
@@ -116,6 +122,22 @@ class Shell:
         if event == _CYCLE:
             self._measurements.cycle_seconds.observe(now() - began_at)
         self.carry_out(actions, priority)
+
+    async def handle_request(self, events: Iterable[Event]) -> None:
+        """However many there are, the server goes on meanwhile. Only cycles wait for the last."""
+        self._cycle_is_held = True
+        try:
+            turn_ends_at = now() + _TURN_SECONDS
+            for event in events:
+                self.handle(event, Priority.USER)
+                if now() > turn_ends_at:
+                    await asyncio.sleep(0)
+                    turn_ends_at = now() + _TURN_SECONDS
+        finally:
+            self._cycle_is_held = False
+            held, self._held_cycle = self._held_cycle, None
+            if held is not None:
+                self._timers.set(SetTimer(Timer.CYCLE, now()), held)
 
     def carry_out(self, actions: list[Action], priority: Priority) -> None:
         calls: list[Call] = []

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import pytest
@@ -68,3 +69,34 @@ def test_bash_completes_commands_and_job_ids(api, alice):
     """
     done = subprocess.run(["bash", "-c", script], env=api.env, capture_output=True, text=True)
     assert done.stdout.split() == ["uncordon", f"{alice.name}-job"], done.stderr
+
+
+def test_replacing_a_quota_or_share_says_which_amounts_it_drops(offerpack, alice):
+    assert offerpack("quota", alice.name, "--count", 5, "--mem", "2G", "--cpus", 3).stderr == ""
+    assert "drops count 5, mem 2 GB; " in offerpack("quota", alice.name, "--cpus", 4).stderr
+    assert offerpack("quota", alice.name, "--cpus", 5, "--gpus", 0).stderr == ""
+    assert "drops cpus 5, gpus 0; " in offerpack("quota", alice.name, "--count", 1).stderr
+    offerpack("share", alice.name, "--cpus", 2)
+    assert "drops cpus 2; " in offerpack("share", alice.name, "--mem", 2).stderr
+
+
+def test_the_operator_moves_a_waiting_job_ahead_of_everyones(offerpack, operator, alice, bob):
+    ended = alice.ended_job()
+    operator.pause()
+    try:
+        jobs = [alice.job(), bob.job(), bob.job()]
+        assert "operator's token" in offerpack("front", jobs[2], token=bob.token).stderr
+        assert offerpack("front", jobs[2][:8]).returncode == 0
+        assert operator.queue()[0].id == jobs[2]
+    finally:
+        operator.resume()
+    assert "only waiting jobs move" in offerpack("front", ended).stderr
+
+
+def test_hosts_shows_why_a_host_was_cordoned(offerpack):
+    offerpack("cordon", "localhost", "--reason", "bad disk")
+    try:
+        assert re.search(r"localhost .* cordoned .* bad disk", offerpack("hosts").stdout)
+    finally:
+        offerpack("uncordon", "localhost")
+    assert "bad disk" not in offerpack("hosts").stdout

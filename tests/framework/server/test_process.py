@@ -183,7 +183,7 @@ def test_sighup_takes_what_can_change_names_the_rest_and_survives_a_bad_file(
     assert server.http.post("/v1/jobs/states", json={"ids": ["a", "b"]}).status_code == 413
     too_long = {"jobs": [{"command": "true", "max_runtime": 7200}]}
     assert server.http.post("/v1/jobs", json=too_long).status_code == 422
-    assert "run time: 1h by default, 1h at most" in server.cli("queue").stdout
+    assert "run time: 60 min by default, 60 min at most" in server.cli("queue").stdout
     assert "ranking" not in server.http.get("/v1/settings").json()
 
 

@@ -204,7 +204,7 @@ def test_every_field_comes_back_with_its_type():
         untested = [
             name for name, it in value._field_defaults.items() if getattr(value, name) == it
         ]
-        assert set(untested) <= {"first_since", "head_since"}
+        assert untested == []
     assert repr(decode_record(encode_job(job), encode_progress(record))) == repr(record)
 
 
