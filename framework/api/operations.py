@@ -1,6 +1,7 @@
 """What callers do to jobs, with the access rules and limits applied. Both APIs go through here."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +13,7 @@ from framework.api.access import Context, SignedIn
 from framework.api.errors import ForbiddenError
 from framework.api.groups import find_member, require_member, with_groups_expanded
 from framework.api.names import require_pools_of
-from framework.service.errors import NotFoundError
+from framework.service.errors import NotFoundError, UnavailableError
 from framework.store.queries import JobQuery
 from placement.explain.answers import Explanation
 from placement.explain.story import explain_ended
@@ -22,6 +23,8 @@ from placement.model.records import JobRecord
 
 _PAGE = 1000
 _LOGGED = 5
+_MAX_WARNINGS = 10
+_WARNING_SECONDS = 2
 
 
 async def limit_batch(request: Request, context: SignedIn) -> None:
@@ -63,6 +66,25 @@ async def submit(context: Context, jobs: Sequence[Job], *, allow_repeats: bool) 
     )
     _log(context, "submitted", created)
     return created
+
+
+async def warnings_about(context: Context, jobs: Sequence[Job]) -> tuple[str, ...]:
+    """Of jobs that no known host could ever run, once for all that ask for the same."""
+    alike: dict[object, list[Job]] = {}
+    for job in jobs:
+        wishes = job.constraints, job.group, job.gang, job.gang_unique, job.gang_same, job.gang_soft
+        alike.setdefault((job.pool, job.resources, wishes), []).append(job)
+    warnings: list[str] = []
+    give_up_at = time.monotonic() + _WARNING_SECONDS
+    with suppress(UnavailableError):  # The jobs are stored, and the answer must say so.
+        for first, *others in alike.values():
+            if reason := context.service.view.no_host_for(first):
+                more = f" and {len(others):,} more" if others else ""
+                warnings.append(f"job {first.id}{more}: {reason}")
+            if len(warnings) == _MAX_WARNINGS or time.monotonic() > give_up_at:
+                break
+            await asyncio.sleep(0)
+    return tuple(warnings)
 
 
 async def kill(context: Context, records: Sequence[JobRecord]) -> None:

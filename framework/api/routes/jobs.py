@@ -48,7 +48,8 @@ async def submit(batch: Batch, context: SignedIn, response: Response) -> Submitt
     created = await operations.submit(context, jobs, allow_repeats=True)
     if not created:
         response.status_code = 200
-    return Submitted(ids=[job.id for job in jobs], created=len(created))
+    warnings = await operations.warnings_about(context, jobs)
+    return Submitted(ids=[job.id for job in jobs], created=len(created), warnings=warnings)
 
 
 async def _query(

@@ -261,7 +261,12 @@ class GroupSummary(GroupInfo):
 
 
 def _seconds(attempts: tuple[Attempt, ...], now: float) -> float:
-    return sum((attempt.ended_at or now) - attempt.launched_at for attempt in attempts)
+    """As accounting counts them. A launch that was lost on its way held nothing."""
+    return sum(
+        (attempt.ended_at or now) - (attempt.started_at or attempt.launched_at)
+        for attempt in attempts
+        if attempt.started_at is not None or attempt.state is not AttemptState.LOST
+    )
 
 
 class StoryLine(Reply):

@@ -31,7 +31,7 @@ def test_a_group_is_summed_up(offerpack, operator, submit, alice):
     ids = submit(alice, "--group", alice.name, "--array=4", "exit $((OFFERPACK_ARRAY_INDEX % 2))")
     operator.wait(ids, timeout=90)
     tasks = [operator.job(job).attempts[0] for job in ids]
-    seconds = [task.ended_at - task.launched_at for task in tasks]
+    seconds = [task.ended_at - (task.started_at or task.launched_at) for task in tasks]
     summary = json.loads(offerpack("group", "--json", alice.name).stdout)
     assert (summary["states"]["failed"], summary["attempts"]) == (2, 4)
     assert summary["cpu_hours"] == pytest.approx(0.1 * sum(seconds) / 3600)

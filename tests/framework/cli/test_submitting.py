@@ -73,10 +73,22 @@ def test_an_array_may_be_larger_than_a_batch_and_repeating_it_is_harmless(
     ids = [f"{alice.name}-{index}" for index in range(1, 61)]
     assert offerpack("submit", *args, "true").stdout.split() == ids
     assert operator.job(ids[-1]).env == {"OFFERPACK_ARRAY_INDEX": "60"}
-    assert json.loads(offerpack("submit", "--json", *args, "true").stdout) == {
-        "ids": ids,
-        "created": 0,
-    }
+    again = json.loads(offerpack("submit", "--json", *args, "true").stdout)
+    assert (again["ids"], again["created"]) == (ids, 0)
+
+
+def test_a_job_that_no_host_could_run_is_taken_with_a_warning(offerpack, operator, alice):
+    done = offerpack("submit", "--user", alice.name, "--cpus=64", "--array=3", "true")
+    ids = done.stdout.split()
+    assert set(operator.states(ids).values()) == {"waiting"}
+    [warning] = done.stderr.splitlines()
+    assert warning.startswith(f"warning: job {ids[0]} and 2 more: ") and "64 cpus" in warning
+    assert offerpack("submit", "--user", alice.name, "true").stderr == ""
+
+
+def test_what_the_cluster_could_not_start_is_refused(offerpack, alice):
+    done = offerpack("submit", "--user", alice.name, f"--env=A={'a' * 70_000}", ":" + " " * 70_000)
+    assert (done.returncode, "a task can start with" in done.stderr) == (2, True)
 
 
 def test_a_file_gives_one_job_for_each_row_and_flags_apply_to_all(submit, alice, tmp_path):

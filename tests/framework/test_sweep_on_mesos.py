@@ -1,0 +1,69 @@
+"""A day's work from the command line, on a real cluster."""
+
+import json
+import random
+
+import pytest
+
+from framework.client import Client, Executor
+
+pytestmark = pytest.mark.mesos
+
+FIT = """#!/bin/sh
+sleep 0.5
+if [ $OFFERPACK_ARRAY_INDEX = 3 ] && mkdir flaked 2>/dev/null; then exit 9; fi
+echo $((OFFERPACK_ARRAY_INDEX * $1)) > part-$OFFERPACK_ARRAY_INDEX
+"""
+
+
+def test_a_capped_sweep_with_a_flaky_task_is_retried_reduced_and_accounted_for(
+    mesos, start_server, tmp_path
+):
+    server = start_server("--master", mesos("cpus:4;mem:4096", "cpus:4;mem:4096").url)
+    (tmp_path / "fit.sh").write_text(FIT)
+
+    def offerpack(*args, status=0):
+        done = server.cli(*args)
+        assert done.returncode == status, done.stderr
+        return done.stdout
+
+    def submit(*args):
+        return offerpack("submit", "--user=ann", "--chdir", tmp_path, *args).split()
+
+    sweep = submit("--array=0-5%2", "--group=sweep", "--cpus=500m", tmp_path / "fit.sh", 10)
+    (tmp_path / "fit.sh").unlink()
+    [reduce] = submit("--after=sweep", "cat part-* | paste -sd+ > total")
+    [cleanup] = submit("--after-any=sweep", "--mem=1G", "ls -d flaked part-* > left")
+
+    ended = json.loads(offerpack("wait", "--json", *sweep, reduce, cleanup, status=1))
+    assert [job for job, state in ended.items() if state != "succeeded"] == [sweep[3], reduce]
+    assert len((tmp_path / "left").read_text().split()) == 6
+    offerpack("retry", "--group=sweep")
+    offerpack("wait", reduce)
+    assert (tmp_path / "total").read_text() == "0+10+20+30+40+50\n"
+
+    with Client(server.url, server.token) as client:
+        jobs = list(client.jobs())
+    tasks = [(job, task) for job in jobs for task in job.attempts]
+    fits = [task for job, task in tasks if job.id in sweep]
+    at_once = [sum(a.launched_at <= b.launched_at < a.ended_at for a in fits) for b in fits]
+    assert (len(fits), max(at_once)) == (7, 2)
+
+    hours = [(job, (t.ended_at - (t.started_at or t.launched_at)) / 3600) for job, t in tasks]
+    [row] = json.loads(offerpack("accounting", "--since=1d", "--json"))
+    assert (row["user"], row["jobs"], row["attempts"]) == ("ann", 8, 9)
+    assert row["cpu_hours"] == pytest.approx(sum(job.cpus * h for job, h in hours))
+    assert row["mem_gb_hours"] == pytest.approx(sum(job.mem / 1024 * h for job, h in hours))
+    summary = json.loads(offerpack("group", "--json", "sweep"))
+    assert summary["cpu_hours"] == pytest.approx(sum(0.5 * h for j, h in hours if j.id in sweep))
+
+
+def test_run_fetch_and_functions_work_there_too(mesos, start_server, tmp_path):
+    server = start_server("--master", mesos().url)
+    done = server.cli("run", "--id=job", "mkdir out; echo a > out/a; ln -s .. out/up; exit 3")
+    assert done.returncode == 3
+    assert server.cli("fetch", "job", "out", "--to", tmp_path).returncode == 0
+    assert [(file.name, file.read_text()) for file in (tmp_path / "out").iterdir()] == [("a", "a\n")]
+    data = random.Random(1).randbytes(64_000)
+    with Executor(url=server.url, token=server.token) as pool:
+        assert pool.submit(bytes, data).result() == data
