@@ -6,10 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from fastapi import Request
-from starlette.exceptions import HTTPException
-
-from framework.api.access import Context, SignedIn
+from framework.api.access import Context
 from framework.api.errors import ForbiddenError
 from framework.api.groups import find_member, require_member, with_groups_expanded
 from framework.api.names import require_pools_of
@@ -25,16 +22,6 @@ _PAGE = 1000
 _LOGGED = 5
 _MAX_WARNINGS = 10
 _WARNING_SECONDS = 2
-
-
-async def limit_batch(request: Request, context: SignedIn) -> None:
-    """A dependency, so that it runs before the jobs are checked one by one."""
-    most = context.settings.limits.batch
-    with suppress(ValueError):  # The route reports a body that is not JSON.
-        body = await request.json()
-        for field, value in body.items() if isinstance(body, dict) else ():
-            if isinstance(value, list) and len(value) > most:
-                raise HTTPException(413, f"{field}: a batch holds at most {most}; send it in parts")
 
 
 async def records_of(context: Context, ids: Sequence[str]) -> list[JobRecord]:

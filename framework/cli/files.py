@@ -85,4 +85,4 @@ def fetch(
             for file in fetched.files:
                 say(str(file))
             for skipped in fetched.skipped:
-                note(f"{skipped} was left out, as it is neither a plain file nor a folder")
+                note(f"{skipped} was left out, as it is a link or a special file")

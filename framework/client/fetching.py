@@ -28,17 +28,32 @@ def fetch(
     """As `cp -r` would. `read` takes a path, an offset and a length."""
     fetched = Fetched([], [])
 
-    def copy(entry: FileInfo, into: Path) -> None:
-        name = PurePosixPath(entry.path).name
-        if name in ("", "..") or entry.mode[0] not in "d-":
+    def copy(entry: FileInfo, into: Path, above: tuple[object, ...] = ()) -> None:
+        try:
+            copied = copy_if_plain(entry, into, above)
+        except ApiError as error:
+            if error.status != 400:  # Mesos lists a link as its target, which may be out of reach.
+                raise
+            copied = False
+        if not copied:
             fetched.skipped.append(entry.path)
-        elif entry.mode[0] == "d":
-            (into / name).mkdir(exist_ok=True)
-            for inner in browse(entry.path):
-                copy(inner, into / name)
-        else:
+
+    def copy_if_plain(entry: FileInfo, into: Path, above: tuple[object, ...]) -> bool:
+        name, kind = PurePosixPath(entry.path).name, entry.mode[:1]
+        if name in ("", "..") or kind not in ("d", "-"):
+            return False
+        if kind == "-":
             _download(read, entry, into / name)
             fetched.files.append(into / name)
+            return True
+        inside = browse(entry.path)
+        listing = [(Path(each.path).name, each.mode, each.modified_at) for each in inside]
+        if listing in above:  # On Mesos, only this shows a link that leads in a circle.
+            return False
+        (into / name).mkdir(exist_ok=True)
+        for inner in inside:
+            copy(inner, into / name, (*above, listing))
+        return True
 
     wanted = PurePosixPath(path)
     entries = browse(str(wanted.parent) if len(wanted.parts) > 1 or wanted.root else "")

@@ -60,10 +60,11 @@ def test_a_capped_sweep_with_a_flaky_task_is_retried_reduced_and_accounted_for(
 
 def test_run_fetch_and_functions_work_there_too(mesos, start_server, tmp_path):
     server = start_server("--master", mesos().url)
-    done = server.cli("run", "--id=job", "mkdir out; echo a > out/a; ln -s .. out/up; exit 3")
-    assert done.returncode == 3
-    assert server.cli("fetch", "job", "out", "--to", tmp_path).returncode == 0
-    assert [(file.name, file.read_text()) for file in (tmp_path / "out").iterdir()] == [("a", "a\n")]
+    script = "mkdir out; cd out; echo a > a; ln -s . loop; ln -s /etc /etc/passwd .; exit 3"
+    assert server.cli("run", "--id=job", script).returncode == 3
+    fetched = server.cli("fetch", "job", "out", "--to", tmp_path)
+    assert (fetched.returncode, fetched.stdout) == (0, f"{tmp_path}/out/a\n")
+    assert (fetched.stderr.count("was left out"), (tmp_path / "out/a").read_text()) == (3, "a\n")
     data = random.Random(1).randbytes(64_000)
     with Executor(url=server.url, token=server.token) as pool:
         assert pool.submit(bytes, data).result() == data

@@ -85,7 +85,9 @@ def test_a_batch_with_one_bad_job_stores_nothing(api, alice):
 
 
 def test_sending_a_batch_again_is_harmless_but_changing_it_is_refused(api, alice):
-    job = spec(alice, constraints=[], after=[alice.waiting_job()], id=alice.name, env={"A": "1", "B": "2"})
+    job = spec(
+        alice, constraints=[], after=[alice.waiting_job()], id=alice.name, env={"A": "1", "B": "2"}
+    )
     first = api.http.post("/v1/jobs", json={"jobs": [job]})
     alice.http.put(f"/v1/jobs/{alice.name}/priority", json={"priority": 7})
     again = api.http.post("/v1/jobs", json={"jobs": [job | {"env": {"B": "2", "A": "1"}}]})
