@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, TextIO
+
+import click
 
 from framework.cli.printing import note
 from framework.cli.terminal import TerminalText
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
 _CHUNK_BYTES = 2**20
 _LONGEST_LINE = 2**16
 _POLL_SECONDS = 0.5
+_LAST_READ_SECONDS = 5
 
 
 class _Copy:
@@ -81,7 +85,9 @@ def copy_files(
         lack = f"had no attempt {number}" if attempt else "not started, so it has no logs"
         raise InputError(f"job {job_id} has {lack}; `offerpack why {job_id}` says why")
     if follow:
-        follow_attempts(client, job, outputs, number, member, onward=not attempt)
+        _, failure = follow_attempts(client, job, outputs, number, member, onward=not attempt)
+        if failure:
+            raise click.ClickException(failure)
         return
     for copy in _copies(job, number, outputs, member):
         copy.catch_up(client, job_id, missing_ok=job.gang > 1 and member is None)
@@ -92,25 +98,28 @@ def follow_attempts(
     client: Client,
     job: JobInfo,
     outputs: Mapping[str, TextIO],
-    number: int = 1,
+    number: int,
     member: int | None = None,
     *,
     onward: bool = True,
-) -> JobInfo:
-    """Copy that attempt until it ends, and if `onward` the later ones. Returns the job by then."""
+) -> tuple[JobInfo, str | None]:
+    """Copy that attempt until it ends, and if `onward` the later ones.
+
+    Returns the job by then, and why the end of the last output could not be read, if so.
+    """
     while True:
         copies = _copies(job, number, outputs, member)
-        while True:
-            for copy in copies:
-                copy.catch_up(client, job.id, missing_ok=True)
-            if all(task.outcome for task in _tasks(job, number)):
-                break
+        while not all(task.outcome for task in _tasks(job, number)):
+            _try_copying(client, job.id, copies, seconds=0)
             job = _a_moment_later(client, job)
+        failure = _try_copying(client, job.id, copies, _LAST_READ_SECONDS)
         for copy in copies:
             copy.finish()
         number += 1
         if not onward or not _tasks(job := await_attempt(client, job, number), number):
-            return job
+            return job, failure
+        if failure:
+            note(failure)
         note(f"-- attempt {number}")
 
 
@@ -119,6 +128,22 @@ def await_attempt(client: Client, job: JobInfo, number: int) -> JobInfo:
     while not _tasks(job, number) and job.state not in JOB_ENDS:
         job = _a_moment_later(client, job, seconds=5)
     return job
+
+
+def _try_copying(client: Client, job_id: str, copies: list[_Copy], seconds: float) -> str | None:
+    """A host that is lost must not end the following, since its job may go on elsewhere."""
+    from framework.client import ApiError, UnreachableError
+
+    failure = None
+    with client.patient_until(time.monotonic() + seconds):
+        for copy in copies:
+            try:
+                copy.catch_up(client, job_id, missing_ok=True)
+            except (ApiError, UnreachableError) as error:
+                if isinstance(error, ApiError) and error.status != 503:
+                    raise
+                failure = f"some output may be missing: {error}"
+    return failure
 
 
 def _a_moment_later(client: Client, job: JobInfo, seconds: float = _POLL_SECONDS) -> JobInfo:

@@ -50,7 +50,9 @@ def run(**flags: Any) -> None:
             with client.patient_until(math.inf):
                 outputs = {"stdout": sys.stdout, "stderr": sys.stderr}
                 job = _started(client, job_id)
-                job = follow_attempts(client, job, outputs, max(1, len(job.attempts) // job.gang))
+                job, failure = follow_attempts(client, job, outputs, 1)
+    if failure:
+        note(failure)
     sys.exit(_status(job))
 
 

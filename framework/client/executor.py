@@ -101,7 +101,12 @@ class Executor(concurrent.futures.Executor):
         with self._sending:
             self._closed = True
         if cancel_futures:
-            self._cancel(running_too=False)
+            with self._changing:
+                futures = list(self._futures.values())
+            # The last first, so that none starts in the room that another leaves.
+            for future in reversed(futures):
+                if not future.running():
+                    future.cancel()
         if wait:
             if watcher := self._watcher:
                 watcher.join()
@@ -109,32 +114,36 @@ class Executor(concurrent.futures.Executor):
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
         """Waits for the jobs. Ctrl-C, before or meanwhile, kills them."""
+        if kind is KeyboardInterrupt:
+            self._kill_all()
         try:
-            if kind is not KeyboardInterrupt:
-                self.shutdown()
-        finally:
-            self._cancel(running_too=True)
-        self.shutdown()
+            self.shutdown()
+        except KeyboardInterrupt:
+            self._kill_all()
+            raise
 
     def _next_id(self) -> str:
         return f"{self.group}-{self._submitted}"
 
-    def _cancel(self, *, running_too: bool) -> None:
+    def _kill_all(self) -> None:
+        """In one request, which also reaches a job whose submission was interrupted."""
         with self._changing:
-            futures = list(self._futures.values())
-        # The last first, so that none starts in the room that another leaves.
-        for future in reversed(futures):
-            if running_too or not future.running():
-                future.cancel()
+            futures, self._futures = self._futures, {}
+        for future in futures.values():
+            future.cancel()
+        with self._sending:
+            owner = self._template.user or self._client.whoami().user
+            self._client.kill_matching(user=owner, group=self.group)
 
     def _kill_if_cancelled(self, future: JobFuture[Any]) -> None:
         if not future.cancelled():
             return
-        with self._changing:
-            self._futures.pop(future.job_id, None)
         future.set_running_or_notify_cancel()  # Only this wakes `wait` and `as_completed`.
-        with self._sending:
-            self._client.kill([future.job_id])
+        with self._changing:
+            watched = self._futures.pop(future.job_id, None)
+        if watched:
+            with self._sending:
+                self._client.kill([future.job_id])
 
     def _start_watching(self) -> None:
         with self._changing:

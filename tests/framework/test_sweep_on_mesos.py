@@ -2,10 +2,12 @@
 
 import json
 import random
+import subprocess
 
 import pytest
 
 from framework.client import Client, Executor
+from tests.fixtures.server import OFFERPACK
 
 pytestmark = pytest.mark.mesos
 
@@ -68,3 +70,15 @@ def test_run_fetch_and_functions_work_there_too(mesos, start_server, tmp_path):
     data = random.Random(1).randbytes(64_000)
     with Executor(url=server.url, token=server.token) as pool:
         assert pool.submit(bytes, data).result() == data
+
+
+def test_run_outlasts_a_restart_and_the_loss_of_its_host(mesos, start_server, tmp_path):
+    cluster = mesos("cpus:1;mem:512", "cpus:1;mem:512")
+    server = start_server("--master", cluster.url)
+    script = "echo try; mkdir tried 2>&- && sleep 50; exit 4"
+    command = [*OFFERPACK, "run", "--id=job", "--chdir", tmp_path, script]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=server.env) as run:
+        assert run.stdout.readline() == b"try\n"
+        server.restart()
+        cluster.mark_gone(int(server.jobs()[0]["host"][len("agent")]))
+        assert (run.stdout.read(), run.wait(90)) == (b"try\n", 4)
