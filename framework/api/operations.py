@@ -59,7 +59,7 @@ async def warnings_about(context: Context, jobs: Sequence[Job]) -> tuple[str, ..
     """Of jobs that no known host could ever run, once for all that ask for the same."""
     alike: dict[object, list[Job]] = {}
     for job in jobs:
-        wishes = job.constraints, job.group, job.gang, job.gang_unique, job.gang_same, job.gang_soft
+        wishes = job.constraints, job.gang, job.gang_unique, job.gang_same, job.gang_soft
         alike.setdefault((job.pool, job.resources, wishes), []).append(job)
     warnings: list[str] = []
     give_up_at = time.monotonic() + _WARNING_SECONDS

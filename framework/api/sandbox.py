@@ -35,15 +35,14 @@ class Sandbox:
     ) -> None:
         """`number` counts the job's attempts from 1. The default is the latest."""
         context.caller.require_owner([record])
-        job = record.job
-        made = len(record.attempts) // job.gang
-        if not made:
+        job, tries = record.job, record.tries
+        if not tries:
             raise NotFoundError(f"job {job.id} has not started, so it has no files")
-        if number and number > made:
+        if number and number > len(tries):
             raise NotFoundError(f"job {job.id} has had no attempt {number}")
         if member >= job.gang:
             raise NotFoundError(f"job {job.id} has no member {member}; its last is {job.gang - 1}")
-        self._attempt = record.attempts[((number or made) - 1) * job.gang + member]
+        self._attempt = tries[(number or len(tries)) - 1][member]
         self._files = context.service.sandboxes
 
     async def browse(self, path: str) -> list[SandboxFile]:

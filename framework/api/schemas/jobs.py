@@ -14,7 +14,7 @@ from placement.model.constraints import Constraint, Group
 from placement.model.jobs import Uri
 from placement.model.lifecycle import AttemptState, JobState
 from placement.model.phrases import RuledOut
-from placement.model.records import Attempt, JobRecord, StopCause
+from placement.model.records import Attempt, JobRecord, StopCause, culprit
 from placement.model.resources import MILLI
 
 
@@ -146,6 +146,8 @@ class JobInfo(Reply):
         job, latest = record.job, record.latest
         live = next((attempt for attempt in latest if attempt.live), None)
         named = job.resources.amounts()
+        faults = (AttemptState.FAILED, AttemptState.LOST)
+        failed = culprit(each for each in latest if each.state in faults) if job.gang > 1 else None
         secrets = unwrap(job) | {"uris": job.uris}
         return cls.model_validate(
             {
@@ -156,26 +158,17 @@ class JobInfo(Reply):
                 "backfilled": live is not None and live.flagged,
                 "host": live.host if live else None,
                 "hosts": tuple(dict.fromkeys(attempt.host for attempt in latest)),
-                "failed_member": _first_to_fail(latest) if job.gang > 1 else None,
+                "failed_member": failed.member if failed else None,
                 "gang_same": job.gang_same or None,
                 "labels": dict(job.labels),
                 **(secrets if private else dict.fromkeys(secrets)),
                 "attempts": [
-                    AttemptInfo.of(attempt, index // job.gang + 1)
-                    for index, attempt in enumerate(record.attempts)
+                    AttemptInfo.of(attempt, number)
+                    for number, members in enumerate(record.tries, 1)
+                    for attempt in members
                 ],
             }
         )
-
-
-def _first_to_fail(members: tuple[Attempt, ...]) -> int | None:
-    failures = (
-        (attempt.ended_at or 0, attempt.member)
-        for attempt in members
-        if attempt.state in (AttemptState.FAILED, AttemptState.LOST)
-        and not (attempt.stop and attempt.stop.cause is StopCause.GANG)
-    )
-    return min(failures, default=(0, None))[1]
 
 
 class JobPage(Reply):
@@ -248,7 +241,7 @@ class GroupSummary(GroupInfo):
                 "states": {state: states[state] for state in JobState},
                 "submitted_at": members[0].submitted_at,
                 "ended_at": max(ends) if len(ends) == len(members) else None,
-                "attempts": sum(len(record.attempts) // record.job.gang for record in members),
+                "attempts": sum(len(record.tries) for record in members),
                 "cpu_hours": sum(size.cpus * seconds for size, seconds in held) / MILLI / 3600,
                 "gpu_hours": sum(size.gpus * seconds for size, seconds in held) / MILLI / 3600,
                 "runtimes": (min(runtimes), median(runtimes), max(runtimes)) if runtimes else None,

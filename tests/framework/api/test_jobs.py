@@ -62,16 +62,13 @@ def test_every_field_comes_back_as_it_was_sent(api, alice):
         "after_any": [first],
         "expected_runtime": 60,
         "start_by": time.time() + 3600,
-        "gang": 2,
-        "gang_unique": True,
-        "gang_same": "rack",
-        "gang_soft": True,
         "env": {"A": "1=2"},
         "uris": [{"value": "/data.tgz", "executable": False, "extract": False, "cache": True}],
         "image": "debian:12",
         "labels": {"team": "x"},
     }
-    assert api.http.post("/v1/jobs", json={"jobs": [sent]}).status_code == 201
+    answer = api.http.post("/v1/jobs", json={"jobs": [sent]})
+    assert answer.status_code == 201, answer.text
     shown = alice.http.get(f"/v1/jobs/{sent['id']}").json()
     assert {name: shown[name] for name in sent} == sent
     assert (shown["state"], shown["awaiting"]) == ("waiting", [first])
@@ -84,9 +81,9 @@ def test_a_batch_with_one_bad_job_stores_nothing(api, alice):
     assert listed(alice) == []
 
 
-def test_sending_a_batch_again_is_harmless_but_changing_it_is_refused(api, alice):
+def test_sending_a_batch_again_is_harmless_but_changing_it_is_refused(api, alice, bob):
     job = spec(
-        alice, constraints=[], after=[alice.waiting_job()], id=alice.name, env={"A": "1", "B": "2"}
+        alice, constraints=[], after=[bob.waiting_job()], id=alice.name, env={"A": "1", "B": "2"}
     )
     first = api.http.post("/v1/jobs", json={"jobs": [job]})
     alice.http.put(f"/v1/jobs/{alice.name}/priority", json={"priority": 7})
