@@ -6,15 +6,15 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
-from framework.broker.queue import Priority
 from framework.service.errors import ConflictError, NotFoundError, UnavailableError
 from framework.service.part import ServicePart
 from framework.service.shell import Shell
+from framework.service.slicing import in_slices
 from framework.service.timers import now
 from framework.store import changes, queries
 from framework.store.queries import JobQuery, Page
 from placement.errors import RefusedError
-from placement.events import Event, JobsStored, KillRequested, PriorityChanged
+from placement.events import Event, KillRequested, PriorityChanged
 from placement.model.jobs import Job
 from placement.model.lifecycle import JobState
 from placement.model.records import Attempt, JobRecord
@@ -44,8 +44,8 @@ class Jobs(ServicePart):
                 await term.journal.commit(
                     partial(changes.add, records=records), undo=partial(changes.remove, ids=ids)
                 )
-            term.journal.announce(ids)
-            shell.handle(JobsStored(records, ended), Priority.USER)
+                term.journal.announce(ids)
+                await shell.handle_request(in_slices(records, ended))
         return ids
 
     async def retry(
@@ -73,7 +73,7 @@ class Jobs(ServicePart):
                 await term.journal.commit(
                     partial(changes.save, records=records), undo=partial(changes.save, records=old)
                 )
-            shell.handle(JobsStored(records, ended), Priority.USER)
+                await shell.handle_request(in_slices(records, ended))
             # The engine at once fails a dependant that another failed prerequisite holds back.
             waiting = shell.engine.view.record
             answer = [each for each in records if each.job.id in found or waiting(each.job.id)]
@@ -155,8 +155,7 @@ class Jobs(ServicePart):
             not_held = [job_id for job_id in ids if shell.engine.view.record(job_id) is None]
             if not_held:
                 _require(not_held, await self.states(not_held))
-            for event in events:
-                shell.handle(event, Priority.USER)
+            await shell.handle_request(events)
             if shell.retired:
                 raise UnavailableError("the request was not carried out in full; try again")
         await term.journal.flush()

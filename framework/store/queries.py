@@ -147,6 +147,14 @@ def unsettled(db: Connection) -> list[JobRecord]:
     return _records(db, _RECORDS.where(jobs.c.settled_at.is_(None)).order_by(jobs.c.serial))
 
 
+def latest_successes(db: Connection, limit: int) -> list[JobRecord]:
+    """Oldest first."""
+    # Not the bare column, whose index would make it sort every job that has succeeded.
+    succeeded = jobs.c.state.concat("") == JobState.SUCCEEDED.value
+    settled = _RECORDS.where(jobs.c.settled_at.is_not(None), succeeded)
+    return _records(db, settled.order_by(jobs.c.settled_at.desc()).limit(limit))[::-1]
+
+
 def counts(db: Connection, user: str | None, pool: str | None) -> dict[JobState, int]:
     query = select(tallies.c.state, func.sum(tallies.c.jobs)).group_by(tallies.c.state)
     for column, wanted in ((tallies.c.owner, user), (tallies.c.pool, pool)):

@@ -144,6 +144,7 @@ def test_no_lookup_reads_or_sorts_the_whole_table(db):
     queries.find(db, out_of_turn, 1, None)
     queries.failed_because_of(db, ["x"])
     queries.with_prefix(db, "a", 1)
+    queries.latest_successes(db, 1)
     queries.by_instance(db, ["x"])
     queries.endings(db, ["x"])
     queries.group_counts(db, "g", "ann")
