@@ -128,7 +128,7 @@ def _group(group: Group) -> str:
 
 
 def _prerequisites(ids: Sequence[str], job: JobInfo) -> str:
-    awaiting = set(job.awaiting)
+    awaiting = set() if job.ended_at else set(job.awaiting)
     pending = [f"{one} (not yet)" for one in ids if one in awaiting]
     return _listed(pending + [one for one in ids if one not in awaiting])
 

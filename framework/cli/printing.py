@@ -82,7 +82,9 @@ def amounts(values: Mapping[str, float]) -> str:
 
 def needs(job: JobInfo) -> str:
     built_in = job.model_dump(include={"cpus", "mem", "disk", "gpus", "ports"})
-    each = amounts(built_in | job.resources)
+    # Every job on Kubernetes takes one of its node's pods.
+    named = {name: n for name, n in job.resources.items() if (name, n) != ("pods", 1)}
+    each = amounts(built_in | named)
     return f"{job.gang} x ({each})" if job.gang > 1 else each
 
 
