@@ -1,21 +1,24 @@
 """One trace under several scenarios, each on a core of its own."""
 
+import gc
 import json
-import multiprocessing
 import os
 import signal
-from collections import Counter
 from collections.abc import Callable, MutableSequence, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from placement.errors import InputError
 from placement.model.hosts import Host
+from placement.model.phrases import counted
 from placement.settings import Settings
+from simulations.capacity.search import Rerun, advise
 from simulations.cluster.replay import OfferTrace
 from simulations.garbage import collector_paused
+from simulations.results.advice import Advice
 from simulations.results.files import write_files
+from simulations.results.run import Run
 from simulations.results.summary import Summary, summarise
 from simulations.settings import SimulationSettings
 from simulations.shell import AskExtender
@@ -38,6 +41,7 @@ class Scenario(NamedTuple):
 class Outcome(NamedTuple):
     label: str
     summary: Summary
+    hosts: int
     warnings: Sequence[str]
     digest: "Digest | None"
     """What the report shows, if one is to be written."""
@@ -55,6 +59,10 @@ class Study:
     ask_extender: AskExtender | None = None
     out: Path | None = None
     """Gets the report, and each run's files: in a folder of their own if there are several."""
+    capacity: Literal["quick", "full", "none"] = "quick"
+    target_wait: float = 300
+    tell: Callable[[str], None] | None = None
+    """Hears of each run of a full search for capacity, which may take long."""
 
     def run(self, progress: Callable[[int], None], workers: int | None = None) -> list[Outcome]:
         """`progress` is told how many jobs have ended, over all scenarios."""
@@ -73,48 +81,43 @@ class Study:
         return outcomes
 
     def play(self, index: int, progress: Callable[[int], None]) -> Outcome:
-        label, hosts, settings, simulation = self.scenarios[index]
+        label, hosts, settings, simulation = scenario = self.scenarios[index]
+        play = partial(
+            simulate,
+            settings=settings,
+            simulation=simulation,
+            seed=self.seed,
+            instant=self.instant,
+            ask_extender=self.ask_extender,
+        )
         with collector_paused():
-            run = simulate(
-                self.trace,
-                hosts,
-                settings,
-                simulation=simulation,
-                seed=self.seed,
-                instant=self.instant,
-                ask_extender=self.ask_extender,
-                progress=progress,
-            )
-            summary = summarise(run)
+            run = play(self.trace, hosts, progress=progress)
+            summary = replace(summarise(run), capacity=self._advice(run, scenario, play))
             if not self.out:
-                return Outcome(label, summary, run.warnings, None)
+                return Outcome(label, summary, len(run.hosts), run.warnings, None)
             from simulations.report.digest import digest
 
             folder = self.out if len(self.scenarios) == 1 else self.out / _folder(index, label)
             folder.mkdir(exist_ok=True)
             write_files(folder, run, summary)
-            return Outcome(label, summary, run.warnings, digest(label, run, summary))
+            return Outcome(
+                label, summary, len(run.hosts), run.warnings, digest(label, run, summary)
+            )
 
+    def _advice(self, run: Run, scenario: Scenario, play: Rerun) -> tuple[Advice, ...]:
+        full = self.capacity == "full"
 
-def resized(hosts: Sequence[Host], more: int, like: str | None) -> list[Host]:
-    """With more hosts, or fewer, of the named host's size or else of the commonest."""
-    if like is None:
-        [(size, _)] = Counter(host.resources for host in hosts).most_common(1)
-        model = next(host for host in hosts if host.resources == size)
-    elif not (named := [host for host in hosts if host.name == like]):
-        raise InputError(f"--like: there is no host named {like}")
-    else:
-        model = named[0]
-    if more >= 0:
-        return [*hosts, *(model._replace(name=f"{model.name}+{n + 1}") for n in range(more))]
-    alike = [host.name for host in hosts if host.resources == model.resources]
-    if -more > len(alike) or -more == len(hosts):
-        raise InputError(
-            f"--add-hosts: cannot take away {-more}: {len(alike)} of {len(hosts)} hosts are like "
-            f"{model.name}, and one host must remain"
-        )
-    gone = set(alike[more:])
-    return [host for host in hosts if host.name not in gone]
+        def rerun(trace: Trace, hosts: Sequence[Host]) -> Run:
+            gc.collect(0)  # An engine is full of cycles, and the collector is off.
+            if full and self.tell:
+                self.tell(f"capacity: trying {scenario.label} on {counted(len(hosts), 'host')}")
+            return play(trace, hosts)
+
+        if self.capacity == "none":
+            return ()
+        # A recording fixes the cluster, and extenders would be asked about hosts that do not exist.
+        fixed = isinstance(scenario.hosts, OfferTrace) or (scenario.settings.extenders and not full)
+        return tuple(advise(run, self.target_wait, None if fixed else rerun, full=full))
 
 
 def _folder(index: int, label: str) -> str:
@@ -127,6 +130,7 @@ def _cores() -> int:
 
 
 def _play_in_parallel(study: Study, progress: Callable[[int], None], workers: int) -> list[Outcome]:
+    import multiprocessing
     from concurrent.futures import FIRST_EXCEPTION, ProcessPoolExecutor, wait
 
     count = len(study.scenarios)

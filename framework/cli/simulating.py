@@ -15,6 +15,7 @@ import click
 
 from framework.cli.configuration import configurable, load
 from framework.cli.printing import json_option, note, print_json, print_table, say
+from framework.cli.quantities import DURATION
 from placement.errors import InputError
 from placement.model.hosts import Host
 from placement.model.units import format_duration
@@ -50,6 +51,20 @@ def _study_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--gangs", is_flag=True, help="Run multi-node jobs as gangs, a member a node."
         ),
+        click.option(
+            "--target-wait",
+            type=DURATION,
+            default="5m",
+            show_default=True,
+            help="The mean wait for which to advise on hosts.",
+        ),
+        click.option(
+            "--capacity",
+            type=click.Choice(["quick", "full", "none"]),
+            default="quick",
+            show_default=True,
+            help="How far to search for that advice. Quick only estimates it for a large trace.",
+        ),
         json_option,
     ]
     for option in reversed(options):
@@ -77,7 +92,7 @@ def simulate(
     standard input. SWF and sacct logs need no --hosts.
     """
     gc.disable()  # Nearly all that this process makes is kept to its end.
-    from simulations.results.wording import sentences
+    from simulations.results.wording import advice_lines, sentences
     from simulations.study import Scenario
 
     settings, simulation = load(config, overrides, SimulationSettings)
@@ -95,6 +110,8 @@ def simulate(
     if summary.unplaceable > _REASONS_SHOWN:
         where = how["out"] / "unplaceable.csv" if how["out"] else "With --out, unplaceable.csv"
         say(f"{where} gives the reasons for the other {summary.unplaceable - _REASONS_SHOWN:,}.")
+    for line in advice_lines(summary):
+        say(line)
 
 
 @click.command()
@@ -133,13 +150,13 @@ def compare(
     if not (axes or vary or add_hosts):
         axes = [f"policy={','.join(get_args(Policy))}"]
     additions = _additions(add_hosts, like, offers)
-    load(config, overrides, SimulationSettings)  # So that any later fault is in what varies.
+    settings, _ = load(config, overrides, SimulationSettings)  # Any later fault is in what varies.
     loaded = {
         choice: _load_varied(config, overrides, choice)
         for choice in _combinations([*axes, *vary], len(additions))
     }
     trace, cluster = _read(jobs, hosts, offers, split, gangs)
-    clusters = _sizes(cluster, additions, like)
+    clusters = _sizes(cluster, additions, like, settings.pool_attribute)
     scenarios = [
         Scenario(" ".join([*choice, *size]), sized, *loaded[choice])
         for size, sized in clusters
@@ -195,14 +212,21 @@ def _additions(add_hosts: str | None, like: str | None, offers: str | None) -> l
 
 
 def _sizes(
-    cluster: Sequence[Host] | OfferTrace, additions: list[int], like: str | None
+    cluster: Sequence[Host] | OfferTrace,
+    additions: list[int],
+    like: str | None,
+    pool_attribute: str,
 ) -> list[tuple[tuple[str, ...], Sequence[Host] | OfferTrace]]:
     """Each size of cluster, with what it adds to a label."""
-    from simulations.study import resized
+    from simulations.capacity.shapes import model_host, resized
 
     if additions == [0] or not isinstance(cluster, Sequence):
         return [((), cluster)]
-    return [((f"hosts={len(cluster) + n}",), resized(cluster, n, like)) for n in additions]
+    model = model_host(cluster, like)
+    return [
+        ((f"hosts={len(cluster) + more}",), resized(cluster, more, model, pool_attribute))
+        for more in additions
+    ]
 
 
 def _read(
@@ -240,9 +264,8 @@ def _run(
     trace: Trace,
     scenarios: Sequence[Scenario],
     out: Path | None,
-    seed: int,
-    instant: bool,
     workers: int | None = None,
+    **how: Any,
 ) -> list[Outcome]:
     from concurrent.futures import BrokenExecutor
 
@@ -258,7 +281,8 @@ def _run(
     try:
         if out:
             out.mkdir(parents=True, exist_ok=True)
-        outcomes = Study(trace, scenarios, seed, instant, ask_extender, out).run(progress, workers)
+        study = Study(trace, scenarios, ask_extender=ask_extender, out=out, tell=_tell, **how)
+        outcomes = study.run(progress, workers)
     except OSError as error:
         if not out:
             raise
@@ -275,6 +299,11 @@ def _run(
         note(f"report: {out / 'report.html'}")
     gc.freeze()  # Spares the interpreter a last collection as it exits.
     return outcomes
+
+
+def _tell(line: str) -> None:
+    _Progress.clear()
+    note(line)
 
 
 class _Progress:
@@ -302,15 +331,20 @@ class _Progress:
         self.clear()
         click.echo(line, err=True, nl=not self._terminal)
 
-    def clear(self) -> None:
-        if self._terminal:
+    @staticmethod
+    def clear() -> None:
+        if sys.stderr.isatty():
             click.echo("\r\x1b[K", err=True, nl=False)
 
 
 def _print_comparison(outcomes: Sequence[Outcome]) -> None:
-    from simulations.results.wording import FIGURES
+    from simulations.results.verdict import verdict
+    from simulations.results.wording import figures
 
+    columns = figures([outcome.summary for outcome in outcomes])
     print_table(
-        ["run", *(figure.title for figure in FIGURES)],
-        [[one.label, *(figure.text(one.summary) for figure in FIGURES)] for one in outcomes],
+        ["run", *(figure.title for figure in columns)],
+        [[one.label, *(figure.text(one.summary) for figure in columns)] for one in outcomes],
     )
+    if len(outcomes) > 1:
+        note(" ".join(verdict(outcomes)))

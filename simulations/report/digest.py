@@ -1,4 +1,4 @@
-"""What the report shows of one run. Its size does not grow with the number of jobs."""
+"""What the report shows of one run. Its size is bounded, however many jobs there are."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -7,89 +7,95 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placement.model.hosts import Host
-from placement.model.jobs import DEFAULT_POOL, Job
-from placement.model.resources import NOTHING, Resources
-from simulations.capacity import Advice, advise
+from placement.model.jobs import DEFAULT_POOL
 from simulations.report import users
-from simulations.report.columns import BINS, SHOWN, Columns, Floats, floats, fraction
+from simulations.report.levels import BINS, Intervals, Level, bin_of, fraction, level_of_steps
+from simulations.report.lookup import Lookup, lookup
 from simulations.report.timeline import Timeline, timeline
+from simulations.results.columns import Columns, Floats, amounts, floats
 from simulations.results.run import Run
-from simulations.results.summary import Summary
+from simulations.results.summary import CHARTED, Summary
 
 _MAX_SAMPLED_HOSTS = 2000
-_MAX_POOLS = 6
 
 
 class WindowHistory(NamedTuple):
     pool: str
-    mean: Floats
-    """The geometric mean over each bin."""
-    heads_placed: Floats
+    size: Level
+    """Its mean over a bin is the geometric one."""
+    heads_placed: Level
 
 
 @dataclass(frozen=True, slots=True)
 class Digest:
-    """Arrays hold one value for each of `BINS` equal parts of `span`."""
-
     label: str
     summary: Summary
     hosts: int
-    span: float
-    utilization: dict[str, Floats]
-    queue: Floats
+    utilization: dict[str, Level]
+    """The scarce resource first."""
+    queue: Level
     window: WindowHistory
-    backfilled: Floats
-    lost: Floats
-    stranded: dict[str, Floats]
+    backfilled: Level
+    lost: Level
+    stranded: dict[str, Level]
     waits_by_size: list[users.Waits]
     waits_by_user: list[users.Waits]
     usage: list[users.Usage]
     timeline: Timeline
-    peak: float
-    """When the most jobs waited."""
-    advice: dict[str, Advice]
-    """By pool, for that moment."""
+    lookup: Lookup
 
 
 def digest(label: str, run: Run, summary: Summary) -> Digest:
     columns = Columns(run)
-    present = [index for index in range(len(SHOWN)) if columns.supply[index].any()]
-    peak = _peak(columns)
+    supply, scarce = _supply(run, columns.span), CHARTED.index(summary.scarce)
+    present = [scarce, *(r for r in range(len(CHARTED)) if r != scarce and supply[r].any())]
+    running = Intervals(columns.start, columns.end, columns.span)
+
+    def filled(resource: int, weights: Floats | float = 1.0) -> Level:
+        return running.level(columns.size[:, resource] * weights).over(supply[resource])
+
+    queued = Intervals(columns.queued_at[columns.leads], columns.start[columns.leads], columns.span)
     return Digest(
         label=label,
         summary=summary,
         hosts=len(run.hosts),
-        span=columns.span,
-        utilization={SHOWN[resource]: columns.filled(resource) for resource in present},
-        queue=columns.level(columns.queued_at, columns.start),
-        window=_window(run, columns),
-        backfilled=columns.filled(0, columns.backfilled),
-        lost=columns.filled(0, columns.preempted),
+        utilization={CHARTED[resource]: filled(resource) for resource in present},
+        queue=queued.level(),
+        window=_window(run, columns.span),
+        backfilled=filled(scarce, columns.backfilled.astype(float)),
+        lost=filled(scarce, columns.preempted.astype(float)),
         stranded=_stranded(columns, present),
-        waits_by_size=users.waits_by_size(columns),
-        waits_by_user=users.waits_by_user(columns),
-        usage=users.usage(columns, run.settings),
+        waits_by_size=users.waits_by_size(columns, scarce),
+        waits_by_user=users.waits_by_user(columns, scarce),
+        usage=users.usage(columns, scarce, supply, run.settings),
         timeline=timeline(run, columns),
-        peak=peak,
-        advice=_advice(run, columns, peak),
+        lookup=lookup(run, columns),
     )
 
 
-def _window(run: Run, columns: Columns) -> WindowHistory:
+def _supply(run: Run, span: float) -> Floats:
+    """The cluster's size by resource and bin."""
+    since = floats(time for time, _ in run.supply) - run.start
+    sizes = Intervals(since, np.append(since[1:], span), span)
+    return np.array([sizes.level(part).mean for part in amounts(size for _, size in run.supply).T])
+
+
+def _window(run: Run, span: float) -> WindowHistory:
     """Of the pool with the most cycles."""
     [(pool, _)] = Counter(map(attrgetter("pool"), run.cycles)).most_common(1) or [(DEFAULT_POOL, 0)]
     cycles = [cycle for cycle in run.cycles if cycle.pool == pool]
-    times = floats(map(attrgetter("time"), cycles)) - run.start
-    windows = np.append(
-        run.settings.for_pool(pool).window.max, floats(map(attrgetter("next_window"), cycles))
+    times, windows, placed = (
+        floats(map(attrgetter(name), cycles)) for name in ("time", "next_window", "head_placed")
     )
-    mean = np.exp(columns.level(np.append(0, times), np.append(times, np.inf), np.log(windows)))
-    placed = np.bincount(columns.bin_of(times), floats(c.head_placed for c in cycles), BINS)
-    return WindowHistory(pool, mean, placed.astype(np.float64))
+    times = (times - run.start).clip(0, span)
+    logs = np.log(np.append(run.settings.for_pool(pool).window.max, windows))
+    size = level_of_steps(np.append(0, times), logs, span)
+    heads = np.bincount(bin_of(times, span), placed, BINS).astype(float)
+    size = size._replace(mean=np.exp(size.mean), high=np.exp(size.high))
+    return WindowHistory(pool, size, Level.of_bins(heads, span))
 
 
-def _stranded(columns: Columns, present: list[int]) -> dict[str, Floats]:
+def _stranded(columns: Columns, present: list[int]) -> dict[str, Level]:
     """What is free on hosts that lack the median job's cpus or memory, other than itself."""
     if not len(columns.size):
         return {}
@@ -97,8 +103,9 @@ def _stranded(columns: Columns, present: list[int]) -> dict[str, Floats]:
     size = columns.host_size[::stride]
     rows = columns.host % stride == 0
     cells = len(size) * (BINS + 1)
+    moments = np.linspace(0, columns.span, BINS, endpoint=False)
     began, ended = (
-        np.searchsorted(columns.edges[:-1], times[rows]) * len(size) + columns.host[rows] // stride
+        np.searchsorted(moments, times[rows]) * len(size) + columns.host[rows] // stride
         for times in (columns.start, columns.end)
     )
     free = {}
@@ -110,34 +117,8 @@ def _stranded(columns: Columns, present: list[int]) -> dict[str, Floats]:
     no_cpus, no_memory = (free[resource] < median[resource] - 1e-6 for resource in (0, 1))
     blocked = (no_memory, no_cpus, no_cpus | no_memory)
     return {
-        SHOWN[r]: fraction((free[r] * blocked[r]).sum(axis=1).clip(0), size[:, r].sum())
+        CHARTED[r]: Level.of_bins(
+            fraction((free[r] * blocked[r]).sum(axis=1).clip(0), size[:, r].sum()), columns.span
+        )
         for r in present
     }
-
-
-def _peak(columns: Columns) -> float:
-    joined = np.sort(columns.queued_at)
-    waiting = np.arange(1, len(joined) + 1) - np.searchsorted(
-        np.sort(columns.start), joined, "right"
-    )
-    return float(joined[np.argmax(waiting)]) if len(joined) else 0.0
-
-
-def _advice(run: Run, columns: Columns, moment: float) -> dict[str, Advice]:
-    used: dict[str, Resources] = {}
-    for row in np.flatnonzero((columns.start <= moment) & (moment < columns.end)).tolist():
-        job, host = run.stints[row].job, run.stints[row].attempt.host
-        used[host] = used.get(host, NOTHING).plus(job.resources)
-    hosts: dict[str, list[Host]] = {}
-    for known in run.hosts:
-        pool = next(iter(known.values(run.settings.pool_attribute)), DEFAULT_POOL)
-        hosts.setdefault(pool, []).append(known._replace(used=used.get(known.name, NOTHING)))
-    queued = np.flatnonzero((columns.queued_at <= moment) & (moment < columns.start))
-    jobs = [run.stints[row].job for row in queued.tolist()]
-    stuck = (run.records[job_id] for job_id in run.unplaceable if job_id in run.records)
-    jobs += [record.job for record in stuck if record.ended_at is None and not record.awaiting]
-    waiting: dict[str, list[Job]] = {pool: [] for pool in hosts}
-    for job in jobs:
-        waiting.setdefault(job.pool, []).append(job)
-    fullest = sorted(waiting, key=lambda pool: -len(waiting[pool]))[:_MAX_POOLS]
-    return {pool: advise(hosts.get(pool, ()), waiting[pool]) for pool in fullest}

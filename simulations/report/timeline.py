@@ -1,71 +1,109 @@
-"""A picture of a few hosts over a short stretch: each task a box, as tall as its cpus."""
+"""A picture of a few hosts: their load over the whole run, and each task as a box for a stretch."""
 
+from collections.abc import Iterator
 from heapq import heappop, heappush
 from typing import NamedTuple
 
 import numpy as np
 
-from simulations.report.columns import Columns, Indices
+from placement.model.resources import MILLI
+from simulations.report.levels import Intervals, fraction
+from simulations.results.columns import Columns, Floats, Indices
 from simulations.results.run import Run
+from simulations.results.summary import CHARTED
 
-_MAX_HOSTS = 10
-_TASKS_PER_HOST = 150
-_MAX_BOXES_PER_HOST = 400
+_MAX_HOSTS = 12
+_MAX_TASKS = 1500
 
 
-class Box(NamedTuple):
-    start: float
-    end: float
-    low: float
-    high: float
-    """Both are fractions of the host's cpus."""
-    kind: str
-    """`in-turn`, `backfilled` or `preempted`."""
+class Task(NamedTuple):
     job: str
     user: str
+    start: float
+    end: float
+    kind: str
+    """`in-turn`, `backfilled`, `preempted` or `failed`."""
+    boxes: list[tuple[float, float]]
+    """From and to, as fractions of the host."""
+
+
+class Lane(NamedTuple):
+    host: str
+    resource: str
+    """What heights measure."""
+    is_further: bool
+    """Whether it has those tasks of the host above that hold none of that lane's resource."""
+    load: Floats
+    """The greatest fraction in use in each bin, which is never 0 while a task runs."""
+    tasks: list[Task] | None
+    """All that run in the stretch. None if they are too many to draw."""
 
 
 class Timeline(NamedTuple):
+    span: float
     start: float
     end: float
-    lanes: dict[str, list[Box]]
+    """Of the stretch."""
+    lanes: list[Lane]
 
 
 def timeline(run: Run, columns: Columns) -> Timeline:
-    """Shows the hosts, and the stretch, with the most preemption and backfill."""
-    interest = 1 + 3.0 * columns.backfilled + 30.0 * columns.preempted
+    """Shows the hosts, and the stretch, with the most preemption, failure and backfill."""
+    interest = 1 + 3.0 * columns.backfilled + 30.0 * ~columns.finished
     by_host = np.bincount(columns.host, interest, len(run.hosts))
     hosts = np.sort(np.argsort(-by_host, kind="stable")[:_MAX_HOSTS])
     rows = np.flatnonzero(np.isin(columns.host, hosts))
     rows = rows[np.argsort(columns.start[rows], kind="stable")]
-    start, end, room = 0.0, columns.span, _TASKS_PER_HOST * len(hosts)
-    if len(rows) > room:
+    start, end = 0.0, columns.span
+    if len(rows) > _MAX_TASKS:
         running_total = interest[rows].cumsum()
-        first = int(np.argmax(running_total[room:] - running_total[:-room]))
-        start, end = columns.start[rows[[first, first + room]]].tolist()
-        if end <= start:
-            end = max(float(columns.end[rows[first : first + room]].max()), start + 1)
-        rows = rows[(columns.end[rows] > start) & (columns.start[rows] < end)]
-    lanes = {
-        run.hosts[host].name: _stack(run, columns, rows[columns.host[rows] == host], host)
-        for host in hosts.tolist()
-    }
-    return Timeline(start, end, lanes)
+        first = int(np.argmax(running_total[_MAX_TASKS:] - running_total[:-_MAX_TASKS]))
+        start, end = columns.start[rows[[first, first + _MAX_TASKS]]].tolist()
+        end = max(end, start + 1)
+    in_stretch = (columns.end >= start) & (columns.start <= end)
+    lanes, room = [], 2 * _MAX_TASKS
+    for host in hosts.tolist():
+        groups = _by_resource(columns, rows[columns.host[rows] == host], host)
+        for number, (resource, own) in enumerate(groups):
+            running = Intervals(columns.start[own], columns.end[own], columns.span)
+            held = running.level(columns.size[own, resource])
+            size = max(columns.host_size[host, resource], held.peak, 1 / MILLI)
+            load = np.maximum(held.high / size, 0.01 * (running.level().high > 0))
+            drawn, tasks = own[in_stretch[own]], None
+            if len(drawn) <= room and columns.size[own, resource].all():
+                tasks, room = _stack(run, columns, drawn, resource, size), room - len(drawn)
+            lanes.append(Lane(run.hosts[host].name, CHARTED[resource], number > 0, load, tasks))
+    return Timeline(columns.span, start, end, lanes)
 
 
-def _stack(run: Run, columns: Columns, rows: Indices, host: int) -> list[Box]:
-    """Give each task the lowest free cpus, in several boxes if they are scattered."""
-    size = run.hosts[host].resources.cpus
-    free = [(0, size)] if size else []
+def _by_resource(columns: Columns, rows: Indices, host: int) -> Iterator[tuple[int, Indices]]:
+    """A host's tasks under the resource that fills it most, then those that hold none of that."""
+    while True:
+        sizes = columns.size[rows]
+        work = (columns.end - columns.start + 1)[rows] @ sizes
+        resource = int(fraction(work, columns.host_size[host]).argmax())
+        holds = sizes[:, resource] > 0 if sizes[:, resource].any() else np.ones(len(rows), bool)
+        yield resource, rows[holds]
+        if not len(rows := rows[~holds]):
+            return
+
+
+def _stack(run: Run, columns: Columns, rows: Indices, resource: int, size: float) -> list[Task]:
+    """Give each task the lowest free part of the host, in several boxes if that is scattered."""
+    top = round(size * MILLI)
+    free = [(0, top)]
     busy: list[tuple[float, int, int]] = []
-    boxes: list[Box] = []
-    for row in rows[:_MAX_BOXES_PER_HOST].tolist():
+    tasks = []
+    kinds = np.select(
+        [columns.preempted[rows], ~columns.finished[rows], columns.backfilled[rows]],
+        ["preempted", "failed", "backfilled"],
+        "in-turn",
+    )
+    for row, kind in zip(rows.tolist(), kinds.tolist(), strict=True):
         job, start, end = run.stints[row].job, float(columns.start[row]), float(columns.end[row])
         while busy and busy[0][0] <= start:
             heappush(free, heappop(busy)[1:])
-        kind = "backfilled" if columns.backfilled[row] else "in-turn"
-        kind = "preempted" if columns.preempted[row] else kind
-        need = job.resources.cpus
+        need, boxes = getattr(job.resources, CHARTED[resource]), []
         while need and free:
             low, high = heappop(free)
             while free and free[0][0] == high:
@@ -75,5 +113,6 @@ def _stack(run: Run, columns: Columns, rows: Indices, host: int) -> list[Box]:
                 high = low + need
             need -= high - low
             heappush(busy, (end, low, high))
-            boxes.append(Box(start, end, low / size, high / size, kind, job.id, job.user))
-    return boxes[:_MAX_BOXES_PER_HOST]
+            boxes.append((low / top, high / top))
+        tasks.append(Task(job.id, job.user, start, end, kind, boxes))
+    return tasks

@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from placement.model.units import format_amount
 from placement.settings import Settings, Share
-from simulations.report.columns import SHOWN, Columns, Floats, Indices, fraction
+from simulations.report.levels import Intervals, Level, fraction
+from simulations.results.columns import Columns, Floats, Indices, Mask
+from simulations.results.summary import CHARTED
 
 _MAX_USERS = 8
 _MAX_DOUBLINGS = 8
-_SMALLEST_CLASS = 0.25
+_SMALLEST_CLASS = 1 / 8
 
 
 class Waits(NamedTuple):
@@ -24,62 +27,72 @@ class Usage(NamedTuple):
     user: str
     resource: str
     """The one of which the user took the largest part."""
-    used: Floats
-    share: Floats
+    used: Level
+    share: Level
     """Both are fractions of the cluster. The share is NaN while the user has no job."""
 
 
-def waits_by_size(columns: Columns) -> list[Waits]:
-    """In classes of cpus that double."""
-    cpus = np.maximum(columns.size[:, 0], _SMALLEST_CLASS)
-    doublings = np.ceil(np.log2(cpus)).astype(np.intp)
+def waits_by_size(columns: Columns, resource: int) -> list[Waits]:
+    """In classes that double. A gang's size is that of all its members."""
+    name, size = CHARTED[resource], columns.size[:, resource] * columns.members
+    doublings = np.ceil(np.log2(np.maximum(size, _SMALLEST_CLASS))).astype(np.intp)
     doublings = np.maximum(doublings, doublings.max(initial=0) - _MAX_DOUBLINGS)
-    rows = [
-        _waits(f"up to {2.0**power:,g} cpu{'s' * (power != 0)}", columns, doublings, power)
-        for power in np.unique(doublings).tolist()
-    ]
-    return [row for row in rows if row.jobs]
+    classes = {f"no {name.replace('mem', 'memory')}": size == 0} | {
+        f"up to {format_amount(name, 2.0**power)}": (doublings == power) & (size > 0)
+        for power in sorted(set(doublings.tolist()))
+    }
+    return _table(columns, classes)
 
 
-def waits_by_user(columns: Columns) -> list[Waits]:
-    heaviest = _heaviest(columns)
-    rows = [_waits(columns.users[user], columns, columns.user, user) for user in heaviest]
-    if others := len(columns.users) - len(heaviest):
-        rest = np.isin(columns.user, heaviest).astype(np.intp)
-        rows.append(_waits(f"{others:,} more", columns, rest, 0))
-    return [row for row in rows if row.jobs]
+def waits_by_user(columns: Columns, resource: int) -> list[Waits]:
+    """The heaviest users, whoever had the longest wait, and whoever waited longest on average."""
+    shown = _heaviest(columns, resource)
+    if columns.counted.any():
+        user, waits = (
+            one[columns.counted] for one in (columns.user, columns.start - columns.submit)
+        )
+        means = fraction(np.bincount(user, waits).astype(float), np.bincount(user).astype(float))
+        shown += [int(user[waits.argmax()]), int(means.argmax())]
+    rows = _table(columns, {columns.users[user]: columns.user == user for user in shown})
+    others = f"{len(columns.users) - len(set(shown)):,} more"
+    rest = _table(columns, {others: ~np.isin(columns.user, shown)})
+    return sorted(rows, key=lambda row: -row.mean) + rest
 
 
-def usage(columns: Columns, settings: Settings) -> list[Usage]:
+def usage(columns: Columns, scarce: int, supply: Floats, settings: Settings) -> list[Usage]:
     """Over the whole cluster, by the shares that hold for every pool."""
+    span = columns.span
     present_from, present_until, present_user = _presence(columns)
-    active = np.maximum(columns.level(present_from, present_until), 1)
+    active = np.maximum(Intervals(present_from, present_until, span).level().mean, 1)
     result = []
-    for user in _heaviest(columns):
-        name, own = columns.users[user], present_user == user
-        filled = [columns.filled(resource, columns.user == user) for resource in range(len(SHOWN))]
-        resource = int(np.argmax(np.sum(filled, axis=1)))
+    for user in _heaviest(columns, scarce):
+        name, rows, own = columns.users[user], columns.user == user, present_user == user
+        work = (columns.end - columns.start)[rows] @ columns.size[rows]
+        resource = int(fraction(work, supply.mean(axis=1)).argmax())
+        running = Intervals(columns.start[rows], columns.end[rows], span)
+        used = running.level(columns.size[rows, resource]).over(supply[resource])
         shares = (settings.shares.get(owner, Share()) for owner in (name, "default"))
-        fixed = next(filter(None, (getattr(share, SHOWN[resource]) for share in shares)), None)
-        share = fraction(np.full_like(active, fixed), columns.supply[resource]) if fixed else None
-        here = columns.level(present_from[own], present_until[own]) > 1e-6
-        line = np.where(here, 1 / active if share is None else share, np.nan)
-        result.append(Usage(name, SHOWN[resource], filled[resource], line))
+        fixed = next(filter(None, (getattr(share, CHARTED[resource]) for share in shares)), None)
+        share = fraction(np.full_like(active, fixed), supply[resource]) if fixed else 1 / active
+        here = Intervals(present_from[own], present_until[own], span).level().mean > 1e-6
+        line = Level.of_bins(np.where(here, share, np.nan), span)
+        result.append(Usage(name, CHARTED[resource], used, line))
     return result
 
 
-def _waits(label: str, columns: Columns, classes: Indices, wanted: int) -> Waits:
-    rows = columns.last & (classes == wanted)
-    waits = columns.start[rows] - columns.submit[rows]
-    if not len(waits):
-        return Waits(label, 0, 0, 0, 0)
-    p95 = np.sort(waits)[int(0.95 * len(waits))]
-    return Waits(label, len(waits), float(waits.mean()), float(p95), float(waits.max()))
+def _table(columns: Columns, classes: dict[str, Mask]) -> list[Waits]:
+    table = []
+    for label, rows in classes.items():
+        waits = np.sort((columns.start - columns.submit)[rows & columns.counted])
+        if jobs := len(waits):
+            p95 = float(waits[int(0.95 * jobs)])
+            table.append(Waits(label, jobs, float(waits.mean()), p95, float(waits[-1])))
+    return table
 
 
-def _heaviest(columns: Columns) -> list[int]:
-    cpu_time = np.bincount(columns.user, (columns.end - columns.start) * columns.size[:, 0])
-    return [int(user) for user in np.argsort(-cpu_time, kind="stable")[:_MAX_USERS]]
+def _heaviest(columns: Columns, resource: int) -> list[int]:
+    work = np.bincount(columns.user, (columns.end - columns.start) * columns.size[:, resource])
+    return [int(user) for user in np.argsort(-work, kind="stable")[:_MAX_USERS]]
 
 
 def _presence(columns: Columns) -> tuple[Floats, Floats, Indices]:

@@ -6,9 +6,11 @@ from itertools import islice, pairwise
 
 from placement.model.lifecycle import AttemptState
 from placement.model.resources import Resources
+from simulations.results.advice import Advice
 from simulations.results.run import Run
 
 RESOURCES = ("cpus", "mem", "disk", "gpus")
+CHARTED = ("cpus", "mem", "gpus")
 _SHORTEST_RUNTIME = 10
 """Seconds: the bound of bounded slowdown."""
 _MAX_REASONS = 1000
@@ -36,6 +38,13 @@ class Summary:
     skipped_rows: dict[str, int]
     unplaceable_reasons: dict[str, str]
     """By job, for the first thousand. `unplaceable.csv` has them all."""
+    capacity: tuple[Advice, ...] = ()
+    """By pool. It takes further runs, so `summarise` leaves it empty."""
+
+    @property
+    def scarce(self) -> str:
+        """The resource of which tasks held the greatest part."""
+        return max(CHARTED, key=lambda name: self.utilization.get(name, 0))
 
 
 def summarise(run: Run) -> Summary:

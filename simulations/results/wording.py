@@ -16,7 +16,7 @@ class Figure(NamedTuple):
     format: Callable[[float], str]
     best: Callable[[Sequence[float]], float] | None = None
     phrase: str = ""
-    """Begins a sentence that compares runs, if the figure deserves one."""
+    """Names it in a sentence, if it is a cost worth stating."""
 
     def text(self, summary: Summary) -> str:
         return self.format(self.value(summary))
@@ -40,21 +40,34 @@ def _wait(seconds: float) -> str:
 
 _whole = "{:,.0f}".format
 
-FIGURES = (
-    Figure("finished", lambda s: s.finished, _whole, max, "Jobs finished"),
-    Figure("mean wait", lambda s: s.mean_wait, _wait, min, "The mean wait"),
-    Figure("longest wait", lambda s: s.max_wait, _wait, min, "The longest wait"),
-    Figure("slowdown", lambda s: s.mean_bounded_slowdown, "{:,.2f}".format, min),
-    Figure("makespan", lambda s: s.makespan, format_duration, min),
-    Figure("cpus used", lambda s: s.utilization["cpus"], percent),
-    Figure("backfilled", lambda s: s.backfilled, _whole),
-    Figure("preempted", lambda s: s.preemptions, _whole),
-    Figure("work lost", lambda s: s.wasted_fraction, percent, min, "Work lost"),
-)
+MEAN_WAIT = Figure("mean wait", lambda s: s.mean_wait, _wait, min)
+
+
+def figures(summaries: Sequence[Summary]) -> list[Figure]:
+    used = scarce(summaries)
+    return [
+        Figure("finished", lambda s: s.finished, _whole, max),
+        MEAN_WAIT,
+        Figure("longest wait", lambda s: s.max_wait, _wait, min, "a longest wait of {}"),
+        Figure(
+            "slowdown", lambda s: s.mean_bounded_slowdown, "{:,.2f}".format, min, "a slowdown of {}"
+        ),
+        Figure("makespan", lambda s: s.makespan, format_duration, min, "a makespan of {}"),
+        Figure(f"{resource_name(used)} used", lambda s: s.utilization.get(used, 0), percent),
+        Figure("backfilled", lambda s: s.backfilled, _whole),
+        Figure("preempted", lambda s: s.preemptions, _whole),
+        Figure("work lost", lambda s: s.wasted_fraction, percent, min, "{} of work lost"),
+    ]
+
+
+def scarce(summaries: Sequence[Summary]) -> str:
+    return max(summaries, key=lambda one: one.utilization[one.scarce]).scarce
 
 
 def sentences(summary: Summary) -> list[str]:
     jobs = counted(summary.jobs, "job")
+    if summary.unplaceable == summary.jobs:
+        return [f"Nothing ran: 0 of {jobs} finished, since none could be placed."]
     lines = [f"{summary.finished:,} of {jobs} finished in {format_duration(summary.makespan)}."]
     if summary.failed:
         lines.append(f"{counted(summary.failed, 'job')} failed.")
@@ -66,7 +79,8 @@ def sentences(summary: Summary) -> list[str]:
             f"{format_duration(summary.max_wait)}, for a mean bounded slowdown of "
             f"{summary.mean_bounded_slowdown:,.2f}."
         )
-        used = [f"{percent(u)} of {resource_name(r)}" for r, u in summary.utilization.items() if u]
+        held = sorted(summary.utilization.items(), key=lambda item: -item[1])
+        used = [f"{percent(part)} of {resource_name(name)}" for name, part in held if part]
         if used:
             lines.append(f"On average, tasks held {listed(used)}.")
         lines.append(_out_of_turn(summary))
@@ -88,3 +102,11 @@ def _out_of_turn(summary: Summary) -> str:
         f"{backfilled}, and {counted(summary.preemptions, 'preemption')} lost "
         f"{percent(summary.wasted_fraction)} of the useful cpu time."
     )
+
+
+def advice_lines(summary: Summary) -> list[str]:
+    several = len(summary.capacity) > 1
+    return [
+        f"{f'Pool {advice.pool}' if several else 'Capacity'}: {advice.reason}"
+        for advice in summary.capacity
+    ]

@@ -85,6 +85,8 @@ JOB_COLUMNS = (
     _field("group", _group_id),
     Column("group_rule", _group_rule, GroupRule.ANY),
     Column("group_attribute", default="hostname"),
+    Column("group_minimum", cells.count, 0, numeric=True),
+    Column("group_soft", cells.truth, False),
     Column("group_max_running", cells.count, 0, numeric=True),
     _field("gang", _at_least_one, "gang_size", "worker_num", numeric=True),
     _field("gang_unique", cells.truth),
@@ -171,10 +173,13 @@ def _jobs(sheet: Sheet, limits: list[float | None]) -> list[Job]:
         both = zip(sheet.values("constraints"), sheet.values("prefer"), strict=True)
         fields["constraints"] = [hard + soft for hard, soft in both]
     if "group" in sheet:
-        names = ("group", "group_rule", "group_attribute", "group_max_running")
+        parts = ("rule", "attribute", "minimum", "soft", "max_running")
+        groups = zip(
+            sheet.values("group"), *(sheet.values(f"group_{p}") for p in parts), strict=True
+        )
         fields["group"] = [
-            Group(name, rule, attribute, max_running=cap) if name else None
-            for name, rule, attribute, cap in zip(*map(sheet.values, names), strict=True)
+            Group(name, rule, attribute, minimum, soft, max_running=cap) if name else None
+            for name, rule, attribute, minimum, soft, cap in groups
         ]
     columns = [fields[name] if name in fields else sheet.values(name) for name in Job._fields]
     return list(map(Job._make, zip(*columns, strict=True)))

@@ -1,0 +1,100 @@
+"""`offerpack capacity`: what a live server's waiting jobs lack."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from framework.cli.connecting import connect
+from framework.cli.printing import json_option, note, print_json, say
+from placement.model.hosts import Host
+from placement.model.jobs import Job
+
+if TYPE_CHECKING:
+    from framework.api.schemas.cluster import Demand, HostInfo
+    from framework.client import Client
+    from simulations.capacity.backlog import Backlog, Waiting
+
+_MAX_QUESTIONS = 32
+"""`why` is asked about this many kinds of job in each pool, the commonest first."""
+_IN_SERVICE = ("ready", "held")
+
+
+@click.command()
+@click.option("--pool", help="Only this pool.")
+@json_option
+def capacity(pool: str | None, as_json: bool) -> None:
+    """Say how many more hosts would start the waiting jobs now, and which hosts are idle.
+
+    For the hosts that would keep waits short over time, simulate what `export --what-if` writes.
+    """
+    with connect() as client:
+        hosts, demand = client.hosts(pool), client.demand(pool)
+        names = [pool] if pool else sorted(info.name for info in client.pools())
+        backlogs = {
+            name: _backlog(
+                client,
+                name,
+                [host for host in hosts if host.pool == name and host.status != "lost"],
+                [kind for kind in demand if kind.pool == name],
+            )
+            for name in names
+        }
+    if as_json:
+        print_json({name: asdict(backlog) for name, backlog in backlogs.items()})
+        return
+    if not backlogs:
+        note("no host is known yet, and no job waits")
+    for name, backlog in backlogs.items():
+        say(f"pool {name}")
+        for sentence in backlog.sentences():
+            say(f"  {sentence}")
+
+
+def _backlog(client: Client, pool: str, hosts: list[HostInfo], demand: list[Demand]) -> Backlog:
+    from simulations.capacity.backlog import backlog
+
+    demand.sort(key=lambda kind: -kind.jobs)
+    waiting = [
+        _waiting(client, kind, len(hosts), ask=number < _MAX_QUESTIONS)
+        for number, kind in enumerate(demand)
+    ]
+    unstarted = sum(user.waiting for user in client.usage(pool=pool))
+    by_name = {host.name: host for host in hosts}.values()  # A rebooted agent is listed twice.
+    return backlog(
+        [_host(host) for host in by_name if host.status in _IN_SERVICE],
+        [_host(host) for host in by_name if host.status not in _IN_SERVICE],
+        waiting,
+        held_back=max(0, unstarted - sum(kind.jobs for kind in demand)),
+    )
+
+
+def _host(info: HostInfo) -> Host:
+    from simulations.traces.server import resources_of
+
+    used = info.size if any(task.exclusive for task in info.tasks) else info.used
+    return Host(info.name, resources_of(info.size), info.attributes, resources_of(used))
+
+
+def _waiting(client: Client, kind: Demand, hosts: int, *, ask: bool) -> Waiting:
+    from simulations.capacity.backlog import Waiting
+    from simulations.traces.server import resources_of
+
+    job = Job(
+        kind.first,
+        resources_of(kind.resources),
+        exclusive=kind.exclusive,
+        constraints=kind.constraints,
+        group=kind.group,
+        gang=kind.gang,
+        gang_unique=kind.gang_unique,
+        gang_same=kind.gang_same,
+        gang_soft=kind.gang_soft,
+    )
+    if not ask:
+        return Waiting(job, kind.jobs)
+    why = client.why(kind.first)
+    shut_out = sum(item.hosts for item in why.ruled_out) >= hosts
+    return Waiting(job, kind.jobs, f"Job {kind.first}: {why.summary}", shut_out)

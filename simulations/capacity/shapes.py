@@ -1,0 +1,81 @@
+"""The kinds of host that a cluster has, and the same cluster with more or fewer of one kind."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from placement.errors import InputError
+from placement.model.constraints import Constraint, GroupRule, Operator
+from placement.model.hosts import HOSTNAME, Host
+from placement.model.jobs import DEFAULT_POOL, Job
+from placement.model.units import format_amount
+
+
+def pool_of(host: Host, pool_attribute: str) -> str:
+    return next(iter(host.values(pool_attribute)), DEFAULT_POOL)
+
+
+def shapes(hosts: Sequence[Host], jobs: Iterable[Job]) -> list[Host]:
+    """One host of each size, and of each kind that the jobs tell apart. Commonest first."""
+    tests: set[Constraint] = set()
+    attributes = set()
+    for job in jobs:
+        tests.update(job.constraints)
+        attributes.add(job.gang_same)
+        if job.group and job.group.rule is GroupRule.SAME:
+            attributes.add(job.group.attribute)
+    hard = [test for test in tests if not test.soft]
+    # A copy's name may match a pattern, but it never equals a known name.
+    patterns = [test for test in hard if test.operator is Operator.MATCHES]
+    attributes.update(test.attribute for test in hard)
+    asked = [name for name in attributes if name.lower() != HOSTNAME]
+    alike: dict[object, list[Host]] = {}
+    for host in hosts:
+        kind = host.resources, *map(host.values, asked), *(test.allows(host) for test in patterns)
+        alike.setdefault(kind, []).append(host)
+    return [kind[0] for kind in sorted(alike.values(), key=len, reverse=True)]
+
+
+def copies(model: Host, count: int) -> list[Host]:
+    return [Host(f"{model.name}+{n + 1}", model.resources, model.attributes) for n in range(count)]
+
+
+def could_run(job: Job, host: Host) -> bool:
+    """Whether one task of the job could, if the host were empty."""
+    return host.resources.covers(job.resources) and all(
+        test.soft or test.allows(host) for test in job.constraints
+    )
+
+
+def size_of(host: Host) -> dict[str, float]:
+    return {name: amount for name, amount in host.resources.amounts().items() if amount}
+
+
+def described(like: str, size: dict[str, float]) -> str:
+    """`like node-1 (8 cpus, 32 GB)`."""
+    shown = (format_amount(name, amount) for name, amount in size.items() if name != "ports")
+    return f"like {like} ({', '.join(shown)})"
+
+
+def model_host(hosts: Sequence[Host], like: str | None) -> Host:
+    """The named host, or else one of the commonest size."""
+    if like is None:
+        [(size, _)] = Counter(host.resources for host in hosts).most_common(1)
+        return next(host for host in hosts if host.resources == size)
+    if named := [host for host in hosts if host.name == like]:
+        return named[0]
+    raise InputError(f"--like: there is no host named {like}")
+
+
+def resized(hosts: Sequence[Host], more: int, model: Host, pool_attribute: str) -> list[Host]:
+    """With copies of the model, or without the last hosts of its size and pool."""
+    if more >= 0:
+        return [*hosts, *copies(model, more)]
+    kind = model.resources, pool_of(model, pool_attribute)
+    alike = [host.name for host in hosts if (host.resources, pool_of(host, pool_attribute)) == kind]
+    if -more > len(alike) or -more == len(hosts):
+        raise InputError(
+            f"--add-hosts: cannot take away {-more}: {len(alike)} of {len(hosts)} hosts are like "
+            f"{model.name}, and one host must remain"
+        )
+    gone = set(alike[more:])
+    return [host for host in hosts if host.name not in gone]

@@ -1,0 +1,42 @@
+from dataclasses import replace
+
+import pytest
+
+from simulations.results.summary import summarise
+from simulations.results.verdict import verdict
+from simulations.study import Outcome
+from tests.fixtures.traces import entry, simulated
+
+
+@pytest.fixture(scope="module")
+def run():
+    usual = replace(summarise(simulated([entry("a")])), finished=10, mean_wait=600, max_wait=3600)
+
+    def make(label, hosts=1, **figures):
+        return Outcome(label, replace(usual, **figures), hosts, (), None)
+
+    return make
+
+
+def test_the_choice_comes_with_its_cost(run):
+    quick = run("quick", hosts=3, mean_wait=300, max_wait=7200, wasted_fraction=0.02)
+    assert verdict([run("a"), quick, run("b", mean_wait=900)]) == [
+        "Choose quick: it has the shortest mean wait, 5 min, against 10 min for a.",
+        "It costs 2 more hosts; a longest wait of 2 h, against 60 min for a and b; "
+        "2.0% of work lost, against 0.0% for a and b.",
+    ]
+
+
+def test_a_tie_is_named_and_goes_to_the_cheaper_run(run):
+    choice, _ = verdict([run("large", hosts=2), run("small")])
+    assert choice == "Choose small: it has the shortest mean wait, 10 min, in a tie with large."
+    assert verdict([run("a"), run("b")]) == [
+        "The runs tie: they differ in none of the main figures."
+    ]
+
+
+def test_leaving_jobs_out_does_not_win(run):
+    assert verdict([run("capped", finished=7, mean_wait=1), run("whole")]) == [
+        "Choose whole: it finished the most jobs, with a mean wait of 10 min.",
+        "capped finished fewer jobs (7, against 10), and so cannot be best.",
+    ]
