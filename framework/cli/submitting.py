@@ -73,19 +73,16 @@ def submit(array: _Array | None, file: str | None, as_json: bool, **flags: Any) 
         rows = _file_rows(file, flags["id"]) if file else _array_rows(array, flags["id"])
         specs = [_spec(row, given, file) for row in rows]
         ids, created = [], 0
-        warnings: list[str] = []
         for stored in in_batches(client.submit, specs):
             ids += stored.ids
             created += stored.created
-            warnings += stored.warnings
             if not as_json:
                 click.echo("\n".join(stored.ids))
+            for warning in stored.warnings:
+                note(f"warning: {warning}")
     if as_json:
-        print_json({"ids": ids, "created": created} | ({"warnings": warnings} if warnings else {}))
-        return
-    for warning in warnings:
-        note(f"warning: {warning}")
-    if created < len(ids):
+        print_json({"ids": ids, "created": created})
+    elif created < len(ids):
         note(f"{len(ids) - created} of {len(ids)} had been submitted before, and were left alone")
     if array and array.max_running and flags["group"] is None:
         note(f"their group is {given['group']['id']}")

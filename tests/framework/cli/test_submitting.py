@@ -74,7 +74,7 @@ def test_an_array_may_be_larger_than_a_batch_and_repeating_it_is_harmless(
     assert offerpack("submit", *args, "true").stdout.split() == ids
     assert operator.job(ids[-1]).env == {"OFFERPACK_ARRAY_INDEX": "60"}
     again = json.loads(offerpack("submit", "--json", *args, "true").stdout)
-    assert (again["ids"], again["created"]) == (ids, 0)
+    assert again == {"ids": ids, "created": 0}
 
 
 def test_a_job_that_no_host_could_run_is_taken_with_a_warning(offerpack, operator, alice):
