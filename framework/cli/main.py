@@ -20,7 +20,9 @@ _MODULES = {
     "jobs": ("wait", "show", "jobs", "kill", "why", "retry", "priority"),
     "groups": ("group",),
     "files": ("logs", "files", "fetch"),
-    "cluster": ("queue", "hosts", "usage", "capacity", "export"),
+    "cluster": ("queue", "hosts", "usage"),
+    "capacity": ("capacity",),
+    "exporting": ("export",),
     "operating": (
         *("share", "quota", "front", "cordon", "uncordon", "drain", "pause", "resume", "token"),
     ),
