@@ -202,7 +202,8 @@ class Tasks:
         name, uid = task.pod.name, task.pod.uid
         await self._save_log(task)
         await self._chores.insist(f"release {name}", partial(self._api.release_pod, name, uid))
-        await self._chores.insist(f"delete {name}", partial(self._api.delete_pod, name))
+        if task.pod.ending:  # If not, it was given up on, and is being deleted already.
+            await self._chores.insist(f"delete {name}", partial(self._api.delete_pod, name, 0))
 
     async def _save_log(self, task: _Task) -> None:
         for pause in _LOG_PAUSES:

@@ -1,0 +1,160 @@
+"""How soon pods have their nodes, under kube-scheduler and under us, on one API server.
+
+Run `python -m framework.clusters.kubernetes.benchmark KUBECONFIG` as the administrator of a
+control plane that has kube-scheduler and no nodes. It makes some up, and removes them again.
+"""
+
+import asyncio
+import secrets
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import aiohttp
+import click
+
+from framework.clusters.kubernetes.api import Api, ApiError, whole_lines
+from framework.clusters.kubernetes.credentials import Kubeconfig
+from placement.errors import InputError
+from placement.wire.mesos.fields import Json
+
+_NODES = "/api/v1/nodes"
+_AT_ONCE = 32  # As many as the driver makes.
+_PATIENCE_SECONDS = 300
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("kubeconfig")
+@click.option("--nodes", type=click.IntRange(1), default=1000, help="Of 4 cpus each.")
+@click.option("--pods", type=click.IntRange(1), default=3000, help="Of 1 cpu each.")
+@click.option("--repeats", type=click.IntRange(1), default=3, help="Turns for each side.")
+def main(kubeconfig: str, nodes: int, pods: int, repeats: int) -> None:
+    if pods > 4 * nodes:
+        raise click.ClickException(f"--pods: at most {4 * nodes} fit on {nodes} nodes")
+    try:
+        ratios = asyncio.run(_compare(kubeconfig, nodes, pods, repeats))
+    except (ApiError, InputError) as error:
+        raise click.ClickException(str(error)) from None
+    except TimeoutError:
+        raise click.ClickException("the pods got no nodes; is kube-scheduler running?") from None
+    click.echo(f"offerpack is {statistics.median(ratios):.1f} times as fast")
+
+
+async def _compare(source: str, nodes: int, pods: int, repeats: int) -> list[float]:
+    name = f"offerpack-benchmark-{secrets.token_hex(3)}"
+    ratios = []
+    async with Api(Kubeconfig(source, None), name, _PATIENCE_SECONDS) as api:
+        existing: list[Json] = []
+        await api.list(_NODES, existing.append)
+        if existing:
+            raise InputError(f"{source}: this cluster has nodes; use an empty control plane")
+        await api.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+        try:
+            await _create(api, _NODES, (_node(name, number) for number in range(nodes)))
+            for _ in range(repeats):
+                theirs = await _time_kube_scheduler(api, pods)
+                ours = await _time_offerpack(api, source, pods)
+                click.echo(f"kube-scheduler {theirs:.2f} s, offerpack {ours:.2f} s")
+                ratios.append(theirs / ours)
+        finally:
+            await api.call("DELETE", _NODES, labelSelector=f"benchmark={name}")
+            await api.call("DELETE", f"/api/v1/namespaces/{name}")
+    return ratios
+
+
+async def _time_kube_scheduler(api: Api, count: int) -> float:
+    """Its pods are the smallest that will do, which spares it work that ours cause."""
+    size = {"cpu": "1", "memory": "128Mi"}
+    spec = {"containers": [{"name": "task", "image": "none", "resources": {"limits": size}}]}
+    pods = [{"metadata": {"name": f"pod-{number}"}, "spec": spec} for number in range(count)]
+    try:
+        return await _time_until_bound(api, count, lambda: _create(api, api.pods, pods))
+    finally:
+        await api.call("DELETE", api.pods, gracePeriodSeconds=0)
+
+
+async def _time_offerpack(api: Api, source: str, count: int) -> float:
+    async with _server(source, api.namespace) as http:
+
+        async def submit() -> None:
+            jobs = [{"command": "true", "cpus": 1, "mem": 128}] * count
+            await http.post("/v1/jobs", json={"jobs": jobs}, raise_for_status=True)
+
+        return await _time_until_bound(api, count, submit)
+
+
+async def _time_until_bound(api: Api, count: int, begin: Callable[[], Awaitable[None]]) -> float:
+    await asyncio.sleep(2)  # Let the last turn's work die down.
+    version = await api.list(api.pods, lambda _: None)
+    query = {"watch": "1", "resourceVersion": version, "fieldSelector": "spec.nodeName!="}
+    async with asyncio.timeout(_PATIENCE_SECONDS), api.stream(api.pods, query, None) as watch:
+        began_at, asking = time.perf_counter(), asyncio.ensure_future(begin())
+        async for lines in whole_lines(watch):
+            count -= sum(line.startswith(b'{"type":"ADDED"') for line in lines)
+            if count <= 0:
+                seconds = time.perf_counter() - began_at
+                await asking
+                return seconds
+    raise ApiError("the watch ended before every pod had a node")
+
+
+@asynccontextmanager
+async def _server(source: str, namespace: str) -> AsyncIterator[aiohttp.ClientSession]:
+    """With default settings, but for those that make the teardown quick without kubelets."""
+    with tempfile.TemporaryDirectory() as folder:
+        state = Path(folder)
+        flags = [f"--state={state}", f"--db=sqlite:///{state}/offerpack.db"]
+        flags += [f"--kubernetes={source}", f"--set=kubernetes.namespace={namespace}"]
+        flags += ["--set=kubernetes.image=none", "--set=preemption.grace=0"]
+        server = await _offerpack("serve", "--port=0", *flags)
+        try:
+            while not (http := await _connect(state)):
+                if server.returncode is not None:
+                    raise InputError("the server did not start; try `offerpack serve --kubernetes`")
+                await asyncio.sleep(0.2)
+            async with http:
+                yield http
+        finally:
+            with suppress(ProcessLookupError):
+                server.terminate()
+            await server.wait()
+            await (await _offerpack("teardown", *flags, "--set=kubernetes.stuck_after=0.1")).wait()
+
+
+async def _offerpack(*arguments: str) -> asyncio.subprocess.Process:
+    quiet = asyncio.subprocess.DEVNULL
+    command = sys.executable, "-m", "framework.cli", *arguments
+    return await asyncio.create_subprocess_exec(*command, stdout=quiet, stderr=quiet)
+
+
+async def _connect(state: Path) -> aiohttp.ClientSession | None:
+    with suppress(OSError):
+        url, token = ((state / name).read_text().strip() for name in ("url", "token"))
+        async with aiohttp.request("GET", f"{url}/health") as health:
+            if health.ok:
+                return aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {token}"})
+    return None
+
+
+async def _create(api: Api, path: str, items: Iterable[Json]) -> None:
+    remaining = iter(items)
+
+    async def work() -> None:
+        for item in remaining:
+            await api.call("POST", path, item)
+
+    await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
+
+
+def _node(run: str, number: int) -> Json:
+    size = {"cpu": "4", "memory": "16Gi", "pods": "110"}
+    status = {"capacity": size, "conditions": [{"type": "Ready", "status": "True"}]}
+    return {"metadata": {"name": f"node-{number}", "labels": {"benchmark": run}}, "status": status}
+
+
+if __name__ == "__main__":
+    main()

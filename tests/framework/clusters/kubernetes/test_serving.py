@@ -1,0 +1,190 @@
+"""`offerpack serve --kubernetes`, as its users and its operator have it."""
+
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from tests.fixtures.kubelet import StandInKubelet
+from tests.fixtures.kubernetes import ControlPlane, Namespace
+from tests.fixtures.server import ROOT, wait_until
+
+
+def job(server, job_id):
+    return server.http.get(f"/v1/jobs/{job_id}").json()
+
+
+def until_state(server, job_id, state):
+    return server.until(lambda: (found := job(server, job_id))["state"] == state and found)
+
+
+def until_output(server, job_id):
+    def output():
+        answer = server.http.get(f"/v1/jobs/{job_id}/files/stdout")
+        return answer.is_success and answer.text
+
+    return server.until(output)
+
+
+def cpus_of(server):
+    (host,) = server.until(lambda: server.http.get("/v1/hosts").json())
+    return host["size"]["cpus"]
+
+
+@pytest.fixture(scope="module")
+def with_scheduler(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("kubernetes"), "--scheduler") as running:
+        yield running
+
+
+@pytest.fixture
+def shared_namespace(with_scheduler, tmp_path):
+    made = Namespace(with_scheduler.api, tmp_path)
+    yield made
+    made.empty()
+
+
+@pytest.mark.kubelet
+def test_jobs_succeed_fail_and_are_killed_in_real_containers(real_node, start_server):
+    server = start_server(*real_node.flags(), "--set=preemption.grace=30")
+    small = {"cpus": 0.1, "user": "ann"}
+    saving = "trap 'sleep 1; echo saved; exit' TERM; echo ready; sleep 600 & wait"
+    server.submit(
+        {"id": "good", "command": "echo one; sleep 2; echo two >&2", **small},
+        {"id": "bad", "command": "exit 7", **small},
+        {"id": "killed", "command": saving, **small},
+        {"id": "no-image", "command": "true", "image": "localhost/missing:1", **small},
+    )
+    assert server.cli("logs", "-f", "good").stdout == "one\ntwo\n"
+    until_output(server, "killed")
+    server.http.delete("/v1/jobs/killed").raise_for_status()
+    until_state(server, "good", "succeeded")
+    assert [a["exit_code"] for a in until_state(server, "bad", "failed")["attempts"]] == [7]
+    assert "image cannot be pulled" in until_state(server, "no-image", "failed")["reason"]
+    wait_until(lambda: not real_node.pods())
+    assert until_output(server, "killed") == "ready\nsaved\n"
+
+
+@pytest.mark.kubelet
+def test_a_newcomer_gets_their_share_by_preemption(real_node, start_server):
+    server = start_server(*real_node.flags(), "--set=rebalancer.interval=1")
+    half = {"cpus": cpus_of(server) / 2}
+    long = {"command": "echo ready; sleep 600", "user": "ann", **half}
+    ids = server.submit(long, long)
+    for job_id in ids:
+        until_output(server, job_id)
+    server.submit({"id": "new", "command": "true", "user": "bob", **half})
+    until_state(server, "new", "succeeded")
+
+    def outcomes():
+        return Counter(a["outcome"] for job_id in ids for a in job(server, job_id)["attempts"])
+
+    server.until(lambda: outcomes() == {"preempted": 1, None: 2})
+
+
+@pytest.mark.kubelet
+def test_the_members_of_a_gang_meet_at_rank_0(real_node, start_server):
+    server = start_server(*real_node.flags())
+    command = """
+        if [ $OFFERPACK_RANK = 0 ]; then
+            echo "$OFFERPACK_HOSTS $PET_MASTER_ADDR"; timeout 60 nc -l -p $MASTER_PORT -e cat
+        else
+            until [ "$(echo hello | nc $MASTER_ADDR $MASTER_PORT)" = hello ]; do sleep 0.1; done
+        fi
+    """
+    server.submit({"id": "gang", "command": command, "gang": 2, "cpus": 0.1})
+    server.until(lambda: len(real_node.pods()) == 2)
+    address = wait_until(lambda: real_node.pods()[0]["status"].get("podIP"))
+    assert len(until_state(server, "gang", "succeeded")["attempts"]) == 2
+    assert server.cli("logs", "gang").stdout == f"{address},{address} {address}\n"
+
+
+@pytest.mark.kubernetes
+def test_what_cannot_be_honoured_is_refused_and_teardown_leaves_nothing(
+    namespace, stand_in, start_server
+):
+    namespace.add_node(pods="2")
+    server = start_server(*namespace.flags())
+    answer = server.http.post("/v1/jobs", json={"jobs": [{"command": "true", "gpus": 0.5}]})
+    assert (answer.status_code, answer.json()["field"]) == (422, "gpus")
+    server.submit(*({"id": name, "command": "sleep 600"} for name in "abc"))
+    server.until(lambda: len(stand_in.started) == 2)
+    assert "pods" in server.cli("why", "c").stdout
+    server.stop()
+
+    assert "give its --kubernetes" in server.cli("teardown").stderr
+    said = server.cli("teardown", *namespace.flags()).stdout
+    assert (said, namespace.pods()) == (f"Removed 2 pods from namespace {namespace.name}.\n", [])
+
+
+@pytest.mark.kubernetes
+def test_a_restart_adopts_running_pods_and_ends_orphans(
+    namespace, stand_in, start_server, probe_in
+):
+    namespace.add_node()
+    server = start_server(*namespace.flags())
+    server.submit({"id": "kept", "command": "sleep 600"})
+    server.until(lambda: stand_in.started)
+    server.kill()
+    owner = namespace.pod_of("kept.1")["metadata"]["labels"]["offerpack/server"]
+    earlier = probe_in(namespace, f"{namespace.name}/{owner}")
+    earlier.start("sleep 600", "orphan")
+    wait_until(lambda: len(stand_in.started) == 2)
+    earlier.stop()
+
+    server.start()
+    wait_until(lambda: len(namespace.pods()) == 1)
+    assert "deletionTimestamp" not in namespace.pod_of("kept.1")["metadata"]
+    assert [attempt["outcome"] for attempt in job(server, "kept")["attempts"]] == [None]
+
+
+@pytest.mark.kubernetes
+def test_each_job_runs_once_though_both_servers_are_killed(start_server, tmp_path):
+    with ControlPlane(tmp_path / "kubernetes") as plane:
+        namespace = Namespace(plane.api, tmp_path)
+        for name in "abcde":
+            namespace.add_node(name)
+        with StandInKubelet(namespace) as kubelet:
+            server = start_server(*namespace.flags(call_timeout=5))
+            ids = server.submit(*[{"command": "sleep 0.3"}] * 200)
+            for begun in (1, 30, 60, 90, 120, 150):
+                server.until(lambda begun=begun: len(kubelet.started) >= begun)
+                victim = plane if begun == 90 else server
+                victim.kill()
+                victim.start()
+            server.until(lambda: len(server.jobs("succeeded")) == 200, 180)
+            wait_until(lambda: not namespace.pods())
+            assert kubelet.started == dict.fromkeys(ids, 1)
+            assert {each["failures"] for each in server.jobs()} == {0}
+
+
+@pytest.mark.kubernetes
+def test_every_job_finishes_while_kube_scheduler_fills_the_same_nodes(
+    shared_namespace, start_server
+):
+    namespace = shared_namespace
+    for name in "abc":
+        namespace.add_node(name)
+    with StandInKubelet(namespace) as kubelet:
+        server = start_server(*namespace.flags())
+        ids, theirs = [], [f"theirs-{number}" for number in range(60)]
+        for number, name in enumerate(theirs):
+            namespace.add_pod(name, "1", container={"command": ["sleep 0.3"]})
+            if number % 6 == 0:
+                ids += server.submit(*[{"command": "sleep 0.3"}] * 6)
+        server.until(lambda: len(server.jobs("succeeded")) == 60, 180)
+        assert [kubelet.started[job_id] for job_id in ids] == [1] * 60
+        assert any(kubelet.started[name] for name in theirs)
+
+
+@pytest.mark.kubernetes
+def test_the_benchmark_times_both_sides_and_cleans_up(with_scheduler):
+    module, api = "framework.clusters.kubernetes.benchmark", with_scheduler.api
+    size = ["--nodes=5", "--pods=15", "--repeats=1"]
+    command = [sys.executable, "-m", module, api.folder / "kubeconfig", *size]
+    said = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert said.stdout.endswith("times as fast\n"), said.stderr
+    assert (
+        api.call("GET", "/api/v1/nodes")["items"] == api.call("GET", "/api/v1/pods")["items"] == []
+    )
