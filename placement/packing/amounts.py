@@ -54,9 +54,9 @@ class Amounts:
         """Have at least this many rows. New ones hold nothing."""
         room = self.matrix.shape[1]
         if rows > room:
-            more = max(rows - room, room // 2)
-            self.matrix = np.pad(self.matrix, ((0, 0), (0, more)))
-            self.devices = np.pad(self.devices, ((0, more), (0, 0)))
+            more = max(rows, room + room // 2)
+            self.matrix = _enlarged(self.matrix, len(self.columns), more)
+            self.devices = _enlarged(self.devices, more, len(self.numbers))
         self.rows = max(self.rows, rows)
 
     def set(self, row: int, resources: Resources) -> None:
@@ -166,8 +166,14 @@ class Amounts:
             return
         if name not in self.columns:
             self.columns[name] = len(self.columns)
-            self.matrix = np.pad(self.matrix, ((0, 1), (0, 0)))
+            self.matrix = _enlarged(self.matrix, len(self.columns), self.matrix.shape[1])
         self.matrix[self.columns[name], row] = amount
+
+
+def _enlarged(matrix: NDArray[np.int64], height: int, width: int) -> NDArray[np.int64]:
+    larger = np.zeros((height, width), np.int64)
+    larger[: matrix.shape[0], : matrix.shape[1]] = matrix
+    return larger
 
 
 def _wanted(need: Resources) -> Iterator[tuple[str, int]]:

@@ -42,8 +42,10 @@ KEY, SPLIT = range(2)
 # room for gpus is that for whole ones; PART, if there are devices, is the room for a part of one.
 FIRST_ROW, SHARE, INVERSE, ROOM, PART = 0, 1, 3, 5, -1
 
-ROW_BITS, LEVEL_BITS, LEVELS_PER_DOUBLING = 21, 10, 32
-"""Levels wrap around above 4 TB. A key only groups rows, so that changes no choice."""
+LINE = 8
+"""The floats in a cache line, which holds a node's bounds if jobs want cpus and memory only."""
+
+ROW_BITS, LEVEL_BITS = 21, 10
 PRICED, COUNT_BITS = 5, 4
 """Under `aligned`, a key has a count for each of this many resources. The last stands for more."""
 ROUNDING = 2.0**16
@@ -88,12 +90,18 @@ def new_index(
         raise OverflowError(f"the packer holds at most {2**ROW_BITS} hosts")
     links, keys = np.zeros((2 * rows, 3), np.uint32), np.zeros((2 * rows, 2), np.int64)
     width = ROOM + resources * (2 if rule == ALIGNED else 1) + bool(devices.size)
-    bounds = np.empty((2 * rows, width))
+    bounds = _on_cache_lines(2 * rows, max(width, LINE))
     usable_gpus, pending = np.zeros(rows), np.empty((64, 2))
     index = Index(rule, free, size, devices, *shapes, usable_gpus, links, keys, bounds, pending)
     _describe_all(index)
     _build(index, np.sort(keys[:rows, KEY]) % 2**ROW_BITS)
     return index
+
+
+def _on_cache_lines(rows: int, width: int) -> Floats:
+    cells = np.zeros(rows * width + LINE)
+    start = -cells.ctypes.data // cells.itemsize % LINE
+    return cells[start : start + rows * width].reshape(rows, width)
 
 
 @internal
@@ -148,6 +156,20 @@ def _describe_devices(index: Index, row: int) -> None:
 
 
 @internal
+def _level(amount: int) -> int:
+    """A logarithm with 32 steps to a doubling, with a gap after each bit to interleave another.
+
+    It is the low 5 bits of a float's exponent and the high 5 of its fraction. It wraps around above
+    4 TB, but a key only groups rows, so that changes no choice.
+    """
+    bits: int = np.float64(max(amount, 1)).view(np.int64).item()
+    level: int = (bits + (1 << 52) >> 47) % 2**LEVEL_BITS
+    for shift, mask in ((8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555)):
+        level = (level | level << shift) & mask
+    return level
+
+
+@internal
 def _describe(index: Index, row: int) -> int:
     """Fill in a leaf's bounds, and return its key."""
     free, bounds = index.free, index.bounds
@@ -173,10 +195,7 @@ def _describe(index: Index, row: int) -> int:
     key = int(len(free) > GPUS and free[GPUS, row] > 0)
     if index.rule == ALIGNED:
         key = key << PRICED * COUNT_BITS | _price(index, row)
-    cpus = int(math.log2(max(free[CPUS, row], 1)) * LEVELS_PER_DOUBLING)
-    mem = int(math.log2(max(free[MEM, row], 1)) * LEVELS_PER_DOUBLING)
-    for bit in range(LEVEL_BITS - 1, -1, -1):
-        key = key << 2 | (cpus >> bit & 1) << 1 | mem >> bit & 1
+    key = key << 2 * LEVEL_BITS | _level(free[CPUS, row]) << 1 | _level(free[MEM, row])
     return key << ROW_BITS | row
 
 
@@ -201,8 +220,8 @@ def _merge_columns(index: Index, joint: int, start: int, stop: int) -> bool:
 @internal
 def _merge(index: Index, joint: int) -> bool:
     """Take a joint's bounds from its children. Returns whether they changed."""
-    always, width = ROOM + 2, index.bounds.shape[1]  # A loop of known length is unrolled.
-    return _merge_columns(index, joint, 0, always) | _merge_columns(index, joint, always, width)
+    width = index.bounds.shape[1]  # A loop of known length is unrolled.
+    return _merge_columns(index, joint, 0, LINE) | _merge_columns(index, joint, LINE, width)
 
 
 @internal

@@ -61,11 +61,13 @@ def pack_pools(
 ) -> Packing:
     pools = {
         name: (ListedHosts(its_hosts), ListedJobs(its_jobs))
-        for name, (its_hosts, its_jobs) in _by_pool(hosts, jobs, pool_attribute).items()
+        for name, (its_hosts, its_jobs) in _by_pool((*hosts,), (*jobs,), pool_attribute).items()
     }
     _refuse_repeats("host", [listed.names for listed, _ in pools.values()])
-    _refuse_repeats("job", [listed.ids for _, listed in pools.values()])
-    return Packing([Pass(*pools[name], fitness_by_pool.get(name, fitness)) for name in pools])
+    packing = Packing([Pass(*pools[name], fitness_by_pool.get(name, fitness)) for name in pools])
+    if len(packing.assignments) < len(jobs):  # Otherwise its keys have shown that all differ.
+        _refuse_repeats("job", [listed.ids for _, listed in pools.values()])
+    return packing
 
 
 def _by_pool(
