@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
@@ -41,6 +42,7 @@ class Session:
         self._accounts = accounts
         self._call_timeout = settings.call_timeout
         self._patience = subscription.heartbeat_seconds * settings.missed_heartbeats
+        self._heard_at = time.monotonic()
         self._slots = asyncio.Semaphore(_CALLS_IN_FLIGHT)
         self._offers: dict[str, tuple[str, str]] = {}
         """The ones that we may still use, each with the URL and the name of its agent."""
@@ -58,6 +60,7 @@ class Session:
                 self._listen(deliver),
                 self._agents.run(deliver),
                 self._send_own_calls(),
+                self._watch_silence(),
                 self._watch_leader(masters),
             )
         ]
@@ -111,12 +114,10 @@ class Session:
     async def _listen(self, deliver: Callable[[Event], None]) -> None:
         while True:
             try:
-                async with asyncio.timeout(self._patience):
-                    reading = read_event(await self._subscription.link.receive())
-            except TimeoutError:
-                return self.drop(f"the master was silent for {self._patience:g} s")
+                reading = read_event(await self._subscription.link.receive())
             except LinkError as error:
                 return self.drop(str(error))
+            self._heard_at = time.monotonic()
             if reading.error is not None:
                 raise ended_by(reading.error, self._subscription.framework_id)
             for problem in reading.problems:
@@ -140,6 +141,11 @@ class Session:
                 await self.send(await self._own_calls.get())
         except CallFailedError as error:
             self.drop(str(error))
+
+    async def _watch_silence(self) -> None:
+        while (left := self._heard_at + self._patience - time.monotonic()) > 0:
+            await asyncio.sleep(left)
+        self.drop(f"the master was silent for {self._patience:g} s")
 
     async def _watch_leader(self, masters: Masters) -> None:
         await masters.leader_changed()
