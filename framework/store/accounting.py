@@ -13,7 +13,7 @@ from typing import Literal
 
 from sqlalchemy import Connection, Insert, case, func, select
 
-from framework.store.codec import decode_record
+from framework.store import queries
 from framework.store.tables import accounting, jobs, upsert
 from placement.model.lifecycle import AttemptState
 from placement.model.records import Attempt, JobRecord, StopCause
@@ -127,10 +127,10 @@ def totals(db: Connection, query: AccountingQuery, now: float) -> dict[str, Tota
     """By the name of the user or the pool, running attempts included."""
     found = defaultdict(Totals, _stored_totals(db, query))
     ledger = Ledger()
-    unaccounted = select(jobs.c.job, jobs.c.progress, jobs.c.accounted)
-    for row in db.execute(unaccounted.where(jobs.c.accounted < jobs.c.attempts)):
-        record = decode_record(row.job, row.progress)
-        ledger.add(record, range(row.accounted, len(record.attempts)), now)
+    behind = select(jobs.c.id, jobs.c.accounted).where(jobs.c.accounted < jobs.c.attempts)
+    accounted = {row.id: row.accounted for row in db.execute(behind)}
+    for job_id, record in queries.get(db, accounted).items():
+        ledger.add(record, range(accounted[job_id], len(record.attempts)), now)
     for (hour, owner, pool), part in ledger.hours.items():
         if hour in query.hours and query.user in (None, owner) and query.pool in (None, pool):
             found[owner if query.by == "user" else pool].merge(part)

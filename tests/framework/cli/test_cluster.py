@@ -59,3 +59,11 @@ def test_an_export_reads_back_as_a_trace(offerpack, alice, tmp_path, flags):
     assert 0 < one.runtime < two.submit
     assert (two.job.id, two.fails, two.job.after) == (second, True, (first,))
     assert "=1+1" not in (tmp_path / "trace").read_text()
+
+
+def test_the_hosts_as_json_are_a_hosts_file(offerpack, tmp_path):
+    (file := tmp_path / "hosts.json").write_text(offerpack("hosts", "--json").stdout)
+    (jobs := tmp_path / "jobs.csv").write_text("id,cpus,mem\nfits,4,4096\nlarger,5,1\n")
+    offerpack("place", "--jobs", jobs, "--hosts", file, "--out", tmp_path / "placed.csv")
+    placed = (tmp_path / "placed.csv").read_text()
+    assert ("fits,localhost" in placed, "larger,localhost" in placed) == (True, False)

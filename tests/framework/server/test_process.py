@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ import httpx
 import pytest
 
 from tests.fixtures.mesos import free_port
+from tests.fixtures.proxy import self_signed
 from tests.fixtures.server import ROOT, Server, wait_until
 
 pytestmark = pytest.mark.slow
@@ -79,13 +81,27 @@ def test_what_stops_a_start_is_said_in_one_line(tmp_path):
             )
 
 
-def test_it_serves_https(start_server, loopback_certificate):
+def test_it_serves_https_and_takes_a_renewed_certificate(
+    start_server, loopback_certificate, tmp_path
+):
     cert, key = loopback_certificate
     server = start_server("--tls-cert", cert, "--tls-key", key)
     assert server.url.startswith("https://127.0.0.1:")
     assert server.jobs() == []
     with pytest.raises(httpx.TransportError):
         httpx.get(f"{server.url.replace('https', 'http')}/health", trust_env=False)
+
+    def presented():
+        return ssl.get_server_certificate(("127.0.0.1", httpx.URL(server.url).port))
+
+    old = presented()
+    key.write_text("half written")
+    server.process.send_signal(signal.SIGHUP)
+    server.until(lambda: "not a PEM certificate" in server.log)
+    assert presented() == old
+    self_signed(tmp_path, "IP:127.0.0.1")
+    server.process.send_signal(signal.SIGHUP)
+    server.until(lambda: presented() == cert.read_text() != old)
 
 
 def test_embedded_tasks_are_accounted_for_after_a_crash(server, tmp_path):

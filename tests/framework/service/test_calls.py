@@ -1,13 +1,17 @@
 import asyncio
+import re
 
+import httpx
 import pytest
 
 from framework.clusters.driver import CallFailedError
+from framework.server.app import create_app
 from framework.store.store import Store
 from placement.actions import Decline, Fence, Kill, Launch, Suppress
 from placement.events import Subscribed
 from placement.model.resources import Resources
 from tests.fixtures.event_loop import eventually
+from tests.fixtures.service import OPERATOR_SECRET
 from tests.fixtures.stores import job
 
 pytestmark = pytest.mark.anyio
@@ -164,3 +168,32 @@ async def test_a_hung_extender_delays_neither_other_jobs_nor_other_extenders(rig
             assert not (await rig.reaches(name, "succeeded")).attempts[0].backfilled
         assert rig.service.figures().broker["extender-0"].leased == len(hung) == 2
         await rig.stop()
+
+
+async def test_a_server_whose_launches_wait_to_go_out_shows_it_and_is_not_ready(rig, monkeypatch):
+    await rig.start(broker={"workers": 1})
+    let_through = asyncio.Event()
+
+    async def before(call):
+        if isinstance(call, Launch):
+            await let_through.wait()
+
+    rig.tap.before = before
+    transport = httpx.ASGITransport(create_app(rig.service))
+    async with httpx.AsyncClient(transport=transport, base_url="http://server") as http:
+        await rig.jobs.submit([job("a")])
+        await rig.reaches("a", "running")
+        await rig.jobs.kill(["a"])
+        await eventually(lambda: rig.service.backlog.urgent_seconds > 0.01)
+        health = (await http.get("/health")).json()
+        assert health["ready"]
+        assert min(health["backlog"], health["backlog_seconds"]) > 0
+            True,
+        ) * 3
+        monkeypatch.setattr("framework.service.service._MAX_LAUNCH_DELAY_SECONDS", 0.01)
+        behind = await http.get("/health")
+        assert (behind.status_code, "s behind" in behind.json()["reason"]) == (503, True)
+        metrics = await http.get("/metrics", auth=("operator", OPERATOR_SECRET))
+        assert re.search(r"(?m)^offerpack_backlog [1-9]", metrics.text)
+        let_through.set()
+        await eventually(lambda: rig.service.ready and not rig.service.backlog.waiting)
