@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
@@ -15,7 +12,6 @@ from framework.cli.printing import (
     clock,
     json_option,
     needs,
-    note,
     print_json,
     print_table,
     say,
@@ -23,17 +19,10 @@ from framework.cli.printing import (
     state_of,
     title_of,
 )
-from framework.cli.quantities import DURATION
-from placement.errors import InputError
-from placement.model.hosts import Host
-from placement.model.jobs import Job
-from placement.model.resources import Resources
 from placement.model.units import format_duration
 
 if TYPE_CHECKING:
     from framework.api.schemas.cluster import (
-        Amounts,
-        Demand,
         GuardInfo,
         HostInfo,
         PoolInfo,
@@ -159,84 +148,3 @@ def _usage_row(info: UsageInfo) -> tuple[object, ...]:
     caps = (f"{name} {amount(name, cap)}" for name, cap in info.quota if cap is not None)
     dru = f"{info.dru:.2f}"
     return info.user, info.pool, info.tasks, info.waiting, *parts, dru, ", ".join(caps) or "-"
-
-
-@click.command()
-@_pool
-@json_option
-def capacity(pool: str | None, as_json: bool) -> None:
-    """Say how many more hosts would place the waiting jobs, and which hosts are idle.
-
-    Jobs that wait for another job or for a quota are not counted, and a cordoned host has no room.
-    """
-    from simulations.capacity import advise
-
-    with connect() as client:
-        known, demand = client.hosts(pool), client.demand(pool)
-    pools = sorted({host.pool for host in known} | {kind.pool for kind in demand})
-    advice = {
-        name: advise(
-            [_host(host) for host in known if host.pool == name and host.status != "lost"],
-            list(_waiting([kind for kind in demand if kind.pool == name])),
-        )
-        for name in pools
-    }
-    if as_json:
-        print_json({name: asdict(answer) for name, answer in advice.items()})
-        return
-    if not advice:
-        note("no host is known yet, and no job waits")
-    for name, answer in advice.items():
-        say(f"pool {name}")
-        for sentence in answer.sentences():
-            say(f"  {sentence}")
-
-
-def _resources(named: Amounts) -> Resources:
-    rest = dict(named)
-    cpus, mem, disk, gpus = (rest.pop(name) for name in ("cpus", "mem", "disk", "gpus"))
-    return Resources.of(cpus, mem, disk, gpus, int(rest.pop("ports")), rest)
-
-
-def _host(info: HostInfo) -> Host:
-    used = info.size if info.status in ("cordoned", "draining") else info.used
-    return Host(info.name, _resources(info.size), info.attributes, _resources(used))
-
-
-def _waiting(demand: list[Demand]) -> Iterator[Job]:
-    for number, kind in enumerate(demand):
-        job = Job(
-            "",
-            _resources(kind.resources),
-            pool=kind.pool,
-            exclusive=kind.exclusive,
-            constraints=kind.constraints,
-            group=kind.group,
-        )
-        yield from (job._replace(id=f"{number}-{copy}") for copy in range(kind.jobs))
-
-
-@click.command()
-@click.option("--out", metavar="FILE", default="-", help="Write to this file.")
-@click.option("--user", help="Only this user's jobs.")
-@_pool
-@click.option("--since", type=DURATION, help="Only those submitted this recently, as in 7d.")
-@json_option
-def export(
-    out: str, user: str | None, pool: str | None, since: float | None, as_json: bool
-) -> None:
-    """Write the jobs that have ended as a trace for `offerpack simulate`, in CSV."""
-    from framework.cli.exporting import trace_rows, write_csv, write_json
-
-    with connect() as client:
-        start = None if since is None else time.time() - since
-        rows, left_out = trace_rows(client.jobs(user=user, pool=pool, since=start))
-    try:
-        with click.open_file(out, "w", "utf-8") as file:
-            (write_json if as_json else write_csv)(rows, file)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise InputError(f"--out {out}: {error.strerror}") from None
-    for reason, count in left_out.items():
-        note(f"left out, as they {reason}: {count}")

@@ -8,11 +8,14 @@ from sqlalchemy import Connection
 from framework.store import entries, queries
 from placement.actions import Action
 from placement.engine import Engine
-from placement.events import HostCordoned, JobsStored, PoolPaused, QuotaSet, ShareSet
+from placement.events import HostCordoned, JobsRecalled, JobsStored, PoolPaused, QuotaSet, ShareSet
 from placement.model.lifecycle import JobState
 from placement.settings import Settings
 
 Control = ShareSet | QuotaSet | HostCordoned | PoolPaused
+
+_JOBS_RECALLED = 5000
+"""From these the engine learns run times again."""
 
 _CONTROLS: dict[str, type[Control]] = {
     "share": ShareSet,
@@ -34,7 +37,8 @@ def restore(db: Connection, settings: Settings, now: float) -> Restored:
     # A prerequisite that has been pruned can no longer be shown to have succeeded.
     ended = dict.fromkeys(gone, JobState.FAILED) | queries.endings(db, gone)
     engine = Engine(settings)
-    events = [*stored_controls(db), JobsStored(tuple(records), ended)]
+    recalled = JobsRecalled(tuple(queries.latest_successes(db, _JOBS_RECALLED)))
+    events = [*stored_controls(db), recalled, JobsStored(tuple(records), ended)]
     return Restored(engine, [action for event in events for action in engine.handle(event, now)])
 
 

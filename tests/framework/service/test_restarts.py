@@ -1,9 +1,10 @@
 import pytest
 
+from framework.service import restoring
 from framework.service.errors import NotFoundError
 from framework.service.tokens import Identity
 from placement.actions import Kill, Launch
-from placement.events import OffersReceived, Subscribed, TaskUpdated
+from placement.events import JobsRecalled, OffersReceived, Subscribed, TaskUpdated
 from placement.settings import Quota, Share
 from tests.fixtures.event_loop import eventually
 from tests.fixtures.service import OPERATOR_SECRET
@@ -83,3 +84,17 @@ async def test_an_engine_that_raises_is_rebuilt_and_no_task_is_lost(rig, monkeyp
         await rig.reaches(name, "succeeded")
     assert (rig.runs("old"), rig.runs("new"), rig.tap.seen(Kill)) == (1, 1, [])
     assert rig.service.figures().engine_faults == 1
+
+
+async def test_a_new_engine_is_told_the_latest_successes_oldest_first(rig, monkeypatch):
+    from placement.engine import Engine
+
+    for name, command in [("a", "true"), ("b", "true"), ("c", "true"), ("d", "false")]:
+        await rig.jobs.submit([job(name, command)])
+        await rig.reaches(name, "succeeded" if command == "true" else "failed")
+    events, handle = [], Engine.handle
+    monkeypatch.setattr(Engine, "handle", lambda *call: events.append(call[1]) or handle(*call))
+    monkeypatch.setattr(restoring, "_JOBS_RECALLED", 2)
+    await rig.start()
+    [recalled] = (event for event in events if isinstance(event, JobsRecalled))
+    assert [record.job.id for record in recalled.records] == ["b", "c"]
