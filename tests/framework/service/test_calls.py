@@ -188,8 +188,6 @@ async def test_a_server_whose_launches_wait_to_go_out_shows_it_and_is_not_ready(
         health = (await http.get("/health")).json()
         assert health["ready"]
         assert min(health["backlog"], health["backlog_seconds"]) > 0
-            True,
-        ) * 3
         monkeypatch.setattr("framework.service.service._MAX_LAUNCH_DELAY_SECONDS", 0.01)
         behind = await http.get("/health")
         assert (behind.status_code, "s behind" in behind.json()["reason"]) == (503, True)
