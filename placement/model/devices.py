@@ -45,6 +45,13 @@ def with_devices(offered: Resources) -> Resources:
     return offered._replace(gpus=offered.gpus + sum(by_device(offered).values()))
 
 
+def counting_devices(size: Resources) -> Resources:
+    """A host as people describe it: `gpus` include the devices that it names, or are left out."""
+    if not size.scalars:
+        return size
+    return size._replace(gpus=max(size.gpus, sum(by_device(size).values())))
+
+
 def as_offered(held: Resources) -> Resources:
     """The inverse of `with_devices`: its `gpus` are only the plain ones."""
     if not held.scalars:

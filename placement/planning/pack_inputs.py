@@ -16,6 +16,7 @@ from placement.model.devices import (
     as_devices,
     as_offered,
     by_device,
+    counting_devices,
     name_of,
     refusal,
     with_devices,
@@ -92,7 +93,7 @@ class ListedHosts(Hosts):
 
     def free(self, *, share_plain_gpus: bool) -> Amounts:
         """What is free at the start. It first brings `sizes` into the same form."""
-        hosts, reform = self._hosts, cache(_sharing if share_plain_gpus else _counting_devices)
+        hosts, reform = self._hosts, cache(_sharing if share_plain_gpus else counting_devices)
         too_many = self.sizes.column("gpus") > _MOST_DEVICES * MILLI
         if share_plain_gpus and too_many.any():
             name = self.names[too_many.argmax()]
@@ -121,18 +122,13 @@ class ListedHosts(Hosts):
         return np.isin(self.names, [*agent_ids])
 
 
-def _counting_devices(size: Resources) -> Resources:
-    """A host's `gpus` include the devices that it names, and may be left out beside them."""
-    return size._replace(gpus=max(size.gpus, sum(by_device(size).values())))
-
-
 def _sharing(size: Resources) -> Resources:
-    return with_devices(as_devices(as_offered(_counting_devices(size))))
+    return with_devices(as_devices(as_offered(counting_devices(size))))
 
 
 def _unused(size: Resources, used: Resources) -> Resources:
     """Gpus in use on no stated device are the plain ones first, and then the last devices."""
-    left = as_offered(size).minus(as_offered(_counting_devices(used)))
+    left = as_offered(size).minus(as_offered(counting_devices(used)))
     for number, amount in sorted(by_device(left).items(), reverse=True):
         if (taken := min(-left.gpus, amount)) > 0:
             left = left.plus(Resources(gpus=taken, scalars=((name_of(number), -taken),)))
