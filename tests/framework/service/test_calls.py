@@ -183,7 +183,7 @@ async def test_a_server_whose_launches_wait_to_go_out_shows_it_and_is_not_ready(
     async with httpx.AsyncClient(transport=transport, base_url="http://server") as http:
         await rig.jobs.submit([job("a")])
         await rig.reaches("a", "running")
-        await rig.jobs.kill(["a"])
+        await rig.jobs.submit([job("b")])
         await eventually(lambda: rig.service.backlog.urgent_seconds > 0.01)
         health = (await http.get("/health")).json()
         assert health["ready"]
