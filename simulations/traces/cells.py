@@ -47,6 +47,13 @@ def count(cell: str) -> int:
     return int(value)
 
 
+def plain_count(cell: str) -> int:
+    """As a program writes one. `12.000` has been through a spreadsheet, and may mean thousands."""
+    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell):
+        raise InputError(f"{quote(cell)} is ambiguous; write only the digits")
+    return count(cell)
+
+
 def integer(cell: str) -> int:
     return -count(cell[1:]) if re.match(r"[-\u2212]\d", cell) else count(cell)
 

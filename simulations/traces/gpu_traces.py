@@ -63,6 +63,6 @@ def _size(row: Row) -> Row:
 
 def _number(row: Mapping[str, str], name: str) -> float:
     try:
-        return cells.number(row[name])
+        return cells.plain_count(row[name])
     except InputError as error:
         raise InputError(f"{name}: {error}") from None

@@ -44,8 +44,8 @@ def read_jobs(
     jobs, skipped = draft.jobs, dict(+draft.skipped)
     if not jobs and (timed or skipped):
         reasons = ", ".join(f"{reason}: {count}" for reason, count in skipped.items())
-        fault = f"it has no usable jobs ({reasons})" if skipped else "it has no jobs"
-        raise InputError("; ".join([f"{text.name}: {fault}", *draft.notes]))
+        fault = "; ".join([f"usable jobs ({reasons})", *draft.notes]) if skipped else "jobs"
+        raise InputError(f"{text.name}: it has no {fault}")
     if timed:
         jobs.sort(key=attrgetter("submit"))
         if draft.dated:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from placement.errors import InputError
@@ -71,6 +72,7 @@ def rewritten(
 class _Cursor:
     def __init__(self, text: Text, max_size: int) -> None:
         self._text = text
+        self._pieces = chain(text.pieces, ["\n"])  # So that a last comment ends too.
         self._max_size = max_size
         self._buffer = ""
         self.at = 0
@@ -124,7 +126,7 @@ class _Cursor:
         size = had = len(pieces[0])
         if had > self._max_size:
             raise self._text.error(self.line, f"one object is over {self._max_size >> 20} MB")
-        for piece in self._text.pieces:
+        for piece in self._pieces:
             pieces.append(piece)
             size += len(piece)
             if size > min(2 * had, self._max_size):

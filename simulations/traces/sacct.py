@@ -168,7 +168,7 @@ def _memory(cpus: float, nodes: int, cell: str) -> float:
 
 def _count(cell: str) -> float:
     """Slurm writes 2048 as `2K`."""
-    return round(cells.number(cell[:-1]) * 1024) if cell.endswith("K") else cells.count(cell)
+    return round(cells.number(cell[:-1]) * 1024) if cell.endswith("K") else cells.plain_count(cell)
 
 
 def _duration(cell: str) -> float:

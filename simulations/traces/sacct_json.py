@@ -61,6 +61,8 @@ def _value(entry: Any, *path: str) -> Any:
         entry = entry.get(key) if isinstance(entry, dict) else None
     if isinstance(entry, dict) and "number" in entry:
         entry = entry["number"] if entry.get("set", True) and not entry.get("infinite") else None
+    if isinstance(entry, float) and entry.is_integer():  # As jq and pandas rewrite large numbers.
+        entry = int(entry)
     return None if entry in _NO_VALUE else entry
 
 

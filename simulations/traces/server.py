@@ -41,7 +41,12 @@ def server_hosts(text: Text, objects: Iterable[tuple[int, JsonObject]]) -> list[
 
 def resources_of(amounts: JsonObject) -> Resources:
     """From amounts by name, as the server's replies have them."""
-    named = {name: cells.number(cells.as_text(amount)) for name, amount in amounts.items()}
+    named = {}
+    for name, amount in amounts.items():
+        try:
+            named[name] = cells.number(cells.as_text(amount))
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
     cpus, mem, disk, gpus, ports = (named.pop(name, 0) for name in Resources._fields[:5])
     return Resources.of(cpus, mem, disk, gpus, int(ports), named)
 

@@ -117,6 +117,7 @@ def test_cooks_times_are_milliseconds_from_any_origin(saved):
         (SWF.replace("5 100 4 99", "5 nan 4 99"), r"line 2: field 4 \(run time\): 'nan' is not"),
         ("; MaxProcs: 4\n" + SWF.splitlines()[4], r"no usable jobs \(no run time: 1\)"),
         (SACCT.replace("1000Mc", "lots"), "line 2: reqmem: 'lots' is not a size"),
+        (SACCT.replace("|2|8|", "|2|8.000|"), "line 3: ncpus: '8.000' is ambiguous"),
         (SACCT + "13|x\n", "line 9: the row has 2 fields, not 12"),
         ("JobID|State|AllocCPUS|ExitCode\n1|COMPLETED|1|0:0\n", "Submit and Elapsed.*run sacct"),
         (json.dumps([{**COOK[0], "job/resource": 3}]), "line 1: job/resource: expected a list"),
