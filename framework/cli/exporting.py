@@ -60,7 +60,7 @@ def export(
             out = str(folder / ("jobs.json" if as_json else "jobs.csv"))
             flags = _write_cluster(folder, client.hosts(pool), client.settings())
     with _writing(out or "-") as file:
-        (write_json if as_json else write_csv)(rows, file)
+        (_write_json if as_json else _write_csv)(rows, file)
     for reason, count in left_out.items():
         note(f"left out, as they {reason}: {count}")
     if out and folder:
@@ -77,7 +77,7 @@ def _write_cluster(folder: Path, hosts: Sequence[HostInfo], settings: Row) -> li
     except OSError as error:
         raise InputError(f"--what-if {folder}: {error.strerror}") from None
     with _writing(hosts_file) as file:
-        write_json([host.model_dump(include=_OF_HOSTS) for host in hosts], file)
+        _write_json([host.model_dump(include=_OF_HOSTS) for host in hosts], file)
     with _writing(settings_file) as file:
         file.write(tomli_w.dumps(_without_nulls(settings)))
     return ["--hosts", hosts_file, "--config", settings_file]
@@ -166,12 +166,12 @@ def _row(job: JobInfo, runtime: float) -> Row:
     }
 
 
-def write_json(rows: Sequence[Row], out: IO[str]) -> None:
+def _write_json(rows: Sequence[Row], out: IO[str]) -> None:
     json.dump(rows, out, indent=2)
     out.write("\n")
 
 
-def write_csv(rows: Sequence[Row], out: IO[str]) -> None:
+def _write_csv(rows: Sequence[Row], out: IO[str]) -> None:
     """With only the columns that some row uses."""
     from simulations.results.files import cell
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from placement.errors import InputError
 from placement.model.constraints import Constraint, GroupRule, Operator
+from placement.model.devices import number_of
 from placement.model.hosts import HOSTNAME, Host
 from placement.model.jobs import DEFAULT_POOL, Job
 from placement.model.units import format_amount
@@ -47,7 +48,9 @@ def could_run(job: Job, host: Host) -> bool:
 
 
 def size_of(host: Host) -> dict[str, float]:
-    return {name: amount for name, amount in host.resources.amounts().items() if amount}
+    """Without the single devices, which its gpus include."""
+    amounts = host.resources.amounts()
+    return {name: amount for name, amount in amounts.items() if amount and number_of(name) is None}
 
 
 def described(like: str, size: dict[str, float]) -> str:

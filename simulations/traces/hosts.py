@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from placement.errors import InputError
+from placement.model.devices import counting_devices, with_devices
 from placement.model.hosts import Host
 from placement.wire.kubernetes.nodes import is_node_document, read_nodes
 from placement.wire.mesos.agents import read_agents
@@ -93,7 +94,10 @@ def _read_mesos(text: Text, document: JsonObject) -> list[Host]:
     if agents.inactive:
         _log.warning("%s: inactive agents left out: %d", text.name, len(agents.inactive))
     unique = UniqueNames()
-    return [host._replace(name=unique(host.name)) for host in agents.hosts.values()]
+    return [
+        host._replace(name=unique(host.name), resources=with_devices(host.resources))
+        for host in agents.hosts.values()
+    ]
 
 
 def _read_kubernetes(text: Text, documents: list[JsonObject]) -> list[Host]:
@@ -120,7 +124,7 @@ def _read_table(text: Text, batches: Iterable[Rows]) -> list[Host]:
             _log.warning(
                 "%s: %r is read as an attribute; did you mean %s?", text.name, heading, name
             )
-        names, sizes = sheet.keys("host"), sheet.resources()
+        names, sizes = sheet.keys("host"), map(counting_devices, sheet.resources())
         # Constraints match letter case, so `Rack` is also known as `rack`.
         columns = {"pool": sheet.values("pool")} | {
             spelling: values

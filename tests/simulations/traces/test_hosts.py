@@ -106,3 +106,9 @@ def test_a_servers_own_list_is_a_hosts_file_less_its_lost_hosts(saved, caplog):
     assert host.resources == Resources.of(4, 512, gpus=2, ports=10, scalars={"fpga": 1})
     assert (host.name, host.attributes) == ("a", (("disk", "ssd"), ("pool", "batch")))
     assert "lost hosts left out: 1" in caplog.text
+
+
+def test_gpus_include_the_devices_that_a_host_names(saved):
+    agent = {"id": "1", "hostname": "a", "resources": {"cpus": 1, "mem": 1, "gpus": 1, "gpu0": 1}}
+    assert read_hosts(saved(json.dumps({"slaves": [agent]})))[0].resources.gpus == 2000
+    assert read_hosts(saved("host,cpus,mem,scalars\na,1,1,gpu0=1;gpu1=1"))[0].resources.gpus == 2000
