@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 from typing import Any
 
 from placement.errors import InputError
@@ -72,7 +71,6 @@ def rewritten(
 class _Cursor:
     def __init__(self, text: Text, max_size: int) -> None:
         self._text = text
-        self._pieces = chain(text.pieces, ["\n"])  # So that a last comment ends too.
         self._max_size = max_size
         self._buffer = ""
         self.at = 0
@@ -88,8 +86,10 @@ class _Cursor:
             if gap := _GAP.match(self._buffer, self.at):
                 self.move_to(gap.end())
             letter = self._buffer[self.at : self.at + 1]
-            if letter not in ("", "#", "/", "`") or not self._read_more():
+            if letter not in ("", "#", "/", "`"):
                 return letter
+            if not self._read_more():
+                return "" if _GAP.fullmatch(f"{self._buffer}\n", self.at) else letter
 
     def passes(self, letter: str) -> bool:
         """Move past this letter, if it is next."""
@@ -126,7 +126,7 @@ class _Cursor:
         size = had = len(pieces[0])
         if had > self._max_size:
             raise self._text.error(self.line, f"one object is over {self._max_size >> 20} MB")
-        for piece in self._pieces:
+        for piece in self._text.pieces:
             pieces.append(piece)
             size += len(piece)
             if size > min(2 * had, self._max_size):

@@ -112,3 +112,7 @@ def test_gpus_include_the_devices_that_a_host_names(saved):
     agent = {"id": "1", "hostname": "a", "resources": {"cpus": 1, "mem": 1, "gpus": 1, "gpu0": 1}}
     assert read_hosts(saved(json.dumps({"slaves": [agent]})))[0].resources.gpus == 2000
     assert read_hosts(saved("host,cpus,mem,scalars\na,1,1,gpu0=1;gpu1=1"))[0].resources.gpus == 2000
+
+
+def test_json_may_end_in_a_comment_with_no_line_break(saved):
+    assert len(read_hosts(saved('```json\n[{"host": "a", "cpus": 1, "mem": 1}]\n```'))) == 1
