@@ -7,7 +7,7 @@ import pytest
 from framework.clusters.driver import CallFailedError
 from framework.server.app import create_app
 from framework.store.store import Store
-from placement.actions import Decline, Fence, Kill, Launch, Suppress
+from placement.actions import Acknowledge, Decline, Fence, Kill, Launch, Suppress
 from placement.events import Subscribed
 from placement.model.resources import Resources
 from tests.fixtures.event_loop import eventually
@@ -170,20 +170,21 @@ async def test_a_hung_extender_delays_neither_other_jobs_nor_other_extenders(rig
         await rig.stop()
 
 
-async def test_a_server_whose_launches_wait_to_go_out_shows_it_and_is_not_ready(rig, monkeypatch):
+async def test_a_server_whose_kills_wait_to_go_out_shows_it_and_is_not_ready(rig, monkeypatch):
     await rig.start(broker={"workers": 1})
-    let_through = asyncio.Event()
+    held_up, let_through = asyncio.Event(), asyncio.Event()
 
     async def before(call):
-        if isinstance(call, Launch):
+        if isinstance(call, Acknowledge):
+            held_up.set()
             await let_through.wait()
 
     rig.tap.before = before
     transport = httpx.ASGITransport(create_app(rig.service))
     async with httpx.AsyncClient(transport=transport, base_url="http://server") as http:
-        await rig.jobs.submit([job("a")])
-        await rig.reaches("a", "running")
-        await rig.jobs.submit([job("b")])
+        await rig.jobs.submit([job("a", rig.gated("a"))])
+        await held_up.wait()
+        await rig.jobs.kill(["a"])
         await eventually(lambda: rig.service.backlog.urgent_seconds > 0.01)
         health = (await http.get("/health")).json()
         assert health["ready"]
