@@ -80,9 +80,11 @@ class Api:
                 return str(page["metadata"]["resourceVersion"])
             query["continue"] = page["metadata"]["continue"]
 
-    async def watch(self, path: str, version: str, each: Callable[[Json, bool], None]) -> None:
+    async def watch(
+        self, path: str, version: str, each: Callable[[Json, bool], None], **query: str | int
+    ) -> None:
         """Call `each(object, deleted)` until the watch breaks or its version has expired."""
-        query: Query = {"watch": 1, "allowWatchBookmarks": 1, "timeoutSeconds": _WATCH_SECONDS}
+        query |= {"watch": 1, "allowWatchBookmarks": 1, "timeoutSeconds": _WATCH_SECONDS}
         while True:
             began, resumed = time.monotonic(), {**query, "resourceVersion": version}
             async with self.stream(path, resumed, _WATCH_SECONDS + self.timeout) as response:

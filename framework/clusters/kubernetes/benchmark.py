@@ -17,7 +17,7 @@ from pathlib import Path
 import aiohttp
 import click
 
-from framework.clusters.kubernetes.api import Api, ApiError, whole_lines
+from framework.clusters.kubernetes.api import Api, ApiError
 from framework.clusters.kubernetes.credentials import Kubeconfig
 from placement.errors import InputError
 from placement.wire.mesos.fields import Json
@@ -90,16 +90,24 @@ async def _time_offerpack(api: Api, source: str, count: int) -> float:
 async def _time_until_bound(api: Api, count: int, begin: Callable[[], Awaitable[None]]) -> float:
     await asyncio.sleep(2)  # Let the last turn's work die down.
     version = await api.list(api.pods, lambda _: None)
-    query = {"watch": "1", "resourceVersion": version, "fieldSelector": "spec.nodeName!="}
-    async with asyncio.timeout(_PATIENCE_SECONDS), api.stream(api.pods, query, None) as watch:
-        began_at, asking = time.perf_counter(), asyncio.ensure_future(begin())
-        async for lines in whole_lines(watch):
-            count -= sum(line.startswith(b'{"type":"ADDED"') for line in lines)
-            if count <= 0:
-                seconds = time.perf_counter() - began_at
-                await asking
-                return seconds
-    raise ApiError("the watch ended before every pod had a node")
+    bound: set[str] = set()
+    all_bound = asyncio.Event()
+
+    def note(pod: Json, _: bool) -> None:
+        bound.add(pod["metadata"]["name"])
+        if len(bound) == count:
+            all_bound.set()
+
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS), asyncio.TaskGroup() as tasks:
+            watching = api.watch(api.pods, version, note, fieldSelector="spec.nodeName!=")
+            watch, began_at = tasks.create_task(watching), time.perf_counter()
+            await begin()
+            await all_bound.wait()
+            watch.cancel()
+            return time.perf_counter() - began_at
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None
 
 
 @asynccontextmanager
