@@ -1,10 +1,11 @@
 """When each job of a pool started in one run, and what besides hosts held it back."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Mapping
 from enum import StrEnum
 from functools import cached_property
 from heapq import heappop, heappush
+from itertools import repeat
 from operator import attrgetter
 
 import numpy as np
@@ -18,6 +19,7 @@ from simulations.capacity.shapes import could_run
 from simulations.results.advice import Trial
 from simulations.results.columns import Floats, Mask, floats, numbered
 from simulations.results.run import Run
+from simulations.traces.trace import TraceJob
 
 Caps = dict[tuple[str, ...], tuple[float, float]]
 """For each cap on a job: how much of it the job takes, and how much there is."""
@@ -36,18 +38,32 @@ class Cause(StrEnum):
     DELAYS = "delays"
 
 
+class Histories:
+    """A run, divided by pool."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.entries: defaultdict[str, list[TraceJob]] = defaultdict(list)
+        for entry in run.trace.jobs:
+            self.entries[entry.job.pool].append(entry)
+        self.starts = {s.job.id: s.start for s in run.stints if s.last and not s.attempt.member}
+
+    @cached_property
+    def ends(self) -> dict[str, float]:
+        return {stint.job.id: stint.end for stint in self.run.stints if stint.last}
+
+
 class History:
     """One row for each of the pool's jobs, in order of submission."""
 
-    def __init__(self, run: Run, pool: str) -> None:
-        self._run = run
-        self._quotas = run.settings.for_pool(pool).quotas
-        self._entries = [entry for entry in run.trace.jobs if entry.job.pool == pool]
+    def __init__(self, whole: Histories, pool: str) -> None:
+        self._whole = whole
+        self._quotas = whole.run.settings.for_pool(pool).quotas
+        self._entries = whole.entries[pool]
         self.jobs = [entry.job for entry in self._entries]
         self.submit = floats(map(attrgetter("submit"), self._entries))
         self.runtime = floats(map(attrgetter("runtime"), self._entries))
-        starts = {s.job.id: s.start for s in run.stints if s.last and not s.attempt.member}
-        self.start = floats(starts.get(job.id, np.nan) for job in self.jobs)
+        self.start = floats(map(whole.starts.get, map(attrgetter("id"), self.jobs), repeat(np.nan)))
         """Of its last try. NaN if it was not run to an end."""
         self.ran: Mask = ~np.isnan(self.start)
         _, self.kind = numbered(map(_KIND, self.jobs))
@@ -72,7 +88,7 @@ class History:
         start = np.where(fixed, self.start, self.submit)
         if not self._has_ties:
             return start
-        ends = self._ends()
+        ends = ChainMap[str, float]({}, self._whole.ends)
         accounts: defaultdict[tuple[str, ...], _Account] = defaultdict(_Account)
         for row in np.lexsort((self.start, self.submit)).tolist():
             job, runtime = self.jobs[row], self.runtime[row]
@@ -89,7 +105,8 @@ class History:
     def cause(self, start: Floats, model: Host) -> tuple[Cause, str]:
         """What explains most of the waiting that is left with these starts, and whose quota."""
         rows = np.flatnonzero(self.ran)
-        ends = self._ends() | {self.jobs[row].id: start[row] + self.runtime[row] for row in rows}
+        own = {self.jobs[row].id: start[row] + self.runtime[row] for row in rows}
+        ends = ChainMap(own, self._whole.ends)
         seconds = defaultdict(float, {(Cause.DELAYS, ""): _BRIEF * len(rows)})
         for row in np.flatnonzero(self.ran & (start - self.submit > _BRIEF)).tolist():
             job, ready, retrying = self.jobs[row], self._ready(row, ends), self._retrying(row)
@@ -104,9 +121,6 @@ class History:
             job.after or job.after_any or fails or (job.group and job.group.max_running)
             for job, _, _, fails in self._entries
         )
-
-    def _ends(self) -> dict[str, float]:
-        return {stint.job.id: stint.end for stint in self._run.stints if stint.last}
 
     def _ready(self, row: int, ends: Mapping[str, float]) -> float:
         job = self.jobs[row]

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from placement.model.hosts import Host
 from simulations.capacity import reasons
 from simulations.capacity.estimate import Estimate
-from simulations.capacity.history import Cause, History
+from simulations.capacity.history import Cause, Histories, History
 from simulations.capacity.shapes import copies, model_host, pool_of, resized, shapes, size_of
 from simulations.results.advice import Advice, Purchase, Trial
 from simulations.results.run import Run
@@ -21,15 +22,23 @@ BUDGET = 6400
 """How many tasks and hosts the quick search may simulate, over all its runs."""
 _FEWEST_RUNS, _MOST_RUNS = 5, 32
 """With fewer runs than that, a search would seldom end, so it is not begun."""
-_MAX_SHAPES = 6
+_SHAPES_SEEN, _SHAPES_TRIED = 32, 6
 _GUIDED_RUNS = 4
+"""The estimate picks this many runs of a search. After that the range is halved."""
 _POINTS, _POINTS_IN_FULL = 4, 12
 _SLACK = 1.05
+"""If ample hosts miss the target, it becomes this times the wait that they leave, plus itself."""
 
 
 class Goal(NamedTuple):
     mean_wait: float
     unplaceable: int
+
+    @classmethod
+    def within_reach(cls, target: float, floor: Trial) -> "Goal":
+        """`floor` is the trial with ample hosts."""
+        wait = target if floor.mean_wait <= target else floor.mean_wait * _SLACK + target
+        return cls(wait, floor.unplaceable)
 
     def met_by(self, trial: Trial) -> bool:
         return trial.mean_wait <= self.mean_wait and trial.unplaceable <= self.unplaceable
@@ -40,22 +49,32 @@ def advise(run: Run, target: float, rerun: Rerun | None, *, full: bool = False) 
     size = len(run.hosts) + sum(entry.job.gang for entry in run.trace.jobs)
     affordable = min(BUDGET // size, _MOST_RUNS)
     runs = math.inf if full else affordable if affordable >= _FEWEST_RUNS else 0
-    attribute = run.settings.pool_attribute
-    names = {pool_of(host, attribute) for host in run.hosts}
-    names.update(entry.job.pool for entry in run.trace.jobs)
-    return [_Pool(run, name, rerun, runs).advice(target) for name in sorted(names)]
+    whole, hosts = Histories(run), defaultdict[str, list[Host]](list)
+    for host in run.hosts:
+        hosts[pool_of(host, run.settings.pool_attribute)].append(host)
+    names = sorted({*hosts, *whole.entries})
+    pools = (_Pool(whole, name, hosts[name], rerun, runs, len(names)) for name in names)
+    return [pool.advice(target) for pool in pools]
 
 
 class _Pool:
-    def __init__(self, run: Run, name: str, rerun: Rerun | None, runs: float) -> None:
-        self.name, self.history = name, History(run, name)
-        self._attribute = run.settings.pool_attribute
-        self.hosts = [host for host in run.hosts if pool_of(host, self._attribute) == name]
-        self._run, self._rerun = run, rerun
+    def __init__(
+        self,
+        whole: Histories,
+        name: str,
+        hosts: list[Host],
+        rerun: Rerun | None,
+        runs: float,
+        pools: int,
+    ) -> None:
+        self.name, self.hosts, self.history = name, hosts, History(whole, name)
+        self._run, self._rerun = whole.run, rerun
+        self._attribute = whole.run.settings.pool_attribute
         self.runs_left = runs if rerun else 0
-        self._trace, self._cluster = run.trace, run.hosts
-        if self.runs_left:
-            self._narrow()
+        self._trace, self._cluster = replace(whole.run.trace, jobs=whole.entries[name]), hosts
+        if self.runs_left and self._waits_for_other_pools():
+            self._trace, self._cluster = whole.run.trace, list(whole.run.hosts)
+            self.runs_left /= pools
 
     def advice(self, target: float) -> Advice:
         advice = Advice(self.name, 0, "", target)
@@ -67,12 +86,8 @@ class _Pool:
             options = self._options(now, target)
             best = options[0]
             floor = best.trial(best.estimate.ample) if best.could_help(target) else now
-            goal = Goal(target, min(floor.unplaceable, now.unplaceable))
-            if floor.mean_wait > target:
-                goal, cause = (
-                    goal._replace(mean_wait=floor.mean_wait * _SLACK + target),
-                    best.cause(),
-                )
+            goal = Goal.within_reach(target, floor)
+            cause = best.cause() if goal.mean_wait > target else None
             if not goal.met_by(now):
                 advice = self._purchase(advice, options, goal)
         if not advice.add_hosts and self.history.ran.any():
@@ -85,29 +100,26 @@ class _Pool:
         assert self._rerun
         self.runs_left -= 1
         hosts = resized(self._cluster, more, model, self._attribute)
-        return History(self._rerun(self._trace, hosts), self.name)
+        return History(Histories(self._rerun(self._trace, hosts)), self.name)
 
-    def _narrow(self) -> None:
-        """Pools share nothing, unless a job waits for one in another."""
+    def _waits_for_other_pools(self) -> bool:
+        """Pools share nothing else, so one that does not can be simulated alone."""
         own = {job.id for job in self.history.jobs}
-        if all(own.issuperset(job.after + job.after_any) for job in self.history.jobs):
-            jobs = [entry for entry in self._trace.jobs if entry.job.id in own]
-            self._trace, self._cluster = replace(self._trace, jobs=jobs), self.hosts
+        return not all(own.issuperset(job.after + job.after_any) for job in self.history.jobs)
 
     def _options(self, now: Trial, target: float) -> list["_Option"]:
         """The shapes worth trying, by how far and how cheaply each seems to bring waits down."""
-        models = shapes(self.hosts or self._run.hosts, self.history.kinds)
+        models = shapes(self.hosts or self._run.hosts, self.history.kinds)[:_SHAPES_SEEN]
         if not self.hosts:
             label = (self._attribute, self.name)
             models = [host._replace(attributes=(label, *host.attributes)) for host in models]
         waited = (self.history.start - self.history.submit).clip(0)
         waited[~self.history.ran] = target
         models.sort(key=lambda host: -waited @ self.history.runs_on(copies(host, 1)[0]))
-        options = [_Option(self, model, now) for model in models[:_MAX_SHAPES]]
+        options = [_Option(self, model, now) for model in models[:_SHAPES_TRIED]]
         floors = [option.estimate.trial(option.estimate.ample) for option in options]
         least = min(floors, key=lambda floor: (floor.unplaceable, floor.mean_wait))
-        wait = target if least.mean_wait <= target else least.mean_wait * _SLACK + target
-        goal = Goal(wait, least.unplaceable)
+        goal = Goal.within_reach(target, least)
 
         def cost(option: _Option) -> tuple[float, ...]:
             count, size = option.guess(goal, 0, option.estimate.ample), option.model.resources
@@ -160,7 +172,7 @@ class _Option:
 
     def trial(self, more: int) -> Trial:
         """Simulated while the budget lasts."""
-        if more not in self._trials and self._pool.runs_left > 0:
+        if more not in self._trials and self._pool.runs_left >= 1:
             history = self._pool.simulate(self.model, more)
             self._trials[more] = history.trial(more)
             if more == self.estimate.ample:
@@ -187,7 +199,7 @@ class _Option:
     def fewest(self, goal: Goal, low: int, high: int) -> int:
         """A count that meets the goal where one fewer does not, given that of `high` and `low`."""
         runs = 0
-        while high - low > 1 and self._pool.runs_left > 0:
+        while high - low > 1 and self._pool.runs_left >= 1:
             guided = runs < _GUIDED_RUNS
             more = min(self.guess(goal, low, high), high - 1) if guided else (low + high) // 2
             low, high = (low, more) if goal.met_by(self.trial(more)) else (more, high)

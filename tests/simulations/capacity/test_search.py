@@ -87,6 +87,12 @@ def test_each_pool_has_its_own_answer():
     ]
 
 
+def test_a_pool_that_waits_for_another_is_not_sold_hosts():
+    jobs = [*burst(1, "a", pool="a"), *burst(1, "b", pool="b", after=("a0",))]
+    _, second = advice_for(jobs, [host("a", pool="a"), host("b", pool="b")])
+    assert (second.add_hosts, second.cause, second.estimated) == (0, "dependency", False)
+
+
 def test_jobs_that_fit_no_shape_ask_for_a_larger_host_and_not_for_more():
     [advice] = advice_for([entry("fits"), *burst(3, cpus=64)])
     assert advice.add_hosts == 0
