@@ -29,7 +29,6 @@ _FITTING_STEPS = 12
 
 class Estimate:
     def __init__(self, history: History, hosts: Sequence[Host], model: Host) -> None:
-        self.model = model
         self._history = history
         [self._copy] = copies(model, 1)
         names = [name for name, amount in model.resources.amounts().items() if amount]
@@ -37,25 +36,28 @@ class Estimate:
         self._present = _amounts(total(host.resources for host in hosts), names)
         members = np.array([job.gang for job in history.kinds], float)[history.kind]
         needs = np.array([self._need(job, names) for job in history.kinds])[history.kind]
-        welcome = history.runs_on(self._copy)
-        rescued = welcome & ~history.ran & ((members > 1) | (not hosts))
-        self._start = history.earliest(fixed=~welcome)
-        counted = history.ran | rescued
-        self._least_wait = float(
-            (self._start - history.submit)[counted].sum() / max(counted.sum(), 1)
-        )
-        self._unplaceable, self._rescued = int((~counted).sum()), int(rescued.sum())
-
         with np.errstate(divide="ignore"):
-            to_a_host = np.floor(self._each / needs + 1e-9).min(axis=1, initial=1e6).clip(1)
-        wide = (members / to_a_host)[rescued] - sum(
-            host.resources == model.resources for host in hosts
-        )
-        self._to_rescue = max(1, math.ceil(wide.max(initial=0)))
-        loads = np.column_stack([needs * members[:, None], members / to_a_host, members])
+            tasks_a_host = np.floor(self._each / needs + 1e-9).min(axis=1, initial=1e6).clip(1)
+        width = members / tasks_a_host
+
+        # Of the jobs that were not placed, hosts help only those wider than all that there are.
+        welcome = history.runs_on(self._copy)
+        lacking = width - sum(host.resources.covers(model.resources) for host in hosts)
+        rescued = welcome & ~history.ran & (lacking > 0)
+        counted = history.ran | rescued
+        self._unplaceable, self._rescued = int((~counted).sum()), int(rescued.sum())
+        self._to_rescue = math.ceil(lacking[rescued].max(initial=1))
+
+        self._start = history.earliest(fixed=~welcome)
+        waited = (self._start - history.submit)[counted].sum()
+        if not self._rescued:
+            waited = min(waited, (history.start - history.submit)[counted].sum())
+        self._least_wait = float(waited / max(counted.sum(), 1))
+
+        loads = np.column_stack([needs * members[:, None], width, members])
         self._demand = _Demand(self._start[counted], history.runtime[counted], loads[counted])
-        *_, host_parts, tasks = self._demand.peaks
-        self.ample = max(min(math.ceil(1.5 * host_parts), round(tasks)), self._to_rescue)
+        *_, most_hosts, most_tasks = self._demand.peaks
+        self.ample = max(min(math.ceil(1.5 * most_hosts), round(most_tasks)), self._to_rescue)
         """With this many more hosts, no job that could use one waits for room."""
         self._usable, self._scale = _USUALLY_USABLE, 1.0
 
@@ -71,11 +73,10 @@ class Estimate:
         low, high = 0.0, 1.0
         for _ in range(_FITTING_STEPS):
             middle = (low + high) / 2
-            low, high = (
-                (middle, high)
-                if self._queueing(trial.add_hosts, middle) > queueing
-                else (low, middle)
-            )
+            if self._queueing(trial.add_hosts, middle) > queueing:
+                low = middle
+            else:
+                high = middle
         self._usable = low or high
         self._scale = queueing / (self._queueing(trial.add_hosts, self._usable) or queueing)
 

@@ -96,7 +96,7 @@ class History:
                 caps, at = self._caps(job), self._ready(row, ends)
                 for name, (need, cap) in caps.items():
                     at = accounts[name].next_room(at, cap - need)
-                start[row] = at + self._retrying(row)
+                start[row] = at + self._hand_over * (at > start[row]) + self._retrying(row)
                 ends[job.id] = start[row] + runtime
                 for name, (need, _) in caps.items():
                     accounts[name].take(need, ends[job.id])
@@ -121,6 +121,13 @@ class History:
             job.after or job.after_any or fails or (job.group and job.group.max_running)
             for job, _, _, fails in self._entries
         )
+
+    @cached_property
+    def _hand_over(self) -> float:
+        """How long a job usually takes to start once it may. Along a chain, that adds up."""
+        rows = np.flatnonzero(self.ran).tolist()
+        delays = floats(self.start[row] - self._ready(row, self._whole.ends) for row in rows)
+        return min(float(np.median(delays)), _BRIEF)
 
     def _ready(self, row: int, ends: Mapping[str, float]) -> float:
         job = self.jobs[row]

@@ -84,8 +84,8 @@ class _Pool:
         goal, cause = Goal(target, now.unplaceable), None
         if not goal.met_by(now) or now.unplaceable:
             options = self._options(now, target)
-            best = options[0]
-            floor = best.trial(best.estimate.ample) if best.could_help(target) else now
+            best, floor = self._furthest(options, target) or (options[0], now)
+            options.sort(key=lambda option: option is not best)
             goal = Goal.within_reach(target, floor)
             cause = best.cause() if goal.mean_wait > target else None
             if not goal.met_by(now):
@@ -118,7 +118,7 @@ class _Pool:
         models.sort(key=lambda host: -waited @ self.history.runs_on(copies(host, 1)[0]))
         options = [_Option(self, model, now) for model in models[:_SHAPES_TRIED]]
         floors = [option.estimate.trial(option.estimate.ample) for option in options]
-        least = min(floors, key=lambda floor: (floor.unplaceable, floor.mean_wait))
+        least = min(floors, key=_badness)
         goal = Goal.within_reach(target, least)
 
         def cost(option: _Option) -> tuple[float, ...]:
@@ -127,6 +127,17 @@ class _Pool:
             return not reaches, count, size.gpus, size.cpus, size.mem
 
         return sorted(options, key=cost)
+
+    def _furthest(
+        self, options: Sequence["_Option"], target: float
+    ) -> tuple["_Option", Trial] | None:
+        """The first shape that can meet the target, or else the nearest, with its best trial."""
+        floors: dict[_Option, Trial] = {}
+        for option in filter(lambda option: option.could_help(target), options):
+            floors[option] = option.trial(option.estimate.ample)
+            if floors[option].mean_wait <= target or self.runs_left <= _FEWEST_RUNS:
+                break
+        return min(floors.items(), key=lambda item: _badness(item[1]), default=None)
 
     def _purchase(self, advice: Advice, options: Sequence["_Option"], goal: Goal) -> Advice:
         first, *others = options
@@ -191,10 +202,10 @@ class _Option:
         return self.estimate.cause()
 
     def guess(self, goal: Goal, low: int, high: int) -> int:
-        between = range(low + 1, high)
-        return (
-            low + 1 + bisect_left(between, True, key=lambda n: goal.met_by(self.estimate.trial(n)))
-        )
+        def is_enough(more: int) -> bool:
+            return goal.met_by(self.estimate.trial(more))
+
+        return low + 1 + bisect_left(range(low + 1, high), True, key=is_enough)
 
     def fewest(self, goal: Goal, low: int, high: int) -> int:
         """A count that meets the goal where one fewer does not, given that of `high` and `low`."""
@@ -219,3 +230,7 @@ class _Option:
         if len(self._trials) > 1:
             points = sorted({more for more in self._trials if more < count} | {count})
         return tuple(map(self.trial, points))
+
+
+def _badness(trial: Trial) -> tuple[int, float]:
+    return trial.unplaceable, trial.mean_wait

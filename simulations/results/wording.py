@@ -105,8 +105,13 @@ def _out_of_turn(summary: Summary) -> str:
 
 
 def advice_lines(summary: Summary) -> list[str]:
-    several = len(summary.capacity) > 1
-    return [
-        f"{f'Pool {advice.pool}' if several else 'Capacity'}: {advice.reason}"
-        for advice in summary.capacity
-    ]
+    lines = []
+    for advice in summary.capacity:
+        subject = f"Pool {advice.pool}" if len(summary.capacity) > 1 else "Capacity"
+        lines.append(f"{subject}: {advice.reason}")
+        if steps := advice.trials[1:-1]:
+            waits = (f"{format_duration(one.mean_wait)} with {one.add_hosts:,}" for one in steps)
+            lines.append(
+                f"With fewer, the mean wait is {'about ' * advice.estimated}{listed([*waits])}."
+            )
+    return lines

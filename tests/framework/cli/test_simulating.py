@@ -44,6 +44,17 @@ def test_a_wide_job_is_explained_unless_it_is_split(offerpack):
     assert "5 of 5 jobs finished" in offerpack("simulate jobs.csv --hosts hosts.csv --split").out
 
 
+def test_capacity_advice_follows_the_target_and_a_full_search_says_what_it_tries(offerpack):
+    command = "simulate jobs.csv --hosts hosts.csv --instant --set policy=fcfs --set ranking=fifo"
+    assert "Capacity: The mean wait of 99 s is within" in offerpack(command).out
+    printed = offerpack(f"{command} --target-wait 10s --capacity full --json")
+    [advice] = json.loads(printed.out)["capacity"]
+    assert (advice["pool"], advice["add_hosts"], advice["like"]) == ("default", 1, "h")
+    assert advice["reason"].startswith("Add 1 host like h (4 cpus, 100 MB)")
+    assert "capacity: trying policy=fcfs on 2 hosts" in printed.err
+    assert "Capacity" not in offerpack(f"{command} --capacity none").out
+
+
 def test_compare_runs_every_combination_as_simulate_would(offerpack):
     both = "jobs.csv --hosts hosts.csv --instant --json --set ranking=fifo"
     rows = json.loads(offerpack(f"compare {both} --policy fcfs,greedy --add-hosts 1 --out o").out)
@@ -76,6 +87,7 @@ def test_compare_tries_the_five_policies_unless_told_otherwise(offerpack):
         ("simulate jobs.csv --hosts hosts.csv --offers hosts.csv", "one or the other"),
         ("simulate - --hosts -", "standard input"),
         ("simulate jobs.csv --split", "size of a node"),
+        ("simulate jobs.csv --hosts hosts.csv --split --gangs", "one or the other"),
         ("simulate jobs.csv --hosts hosts.csv --out jobs.csv/x", "--out jobs.csv/x: Not a dir"),
         ("simulate jobs.csv --hosts hosts.csv --set faults.launch_failure=1", "launch_failure"),
         ("compare jobs.csv --hosts hosts.csv --policy window,fast", "policy=fast: policy: it"),

@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from placement.model.constraints import Constraint, Group
+from placement.model.constraints import Constraint, Group, GroupRule
 from placement.settings import Settings
 from simulations.capacity import search
 from simulations.capacity.shapes import model_host, resized
@@ -58,6 +58,15 @@ def test_a_cause_that_hosts_do_not_mend_is_named(jobs, settings, cause, words, s
     assert words in advice.reason
 
 
+@pytest.mark.parametrize("tie", ["chain", "quota"])
+def test_an_estimate_does_not_blame_hosts_for_delays_that_add_up(tie):
+    after = [(f"j{n - 1}",) if n and tie == "chain" else () for n in range(300)]
+    jobs = [entry(f"j{n}", 0, 2, after=after[n]) for n in range(300)]
+    settings = Settings(quotas={"default": {"count": 1}} if tie == "quota" else {})
+    [advice] = search.advise(simulate(trace_of(jobs), [host()], settings), 10, None)
+    assert (advice.add_hosts, advice.cause) == (0, tie.replace("chain", "dependency"))
+
+
 def test_hosts_are_advised_for_the_part_of_the_wait_that_a_quota_does_not_cause():
     [advice] = advice_for(burst(6, user="ann"), settings={"quotas": {"ann": {"count": 3}}})
     assert (advice.add_hosts, advice.cause, advice.trials[-1].mean_wait) == (2, "quota", 1800)
@@ -74,6 +83,13 @@ def test_the_shape_that_takes_fewest_hosts_comes_before_the_others():
     [advice] = advice_for(burst(7), [host("small"), host("large", cpus=8)])
     assert (advice.add_hosts, advice.like) == (2, "large")
     assert [(other.add_hosts, other.like) for other in advice.alternatives] == [(4, "small")]
+
+
+def test_a_group_that_keeps_to_one_rack_gets_hosts_in_that_rack():
+    hosts = [host("first", cpus=8, rack="a"), host("second", rack="b")]
+    together = burst(3, group=Group("g", GroupRule.SAME, "rack"))
+    [advice] = advice_for(together, hosts)
+    assert (advice.like, advice.add_hosts, advice.cause) == ("second", 2, None)
 
 
 def test_each_pool_has_its_own_answer():
