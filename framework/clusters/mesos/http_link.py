@@ -8,6 +8,7 @@ import aiohttp
 from yarl import URL
 
 from framework.clusters.mesos.link import SCHEDULER_PATH, LinkError, StatusError
+from framework.clusters.mesos.parsing import parse
 from framework.clusters.mesos.security import (
     HTTP_ERRORS,
     Security,
@@ -74,7 +75,7 @@ async def _decode(response: aiohttp.ClientResponse) -> AsyncGenerator[object]:
     try:
         async for chunk in response.content.iter_any():
             for record in decoder.feed(chunk):
-                yield _parse(record)
+                yield await _parse(record)
     except FramingError as error:
         raise LinkError(str(error)) from None
     except HTTP_ERRORS as error:
@@ -82,10 +83,9 @@ async def _decode(response: aiohttp.ClientResponse) -> AsyncGenerator[object]:
     raise LinkError("the master closed the stream")
 
 
-def _parse(record: bytes) -> object:
+async def _parse(record: bytes) -> object:
     try:
-        # A task's own bytes can end up in a status message.
-        return json.loads(record.decode(errors="replace"))
+        return await parse(record)
     except (ValueError, RecursionError):
         return None
 

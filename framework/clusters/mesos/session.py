@@ -9,7 +9,7 @@ from typing import Any
 
 from framework.clusters.driver import CallFailedError
 from framework.clusters.mesos.accounts import Accounts
-from framework.clusters.mesos.agents import AgentWatcher
+from framework.clusters.mesos.agents import AGENTS_PER_TURN, AgentWatcher
 from framework.clusters.mesos.link import LinkError, StatusError
 from framework.clusters.mesos.masters import Masters
 from framework.clusters.mesos.security import Security
@@ -18,7 +18,7 @@ from framework.clusters.settings import MesosSettings
 from placement.actions import Decline, Fence, Launch, Revive
 from placement.events import Event, OfferRescinded, OffersReceived
 from placement.wire.mesos.calls import Call, write_call
-from placement.wire.mesos.events import read_event
+from placement.wire.mesos.events import Reading, in_slices, read_event
 
 log = logging.getLogger(__name__)
 
@@ -114,19 +114,26 @@ class Session:
     async def _listen(self, deliver: Callable[[Event], None]) -> None:
         while True:
             try:
-                reading = read_event(await self._subscription.link.receive())
+                message = await self._subscription.link.receive()
             except LinkError as error:
                 return self.drop(str(error))
             self._heard_at = time.monotonic()
-            if reading.error is not None:
-                raise ended_by(reading.error, self._subscription.framework_id)
-            for problem in reading.problems:
-                log.warning("skipped part of the master's stream: %s", problem)
-            if unusable := tuple(reading.unusable_offers):
-                self._own_calls.put_nowait(Decline(unusable, _UNUSABLE_OFFER_SECONDS))
-            for event in reading.events:
-                self._notice(event)
-                deliver(event)
+            slices = in_slices(message, AGENTS_PER_TURN)
+            for each in slices:
+                if len(slices) > 1:
+                    await asyncio.sleep(0)
+                self._pass_on(read_event(each), deliver)
+
+    def _pass_on(self, reading: Reading, deliver: Callable[[Event], None]) -> None:
+        if reading.error is not None:
+            raise ended_by(reading.error, self._subscription.framework_id)
+        for problem in reading.problems:
+            log.warning("skipped part of the master's stream: %s", problem)
+        if unusable := tuple(reading.unusable_offers):
+            self._own_calls.put_nowait(Decline(unusable, _UNUSABLE_OFFER_SECONDS))
+        for event in reading.events:
+            self._notice(event)
+            deliver(event)
 
     def _notice(self, event: Event) -> None:
         self._agents.notice(event)

@@ -75,6 +75,19 @@ def read_event(message: object) -> Reading:
     return reading
 
 
+def in_slices(message: object, most_offers: int) -> list[object]:
+    """Messages that together say the same, each with at most so many offers."""
+    match message:
+        case {"type": "OFFERS", "offers": {"offers": list(offers), **others}} if offers:
+            starts = range(0, len(offers), most_offers)
+            bodies: list[dict[object, object]] = [
+                {"offers": offers[start : start + most_offers]} for start in starts
+            ]
+            bodies[-1] |= others
+            return [{"type": "OFFERS", "offers": body} for body in bodies]
+    return [message]
+
+
 def _read_subscribed(body: Json, reading: Reading) -> None:
     reading.events.append(Subscribed(identifier(body, "framework_id")))
     interval = float(body.get("heartbeat_interval_seconds", 0))

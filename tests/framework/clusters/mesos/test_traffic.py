@@ -153,6 +153,17 @@ def test_a_lost_agent_leaves_the_list_at_once(mesos, probe, driver):
     assert report.complete
 
 
+def test_many_offers_and_new_agents_arrive_in_slices(mesos, probe, monkeypatch):
+    for module in ("agents", "session"):
+        monkeypatch.setattr(f"framework.clusters.mesos.{module}.AGENTS_PER_TURN", 2)
+    scheduler = probe(mesos(*["cpus:1;mem:64"] * 5).url)
+    agents = scheduler.take(AgentsReported, complete=True).agents
+    assert [len(report.agents) for report in scheduler.seen(AgentsReported)[:3]] == [2, 2, 5]
+    batches = [scheduler.take(OffersReceived).offers for _ in range(3)]
+    assert [len(batch) for batch in batches] == [2, 2, 1]
+    assert {offer.agent_id for batch in batches for offer in batch} == set(agents)
+
+
 @pytest.mark.parametrize("answer", [refuse(401), refuse(200, b"<html>")], ids=["401", "not JSON"])
 def test_work_goes_on_without_the_list_of_agents(mesos, proxy, probe, driver, answer, caplog):
     front = proxy(mesos())
