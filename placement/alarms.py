@@ -32,7 +32,7 @@ class Alarm(StrEnum):
     STALL = auto()
     CLAIM_EXPIRY = auto()
     REST_OVER = auto()
-    HOST_CLOSING = auto()
+    RETRY = auto()
     MAINTENANCE_OVER = auto()
     INQUIRY_SLOW = auto()
     INQUIRY_DONE = auto()
@@ -93,6 +93,12 @@ class Alarms:
     def ensure(self, alarm: Alarm, subject: Hashable, at: float) -> None:
         """Set it unless it is set already."""
         if (alarm, subject) not in self._current:
+            self.set(alarm, subject, at)
+
+    def bring_forward(self, alarm: Alarm, subject: Hashable, at: float) -> None:
+        """Set it unless it is set for that time or earlier."""
+        known = self._current.get((alarm, subject))
+        if known is None or at < known[0]:
             self.set(alarm, subject, at)
 
     def cancel(self, alarm: Alarm, subject: Hashable) -> None:

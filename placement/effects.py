@@ -24,6 +24,8 @@ class Tally:
 class Effects:
     def __init__(self) -> None:
         self.now = -math.inf
+        self.began_at = math.inf
+        """The time of the first event."""
         self.events = 0
         """How many have been handled."""
         self.actions: list[Action] = []

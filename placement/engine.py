@@ -50,6 +50,8 @@ class Engine:
         state = self._state
         if now > state.now:
             state.now = now
+            if not state.events:
+                state.began_at = now
         state.events += 1
         _ON_EVENT[type(event)](state, event)
         if state.dependencies.stale and not state.dependencies.costly:
@@ -96,7 +98,7 @@ _ON_EVENT: dict[type, _Handler] = {
     events.JobsStored: jobs.on_stored,
     events.KillRequested: jobs.on_kill,
     events.PriorityChanged: jobs.on_priority,
-    events.JobsRecalled: lambda state, event: None,
+    events.JobsRecalled: jobs.on_recalled,
     events.MovedToFront: jobs.on_moved_to_front,
     events.SettingsChanged: operators.on_settings,
     events.ShareSet: operators.on_share,
@@ -132,7 +134,7 @@ _ON_ALARM: dict[Alarm, _Handler] = {
     Alarm.RECONCILE_ROUND: reconciliation.on_reconcile_round,
     Alarm.RECONCILE_ALL: reconciliation.reconcile_all,
     Alarm.REST_OVER: lambda state, agent: agent.fleet.end_rest(agent),
-    Alarm.HOST_CLOSING: lambda state, pool: pool.changes.note(),
+    Alarm.RETRY: lambda state, pool: pool.changes.note(),
     Alarm.MAINTENANCE_OVER: agents.on_maintenance_over,
     Alarm.INQUIRY_SLOW: extenders.on_inquiry_slow,
     Alarm.INQUIRY_DONE: extenders.on_inquiry_done,

@@ -42,6 +42,9 @@ class Window(Section):
     max: Count = Field(default=1000, ge=1)
     scaleback: float = Field(default=0.5, gt=0, le=1)
     stall_limit: Period = 3600
+    guard: Literal["soonest", "all"] = "soonest"
+    guard_depth: Count = Field(default=4, ge=1)
+    """How many blocked jobs may guard hosts at once."""
 
 
 class Cycle(Section):
@@ -61,7 +64,9 @@ class Backfill(Section):
     max_preemptions: Count = Field(default=2, ge=1)
     """A job preempted this often as backfill waits its turn."""
     lookahead_payoff: float = Field(default=10, ge=0)
-    """Under lookahead, how many times the lost work a reclaim must gain."""
+    """How many times the lost work a reclaim must gain."""
+    express: Seconds = 3600
+    """Under lookahead, jobs expected to take no longer may pass a head that fits, for as long."""
 
 
 class Preemption(Section):
@@ -75,6 +80,12 @@ class Rebalancer(Section):
     interval: Period = 15
     safe_dru_threshold: float = Field(default=1.0, ge=0)
     min_dru_diff: float = Field(default=0.5, ge=0)
+    payoff: float = Field(default=4, ge=0)
+    """How many times the lost work a preemption must gain."""
+    patience: Seconds = 60
+    """Nobody is preempted for a job that should have room within this long of being queued."""
+    waste: float = Field(default=0.02, ge=0, le=1)
+    """The share of the pool's work that may be lost for newcomers and urgent jobs regardless."""
     max_victims: Count = Field(default=64, ge=1)
     max_claimants: Count = Field(default=256, ge=1)
 

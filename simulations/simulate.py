@@ -13,7 +13,7 @@ from placement.engine import Engine
 from placement.errors import InputError
 from placement.events import AgentsReported, Event, Subscribed
 from placement.explain.answers import Explanation
-from placement.model.devices import as_devices
+from placement.model.devices import as_devices, as_offered
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.phrases import counted
@@ -161,9 +161,9 @@ def _shares_a_gpu(entry: TraceJob) -> bool:
 def _provide(
     shell: Shell, clock: Clock, hosts: Sequence[Host], *, by_device: bool
 ) -> list[tuple[float, Resources]]:
-    declared = (
-        [h._replace(resources=as_devices(h.resources)) for h in hosts] if by_device else hosts
-    )
+    declared = [host._replace(resources=as_offered(host.resources)) for host in hosts]
+    if by_device:
+        declared = [host._replace(resources=as_devices(host.resources)) for host in declared]
     for host in declared:
         shell.master.supply(Agent.of(host))
     shell.deliver(Subscribed())

@@ -36,10 +36,18 @@ class LiveTask:
     job: Job
     agent: Agent
     held: Resources
+    launched_at: float
     ends_by: float
     """Going by its limit, or by the grace period once it is being killed."""
+    expected_end: float
     member: int = 0
     dying: bool = False
+    safe_until: float = -math.inf
+    """From reclaim."""
+
+    def overdue_end(self, now: float) -> float:
+        """A task that has outlived what was expected may well run as long again."""
+        return min(now + max(now - self.launched_at, 1), self.ends_by)
 
 
 @dataclass(slots=True, eq=False)

@@ -20,7 +20,7 @@ class Changes:
         self.announced = 0
         """Counts those that parked jobs were told of, so that none is missed during an inquiry."""
         self.cycle_due = False
-        self._last_cycle = -math.inf
+        self.last_cycle = -math.inf
         self._effects = effects
         self._pool = pool
 
@@ -33,9 +33,9 @@ class Changes:
     def request_cycle(self) -> None:
         if not self.cycle_due:
             self.cycle_due = True
-            at = max(self._effects.now, self._last_cycle + self.interval)
+            at = max(self._effects.now, self.last_cycle + self.interval)
             self._effects.alarms.set(Alarm.CYCLE, self._pool, at)
 
     def cycle_ran(self) -> None:
-        self._last_cycle = self._effects.now
+        self.last_cycle = self._effects.now
         self.cycle_due = False

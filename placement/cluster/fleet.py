@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import reduce
 
 import numpy as np
+from numpy.typing import NDArray
 
 from placement.alarms import Alarm
 from placement.cluster.agent import Agent, Claim, LiveTask, OfferSet
@@ -61,11 +62,15 @@ class Fleet(Hosts):
         self._tables: dict[str, HostTable] = {}
         self._stale_tables: dict[Agent, None] = {}
         self._stale_totals: dict[Agent, None] = {}
+        self._stale_ends: dict[Agent, None] = {}
+        self._stale_spare: dict[Agent, None] = {}
         self._spare = Amounts()
         self._supplies: list[Resources] = []
         self._supply = NOTHING
         self._without_gpus: tuple[int, Mask | None] = -1, None
-        self._columns = [np.zeros(1, kind) for kind in (bool, bool, bool, np.float64, np.int64)]
+        self._columns = [
+            np.zeros(1, kind) for kind in (bool, bool, float, np.int64, np.int64, float)
+        ]
         self._grow()
 
     # What the agents are
@@ -86,7 +91,12 @@ class Fleet(Hosts):
         """Free the row of an agent that is absent and has no offers in hand."""
         vacancy = self.agents[agent.row] = Agent("", "", self)
         vacancy.row = agent.row
-        for members in (self._stale_tables, self._stale_totals):
+        for members in (
+            self._stale_tables,
+            self._stale_totals,
+            self._stale_ends,
+            self._stale_spare,
+        ):
             members.pop(agent, None)
         self.awaited.pop(agent, None)
         self._witnesses.clear()
@@ -218,6 +228,7 @@ class Fleet(Hosts):
         if self.claims and job.id in self.claims:
             self.claims[job.id].launched = True
         agent.fleet._stale_tables[agent] = agent.fleet._stale_totals[agent] = None
+        agent.fleet._stale_ends[agent] = None
 
     def vacate(self, task: LiveTask) -> None:
         job, agent, now = task.job, task.agent, self._effects.now
@@ -240,11 +251,18 @@ class Fleet(Hosts):
         fleet = agent.fleet
         fleet.awaited.setdefault(agent, now)
         fleet._stale_tables[agent] = fleet._stale_totals[agent] = None
+        agent.fleet._stale_ends[agent] = None
         if agent.offers and not agent.tasks:
             fleet.changes.note()  # No offer will show that an exclusive job could have it now.
 
     def limit(self, task: LiveTask, ends_by: float) -> None:
         task.ends_by = ends_by
+        if ends_by < task.expected_end:
+            task.expected_end = ends_by
+            task.agent.fleet._stale_ends[task.agent] = None
+
+    def protect(self, task: LiveTask, until: float) -> None:
+        task.safe_until = until
 
     def mark_dying(self, task: LiveTask) -> None:
         task.dying = True
@@ -329,11 +347,23 @@ class Fleet(Hosts):
 
     def spare(self) -> Amounts:
         self._refresh_totals()
+        for agent in self._stale_spare:
+            self._spare.set(agent.row, agent.spare)
+        self._stale_spare.clear()
         return self._spare
 
     def idle(self) -> Mask:
-        self._refresh_totals()
-        return self._idle
+        idle: Mask = self.task_counts() == 0
+        return idle
+
+    def task_counts(self) -> NDArray[np.int64]:
+        self._refresh_ends()
+        return self._task_counts
+
+    def next_ends(self) -> NDArray[np.float64]:
+        """For each row, a time before which none of our tasks is expected to end."""
+        self._refresh_ends()
+        return self._next_ends
 
     def supply(self) -> Resources:
         """What we run plus what we are offered."""
@@ -345,7 +375,8 @@ class Fleet(Hosts):
         if rows > len(self._columns[0]):
             self._columns = [np.pad(column, (0, rows)) for column in self._columns]
         columns = [column[:rows] for column in self._columns]
-        self.present, self.usable, self._idle, self.unavailable_at, self.versions = columns
+        self.present, self.usable, self.unavailable_at, self.versions = columns[:4]
+        self._task_counts, self._next_ends = columns[4:]
         self.sizes.grow(rows)
         self._spare.grow(rows)
         for table in self._tables.values():
@@ -363,6 +394,7 @@ class Fleet(Hosts):
         self.sizes.set(row, agent.reach)
         self.attributes.set(row, agent.host)
         self._stale_tables[agent] = self._stale_totals[agent] = None
+        self._stale_ends[agent] = None
         if agent.present:
             self.by_id[agent.id] = agent
         else:
@@ -403,11 +435,17 @@ class Fleet(Hosts):
             self.awaited.setdefault(agent, self._effects.now)
         self._stale_tables[agent] = self._stale_totals[agent] = None
 
+    def _refresh_ends(self) -> None:
+        for agent in self._stale_ends:
+            self._task_counts[agent.row] = len(agent.tasks)
+            ends = (task.expected_end for task in agent.tasks)
+            self._next_ends[agent.row] = min(ends, default=math.inf)
+        self._stale_ends.clear()
+
     def _refresh_totals(self) -> None:
         for agent in self._stale_totals:
             row, supply = agent.row, agent.used.plus(agent.spare) if agent.present else NOTHING
-            self._spare.set(row, agent.spare)
-            self._idle[row] = not agent.tasks
+            self._stale_spare[agent] = None
             if supply != self._supplies[row]:
                 self._supply = self._supply.plus(supply).minus(self._supplies[row])
                 self._supplies[row] = supply

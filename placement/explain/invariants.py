@@ -72,6 +72,10 @@ def _check_agent(state: State, agent: Agent) -> None:
 def _check_pool(pool: Pool, entries: list[Entry]) -> None:
     counts = Counter(entry.status for entry in entries)
     assert all(pool.queue.counts[place] == counts[place] for place in Status if place), pool.name
+    backlog = pool.queue.backlog
+    assert {*backlog.unfiled, *backlog.shape_of} == {
+        e for e in entries if e.status is Status.QUEUED
+    }
     assert 1 <= pool.window.size <= pool.window.max, pool.name
     assert pool.fleet.offered_cpus == sum(agent.offered.cpus for agent in pool.fleet.offering)
     ranking = pool.queue.ranking

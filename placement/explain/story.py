@@ -1,11 +1,12 @@
 """A job's past, told from its record."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 from placement.explain.answers import Explanation
 from placement.model.lifecycle import AttemptState, JobState
-from placement.model.phrases import sentence
-from placement.model.records import Attempt, JobRecord
+from placement.model.phrases import counted, sentence
+from placement.model.records import Attempt, JobRecord, culprit
 
 _MAX_LINES = 20
 
@@ -25,7 +26,16 @@ def explain_ended(record: JobRecord) -> Explanation:
 
 def tell(record: JobRecord, notes: Iterable[tuple[float, str]] = ()) -> Story:
     lines = [(record.submitted_at, "submitted")]
-    for number, attempt in enumerate(record.attempts, 1):
+    for number, members in enumerate(record.tries, 1):
+        attempt = members[0]
+        if len(members) > 1:
+            hosts = counted(len({member.host for member in members}), "host")
+            last = max(members, key=lambda member: member.ended_at or math.inf)
+            attempt = culprit(members) or last
+            if attempt.state in (AttemptState.FAILED, AttemptState.LOST):
+                reason = f"member {attempt.member} on {attempt.host}: {attempt.reason}"
+                attempt = attempt._replace(reason=reason)
+            attempt = attempt._replace(host=hosts)
         lines += ((at, f"attempt {number} {text}") for at, text in _of_attempt(attempt))
     lines += notes
     if record.ended_at is not None and record.state is not JobState.SUCCEEDED:

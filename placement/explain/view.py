@@ -4,15 +4,27 @@ import math
 from itertools import islice
 
 from placement.cluster.agent import Agent
-from placement.explain.answers import Counters, Explanation, HostView, PoolView, UserView
-from placement.explain.why import explain, head_waits_for, no_host_for
+from placement.explain.answers import (
+    Counters,
+    Estimate,
+    Explanation,
+    GuardView,
+    HostView,
+    PoolView,
+    UserView,
+)
+from placement.explain.outlook import TOO_FAR_BACK, Outlook, estimates
+from placement.explain.why import explain, head_waits_for, no_estimate, no_host_for
 from placement.lifecycle.state import State
 from placement.model.jobs import Job
 from placement.model.records import JobRecord
 from placement.model.resources import MILLI, total
+from placement.planning.plan import Plan
 from placement.planning.pool import Pool
 from placement.queue.accounts import Allowance
 from placement.queue.entry import Status
+from placement.queue.queue import Queue
+from placement.rules.request import Moment
 from placement.settings import Quota, Share
 
 
@@ -42,6 +54,16 @@ class EngineView:
         eligible = (entry for entry in entries if entry.tasks or allowance.admits(entry))
         return [entry.record for entry in islice(eligible, limit)]
 
+    def estimates(self, pool: str, now: float, limit: int) -> dict[str, Estimate]:
+        """When each of the first queued jobs should start, by id."""
+        found: dict[str, Estimate] = {}
+        for each in self._pools(pool):
+            plan, none = Plan(each, Moment(each.fleet, now)), no_estimate(self._state, each)
+            found = {job.id: none or TOO_FAR_BACK for job in islice(plan.walk.unplaced(), limit)}
+            if not none:
+                found |= {job.id: estimate for job, estimate in islice(estimates(plan), limit)}
+        return found
+
     def waiting(self, pool: str | None = None) -> list[Job]:
         """Every job with no live attempt, queued or not."""
         return [
@@ -69,6 +91,11 @@ class EngineView:
         return [_pool_view(pool, now) for pool in self._pools(None)]
 
     def hosts(self, now: float, pool: str | None = None) -> list[HostView]:
+        guards: dict[Agent, GuardView] = {}
+        for outlook in (Outlook(each, now) for each in self._pools(pool)):
+            for guard in outlook.plan.guards:
+                agents = (outlook.plan.fleet.agents[row] for row in guard.rows)
+                guards |= dict.fromkeys(agents, outlook.view(guard))
         return [
             HostView(
                 agent.id,
@@ -81,7 +108,7 @@ class EngineView:
                     self._state.jobs[job_id].record
                     for job_id in dict.fromkeys(task.job.id for task in agent.tasks)
                 ),
-                None,
+                guards.get(agent),
                 cordon.reason if (cordon := self._state.cordons.get(agent.hostname)) else "",
             )
             for agent in self._state.agents.values()
@@ -152,6 +179,7 @@ class EngineView:
 def _pool_view(pool: Pool, now: float) -> PoolView:
     fleet, counts = pool.fleet, pool.queue.counts
     in_hand = [offers for agent in fleet.offering for offers in agent.offers.values()]
+    over_quota = _over_quota(pool.queue)
     head = pool.queue.head if pool.queue.head and pool.queue.head.status is Status.QUEUED else None
     return PoolView(
         name=pool.name,
@@ -162,7 +190,7 @@ def _pool_view(pool: Pool, now: float) -> PoolView:
         head=head.id if head else None,
         head_wait=pool.queue.head_wait(now) if head else 0.0,
         head_waits_for=head_waits_for(pool),
-        queued=pool.queue.queued,
+        queued=pool.queue.queued - over_quota,
         backfilled=counts[Status.BACKFILLED],
         running=counts[Status.RUNNING],
         backing_off=counts[Status.BACKOFF],
@@ -176,4 +204,15 @@ def _pool_view(pool: Pool, now: float) -> PoolView:
         offered=total(offers.resources for offers in in_hand),
         offers_held=sum(len(offers.offers) for offers in in_hand),
         offers_stashed=sum(len(offers.offers) for offers in in_hand if offers.stashed),
+        over_quota=over_quota + counts[Status.CAPPED],
+        guards=tuple(Outlook(pool, now).guards()),
     )
+
+
+def _over_quota(queue: Queue) -> int:
+    if not any(account.capped and account.queued for account in queue.accounts.active):
+        return 0
+    allowance, backlog = Allowance(), queue.backlog
+    alike = [jobs for shape in backlog.shapes() for jobs in shape.alike.values()]
+    alike += [[entry] for entry in backlog.unfiled]
+    return sum(len(jobs) for jobs in alike if not allowance.admits(jobs[0]))

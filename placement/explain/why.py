@@ -4,9 +4,9 @@ import math
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-
-from placement.explain.answers import Explanation
+from placement.explain.answers import Estimate, Explanation, GuardView
+from placement.explain.outlook import TOO_FAR_BACK, Outlook, estimates
+from placement.explain.room import NOT_EMPTY, Obstacles, obstacles
 from placement.explain.story import explain_ended, tell
 from placement.lifecycle.state import State
 from placement.model.jobs import Job
@@ -24,56 +24,33 @@ from placement.model.phrases import (
 from placement.model.records import Attempt
 from placement.model.resources import MILLI
 from placement.model.units import format_amount, format_duration
-from placement.packing.amounts import Mask
 from placement.planning.pool import Pool
 from placement.queue.accounts import Allowance
 from placement.queue.dru import DruRanking
 from placement.queue.entry import Entry, Status
-from placement.rules.eligibility import attach_rules, sieve
+from placement.rules.eligibility import Sieved, attach_rules, sieve
+from placement.rules.gangs import hard_layout, together
 from placement.rules.request import Moment, Request
-from placement.rules.shortages import shortages
 
 _MAX_POSITION = 10_000
 """The queue is ranked only this far for one question, as the engine waits meanwhile."""
 _MAX_NAMED = 5
-_NOT_EMPTY = "needs a host to itself"
-
-
-class _Room(NamedTuple):
-    """The hosts that could take the job some day, as they are now."""
-
-    closed: list[RuledOut]
-    short: list[RuledOut]
-    roomy: bool
 
 
 def explain(state: State, entry: Entry, now: float) -> Explanation:
     record = entry.record
     if record.state in JOB_ENDS:
         return explain_ended(record)
-    pool = state.pools[entry.job.pool]
     details: list[str] = []
     ruled_out: list[RuledOut] = []
-    position = None
+    position, estimate = None, None
     if attempt := record.live_attempt:
         summary = _of_live_job(state, entry, attempt)
     elif entry.status is Status.BLOCKED:
         summary = _of_blocked_job(record.awaiting, entry.job)
+        estimate = Estimate(None, "it waits for other jobs")
     else:
-        capable, _, ruled_out, _ = sieve(entry, Moment(pool.fleet, now))
-        if ruled_out and not capable.any():
-            summary = f"It waits outside the queue, because {no_host_because(ruled_out)}"
-        else:
-            room = _room(entry, capable)
-            ruled_out = ruled_out + room.closed + room.short
-            if entry.status is Status.QUEUED and Allowance().admits(entry):
-                position = _position(entry)
-                details = _queue_details(pool, entry, position, now)
-            summary = (
-                _set_aside(entry, now)
-                or _held_up(state, entry)
-                or (_has_room(pool, entry, position) if room.roomy else _has_no_room(entry, room))
-            )
+        summary, details, position, ruled_out, estimate = _of_waiting_job(state, entry, now)
     return Explanation(
         entry.id,
         record.state.value,
@@ -82,7 +59,83 @@ def explain(state: State, entry: Entry, now: float) -> Explanation:
         position,
         tuple(ruled_out),
         tell(record, entry.notes),
+        estimate,
     )
+
+
+class _Waiting(NamedTuple):
+    summary: str
+    details: list[str]
+    position: int | None
+    ruled_out: list[RuledOut]
+    estimate: Estimate
+
+
+def _of_waiting_job(state: State, entry: Entry, now: float) -> _Waiting:
+    pool, estimate = state.pools[entry.job.pool], Estimate(None, "it is not in the queue")
+    capable, _, ruled_out, _ = sieve(entry, Moment(pool.fleet, now))
+    if ruled_out and not capable.any():
+        summary = f"It waits outside the queue, because {no_host_because(ruled_out)}"
+        return _Waiting(summary, _other_pools(state, entry, now), None, ruled_out, estimate)
+    outlook, position, details = Outlook(pool, now), None, []
+    if entry.status is Status.QUEUED and outlook.plan.allowance.admits(entry):
+        position, estimate = _position(outlook, entry), _estimate(state, outlook, entry)
+        details = _queue_details(pool, entry, position, now)
+    in_window = position is not None and position <= pool.window.size
+    found = obstacles(outlook, entry, capable, in_window=in_window)
+    fits = found.members == entry.job.gang
+    summary = (
+        _set_aside(entry, now)
+        or _held_up(state, entry)
+        or (_has_room(pool, entry, position, found) if fits else _has_no_room(entry, found))
+    )
+    guards = [guard for guard in outlook.plan.guards if guard.entry is entry] + found.guards
+    details += [_of_guard(outlook.view(guard), entry, now) for guard in guards]
+    if not fits:
+        details += _other_pools(state, entry, now, free_now=bool(pool.fleet.by_id))
+    ruled_out += found.closed + found.short + found.guarded
+    return _Waiting(summary, details, position, ruled_out, estimate)
+
+
+def no_estimate(state: State, pool: Pool) -> Estimate | None:
+    """What keeps every job of the pool from having one."""
+    if not state.connected:
+        return Estimate(None, "the scheduler is not connected")
+    if not pool.fleet.by_id:
+        return Estimate(None, "no host is known")
+    return Estimate(None, "its pool is paused") if pool.queue.paused else None
+
+
+def _estimate(state: State, outlook: Outlook, entry: Entry) -> Estimate:
+    own = (estimate for job, estimate in estimates(outlook.plan) if job is entry)
+    return no_estimate(state, outlook.plan.pool) or next(own, TOO_FAR_BACK)
+
+
+def _of_guard(guard: GuardView, entry: Entry, now: float) -> str:
+    who = "It" if guard.job_id == entry.id else f"Job {guard.job_id}"
+    hosts = guard.hosts[0] if len(guard.hosts) == 1 else counted(len(guard.hosts), "host")
+    if guard.start is None:
+        return f"{who} guards {hosts}, until tasks end there whose run time is not known"
+    wait = format_duration(max(0.0, guard.start - now))
+    return f"{who} guards {hosts}, and should start there in about {wait}"
+
+
+def _other_pools(state: State, entry: Entry, now: float, *, free_now: bool = False) -> list[str]:
+    names = []
+    for pool in state.pools.values():
+        if pool.queue is not entry.queue and pool.fleet.by_id:
+            hosts = _sieve_anew(state, entry.job, pool, now).capable
+            slots = (pool.fleet.spare() if free_now else pool.fleet.sizes).slots(entry.need) * hosts
+            if together(hard_layout(entry.job), pool.fleet, slots).max() >= entry.job.gang:
+                names.append(pool.name)
+    ending = " now" if free_now else ""
+    return [f"Pool {name} could take it{ending}" for name in names[:_MAX_NAMED]]
+
+
+def _sieve_anew(state: State, job: Job, pool: Pool, now: float) -> Sieved:
+    request, moment = Request(job._replace(group=None)), Moment(pool.fleet, now)
+    attach_rules(request, moment, (), state.settings.extenders)
+    return sieve(request, moment)
 
 
 def no_host_for(state: State, job: Job) -> str | None:
@@ -90,9 +143,7 @@ def no_host_for(state: State, job: Job) -> str | None:
     if pool is None or not pool.fleet.by_id:
         known = any(other.fleet.by_id for other in state.pools.values())
         return f"no host is known in pool {job.pool}" if known else None
-    request, moment = Request(job._replace(group=None)), Moment(pool.fleet, state.now)
-    attach_rules(request, moment, (), state.settings.extenders)
-    found = sieve(request, moment)
+    found = _sieve_anew(state, job, pool, state.now)
     return None if found.capable.any() else no_host_because(found.ruled_out)
 
 
@@ -101,12 +152,17 @@ def head_waits_for(pool: Pool) -> str:
     if head is None or head.status is not Status.QUEUED:
         return ""
     place = "an empty host" if head.job.exclusive else "one host"
+    if head.job.gang > 1:
+        return f"{in_words(head.need)} for each of {head.job.gang:,} members"
     if claim := pool.fleet.claims.get(head.id):
         place = f"{claim.agents[0].hostname}, which is being cleared"
     return f"{in_words(head.need)} on {place}"
 
 
 def _of_live_job(state: State, entry: Entry, attempt: Attempt) -> str:
+    hosts = {task.agent for task in entry.tasks}
+    if len(hosts) > 1:
+        attempt = attempt._replace(host=f"{len(hosts):,} hosts")
     if attempt.stop:
         whom = f" for job {attempt.stop.for_job}" if attempt.stop.for_job else ""
         return f"It is being stopped on {attempt.host}{whom}: {attempt.stop.reason}"
@@ -164,55 +220,36 @@ def _held_up(state: State, entry: Entry) -> str | None:
     if entry.inquiry:
         return f"It waits for an answer from {entry.inquiry.awaited}"
     if claim := pool.fleet.claims.get(entry.id):
+        if len(hosts := set(claim.agents)) > 1:
+            return f"{len(hosts):,} hosts are being cleared for it"
         return f"Host {claim.agents[0].hostname} is being cleared for it"
     return None
 
 
-def _has_no_room(entry: Entry, room: _Room) -> str:
-    if room.short:
+def _has_no_room(entry: Entry, found: Obstacles) -> str:
+    if entry.job.gang > 1:
+        layout = f" {words}" if (words := str(hard_layout(entry.job))) else ""
+        fit = f"{found.members:,} of its {entry.job.gang:,} members would fit now{layout}"
+        return f"Only {fit}; each of the rest lacks a place with {in_words(entry.need)} free"
+    if found.short:
         return f"No host that it may use has {in_words(entry.need)} free"
-    if any(item.reason == _NOT_EMPTY for item in room.closed):
+    if any(item.reason == NOT_EMPTY for item in found.closed):
         return "It needs a host to itself, and none that it may use is empty"
-    return f"Every host that it could use is {' or '.join(item.reason for item in room.closed)}"
+    return f"Every host that it could use is {' or '.join(item.reason for item in found.closed)}"
 
 
-def _has_room(pool: Pool, entry: Entry, position: int | None) -> str:
+def _has_room(pool: Pool, entry: Entry, position: int | None, found: Obstacles) -> str:
     if position == 1:
         return "It is next, and starts with the next offer of a host that has room"
     if not entry.may_backfill or not pool.policy.lets_pass:
         return "There is room, but it may not start out of turn, and jobs ahead of it still wait"
-    if pool.guarded or position is None or position > pool.window.size:
+    if found.guards:
         return "There is room, but it is being kept for the jobs ahead"
     return "There is room, and it is tried with the next offers"
 
 
-def _room(entry: Entry, capable: Mask) -> _Room:
-    pool, left, closed = entry.queue, capable.copy(), []
-    others = (claim for claim in pool.fleet.claims.values() if claim.job.id != entry.id)
-    own = pool.fleet.claims[entry.id].agents if entry.id in pool.fleet.claims else ()
-    agents_by_reason = {
-        "resting after repeated failures": list(pool.fleet.resting),
-        "held for another job": [
-            agent for claim in others for agent in claim.agents if agent not in own
-        ],
-        "taken by an exclusive job": [
-            one for one in pool.fleet.by_id.values() if one.exclusive_tasks
-        ],
-    }
-    if entry.job.exclusive:
-        agents_by_reason[_NOT_EMPTY] = [agent for agent in pool.fleet.by_id.values() if agent.tasks]
-    for reason, agents in agents_by_reason.items():
-        if rows := [row for row in {agent.row for agent in agents} if left[row]]:
-            left[np.array(rows, np.intp)] = False
-            closed.append(RuledOut(len(rows), reason))
-    spare = pool.fleet.spare()
-    roomy = bool((left & spare.covering(entry.need)).any())
-    return _Room(closed, shortages(entry.need, spare, left), roomy)
-
-
-def _position(entry: Entry) -> int | None:
-    front = islice(entry.queue.order(Allowance()), _MAX_POSITION + len(entry.queue.backfilled))
-    queue = (job for job in front if not job.tasks and Allowance().admits(job))
+def _position(outlook: Outlook, entry: Entry) -> int | None:
+    queue = islice(outlook.plan.walk.unplaced(), _MAX_POSITION)
     return next((number for number, job in enumerate(queue, 1) if job is entry), None)
 
 

@@ -7,6 +7,7 @@ from placement.lifecycle.stopping import preempt
 from placement.model.lifecycle import JobState
 from placement.planning.plan import Clearing, Plan
 from placement.planning.turns import Turns
+from placement.planning.victims import Scales
 from placement.queue.entry import Entry, Status
 
 _NO_TURNS = Turns()
@@ -15,10 +16,13 @@ _NO_TURNS = Turns()
 def commit(state: State, plan: Plan, turns: Turns = _NO_TURNS, *, tried: bool = False) -> int:
     """Returns how many jobs were backfilled. One that starts on its claim never is."""
     pool, fleet = plan.pool, plan.fleet
-    pool.guarded = plan.guarded
+    if tried and (plan.guards or plan.placements):
+        pool.guards = {guard.entry: guard for guard in plan.guards}
     for request in plan.questions:
         state.inquiries.ask_again(request, fleet)
     for clearing in plan.clearings:
+        loss = Scales(plan).losses(clearing.victims)
+        pool.waste.charge(clearing.claimant.account, loss, fleet.supply(), state.now)
         _clear(state, clearing)
     for entry in turns.upgrades:
         _upgrade(state, entry)
@@ -28,6 +32,10 @@ def commit(state: State, plan: Plan, turns: Turns = _NO_TURNS, *, tried: bool = 
     backfilled.difference_update(turns.in_turn)
     if plan.placements:
         launch(state, plan.placements, backfilled)
+    for task in (task for entry in plan.express for task in entry.tasks):
+        fleet.protect(task, state.now + pool.settings.backfill.express / 2)
+    for entry in plan.passed:
+        entry.was_passed(state.now)
     return len(backfilled)
 
 

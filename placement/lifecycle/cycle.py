@@ -5,11 +5,12 @@ import math
 from placement.actions import ReportCycle
 from placement.alarms import Alarm
 from placement.lifecycle.commit import commit
+from placement.lifecycle.offers import review_kept_offers
 from placement.lifecycle.stall import watch_for_stall
 from placement.lifecycle.state import State
 from placement.lifecycle.supply import match_demand
 from placement.planning.plan import Plan
-from placement.planning.planner import plan_window
+from placement.planning.planner import plan_cycle
 from placement.planning.pool import Pool
 from placement.planning.rebalancer import plan_rebalance
 from placement.planning.reclaim import plan_reclaim
@@ -23,78 +24,85 @@ from placement.rules.filters import MAINTENANCE
 
 def run_cycle(state: State, pool: Pool) -> None:
     """Rank, plan, commit, resize the window."""
-    if state.dependencies.costly:
-        state.dependencies.lend_urgency()
-    if pool.queue.holding_back:
-        admit_members(pool.queue)
-    queue, plan = pool.queue, Plan(pool, pool.queue.moment())
+    queue = pool.queue
+    _catch_up(state, pool)
+    plan = Plan(pool, queue.moment())
     head = next(plan.walk.unplaced(), None)
     if head is not queue.head:
         queue.set_head(head, tried=False)
 
-    tried = head is not None and pool.changes.untried and pool.fleet.offering and not queue.paused
+    active = state.connected and not queue.paused
+    tried = active and head is not None and pool.changes.untried and bool(pool.fleet.offering)
     if tried:
-        plan_window(plan)
+        plan_cycle(plan)
+    elif active and head:
+        plan_reclaim(plan, head)
+
     turns = take_turns(plan.walk, plan.placements)
-    backfilled = commit(state, plan, turns, tried=bool(tried))
-    if tried and head:
-        _resize_window(state, plan, head, backfilled)
+    backfilled = commit(state, plan, turns, tried=tried)
     for entry in plan.walk.turned_away:
         turn_away(entry)
 
-    if turns.head is not head:
-        queue.set_head(turns.head, tried=True)
+    if tried and head:
+        _resize_window(state, plan, head, backfilled)
     if turns.head is None:
         pool.window.reset()
-    _prepare_next(state, pool)
+    if turns.head is not head:
+        queue.set_head(turns.head, tried=True)
+    _set_alarms(state, plan, new_head=turns.head is not head)
 
 
 def rebalance(state: State, pool: Pool) -> None:
-    if state.connected and not pool.queue.paused and pool.queue.queued:
+    if state.connected and not pool.queue.paused and pool.queue.queued and pool.rebalances:
         pool.fleet.write_off_unoffered(state.revived_at)
         plan = Plan(pool, pool.queue.moment())
-        state.alarms.ensure(Alarm.REBALANCE, pool, plan_rebalance(plan))
+        plan_rebalance(plan)
         commit(state, plan)
+        again_at = max(plan.review_at, state.now + pool.settings.rebalancer.interval)
+        state.alarms.set(Alarm.REBALANCE, pool, again_at)
+
+
+def _catch_up(state: State, pool: Pool) -> None:
+    if state.dependencies.costly:
+        state.dependencies.lend_urgency()
+    if pool.queue.holding_back:
+        admit_members(pool.queue)
+    if pool.fleet.awaited and not state.suppressed:
+        pool.fleet.write_off_unoffered(state.revived_at)
 
 
 def _resize_window(state: State, plan: Plan, head: Entry, backfilled: int) -> None:
-    pool, window = plan.pool, plan.pool.window
-    used, placed, head_placed = window.size, len(plan.placements), head in plan.placements
+    window, head_placed = plan.pool.window, head in plan.placements
+    used, placed = window.size, len(plan.placements)
     window.resize(head_placed=head_placed)
-    figures = used, plan.considered, placed, backfilled, head.id, head_placed, window.size
-    state.emit(ReportCycle(state.now, pool.name, *figures))
-    refused = plan.considered - placed
-    reach = window.size if pool.policy.ends_at_window else window.max
-    others_move_up = placed and refused < min(pool.queue.queued, reach)
-    if pool.queue.queued and (head_placed or others_move_up):
-        pool.changes.note()
+    figures = used, max(plan.considered, placed), placed, backfilled, head.id, head_placed
+    state.emit(ReportCycle(state.now, plan.pool.name, *figures, window.size))
+    if plan.more_to_try:
+        plan.pool.changes.note()
 
 
-def _prepare_next(state: State, pool: Pool) -> None:
-    """Act for jobs that have waited long, and ask to be woken when more will have."""
-    queue, now, review_at = pool.queue, state.now, math.inf
-    if not state.suppressed:
-        pool.fleet.write_off_unoffered(state.revived_at)
+def _set_alarms(state: State, plan: Plan, *, new_head: bool) -> None:
+    """Ask to be woken when the passing of time alone could change something."""
+    pool, queue, now, alarms = plan.pool, plan.pool.queue, state.now, state.alarms
+    review_at, head = math.inf, queue.head
     if isinstance(queue.ranking, DruRanking):
         review_at = promote_starved(queue, queue.ranking)
-        if queue.head and pool.settings.rebalancer.enabled:
-            state.alarms.ensure(Alarm.REBALANCE, pool, now + pool.settings.rebalancer.interval)
-    if queue.head and pool.window.shrinks and state.connected and not queue.paused:
-        plan = Plan(pool, queue.moment())
-        review_at = min(review_at, plan_reclaim(plan, queue.head))
-        commit(state, plan)
+        if queue.queued and pool.rebalances:
+            alarms.bring_forward(Alarm.REBALANCE, pool, now + pool.settings.rebalancer.interval)
+    if head and pool.window.shrinks and state.connected and not queue.paused:
+        if queue.backfilled and (new_head or plan.placements):
+            due = now + pool.settings.backfill.reclaim_after - queue.head_wait(now)
+            review_at = min(review_at, due if due > now or new_head else math.inf)
         watch_for_stall(state, pool)
-    if queue.head and pool.fleet.any_maintenance:
-        closing = MAINTENANCE.next_closing(queue.head.job, pool.fleet, now)
-        state.alarms.set(Alarm.HOST_CLOSING, pool, closing)
-    state.alarms.set(Alarm.REVIEW, pool, review_at)
+    retry_at = plan.review_at if head else math.inf
+    if head and pool.fleet.any_maintenance:
+        retry_at = min(retry_at, MAINTENANCE.next_closing(head.job, pool.fleet, now))
+    alarms.set(Alarm.REVIEW, pool, min(review_at, plan.reclaim_at))
+    if plan.considered or retry_at < math.inf:
+        alarms.set(Alarm.RETRY, pool, retry_at)
+    if pool.kept_offers:
+        review_kept_offers(state, pool)
     match_demand(state, pool)
     pool.changes.cycle_ran()
-    if (
-        pool.changes.untried
-        and queue.queued
-        and queue.head
-        and pool.fleet.offering
-        and not queue.paused
-    ):
+    if pool.changes.untried and queue.queued and head and pool.fleet.offering and not queue.paused:
         pool.changes.request_cycle()

@@ -47,6 +47,7 @@ def end_attempt(
     elif entry.tasks:
         state.save(entry, record)
     elif all(member.state is AttemptState.FINISHED for member in record.latest):
+        learn_run_time(state, record)
         _conclude(state, entry, record.ended(JobState.SUCCEEDED, now))
     else:
         _retry_or_fail(state, entry, record, now)
@@ -82,6 +83,14 @@ def end_job(
     state: State, entry: Entry, end: JobState, reason: str, failed_by: str | None = None
 ) -> None:
     _conclude(state, entry, _ended(state, entry, end, reason, failed_by))
+
+
+def learn_run_time(state: State, record: JobRecord) -> None:
+    """From launch to end, since that is how long the room is taken."""
+    latest = record.latest
+    ended_at = latest[0].ended_at if len(latest) == 1 else max(a.ended_at or 0 for a in latest)
+    if ended_at is not None:
+        state.runtimes.learn(record.job, ended_at - latest[0].launched_at)
 
 
 def watch_start(state: State, entry: Entry) -> None:

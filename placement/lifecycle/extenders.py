@@ -5,7 +5,9 @@ from placement.events import ExtenderAnswered
 from placement.lifecycle.state import State
 from placement.lifecycle.stopping import preempt
 from placement.model.records import Stop
-from placement.planning.room import Room
+from placement.planning.plan import Plan
+from placement.planning.snapshot import Snapshot
+from placement.planning.victims import needed
 from placement.queue.admission import back_off, enqueue, wake
 from placement.queue.entry import Entry, Status
 from placement.rules.eligibility import capable
@@ -63,13 +65,14 @@ def _preempt_if_approved(state: State, entry: Entry, inquiry: Inquiry, stop: Sto
     if claim is None or queue.paused:
         queue.fleet.release(entry.id)
         return
-    [agent] = claim.agents
-    tasks = (task for task in inquiry.victims if task in agent.tasks and not task.dying)
-    victims = [state.jobs[task.job.id] for task in tasks]
-    room = Room.of(agent).without([entry])
-    if inquiry.error is None and inquiry.agents and room.without(victims).fits(entry):
-        preempt(state, room.needed(entry, victims), stop)
+    live = (task for task in inquiry.victims if task in task.agent.tasks and not task.dying)
+    approved = [*dict.fromkeys(state.jobs[task.job.id] for task in live)]
+    snapshot = Snapshot.of(Plan(state.pools[entry.job.pool], queue.moment()), but_for=entry)
+    victims = needed(snapshot, entry, claim.agents, approved)
+    if inquiry.error is None and inquiry.agents and victims is not None:
+        preempt(state, victims, stop)
         return
+    agent = claim.agents[0]
     entry.claim_vetoed(claim.agents, int(capable(entry, queue.moment()).sum()), state.now)
     state.alarms.set(Alarm.VETOES_LAPSE, entry, state.now + queue.settings.queue.flush_after)
     entry.note(state.now, inquiry.error or f"an extender refused preemption on {agent.hostname}")

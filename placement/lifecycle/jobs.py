@@ -5,9 +5,16 @@ from operator import attrgetter
 
 from placement.actions import Refuse, Save
 from placement.errors import RefusedError
-from placement.events import JobsStored, JobsSubmitted, KillRequested, MovedToFront, PriorityChanged
+from placement.events import (
+    JobsRecalled,
+    JobsStored,
+    JobsSubmitted,
+    KillRequested,
+    MovedToFront,
+    PriorityChanged,
+)
 from placement.lifecycle.agents import register
-from placement.lifecycle.endings import end_job, prerequisite_failure, watch_start
+from placement.lifecycle.endings import end_job, learn_run_time, prerequisite_failure, watch_start
 from placement.lifecycle.launching import begin_task, watch_gang
 from placement.lifecycle.operators import drain
 from placement.lifecycle.reconciliation import confirm
@@ -34,6 +41,12 @@ def on_submitted(state: State, event: JobsSubmitted) -> None:
 
 def on_stored(state: State, event: JobsStored) -> None:
     _take_in(state, event.records, event.ended)
+
+
+def on_recalled(state: State, event: JobsRecalled) -> None:
+    for record in event.records:
+        if record.state is JobState.SUCCEEDED and record.attempts:
+            learn_run_time(state, record)
 
 
 def on_kill(state: State, event: KillRequested) -> None:

@@ -62,7 +62,8 @@ def begin_task(state: State, entry: Entry, attempt: Attempt, held: Resources) ->
     limit = entry.job.max_runtime
     ends_by = math.inf if limit is None else attempt.launched_at + limit
     agent = state.agents[attempt.agent_id]
-    task = LiveTask(attempt.task_id, entry.job, agent, held, ends_by, attempt.member)
+    times = attempt.launched_at, ends_by, attempt.launched_at + entry.expected_runtime()
+    task = LiveTask(attempt.task_id, entry.job, agent, held, *times, attempt.member)
     state.tasks[task.id] = task
     return task
 

@@ -1,20 +1,22 @@
 """Offers arriving, being rescinded and expiring."""
 
+from collections.abc import Set
+
 from placement.alarms import Alarm
-from placement.cluster.agent import Agent, OfferSet
+from placement.cluster.agent import OfferSet
 from placement.cluster.fleet import most
 from placement.events import OfferRescinded, OffersReceived
 from placement.lifecycle.agents import announce_host, describe, locate, plan_maintenance
 from placement.lifecycle.state import State
 from placement.lifecycle.supply import UNWANTED_SECONDS, decline
 from placement.model.offers import Offer
-from placement.planning.lookahead import nearest_host
+from placement.planning.guards import soonest_guard
 from placement.planning.plan import Plan
 from placement.planning.pool import Pool
 from placement.plugins import ChangeKind
 from placement.queue.entry import Status
+from placement.rules.request import Moment
 
-_SHORTEST_EXTENSION = 1.0
 _EXPIRIES_PER_SECOND = 200
 """Each costs a decline and a new offer, so a very large pool keeps its offers longer."""
 
@@ -43,21 +45,30 @@ def on_rescind(state: State, event: OfferRescinded) -> None:
 
 def on_offer_expiry(state: State, offers: OfferSet) -> None:
     agent, rules = offers.agent, offers.agent.fleet.settings.offers
-    pool, step = state.pools[agent.fleet.pool], max(rules.hold, _SHORTEST_EXTENSION)
+    pool = state.pools[agent.fleet.pool]
     until = offers.received_at + rules.hold_for_head
     # What gathers for a job is kept longer, or other frameworks would take it. Several roles'
     # offers are not, since they may come back as one.
-    gathers = agent.claims or (len(agent.offers) == 1 and agent is _gathering(state, pool))
+    gathers = agent.claims or (len(agent.offers) == 1 and agent.row in _gathering(state, pool))
     if not gathers:
         until = min(until, offers.received_at + len(agent.fleet.by_id) / _EXPIRIES_PER_SECOND)
     if pool.changes.untried and pool.changes.cycle_due and rules.hold < pool.changes.interval:
         until = max(until, offers.received_at + 2 * pool.changes.interval)  # Or none is ever tried.
     if state.now < until:
-        state.alarms.set(
-            Alarm.OFFER_EXPIRY, offers, min(until, state.now + step) if gathers else until
-        )
+        state.alarms.set(Alarm.OFFER_EXPIRY, offers, until)
+        if gathers:
+            pool.kept_offers[offers] = None
     else:
         decline(state, offers, rules.refuse)
+
+
+def review_kept_offers(state: State, pool: Pool) -> None:
+    """A cycle may have changed what they gather for."""
+    for offers in pool.kept_offers:
+        if offers.offers:
+            at = state.now + pool.settings.offers.hold
+            state.alarms.bring_forward(Alarm.OFFER_EXPIRY, offers, at)
+    pool.kept_offers.clear()
 
 
 def _receive(state: State, offer: Offer) -> None:
@@ -80,19 +91,11 @@ def _receive(state: State, offer: Offer) -> None:
         pool.changes.request_cycle()
 
 
-def _gathering(state: State, pool: Pool) -> Agent | None:
-    head = pool.queue.head
-    if (
-        head is None
-        or head.status is not Status.QUEUED
-        or head.id in pool.fleet.claims
-        or pool.queue.paused
-    ):
-        return None
-    # Many offers expire at one instant, and the answer is the same for all of them.
-    if pool.nearest[0] != state.now:
-        pool.nearest = (
-            state.now,
-            pool.guarded or nearest_host(Plan(pool, pool.queue.moment()), head),
-        )
-    return pool.nearest[1]
+def _gathering(state: State, pool: Pool) -> Set[int]:
+    head, queue = pool.queue.head, pool.queue
+    if not head or head.status is not Status.QUEUED or head.id in pool.fleet.claims or queue.paused:
+        return frozenset()
+    if pool.gathering[0] != pool.changes.last_cycle:  # Only a cycle changes the head.
+        guard = soonest_guard(Plan(pool, Moment(pool.fleet, pool.changes.last_cycle)), head)
+        pool.gathering = pool.changes.last_cycle, frozenset(guard.rows if guard else ())
+    return pool.gathering[1]

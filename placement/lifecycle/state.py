@@ -16,6 +16,7 @@ from placement.plugins import Plugin
 from placement.queue.accounts import Accounts
 from placement.queue.dependencies import Dependencies
 from placement.queue.entry import Entry
+from placement.queue.runtimes import RunTimes
 from placement.rules.inquiries import Inquiries
 from placement.settings import Quota, Settings, Share
 
@@ -54,6 +55,7 @@ class State(Effects):
         self.jobs: dict[str, Entry] = {}
         self.next_number = 0
         self.dependencies = Dependencies(self.jobs)
+        self.runtimes = RunTimes()
         self.recently_ended: OrderedDict[str, JobState] = OrderedDict()
         self.pools: dict[str, Pool] = {}
         self.shares: dict[tuple[str | None, str], Share] = {}
@@ -86,7 +88,9 @@ class State(Effects):
     def pool(self, name: str) -> Pool:
         pool = self.pools.get(name)
         if pool is None:
-            pool = self.pools[name] = Pool(self.accounts(name), self.jobs, self, self.inquiries)
+            pool = self.pools[name] = Pool(
+                self.accounts(name), self.jobs, self, self.inquiries, self.runtimes
+            )
             pool.changes.request_cycle()
         return pool
 

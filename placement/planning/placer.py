@@ -5,14 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placement.cluster.attributes import Scores
+from placement.cluster.attributes import SOFT_WEIGHT, Scores
+from placement.model.constraints import Group, GroupRule
 from placement.model.resources import Resources
 from placement.packing.amounts import Mask
 from placement.packing.table import HostTable
 from placement.rules.eligibility import capable, is_static, static_mask
 from placement.rules.filters import EXTENDERS
+from placement.rules.gangs import Counts, Layout, layouts, tightest, together
 from placement.rules.preferences import bonus
 from placement.rules.request import Moment, Request
+
+_ROOM_FOR_GROUP = 4 * SOFT_WEIGHT
 
 
 class Slot(NamedTuple):
@@ -26,10 +30,15 @@ class Slot(NamedTuple):
 class Placer:
     """It takes what it places out of the tables, and adds it to `moment`."""
 
-    def __init__(self, moment: Moment, tables: Mapping[str, HostTable]) -> None:
+    def __init__(
+        self,
+        moment: Moment,
+        tables: Mapping[str, HostTable],
+        unjudged: dict[Request, None] | None = None,
+    ) -> None:
+        """`unjudged` gets each job that has room where its extenders must be asked again."""
         self.moment = moment
-        self.unjudged: dict[Request, None] = {}
-        """Jobs that had room on hosts about which their extenders must be asked again."""
+        self._unjudged = {} if unjudged is None else unjudged
         self._tables = tables
         self._shared: Mask | None = None
         """The rows with no exclusive job placed. None if that is all."""
@@ -42,6 +51,13 @@ class Placer:
         if not request.plain or hosts.any_maintenance:
             among = self._allowed(request, among)
             wishes = bonus(request, self.moment, among)
+            group = request.job.group
+            if group and group.rule is GroupRule.SAME and not len(self.moment.peers(request.job)):
+                wishes = self._room_for_group(request, group, among) + (
+                    0 if wishes is None else wishes
+                )
+        if request.job.gang > 1:
+            return self._place_gang(request, among, wishes)
         slot = self._place_member(request, among, wishes)
         return (slot,) if slot else ()
 
@@ -68,9 +84,37 @@ class Placer:
         if EXTENDERS in request.rules:
             judged = EXTENDERS.judged(request, moment, roomy)
             if (judged != roomy).any():
-                self.unjudged[request] = None
+                self._unjudged[request] = None
             roomy = judged
         return capable(request, moment, roomy) if roomy.any() else roomy
+
+    def _slots(self, request: Request, allowed: Mask | None) -> Counts:
+        slots = np.zeros(len(self.moment.hosts.present), np.int64)
+        for table in self._tables.values():
+            slots += table.slots(request.need)
+        return slots if allowed is None else slots * allowed
+
+    def _room_for_group(self, request: Request, group: Group, allowed: Mask | None) -> Scores:
+        """The first member chooses for all, so it goes where all fit, or else the most."""
+        layout, hosts = Layout(request.job.exclusive, group.attribute), self.moment.hosts
+        room = together(layout, hosts, self._slots(request, allowed))
+        wanted = min(self.moment.group_size(request.job), room.max(initial=0))
+        return np.where(room >= wanted, _ROOM_FOR_GROUP, 0)
+
+    def _place_gang(
+        self, request: Request, allowed: Mask | None, wishes: Scores | None
+    ) -> tuple[Slot, ...]:
+        members, slots = request.job.gang, self._slots(request, allowed)
+        for layout in layouts(request.job):
+            among = tightest(layout, self.moment.hosts, slots, members)
+            placed: list[Slot] = []
+            while among is not None and (slot := self._place_member(request, among, wishes)):
+                placed.append(slot)
+                if len(placed) == members:
+                    return tuple(placed)
+                among[slot.row] = not layout.one_per_host
+            self.take_back(request, placed)
+        return ()
 
     def _place_member(
         self, request: Request, allowed: Mask | None, wishes: Scores | None

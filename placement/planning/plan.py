@@ -7,18 +7,21 @@ from typing import NamedTuple
 from placement.cluster.agent import Agent
 from placement.model.records import Stop
 from placement.model.resources import Resources
-from placement.packing.amounts import Amounts, Mask
+from placement.packing.amounts import Mask
 from placement.planning.placer import Placer, Slot, both
-from placement.planning.pool import Pool
+from placement.planning.pool import Guard, Pool
 from placement.planning.room import Room
 from placement.queue.accounts import Allowance
 from placement.queue.entry import Entry
 from placement.queue.walk import Walk
 from placement.rules.request import Moment, Request
 
+Ends = list[tuple[float, Resources]]
+_TIME = itemgetter(0)
+
 
 class Clearing(NamedTuple):
-    """Hosts to claim for a job, and the jobs that must make way there."""
+    """Hosts to claim for a job, one for each member, and the jobs that must make way."""
 
     claimant: Entry
     agents: tuple[Agent, ...]
@@ -30,78 +33,97 @@ class Plan:
     def __init__(self, pool: Pool, moment: Moment) -> None:
         self.placements: dict[Entry, tuple[Slot, ...]] = {}
         self.clearings: list[Clearing] = []
-        self.guarded = pool.guarded
+        self.guards: list[Guard] = []
+        self.express: list[Entry] = []
+        """Short jobs that pass a head that fits."""
+        self.passed: list[Entry] = []
         self.questions: dict[Request, None] = {}
         """Jobs whose extenders must be asked again."""
         self.considered = 0
+        self.more_to_try = False
+        """Whether another plan could place more, once this one is committed."""
+        self.review_at = math.inf
+        """When the passing of time alone may call for a new plan."""
+        self.reclaim_at = math.inf
+        """The same for reclaim alone."""
 
         self.pool = pool
-        self.fleet = pool.fleet
+        self.fleet = fleet = pool.fleet
         self.moment = moment
         self.now = moment.now
         self.allowance = Allowance()
         self.walk = Walk(pool.queue, moment, self.allowance)
-        self.free_cpus = pool.fleet.offered_cpus
+        self.free_cpus = fleet.offered_cpus
         """On all hosts together: a cheap way to pass over jobs that cannot fit."""
+        self.unclaimed: Mask | None = None
         self._placer: Placer | None = None
-        self._unclaimed: Mask | None = None
-        if self.fleet.claims:
-            claims = self.fleet.claims.values()
-            self._unclaimed = ~self.fleet.mask(agent for claim in claims for agent in claim.agents)
+        if fleet.claims:
+            claims = fleet.claims.values()
+            self.unclaimed = ~fleet.mask(agent for claim in claims for agent in claim.agents)
+            for claim in claims:
+                if not claim.launched:
+                    self.allowance.promise(pool.jobs[claim.job.id])
 
     def place(self, entry: Entry, among: Mask | None = None) -> tuple[Slot, ...]:
         """Put the job on the best unclaimed hosts of `among`, if it fits there."""
-        self.considered += 1
-        return self._place(entry, both(among, self._unclaimed))
+        return self._place(entry, among if self.unclaimed is None else both(among, self.unclaimed))
 
-    def place_on_claim(self, entry: Entry) -> None:
-        if self._place(entry, self.fleet.mask(self.fleet.claims[entry.id].agents)):
-            self.considered += 1
+    def place_on_claim(self, entry: Entry) -> tuple[Slot, ...]:
+        return self._place(entry, self.fleet.mask(self.fleet.claims[entry.id].agents))
 
     def take_back(self, entry: Entry) -> None:
-        slots = self.placements.pop(entry)
         assert self._placer is not None
-        self._placer.take_back(entry, slots)
+        self._placer.take_back(entry, self.placements.pop(entry))
         self.allowance.take_back(entry)
-        self.free_cpus += entry.need.cpus
+        self.free_cpus += entry.total.cpus
 
     def clear(self, clearing: Clearing) -> None:
         self.clearings.append(clearing)
-        self._unclaimed = both(self._unclaimed, ~self.fleet.mask(clearing.agents))
+        self.unclaimed = both(self.unclaimed, ~self.fleet.mask(clearing.agents))
 
     def is_claiming(self, entry: Entry) -> bool:
-        return entry.id in self.fleet.claims or any(c.claimant is entry for c in self.clearings)
+        return entry.id in self.fleet.claims or (
+            bool(self.clearings) and any(each.claimant is entry for each in self.clearings)
+        )
 
     def room(self, agent: Agent) -> Room:
-        """What is free there now."""
-        room = Room(agent.spare, len(agent.tasks), agent.exclusive_tasks)
+        """What is free there, once this plan's jobs have started."""
+        room = Room.of(agent)
         for job, held in self.moment.added.get(agent.row, ()):
             room = room.taking(job, held)
         return room
 
-    def ends(self, agent: Agent) -> list[tuple[float, Resources]]:
-        """When each task there will have ended by its limit, soonest first, and what it holds."""
-        ends = [(task.ends_by, task.held) for task in agent.tasks if task.ends_by < math.inf]
-        for job, held in self.moment.added.get(agent.row, ()):
-            if job.max_runtime is not None:
-                ends.append((self.now + job.max_runtime, held))
-        return sorted(ends, key=itemgetter(0))
+    def runtime(self, entry: Entry) -> float:
+        """How long the job is taken to run, or infinity."""
+        if self.pool.learns:
+            return entry.expected_runtime()
+        return math.inf if entry.job.max_runtime is None else entry.job.max_runtime
 
-    def spare(self) -> Amounts:
-        spare = self.fleet.spare().copy() if self.moment.added else self.fleet.spare()
-        for row in self.moment.added:
-            spare.set(row, self.room(self.fleet.agents[row]).free)
-        return spare
+    def ends(self, agent: Agent) -> Ends:
+        """When each task there is taken to end, soonest first, and what it holds."""
+        now = self.now
+        if self.pool.learns:
+            ends = [
+                (task.expected_end if task.expected_end > now else task.overdue_end(now), task.held)
+                for task in agent.tasks
+            ]
+        else:
+            ends = [(task.ends_by, task.held) for task in agent.tasks]
+        for job, held in self.moment.added.get(agent.row, ()):
+            ends.append((now + self.runtime(self.pool.jobs[job.id]), held))
+        ends.sort(key=_TIME)
+        return ends
 
     def _place(self, entry: Entry, among: Mask | None) -> tuple[Slot, ...]:
-        if entry.need.cpus > self.free_cpus or not self.allowance.admits(entry):
+        if entry.total.cpus > self.free_cpus or (
+            entry.account.capped and not self.allowance.admits(entry)
+        ):
             return ()
         if self._placer is None:
-            self._placer = Placer(self.moment, self.fleet.tables())
-            self._placer.unjudged = self.questions
+            self._placer = Placer(self.moment, self.fleet.tables(), self.questions)
         slots = self._placer.place(entry, among)
         if slots:
             self.placements[entry] = slots
             self.allowance.start(entry)
-            self.free_cpus -= entry.need.cpus
+            self.free_cpus -= entry.total.cpus
         return slots

@@ -1,53 +1,88 @@
-"""One pass over the window."""
+"""One cycle's plan: claimed hosts first, then the queue in turn, then backfill."""
 
-from collections.abc import Iterator
-from itertools import chain, islice
+import math
+from itertools import islice
 
-from placement.planning.lookahead import pass_without_delaying
+from placement.planning.backfill import Backfill
 from placement.planning.plan import Plan
 from placement.planning.reclaim import plan_reclaim
 from placement.queue.entry import Entry
-from placement.rules.eligibility import capable
+
+_LATE = 5.0
+"""Seconds past its expected end after which a task has outlived it."""
 
 
-def plan_window(plan: Plan) -> None:
-    pool, policy = plan.pool, plan.pool.policy
+def plan_cycle(plan: Plan) -> None:
+    pool = plan.pool
     for job_id, claim in pool.fleet.claims.items():
         if not claim.launched:
-            plan.place_on_claim(pool.jobs[job_id])
-    for table in pool.fleet.tables().values():
-        ranking = pool.queue.order(plan.allowance)
-        table.expect(entry.need for entry in islice(ranking, pool.window.max))
+            plan.considered += bool(plan.place_on_claim(pool.jobs[job_id]))
+    if pool.settings.fitness == "aligned":
+        for table in pool.fleet.tables().values():
+            table.expect(
+                job.need for job in islice(pool.queue.order(plan.allowance), pool.window.max)
+            )
 
-    size = pool.window.size
-    waiting = islice(plan.walk.unplaced(), pool.window.max)
-    plan.guarded = None
-    for position, entry in enumerate(waiting, 1 if pool.queue.head in plan.placements else 0):
-        if position >= size and policy.ends_at_window:
-            break
-        if plan.place(entry):
-            continue
-        if policy.shrinks and not plan.placements and plan.walk.starts_with(entry):
-            # Now rather than after the pass, or a job could start there only to be killed.
-            plan_reclaim(plan, entry)
-        within = max(0, size - position - 1)
-        if policy.goes_by_limits:
-            pass_without_delaying(plan, entry, waiting, within)
-        elif policy.lets_pass:
-            _pass_within_window(plan, entry, waiting, within)
-        break
-
-
-def _pass_within_window(plan: Plan, blocked: Entry, behind: Iterator[Entry], within: int) -> None:
-    """Jobs within the window may go anywhere; the rest only where the head never could."""
-    for entry in islice(behind, within):
-        if entry.may_backfill:
-            plan.place(entry)
-    first = next(behind, None) if blocked is plan.pool.queue.head else None
-    if first is None:
+    on_claims = len(plan.placements)
+    head = _place_in_turn(plan)
+    if head is None or not pool.policy.lets_pass:
         return
-    unguarded = ~capable(blocked, plan.moment)
-    if any(unguarded[agent.row] for agent in plan.fleet.offering):
-        for entry in chain([first], behind):
-            if entry.may_backfill:
-                plan.place(entry, unguarded)
+    in_turn = [*plan.placements][on_claims:]
+    if in_turn and pool.policy.least_work_first:
+        head = _let_short_jobs_pass(plan, head, in_turn) or head
+    if head is pool.queue.head:
+        plan_reclaim(plan, head)  # First, or a job could start there only to be killed.
+    ahead = len(in_turn) + (pool.queue.head in plan.placements and pool.queue.head not in in_turn)
+    backfill = Backfill(plan, head, max(0, pool.window.size - ahead - 1))
+    if backfill.open or pool.queue.backlog.unfiled:
+        backfill.set_guards()
+        backfill.run()
+        placed_more = bool(backfill.open and plan.placements)
+        plan.more_to_try = placed_more or bool(pool.queue.backlog.unfiled)
+        if backfill.open and pool.learns:
+            begins = (guard.begins for guard in plan.guards if guard.begins > plan.now)
+            plan.review_at = min(plan.review_at, min(begins, default=math.inf) + _LATE)
+
+
+def _place_in_turn(plan: Plan) -> Entry | None:
+    """Returns the first job that does not fit."""
+    window = plan.pool.window
+    most = window.size if plan.pool.policy.guards_all else window.max
+    for count, entry in enumerate(plan.walk.unplaced()):
+        if count >= most:
+            plan.more_to_try = True
+            break
+        plan.considered += 1
+        if not plan.place(entry):
+            return entry
+    return None
+
+
+def _let_short_jobs_pass(plan: Plan, blocked: Entry, in_turn: list[Entry]) -> Entry | None:
+    """Take back long jobs that would shut short ones out, unless they were passed long enough."""
+    longest = plan.pool.settings.backfill.express
+    long = [entry for entry in in_turn if plan.runtime(entry) > longest]
+    if not long or not plan.pool.learns or any(job.passed_at + longest < plan.now for job in long):
+        return None
+    shapes = plan.pool.queue.backlog.shapes()
+    freed = plan.free_cpus + sum(entry.total.cpus for entry in long)
+    short = [
+        (plan.runtime(entry) * shape.total_cpus, entry.number, entry)
+        for shape in shapes
+        if shape.total_cpus <= freed
+        for alike in shape.alike.values()
+        if alike[0].may_backfill and plan.runtime(alike[0]) <= longest
+        for entry in alike[: plan.pool.window.max]
+        if entry not in plan.placements
+    ]
+    if not short:
+        return None
+    for entry in long:
+        plan.take_back(entry)
+    for *_, entry in sorted(short, key=lambda job: job[:2])[: plan.pool.window.max]:
+        if plan.walk.takes(entry) and plan.place(entry):
+            plan.express.append(entry)
+    for entry in long:
+        if not plan.place(entry):
+            plan.passed.append(entry)
+    return next(plan.walk.unplaced(), blocked)

@@ -1,49 +1,66 @@
-"""The policies. They differ in who may pass a job that does not fit."""
+"""The policies. They differ in who may take the room that a blocked job guards."""
 
-from placement.model.jobs import Job
+import math
+
 from placement.settings import PoolSettings
 
 
 class Policy:
-    shrinks = False
-    """Whether the window does, and the head reclaims."""
+    """`window`, the default. Each of the others changes a little of it."""
+
+    shrinks = True
+    """Whether the window does, and the head may reclaim."""
     lets_pass = True
-    goes_by_limits = False
-    ends_at_window = False
-    """Whether no job beyond the window is tried while the head fits."""
-    weighs_reclaim = False
+    learns = True
+    """If false, only limits say when a task ends."""
+    guards = math.inf
+    """How many jobs may guard at most, if that is fewer than `window.guard_depth`."""
+    guards_all = False
+    sees_all = True
+    """Whether jobs beyond the first `window.max` are tried."""
+    least_work_first = False
 
-    def order(self, job: Job) -> float:
-        return 0
+    def may_take(self, guard_begins: float, job_ends: float, *, in_window: bool) -> bool:
+        return in_window or job_ends <= guard_begins < math.inf
 
 
-class WindowPolicy(Policy):
-    shrinks = ends_at_window = True
+class WindowToTheLetter(Policy):
+    """Every host that the head could ever use is guarded, and no start is ever known."""
 
-
-class Easy(Policy):
-    goes_by_limits = True
+    guards = 1
+    guards_all = True
 
 
 class Lookahead(Policy):
-    shrinks = goes_by_limits = weighs_reclaim = True
+    least_work_first = True
 
-    def order(self, job: Job) -> float:
-        return job.max_runtime or float("inf")
+    def may_take(self, guard_begins: float, job_ends: float, *, in_window: bool) -> bool:
+        return job_ends <= guard_begins if guard_begins < math.inf else in_window
 
 
-class Fcfs(Policy):
+class Easy(Lookahead):
+    shrinks = learns = sees_all = least_work_first = False
+    guards = 1
+
+
+class Greedy(Policy):
+    shrinks = False
+    guards = 0
+
+
+class Fcfs(Greedy):
     lets_pass = False
 
 
 _BY_NAME = {
-    "window": WindowPolicy(),
+    "window": Policy(),
     "lookahead": Lookahead(),
     "easy": Easy(),
-    "greedy": Policy(),
+    "greedy": Greedy(),
     "fcfs": Fcfs(),
 }
 
 
 def policy_for(settings: PoolSettings) -> Policy:
-    return _BY_NAME[settings.policy]
+    policy = _BY_NAME[settings.policy]
+    return WindowToTheLetter() if policy.shrinks and settings.window.guard == "all" else policy

@@ -1,97 +1,126 @@
-"""Reclaim: a head that has waited long takes a host back from backfilled tasks."""
+"""Reclaim: a head that has waited long takes its room back from backfilled jobs, if that pays."""
 
 import math
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Sequence
 
 from placement.cluster.agent import Agent
 from placement.cluster.fleet import SPARE_LIFETIME
 from placement.model.records import Stop, StopCause
 from placement.model.units import format_duration
 from placement.packing.amounts import Mask
-from placement.planning.lookahead import reserve
+from placement.planning.guards import guard_for
 from placement.planning.plan import Clearing, Plan
-from placement.planning.pool import Pool
 from placement.planning.room import Room
-from placement.planning.victims import clearable
-from placement.queue.entry import Entry
+from placement.planning.snapshot import Snapshot
+from placement.planning.victims import Scales, Way, clearable, find_way, needed
+from placement.queue.entry import SPARED_AFTER, Entry
 
+_IMPATIENCE = 3600.0
 _SEARCH_STEPS = 2000
 """The cheapest set is a knapsack problem. This is exact for about ten tasks on a host."""
 
 
-class _Choice(NamedTuple):
-    lost_work: float
-    agent: Agent
-    victims: list[Entry]
-
-
-def plan_reclaim(plan: Plan, head: Entry) -> float:
-    """Returns when to look again, should nothing else happen first."""
+def plan_reclaim(plan: Plan, head: Entry) -> None:
     pool, queue, rules, now = plan.pool, plan.pool.queue, plan.pool.settings.backfill, plan.now
-    if not rules.reclaim or not queue.backfilled or plan.is_claiming(head):
-        return math.inf
+    if not (queue.backfilled and rules.reclaim and pool.policy.shrinks) or plan.is_claiming(head):
+        return
     due = max(queue.head_since + rules.reclaim_after - head.head_time, head.claim_after)
     if now < due:
-        return due
-    hosts = clearable(plan, head)
-    roomy = np.flatnonzero(hosts & pool.fleet.spare().covering(head.need))
-    if any(Room.of(pool.fleet.agents[row]).fits(head) for row in roomy):
+        plan.reclaim_at = min(plan.reclaim_at, due)
+        return
+    candidates = _candidates(plan, head)
+    within_reach = plan.fleet.supply().cpus - sum(a.used.cpus for a in queue.accounts.active)
+    within_reach += sum(job.total.cpus for job in candidates) + sum(
+        t.held.cpus for t in plan.fleet.dying
+    )
+    if not candidates or (len(plan.fleet.agents) == 1 and within_reach < head.total.cpus):
+        return
+    snapshot, hosts, scales = Snapshot.of(plan), clearable(plan, head), Scales(plan)
+    candidates.sort(key=scales.loss)
+    way = find_way(snapshot, head, hosts, candidates if head.job.gang > 1 else (), scales)
+    if way and not way.victims:
         # It needs only the offer. If that never comes, those resources are soon written off.
-        return now + SPARE_LIFETIME if pool.fleet.awaited else math.inf
-    choice = _cheapest_clearing(pool, head, hosts, now)
-    if choice and _pays(plan, head, choice):
+        if plan.fleet.awaited:
+            lifetime = SPARE_LIFETIME + pool.settings.offers.refuse
+            plan.reclaim_at = min(plan.reclaim_at, now + lifetime)
+        return
+    if head.job.gang == 1:
+        way = _cheapest_way(snapshot, head, hosts, candidates, scales)
+    if way and _pays(plan, head, scales.size(head), scales.losses(way.victims)):
         waited = format_duration(queue.head_wait(now))
         reason = f"it was backfilled, and the head of the queue had waited {waited}"
         stop = Stop(StopCause.RECLAIM, reason, head.id, head.account.user)
-        plan.clear(Clearing(head, (choice.agent,), choice.victims, stop))
-    return math.inf
+        plan.guards.clear()
+        plan.clear(Clearing(head, way.agents, way.victims, stop))
 
 
-def _pays(plan: Plan, head: Entry, choice: _Choice) -> bool:
-    reservation = reserve(plan, head) if plan.pool.policy.weighs_reclaim else None
-    if reservation is None:
+def _candidates(plan: Plan, head: Entry) -> list[Entry]:
+    due_for_upgrade = plan.walk.before(head)
+    found = []
+    for job in plan.pool.queue.backfilled:
+        task = job.tasks[0]
+        if task.safe_until > plan.now:
+            plan.reclaim_at = min(plan.reclaim_at, task.safe_until)
+        elif not (task.dying or job.preemptions >= SPARED_AFTER or job in due_for_upgrade):
+            found.append(job)
+    return found
+
+
+def _pays(plan: Plan, head: Entry, size: float, loss: float) -> bool:
+    guard = guard_for(plan, head)
+    if guard is None or guard.begins == math.inf:
         return True
-    gain = head.need.cpus * (reservation.start - plan.now)
-    return gain >= plan.pool.settings.backfill.lookahead_payoff * choice.lost_work
+    plan.guards.append(guard)
+    plan.reclaim_at = min(plan.reclaim_at, max(guard.begins, plan.now) + 5)
+    # The longer the head has waited, the less it must gain, so that its wait is bounded.
+    waited, rules = plan.pool.queue.head_wait(plan.now), plan.pool.settings.backfill
+    payoff = rules.lookahead_payoff / (1 + waited / _IMPATIENCE)
+    return size * (guard.begins - plan.now) >= payoff * loss
 
 
-def _cheapest_clearing(pool: Pool, head: Entry, hosts: Mask, now: float) -> _Choice | None:
-    candidates: dict[Agent, list[Entry]] = {}
-    for task in (*(entry.tasks[0] for entry in pool.queue.backfilled), *pool.fleet.dying):
-        if task.agent.fleet is pool.fleet and hosts[task.agent.row]:
-            there = candidates.setdefault(task.agent, [])
-            if not task.dying:
-                there.append(pool.jobs[task.job.id])
-    best = None
-    for agent, tasks in candidates.items():
-        room = Room.of(agent)
-        if room.without(tasks).fits(head):
-            costs = {task: task.work_done(now) for task in tasks}
-            victims = cheapest_victims(room, head, costs, best.lost_work if best else math.inf)
-            lost_work = sum(costs[victim] for victim in victims)
-            if best is None or (lost_work, len(victims)) < (best.lost_work, len(best.victims)):
-                best = _Choice(lost_work, agent, victims)
-    return best
+def _cheapest_way(
+    snapshot: Snapshot, head: Entry, hosts: Mask, candidates: Sequence[Entry], scales: Scales
+) -> Way | None:
+    """`candidates` go by ascending loss."""
+    by_host: dict[Agent, dict[Entry, float]] = {}
+    for job in candidates:
+        for task in job.tasks:
+            if task.agent.fleet is snapshot.plan.fleet and hosts[task.agent.row]:
+                by_host.setdefault(task.agent, {})[job] = scales.loss(job)
+    best, least = None, (math.inf, 0)
+    for agent, losses in by_host.items():
+        victims = _cheapest_on(agent, snapshot.room(agent), head, losses, least[0])
+        if victims and (cost := (sum(map(losses.__getitem__, victims)), len(victims))) < least:
+            best, least = Way((agent,), victims), cost
+    return best and best._replace(victims=needed(snapshot, head, best.agents, best.victims) or [])
 
 
-def cheapest_victims(
-    room: Room, head: Entry, costs: dict[Entry, float], to_beat: float = math.inf
-) -> list[Entry]:
-    """The tasks that make room at the least cost, with no needless one. All together suffice."""
-    tasks = sorted(costs, key=costs.__getitem__)
-    best = room.needed(head, tasks)
-    bound = min(to_beat, sum(costs[task] for task in best))
+def _cheapest_on(
+    agent: Agent, room: Room, head: Entry, losses: dict[Entry, float], to_beat: float
+) -> list[Entry] | None:
+    def without(room: Room, job: Entry) -> Room:
+        for task in job.tasks:
+            if task.agent is agent:
+                room = room.freeing(task.job, task.held)
+        return room
+
+    jobs, cleared, best = [*losses], room, []
+    for job in jobs:
+        if not cleared.fit(head):
+            cleared = without(cleared, job)
+            best.append(job)
+    if not cleared.fit(head):
+        return None
+    bound = min(to_beat, sum(losses[job] for job in best))
     stack: list[tuple[int, Room, float, tuple[Entry, ...]]] = [(0, room, 0.0, ())]
     for _ in range(_SEARCH_STEPS):
         if not stack:
             break
-        index, left, cost, chosen = stack.pop()
-        if cost < bound and left.fits(head):
-            best, bound = room.needed(head, chosen), cost
-        elif index < len(tasks) and cost + costs[tasks[index]] < bound:
-            task = tasks[index]
-            stack.append((index + 1, left, cost, chosen))
-            stack.append((index + 1, left.without([task]), cost + costs[task], (*chosen, task)))
+        index, left, loss, chosen = stack.pop()
+        if loss < bound and left.fit(head):
+            best, bound = [*chosen], loss
+        elif index < len(jobs) and loss + losses[jobs[index]] < bound:
+            job = jobs[index]
+            stack.append((index + 1, left, loss, chosen))
+            stack.append((index + 1, without(left, job), loss + losses[job], (*chosen, job)))
     return best

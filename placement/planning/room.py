@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from placement.cluster.agent import Agent
+from placement.model.devices import fit
 from placement.model.jobs import Job
 from placement.model.resources import Resources
-from placement.queue.entry import Entry
+from placement.rules.gangs import most_per_host
+from placement.rules.request import Request
 
 
 class Room(NamedTuple):
@@ -18,41 +19,25 @@ class Room(NamedTuple):
 
     @classmethod
     def of(cls, agent: Agent) -> Room:
-        """Work already being killed counts as freed, and what it is killed for as taken."""
-        room = cls(agent.spare, len(agent.tasks), agent.exclusive_tasks)
-        for task in agent.tasks if agent.fleet.dying else ():
-            if task.dying:
-                room = room.freeing(task.job, task.held)
-        for claim in agent.claims:
-            if not claim.launched:
-                room = room.taking(claim.job, claim.need)
-        return room
+        return cls(agent.spare, len(agent.tasks), agent.exclusive_tasks)
 
-    def fits(self, entry: Entry) -> bool:
-        return (
-            self.free.covers(entry.need)
-            and not self.exclusive_tasks
-            and not (self.tasks and entry.job.exclusive)
-        )
+    def fit(self, request: Request) -> Resources | None:
+        """What one task of the job would hold here, if there is room for it."""
+        if self.exclusive_tasks or (self.tasks and request.job.exclusive):
+            return None
+        return fit(self.free, request.need)
+
+    def members(self, request: Request) -> int:
+        """How many of the job's members there is room for."""
+        room, most, count = self, most_per_host(request.job), 0
+        while count < most and (held := room.fit(request)):
+            count += 1
+            if count < most:
+                room = room.taking(request.job, held)
+        return count
 
     def freeing(self, job: Job, held: Resources) -> Room:
         return Room(self.free.plus(held), self.tasks - 1, self.exclusive_tasks - job.exclusive)
 
     def taking(self, job: Job, held: Resources) -> Room:
         return Room(self.free.minus(held), self.tasks + 1, self.exclusive_tasks + job.exclusive)
-
-    def without(self, victims: Iterable[Entry]) -> Room:
-        room = self
-        for victim in victims:
-            room = room.freeing(victim.job, victim.need)
-        return room
-
-    def needed(self, entry: Entry, victims: Sequence[Entry]) -> list[Entry]:
-        """`victims`, which suffice, less the needless ones. Later ones are spared first."""
-        room, kept = self.without(victims), []
-        for victim in reversed(victims):
-            if (smaller := room.taking(victim.job, victim.need)).fits(entry):
-                room = smaller
-            else:
-                kept.append(victim)
-        return kept[::-1]

@@ -1,175 +1,51 @@
-"""Whose tasks make way for one waiting job, and on which host."""
+"""Which of some running jobs must make way for a waiting one, and on which hosts."""
 
-import heapq
-from collections.abc import Iterator
-from itertools import chain
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from placement.cluster.agent import Agent
-from placement.packing.amounts import Amounts, Mask
+from placement.packing.amounts import Mask
 from placement.planning.plan import Plan
-from placement.planning.pool import Pool
 from placement.planning.room import Room
 from placement.planning.snapshot import Snapshot
-from placement.queue.accounts import Account
-from placement.queue.entry import Entry, Status
+from placement.queue.entry import Entry
 from placement.rules.eligibility import capable
 from placement.rules.filters import EXTENDERS, MAINTENANCE, are_peers
+from placement.rules.gangs import hard_layout
 from placement.rules.request import Moment
 
-_ROUNDING = 1e-9
-_MAX_STEPS = 300_000
-"""Tasks that one pass may weigh in all, so that hopeless claims cannot stall the engine."""
 
+class Way(NamedTuple):
+    """One way to make room."""
 
-class Decision(NamedTuple):
-    claimant: Entry
-    dru: float
-    agent: Agent
+    agents: tuple[Agent, ...]
+    """One for each member."""
     victims: list[Entry]
 
 
-class Search:
-    """One pass's search for room. `snapshot` moves on with each decision that is applied."""
+class Scales:
+    """Weighs unlike jobs by the largest share that each takes of any of the pool's resources."""
 
-    def __init__(self, pool: Pool) -> None:
-        self.snapshot = Snapshot.of(pool)
-        self.steps_left = _MAX_STEPS
-        self.cleared: dict[Agent, None] = {}
-        """The hosts on which this pass has chosen victims."""
-        self._pool = pool
-        self._rules = pool.settings.rebalancer
-        self._safe = self._rules.safe_dru_threshold + _ROUNDING
-        self._standings = dict(self.snapshot.standings)
-        self._peaks = {user: h.share.dru(h.usage) for user, h in self._standings.items()}
-        self._ceiling: Amounts | None = None
+    def __init__(self, plan: Plan) -> None:
+        supply, self._now = plan.fleet.supply(), plan.now
+        self._cpus = supply.cpus or 1
+        self._mem = self._cpus / supply.mem if supply.mem else 0
+        self._gpus = self._cpus / supply.gpus if supply.gpus else 0
 
-    def apply(self, decision: Decision) -> None:
-        self.snapshot = self.snapshot.after(decision.claimant, decision.agent, decision.victims)
-        if decision.victims:
-            self.cleared[decision.agent] = None
-        for entry in (decision.claimant, *decision.victims):
-            standing = self._standings[entry.account] = self.snapshot.standings[entry.account]
-            self._peaks[entry.account] = standing.share.dru(standing.usage)
+    def size(self, entry: Entry) -> float:
+        cpus, mem, _, gpus, _, _ = entry.total
+        return max(cpus, mem * self._mem, gpus * self._gpus, 1)
 
-    def may_claim(self, claimant: Entry) -> bool:
-        """Whether some task is far enough beyond its share to yield to this job."""
-        standing = self._standings[claimant.account]
-        floor = self._floor(standing.dru_of(claimant))
-        lowest = [tasks[-1].priority for tasks in (standing.in_turn, standing.backfilled) if tasks]
-        outranks_own = any(priority < claimant.priority for priority in lowest)
-        return any(
-            peak > floor and (user is not claimant.account or outranks_own)
-            for user, peak in self._peaks.items()
-        )
+    def loss(self, victim: Entry) -> float:
+        """The work that killing it would throw away."""
+        return self.size(victim) * max(0, self._now - victim.tasks[0].launched_at)
 
-    def decide(self, claimant: Entry, hosts: Mask) -> Decision | None:
-        dru = self._standings[claimant.account].dru_of(claimant)
-        if agent := self._with_room(claimant, hosts):
-            return Decision(claimant, dru, agent, [])
-        if self._ceiling is not None:
-            hosts = hosts & self._ceiling.covering(claimant.need)
-        if hosts.any() and (found := self._first_cleared(claimant, self._floor(dru), hosts)):
-            return Decision(claimant, dru, *found)
-        self._ceiling = self._ceiling or self._most_that_could_be_freed()
-        return None
-
-    def left_over_for(self, claimant: Entry, hosts: Mask) -> Decision | None:
-        """What victims free beyond the need that they died for goes to the next jobs in rank."""
-        for agent in self.cleared:
-            if hosts[agent.row] and self.snapshot.room(agent).fits(claimant):
-                dru = self._standings[claimant.account].dru_of(claimant)
-                return Decision(claimant, dru, agent, [])
-        return None
-
-    def _floor(self, dru: float) -> float:
-        """Only a task whose DRU is above this may yield to a claimant with this DRU."""
-        floor = dru + self._rules.min_dru_diff
-        if dru <= 1:
-            # Within its share, a claimant may take from anyone who is beyond theirs.
-            floor = min(floor, 1)
-        return max(floor + _ROUNDING, self._safe)
-
-    def _with_room(self, claimant: Entry, hosts: Mask) -> Agent | None:
-        fleet = self._pool.fleet
-        roomy = fleet.spare().covering(claimant.need)
-        roomy[[agent.row for agent in self.snapshot.rooms]] = True
-        agents = (fleet.agents[row] for row in np.flatnonzero(roomy & hosts))
-        return next((agent for agent in agents if self.snapshot.room(agent).fits(claimant)), None)
-
-    def _first_cleared(
-        self, claimant: Entry, floor: float, hosts: Mask
-    ) -> tuple[Agent, list[Entry]] | None:
-        """Take candidates in turn until one host has enough: its last victim is the least safe."""
-        cleared: dict[Agent, tuple[Room, list[Entry]]] = {}
-        spared = _made_way_for(claimant)
-        for task in self._candidates(claimant.account, claimant.priority, floor):
-            self.steps_left -= 1
-            agent = task.tasks[0].agent
-            if agent.fleet is not self._pool.fleet or not hosts[agent.row]:
-                continue
-            if task.id in spared:
-                continue
-            room, victims = cleared.get(agent) or (self.snapshot.room(agent), [])
-            room = room.without([task])
-            victims.append(task)
-            cleared[agent] = room, victims
-            if room.fits(claimant):
-                start = self.snapshot.room(agent)
-                victims = start.needed(claimant, victims)
-                return agent, self._spare_the_urgent(start, claimant, victims, floor)
-        return None
-
-    def _candidates(self, owner: Account | None, priority: int, floor: float) -> Iterator[Entry]:
-        """Backfilled tasks whatever their DRU, then the others down to `floor`."""
-        standings, peaks = self._standings.items(), self._peaks
-        backfilled = [h.by_descending_dru(backfilled=True) for _, h in standings if h.backfilled]
-        beyond = (h.beyond(floor, self._safe) for user, h in standings if peaks[user] > floor)
-        for *_, task in chain(heapq.merge(*backfilled), heapq.merge(*beyond)):
-            if task.record.attempts[-1].protected:
-                continue
-            if task.account is not owner or task.priority < priority:
-                yield task
-
-    def _spare_the_urgent(
-        self, room: Room, claimant: Entry, victims: list[Entry], floor: float
-    ) -> list[Entry]:
-        """Swap a backfilled victim for a less urgent task of its owner, where that would do."""
-        spared = _made_way_for(claimant)
-        for victim in [task for task in victims if task.status is Status.BACKFILLED]:
-            if victim not in victims:
-                continue
-            others = [task for task in victims if task is not victim]
-            for *_, task in self._standings[victim.account].beyond(floor, self._safe):
-                if task.priority >= victim.priority:
-                    break
-                if (
-                    task.tasks[0].agent is not victim.tasks[0].agent
-                    or task.record.attempts[-1].protected
-                ):
-                    continue
-                if task.id in spared:
-                    continue
-                if task not in others and room.without([*others, task]).fits(claimant):
-                    victims = room.needed(claimant, [*others, task])
-                    break
-        return victims
-
-    def _most_that_could_be_freed(self) -> Amounts:
-        """For any claimant at all. Worth working out only once some claim has failed."""
-        agents = self._pool.fleet.agents
-        free = [self.snapshot.room(agent).free for agent in agents]
-        for task in self._candidates(None, 0, self._floor(0)):
-            agent = task.tasks[0].agent
-            if agent.fleet is self._pool.fleet:
-                free[agent.row] = free[agent.row].plus(task.need)
-        ceiling = Amounts()
-        ceiling.grow(len(agents))
-        for row, resources in enumerate(free):
-            ceiling.set(row, resources)
-        return ceiling
+    def losses(self, victims: Iterable[Entry]) -> float:
+        return sum(map(self.loss, victims))
 
 
 def clearable(plan: Plan, claimant: Entry) -> Mask:
@@ -190,10 +66,126 @@ def clearable(plan: Plan, claimant: Entry) -> Mask:
     return mask
 
 
-def _made_way_for(claimant: Entry) -> set[str | None]:
-    """The jobs that it may not preempt in return, or two jobs could kill each other in turn.
+def find_way(
+    snapshot: Snapshot, claimant: Entry, hosts: Mask, candidates: Iterable[Entry], scales: Scales
+) -> Way | None:
+    """Take candidates in their order until all members fit. None if they never do.
 
-    One that has starved may, since nothing then preempts it again.
+    For a single task, it goes on while a later candidate could still lose less than the best so
+    far. No victim is needless.
     """
-    attempts = claimant.record.attempts if claimant.promoted_at is None else ()
-    return {attempt.stop.for_job for attempt in attempts if attempt.stop}
+    places, best, least = _Places(snapshot, claimant, hosts), None, math.inf
+    if (value := places.enough()) is not None:
+        return Way(places.agents(value), [])
+    first_tier = None
+    for candidate in candidates:
+        if best and (candidate.status is not first_tier or scales.loss(candidate) >= least):
+            break
+        for agent in places.free(candidate):
+            if places.count[places.value_of(agent)] >= claimant.job.gang:
+                way = places.way(agent)
+                if (loss := scales.losses(way.victims)) < least:
+                    best, least, first_tier = way, loss, first_tier or candidate.status
+                if claimant.job.gang > 1:
+                    return best
+    return best
+
+
+def needed(
+    snapshot: Snapshot, claimant: Entry, agents: Sequence[Agent], victims: Sequence[Entry]
+) -> list[Entry] | None:
+    """`victims` less the needless ones, or None if not even all of them make room there."""
+    wanted = Counter(agents)
+
+    def suffices(trial: Snapshot, among: Iterable[Agent]) -> bool:
+        return all(trial.room(a).members(claimant) >= wanted[a] for a in among if a in wanted)
+
+    cleared, kept = snapshot.without(victims), []
+    if not suffices(cleared, wanted):
+        return None
+    for victim in reversed(victims):
+        trial = cleared.sparing(victim)
+        if suffices(trial, (task.agent for task in victim.tasks)):
+            cleared = trial
+        else:
+            kept.append(victim)
+    return kept[::-1]
+
+
+class _Places:
+    """How many members would fit on each host, as more and more candidates are taken away."""
+
+    def __init__(self, snapshot: Snapshot, claimant: Entry, hosts: Mask) -> None:
+        self.count: Counter[int] = Counter()
+        """By value: that of a gang's attribute, or the row for a single task."""
+        self._snapshot, self._claimant, self._hosts = snapshot, claimant, hosts
+        self._fleet = fleet = snapshot.plan.fleet
+        same = hard_layout(claimant.job).same
+        self._codes = fleet.attributes.codes(same) if same else None
+        if self._codes is not None:
+            self._hosts = hosts & (self._codes > 0)
+        self._rooms: dict[Agent, Room] = {}
+        self._members: dict[Agent, int] = {}
+        self._taken: dict[int, dict[Entry, None]] = {}
+        roomy = fleet.spare().covering(claimant.need)
+        roomy[[agent.row for agent in snapshot.rooms if agent.fleet is fleet]] = True
+        for row in np.flatnonzero(roomy & self._hosts).tolist():
+            self._recount(fleet.agents[row], snapshot.room(fleet.agents[row]))
+            if claimant.job.gang == 1 and self._members:
+                break
+
+    def value_of(self, agent: Agent) -> int:
+        if self._claimant.job.gang == 1:
+            return agent.row
+        return 0 if self._codes is None else int(self._codes[agent.row])
+
+    def enough(self) -> int | None:
+        return next(
+            (v for v, count in self.count.items() if count >= self._claimant.job.gang), None
+        )
+
+    def free(self, candidate: Entry) -> list[Agent]:
+        """Returns the hosts on which that makes room for more members."""
+        gained = []
+        for task in candidate.tasks:
+            agent = task.agent
+            if agent.fleet is self._fleet and self._hosts[agent.row] and not task.dying:
+                room = self._rooms.get(agent) or self._snapshot.room(agent)
+                self._rooms[agent] = room = room.freeing(task.job, task.held)
+                self._taken.setdefault(self.value_of(agent), {})[candidate] = None
+                if self._recount(agent, room):
+                    gained.append(agent)
+        return gained
+
+    def agents(self, value: int) -> tuple[Agent, ...]:
+        there = (agent for agent in self._members if self.value_of(agent) == value)
+        slots = [agent for agent in there for _ in range(self._members[agent])]
+        return tuple(slots[: self._claimant.job.gang])
+
+    def way(self, agent: Agent) -> Way:
+        """The way that is complete now that there is room on this host."""
+        value, claimant = self.value_of(agent), self._claimant
+        victims = [*self._taken[value]]
+        if claimant.job.gang == 1:
+            return Way((agent,), needed(self._snapshot, claimant, (agent,), victims) or victims)
+        # Any hosts will do for a gang, so a victim is spared if the rest leave enough.
+        for victim in victims[::-1]:
+            self._put_back(victim)
+            if self.count[value] >= claimant.job.gang:
+                victims.remove(victim)
+            else:
+                self.free(victim)
+        return Way(self.agents(value), victims)
+
+    def _put_back(self, victim: Entry) -> None:
+        for task in victim.tasks:
+            if task.agent in self._rooms and not task.dying:
+                room = self._rooms[task.agent] = self._rooms[task.agent].taking(task.job, task.held)
+                self._recount(task.agent, room)
+
+    def _recount(self, agent: Agent, room: Room) -> bool:
+        more = room.members(self._claimant) - self._members.get(agent, 0)
+        if more:
+            self._members[agent] = self._members.get(agent, 0) + more
+            self.count[self.value_of(agent)] += more
+        return more > 0

@@ -36,6 +36,8 @@ class Account:
         self.user = user
         self.jobs = 0
         self.queued = 0
+        self.waits_since = 0
+        """The number of the event since which some job of theirs has been queued."""
         self.tasks: dict[Entry, None] = {}
         """The jobs with a live attempt, backfilled ones included, oldest first."""
         self.task_count = 0
@@ -77,9 +79,12 @@ class Allowance:
 
     def __init__(self) -> None:
         self.started: dict[Entry, None] = {}
+        self._promised: set[Entry] = set()
         self._more: dict[Account, tuple[Resources, int]] = {}
 
     def admits(self, entry: Entry) -> bool:
+        if entry in self._promised:
+            return not self.excess(entry.account, NOTHING, 0)
         return not entry.account.capped or not self.excess(
             entry.account, entry.total, entry.job.gang
         )
@@ -90,17 +95,26 @@ class Allowance:
             account.used.plus(more).plus(need), account.task_count + tasks + members
         )
 
+    def promise(self, entry: Entry) -> None:
+        """Keep quota for a job that hosts are being cleared for."""
+        if entry.account.capped:
+            self._count(entry, 1)
+            self._promised.add(entry)
+
     def start(self, entry: Entry) -> None:
         self.started[entry] = None
-        if entry.account.capped:
-            more, tasks = self._more.get(entry.account, (NOTHING, 0))
-            self._more[entry.account] = more.plus(entry.total), tasks + entry.job.gang
+        if entry.account.capped and entry not in self._promised:
+            self._count(entry, 1)
 
     def take_back(self, entry: Entry) -> None:
         del self.started[entry]
-        if entry.account.capped:
-            more, tasks = self._more[entry.account]
-            self._more[entry.account] = more.minus(entry.total), tasks - entry.job.gang
+        if entry.account.capped and entry not in self._promised:
+            self._count(entry, -1)
+
+    def _count(self, entry: Entry, sign: int) -> None:
+        more, tasks = self._more.get(entry.account, (NOTHING, 0))
+        more = more.plus(entry.total) if sign > 0 else more.minus(entry.total)
+        self._more[entry.account] = more, tasks + sign * entry.job.gang
 
 
 class Accounts:
@@ -109,6 +123,9 @@ class Accounts:
     ) -> None:
         self.by_user: dict[str, Account] = {}
         """Those with a job here."""
+        self.active: dict[Account, None] = {}
+        """Those with a job that is queued or has a task."""
+        self.running: dict[Account, None] = {}
         self.pool = pool
         self.settings = settings
         self._shares = shares
@@ -141,15 +158,22 @@ class Accounts:
 
     def equal_split(self, supply: Resources) -> Divisors:
         """What each active user gets of a resource for which no share is set."""
-        users = max(1, sum(1 for a in self.by_user.values() if a.tasks or a.queued))
+        users = max(1, len(self.active))
         cpus, mem, gpus = supply.cpus / users, supply.mem / users, supply.gpus / users
         return Divisors(cpus or math.inf, mem or math.inf, gpus or math.inf)
+
+    def scale(self, supply: Resources) -> Divisors:
+        """A split that ranks users as the equal split does, but changes as seldom as it can."""
+        if self.settings.shares or self._shares:
+            split = self.equal_split(supply)
+            return self.divisors(self.of(DEFAULT_USER), split)
+        return Divisors(supply.cpus or math.inf, supply.mem or math.inf, supply.gpus or math.inf)
 
     def divisors(self, account: Account, split: Divisors) -> Divisors:
         cpus, mem, gpus = account.weights
         if self.settings.dru_mode == "gpu":
             return Divisors(math.inf, math.inf, gpus or split.gpus)
-        return Divisors(cpus or split.cpus, mem or split.mem, math.inf)
+        return Divisors(cpus or split.cpus, mem or split.mem, gpus or split.gpus)
 
     def _terms_of(self, user: str) -> tuple[Share, Quota]:
         return (

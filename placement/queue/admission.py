@@ -19,7 +19,7 @@ _EFFORT_PER_EVENT = 300_000
 def enqueue(entry: Entry) -> None:
     """Put a job that has no live attempt in the queue, unless free resources cannot help it."""
     queue = entry.queue
-    if not has_a_host(entry, queue.moment()):
+    if not _is_known_to_fit(entry) and not has_a_host(entry, queue.moment()):
         turn_away(entry)
     elif entry.verdict is None and EXTENDERS in entry.rules:
         queue.move(entry, Status.ASKING)
@@ -43,7 +43,11 @@ def has_a_host(entry: Entry, moment: Moment) -> bool:
         return False
     if not is_static(entry, moment):
         return any_capable(entry, moment)
-    if not fleet.could_hold(entry.need, static_mask(entry, moment)):
+    if not (
+        any_capable(entry, moment)
+        if entry.job.gang > 1
+        else fleet.could_hold(entry.need, static_mask(entry, moment))
+    ):
         return False
     entry.vetted = fleet.version
     return True
@@ -166,3 +170,12 @@ def _too_much_work(entry: Entry) -> bool:
         queue.vetting = queue.effects.events, index.effort
     spent = index.effort - queue.vetting[1]
     return spent > _EFFORT_PER_EVENT and not index.knows(entry.job.constraints)
+
+
+def _is_known_to_fit(entry: Entry) -> bool:
+    """The common case, without the cost of asking the rules."""
+    fleet = entry.queue.fleet
+    if not entry.plain or fleet.any_maintenance or not fleet.could_hold(entry.need, None):
+        return False
+    entry.vetted = fleet.version
+    return True

@@ -6,10 +6,10 @@ so a cycle pays for the jobs that it looks at, not for all that wait.
 """
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
 
-from sortedcontainers import SortedKeyList
+from sortedcontainers import SortedKeyList, SortedList
 
 from placement.cluster.fleet import Fleet
 from placement.model.resources import NOTHING, Resources, total
@@ -18,6 +18,9 @@ from placement.queue.entry import RANKED, Entry, OwnOrder, Status, own_order
 
 Scored = tuple[float, int, str, Entry]
 """The DRU, then what breaks ties: the older submission goes first."""
+_Start = tuple[float, int, str, str, Account]
+_AT_ONCE = -1.0, 0, ""
+_FEW_USERS = 8
 
 
 class Lane:
@@ -56,12 +59,19 @@ class Lane:
 
 
 class DruRanking:
+    own_order = staticmethod(own_order)
+
     def __init__(self, accounts: Accounts, fleet: Fleet) -> None:
         self.lanes: dict[Account, Lane] = {}
         self.moved: dict[Account, None] = {}
         """Users whose first queued job may have changed."""
         self.firsts: dict[Account, tuple[Entry, float]] = {}
         """Each user's first queued job and since when it has been, oldest first."""
+        self._stale: dict[Account, None] = {}
+        self._by_first: SortedList[_Start] = SortedList()
+        """The lanes by their first job, so that a merge starts only those that it reaches."""
+        self._filed: dict[Account, _Start] = {}
+        self._filed_for: Divisors | None = None
         self._running: dict[Account, dict[int, Resources]] = {}
         self._accounts = accounts
         self._fleet = fleet
@@ -69,22 +79,51 @@ class DruRanking:
     def order(self, allowance: Allowance) -> Iterator[Entry]:
         if len(self.lanes) == 1:
             return iter(next(iter(self.lanes.values())).eligible(allowance))
-        return map(itemgetter(3), self.scored(allowance))
+        return map(itemgetter(3), self.scored(allowance)) if self.lanes else iter(())
 
-    def scored(self, allowance: Allowance) -> Iterable[Scored]:
-        """The queue by ascending DRU, without the promoted jobs."""
-        if not self.lanes:
-            return ()
-        split = self._accounts.equal_split(self._fleet.supply())
-        return heapq.merge(
-            *(
-                self._score(user, self._accounts.divisors(user, split), allowance)
-                for user in self.lanes
-            )
-        )
+    def scored(self, allowance: Allowance) -> Iterator[Scored]:
+        """The queue by ascending DRU, or a fixed multiple of it, without the promoted jobs."""
+        accounts, stale = self._accounts, self._stale
+        scale = accounts.scale(self._fleet.supply())
+
+        def lane(account: Account) -> Iterator[Scored]:
+            return self._score(account, accounts.divisors(account, scale), allowance)
+
+        if len(self.lanes) <= 2 * len(stale) + _FEW_USERS:
+            self._filed_for = None
+            stale.clear()
+            return heapq.merge(*map(lane, self.lanes))
+        if scale != self._filed_for:
+            self._by_first.clear()
+            self._filed, self._filed_for, stale = {}, scale, dict.fromkeys(self.lanes)
+        for account in stale:
+            if account in self._filed:
+                self._by_first.remove(self._filed.pop(account))
+            # What a quota lets through changes within a plan, so such a lane is always started.
+            if account in self.lanes and (
+                first := _AT_ONCE if account.capped else next(lane(account), None)
+            ):
+                self._filed[account] = first[0], first[1], first[2], account.user, account
+                self._by_first.add(self._filed[account])
+        self._stale.clear()
+        return _merge(iter(self._by_first), lane)
+
+    def rough_rank(self) -> Callable[[Entry, Resources], float]:
+        """A job's DRU as though it were its owner's first, after `more` of theirs has started."""
+        accounts = self._accounts
+        scale = accounts.scale(self._fleet.supply())
+
+        def rank(entry: Entry, more: Resources) -> float:
+            if entry.promoted_at is not None:
+                return -1
+            usage = entry.account.used.plus(more).plus(entry.total)
+            return accounts.divisors(entry.account, scale).dru(usage)
+
+        return rank
 
     def terms_changed(self) -> None:
         self.moved |= dict.fromkeys(self.lanes)
+        self._filed_for = None
 
     def running(self, account: Account) -> Resources:
         """What the user's tasks hold, apart from backfilled ones."""
@@ -92,7 +131,7 @@ class DruRanking:
 
     def move(self, entry: Entry, old: Status, new: Status) -> None:
         account = entry.account
-        self.moved[account] = None
+        self.moved[account] = self._stale[account] = None
         if new in RANKED and old not in RANKED:
             if account not in self.lanes:
                 self.lanes[account] = Lane(account, entry.total)
@@ -124,3 +163,18 @@ class DruRanking:
             if entry.promoted_at is None:
                 dru = max(cpus / share_cpus, mem / share_mem, gpus / share_gpus)
                 yield dru, entry.number, entry.id, entry
+
+
+def _merge(
+    starts: Iterator[_Start], lane: Callable[[Account], Iterator[Scored]]
+) -> Iterator[Scored]:
+    heap: list[tuple[Scored, Iterator[Scored]]] = []
+    start = next(starts, None)
+    while heap or start:
+        if start and (not heap or start[:3] <= heap[0][0][:3]):
+            jobs, start = lane(start[4]), next(starts, None)
+        else:
+            scored, jobs = heapq.heappop(heap)
+            yield scored
+        if following := next(jobs, None):
+            heapq.heappush(heap, (following, jobs))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from placement.cluster.agent import Agent, LiveTask
 from placement.model.lifecycle import AttemptState
 from placement.model.records import JobRecord, culprit
 from placement.plugins import Hint
+from placement.queue.runtimes import kind_of
 from placement.rules.request import Request
 
 if TYPE_CHECKING:
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from placement.queue.groups import Members
     from placement.queue.queue import Queue
 
+SPARED_AFTER = 3
+"""A job that has been preempted this often is left alone, unless a newcomer needs its room."""
 _MAX_NOTES = 8
 _MAX_VETOES = 32
 _MAX_CLAIM_DELAY = 3600.0
@@ -69,6 +73,10 @@ class Entry(Request):
     """For each attempt that lacked a file, image or account, its agent."""
     preemptions = 0
     """How often it has made way for another job."""
+    longest_run = 0.0
+    """Of those attempts."""
+    passed_at = math.inf
+    """When short jobs first went ahead of it although it fitted."""
     expired_claims = 0
     claim_after = -math.inf
     vetoed_on: tuple[Agent, ...] = ()
@@ -90,6 +98,10 @@ class Entry(Request):
         self.vetted = -1
         """The fleet's version when some host was last found that could ever take it."""
         self.may_backfill = True
+        self.queued_at = 0.0
+        self.started_in = -1
+        """The number of the event that launched it, or -1 if that was before a restart."""
+        self._kind: Hashable = None
 
     def update(self, record: JobRecord) -> None:
         self.record, self.job = record, record.job
@@ -106,9 +118,13 @@ class Entry(Request):
             if attempt.state is AttemptState.PREEMPTED and attempt.stop and attempt.stop.for_job
         ]
         self.preemptions = len(preempted)
+        runs = ((each.ended_at or 0) - each.launched_at for each in preempted)
+        self.longest_run = max(runs, default=0.0)
         evictions = sum(attempt.flagged for attempt in preempted)
         limit = self.queue.settings.backfill.max_preemptions
-        self.may_backfill = self.job.backfill and evictions < limit
+        self.may_backfill = (
+            self.job.backfill and evictions < limit and self.preemptions < SPARED_AFTER
+        )
         bad_ends = AttemptState.FAILED, AttemptState.LOST
         self.avoid([attempt.agent_id for attempt in ends if attempt.state in bad_ends])
         self.forget_extenders(verdict=True)
@@ -139,6 +155,21 @@ class Entry(Request):
     def forget_vetoes(self) -> None:
         self.vetoed_on = ()
 
-    def work_done(self, now: float) -> float:
-        """Milli-cpu seconds that killing its live attempt would throw away."""
-        return max(self.need.cpus, 1) * (now - self.record.attempts[-1].launched_at)
+    def expected_runtime(self) -> float:
+        if self._kind is None:
+            self._kind = kind_of(self.job)
+        expected = self.queue.runtimes.expect(self.job, self._kind)
+        if expected < self.longest_run:  # It has outlived that before.
+            return min(2 * self.longest_run, self.job.max_runtime or math.inf)
+        return expected
+
+    def likeness(self) -> Hashable:
+        """Equal for jobs of one shape that a plan cannot tell apart."""
+        if self._kind is None:
+            self._kind = kind_of(self.job)
+        if self.record.attempts or self.promoted_at is not None:
+            return self.id
+        return self._kind, self.job.expected_runtime, self.may_backfill
+
+    def was_passed(self, now: float) -> None:
+        self.passed_at = min(self.passed_at, now)

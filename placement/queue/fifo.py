@@ -1,25 +1,29 @@
 """First come, first served."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from operator import attrgetter
 
 from sortedcontainers import SortedKeyList
 
+from placement.model.resources import Resources
 from placement.queue.accounts import Allowance
 from placement.queue.entry import RANKED, Entry, Status
 
 
 class FifoRanking:
+    own_order = staticmethod(attrgetter("number", "id"))
+
     def __init__(self) -> None:
-        self._entries: SortedKeyList[Entry, tuple[int, str]] = SortedKeyList(
-            key=attrgetter("number", "id")
-        )
+        self._entries: SortedKeyList[Entry, tuple[int, str]] = SortedKeyList(key=self.own_order)
 
     def terms_changed(self) -> None:
         pass
 
     def order(self, allowance: Allowance) -> Iterator[Entry]:
         return iter(self._entries)
+
+    def rough_rank(self) -> Callable[[Entry, Resources], float]:
+        return lambda entry, more: entry.number if entry.promoted_at is None else -1
 
     def move(self, entry: Entry, old: Status, new: Status) -> None:
         if new in RANKED:

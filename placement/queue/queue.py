@@ -1,7 +1,7 @@
 """One pool's jobs by status, with their order and their owners' usage."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from sortedcontainers import SortedKeyList
@@ -10,15 +10,18 @@ from placement.alarms import Alarm
 from placement.cluster.agent import LiveTask
 from placement.cluster.fleet import Fleet
 from placement.effects import Effects
+from placement.model.jobs import Job
 from placement.model.records import JobRecord
 from placement.model.resources import total
 from placement.plugins import Plugin
 from placement.queue.accounts import Accounts, Allowance
+from placement.queue.backlog import Backlog
 from placement.queue.dru import DruRanking
 from placement.queue.entry import RANKED, Entry, Status
 from placement.queue.fifo import FifoRanking
 from placement.queue.groups import Members
 from placement.queue.parking import Parking
+from placement.queue.runtimes import RunTimes
 from placement.rules.eligibility import attach_rules, has_wishes
 from placement.rules.inquiries import Inquiries
 from placement.rules.request import Moment
@@ -30,7 +33,12 @@ _SET_ASIDE = _BACKOFF, _PARKED, _ASKING, _CAPPED, _CROWDED_OUT
 
 class Queue:
     def __init__(
-        self, fleet: Fleet, accounts: Accounts, effects: Effects, inquiries: Inquiries
+        self,
+        fleet: Fleet,
+        accounts: Accounts,
+        effects: Effects,
+        inquiries: Inquiries,
+        runtimes: RunTimes,
     ) -> None:
         self.settings = fleet.settings
         self.fleet = fleet
@@ -40,6 +48,8 @@ class Queue:
         self.ranking: DruRanking | FifoRanking = (
             DruRanking(accounts, fleet) if self.settings.ranking == "dru" else FifoRanking()
         )
+        self.backlog = Backlog(self.ranking.own_order)
+        self.runtimes = runtimes
         self.parking = Parking()
         self.counts = [0] * len(Status)
         self.groups: dict[tuple[str, str], Members] = {}
@@ -57,6 +67,8 @@ class Queue:
         self.head_since = 0.0
         self.paused = False
         self._changes = fleet.changes
+        self._restored = True
+        """No job has been launched since the engine began."""
 
     @property
     def queued(self) -> int:
@@ -75,7 +87,7 @@ class Queue:
         return chain(self.front, (entry for entry in ranked if entry.promoted_at is None))
 
     def moment(self) -> Moment:
-        return Moment(self.fleet, self.effects.now, self.effects)
+        return Moment(self.fleet, self.effects.now, self.effects, self._group_size)
 
     def add(
         self, record: JobRecord, plugins: Sequence[Plugin], extenders: Sequence[Extender]
@@ -118,9 +130,16 @@ class Queue:
         elif old is _BACKOFF:
             self.unvetted.pop(entry, None)
         if status is _QUEUED:
+            if not entry.account.queued:
+                entry.account.waits_since = self.effects.events
             entry.account.queued += 1
+            entry.queued_at = self.effects.now
         elif status is _BACKFILLED:
             self.backfilled[entry] = None
+        if entry.account.queued or entry.account.tasks:
+            self.accounts.active[entry.account] = None
+        else:
+            self.accounts.active.pop(entry.account, None)
         self._refile(entry, old, status)
         if status is _QUEUED:
             self._changes.note()
@@ -134,6 +153,9 @@ class Queue:
         entry.tasks = tasks
         entry.forget_extenders()
         entry.account.start(entry)
+        self.accounts.running[entry.account] = None
+        if entry.status is _QUEUED:
+            self._restored, entry.started_in = False, self.effects.events
         if entry.members:
             entry.members.tried_at = -1
         self.move(entry, _BACKFILLED if backfilled else _RUNNING)
@@ -144,6 +166,8 @@ class Queue:
         entry.tasks = entry.tasks[:index] + entry.tasks[index + 1 :]
         if not entry.tasks:
             entry.account.stop(entry)
+            if not entry.account.tasks:
+                del self.accounts.running[entry.account]
             self.move(entry, Status.NONE)
         if entry.members:
             entry.members.tried_at = -1
@@ -193,13 +217,37 @@ class Queue:
             self.head.head_time += now - self.head_since
             self.effects.alarms.cancel(Alarm.STALL, self)
         self.head, self.head_since = entry, now
+        if entry is not None and self._restored and not entry.head_time:
+            running = (job for account in self.accounts.running for job in account.tasks)
+            entry.head_time = now - self.waiting_since(entry, running)
         if not tried:
             self._changes.note()
 
     def head_wait(self, now: float) -> float:
         return self.head.head_time + now - self.head_since if self.head else 0.0
 
+    def waiting_since(self, entry: Entry, ahead: Iterable[Entry]) -> float:
+        """Since when a job that now comes first has done so. `ahead` are the running jobs.
+
+        After a restart, that is since the last of those started in turn.
+        """
+        now, record = self.effects.now, entry.record
+        if not self._restored or record.submitted_at >= self.effects.began_at:
+            return now
+        starts = (
+            job.tasks[0].launched_at for job in ahead if not job.record.attempts[-1].backfilled
+        )
+        ends = (attempt.ended_at or 0 for attempt in record.latest)
+        return min(now, max([record.submitted_at, *starts, *ends]))
+
+    def _group_size(self, job: Job) -> int:
+        return self.groups[job.user, job.group.id].count if job.group else 1
+
     def _refile(self, entry: Entry, old: Status, new: Status) -> None:
+        if old is _QUEUED:
+            self.backlog.remove(entry)
+        if new is _QUEUED:
+            self.backlog.unfiled[entry] = None
         self.ranking.move(entry, old, new)
         if entry.promoted_at is not None and (old in RANKED) != (new in RANKED):
             (self.front.add if new in RANKED else self.front.remove)(entry)

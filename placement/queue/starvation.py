@@ -1,4 +1,4 @@
-"""DRU alone ranks a big job behind small ones for ever. This sends it to the front."""
+"""DRU alone ranks a big job behind small ones for ever. This finds those to send to the front."""
 
 import math
 
@@ -11,40 +11,46 @@ from placement.queue.queue import Queue
 
 def promote_starved(queue: Queue, ranking: DruRanking) -> float:
     """Promote each user's long-standing first job. Returns when the next one falls due."""
-    now = queue.effects.now
-    _note_firsts(ranking, now)
-    split = None
+    now, accounts, starved = queue.effects.now, queue.accounts, []
+    if ranking.moved:
+        _note_firsts(queue, ranking)
+    next_due, split = math.inf, None
     for account, (entry, since) in ranking.firsts.items():
-        due = since + queue.settings.queue.starve_after
-        if now < due:
-            return due
-        if entry.promoted_at is None:
-            split = split or queue.accounts.equal_split(queue.fleet.supply())
-            if queue.accounts.divisors(account, split).dru(ranking.running(account)) < 1:
-                entry.note(now, "went to the front, having been its owner's first job for so long")
-                queue.promote(entry)
-    return math.inf
+        if now < (due := since + queue.settings.queue.starve_after):
+            next_due = due
+            break
+        split = split or accounts.equal_split(queue.fleet.supply())
+        if accounts.divisors(account, split).dru(ranking.running(account)) < 1:
+            starved.append(entry)
+    for entry in starved:
+        entry.note(now, "went to the front, having been its owner's first job for so long")
+        queue.promote(entry)
+        del ranking.firsts[entry.account]
+    return next_due
 
 
-def _note_firsts(ranking: DruRanking, now: float) -> None:
-    out_of_order = False
+def _note_firsts(queue: Queue, ranking: DruRanking) -> None:
+    out_of_order, allowance = False, Allowance()
     for account in ranking.moved:
-        lane = ranking.lanes.get(account) if account.queued else None
-        first = next((e for e in lane.eligible(Allowance()) if not e.tasks), None) if lane else None
+        first = None
+        for entry in ranking.lanes[account].eligible(allowance) if account.queued else ():
+            if not entry.tasks:
+                first = entry
+                break
         known = ranking.firsts.get(account)
-        if known is None or known[0] is not first:
+        if known is None or known[0] is not first or first.promoted_at is not None:
             ranking.firsts.pop(account, None)
-            if first is not None:
-                ranking.firsts[account] = first, (since := _first_since(first, now))
-                out_of_order |= since < now
+            if first is not None and first.promoted_at is None:
+                ranking.firsts[account] = first, (since := _first_since(queue, first))
+                out_of_order |= since < queue.effects.now
     ranking.moved.clear()
     if out_of_order:
         ranking.firsts = dict(sorted(ranking.firsts.items(), key=lambda item: item[1][1]))
 
 
-def _first_since(entry: Entry, now: float) -> float:
+def _first_since(queue: Queue, entry: Entry) -> float:
     """Runs that the rebalancer cut short do not restart the clock, or a job might never finish."""
     for attempt in entry.record.attempts:
         if attempt.stop and attempt.stop.cause is StopCause.REBALANCE and attempt.ended_at:
             return attempt.ended_at
-    return now
+    return queue.waiting_since(entry, entry.account.tasks)

@@ -35,21 +35,29 @@ class Walk:
             if not entry.tasks and entry not in allowance.started:
                 if entry.account.capped and not allowance.admits(entry):
                     continue
-                if entry.vetted != version and not self._has_a_host(entry):
+                if entry.vetted != version and not self.has_a_host(entry):
                     self.turned_away.append(entry)
                     continue
             seen.append(entry)
             yield entry
 
-    def starts_with(self, entry: Entry) -> bool:
-        """False of the head if a backfilled job ahead of it is about to be upgraded."""
-        return self._seen[0] is entry
+    def takes(self, entry: Entry) -> bool:
+        """Whether a walk that got so far would yield this job as unplaced."""
+        fleet, allowance = self._fleet, self._allowance
+        if entry in allowance.started or (entry.account.capped and not allowance.admits(entry)):
+            return False
+        return (entry.vetted == fleet.version and not fleet.any_maintenance) or self.has_a_host(
+            entry
+        )
+
+    def before(self, entry: Entry) -> list[Entry]:
+        return self._seen[: self._seen.index(entry)]
 
     def unplaced(self) -> Iterator[Entry]:
         started = self._allowance.started
         return (entry for entry in self if not entry.tasks and entry not in started)
 
-    def _has_a_host(self, entry: Entry) -> bool:
+    def has_a_host(self, entry: Entry) -> bool:
         """Jobs of one shape get one answer, until a placement may have changed it."""
         shape, placed = (entry.shape(), entry.job.max_runtime), len(self._allowance.started)
         known = self._judged.get(shape)

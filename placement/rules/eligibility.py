@@ -15,6 +15,7 @@ from placement.rules.filters import (
     ATTRIBUTES,
     CORDON,
     EXTENDERS,
+    GANG,
     GROUP,
     MAINTENANCE,
     SIZE,
@@ -24,9 +25,11 @@ from placement.rules.filters import (
 from placement.rules.request import PLUGIN_ERRORS, Moment, Request, describe_error
 from placement.settings import Extender
 
-_STATIC: tuple[tuple[Rule, ...], ...] = ((), (ATTRIBUTES,))
+_STATIC: tuple[tuple[Rule, ...], ...] = ((), (ATTRIBUTES,), (GANG,), (ATTRIBUTES, GANG))
 _LASTING = (ATTRIBUTES, SIZE, CORDON)
 """In the order in which they are blamed: a cordon only where lifting it would help."""
+_LAST = (GROUP, GANG)
+"""Balance and a gang's room are judged among the hosts that all other rules leave."""
 
 
 class Sieved(NamedTuple):
@@ -39,7 +42,7 @@ class Sieved(NamedTuple):
 
 
 def has_wishes(job: Job) -> bool:
-    return bool(job.constraints or job.group or job.exclusive)
+    return bool(job.constraints or job.group or job.exclusive or job.gang > 1)
 
 
 def attach_rules(
@@ -57,6 +60,8 @@ def attach_rules(
     spread = job.group is not None and job.group.rule is not GroupRule.ANY
     if job.group and spread and not job.group.soft:
         request.rules += (GROUP,)
+    if job.gang > 1:
+        request.rules += (GANG,)
     if plugins := [plugin for plugin in plugins if _applies(plugin, request, moment)]:
         request.filters = tuple(each for each in plugins if isinstance(each, ConstraintPlugin))
         request.scorers = tuple(each for each in plugins if isinstance(each, FitnessPlugin))
@@ -74,7 +79,7 @@ def static_mask(request: Request, moment: Moment) -> Mask | None:
 
 def capable(request: Request, moment: Moment, among: Mask | None = None) -> Mask:
     """The hosts that could take it if they were empty. Narrowing `among` spares the plugins."""
-    if request.filters and is_balanced(request.job):
+    if request.filters and _goes_by_other_hosts(request):
         found = sieve(request, moment)
         if found.error:
             moment.report(request, found.error)
@@ -90,7 +95,7 @@ def capable(request: Request, moment: Moment, among: Mask | None = None) -> Mask
 
 
 def any_capable(request: Request, moment: Moment) -> bool:
-    if not request.filters or is_balanced(request.job):
+    if not request.filters or _goes_by_other_hosts(request):
         return bool(capable(request, moment).any())
     rows = _past_plugins(request, moment, _passing(request, moment, _rules(request, moment)))
     return next(rows, None) is not None
@@ -105,11 +110,13 @@ def sieve(request: Request, moment: Moment) -> Sieved:
     """As `capable`, with each other host counted under the first thing that refused it."""
     found = Sieved(moment.hosts.present.copy(), (), [], None)
     for rule in _rules(request, moment):
-        if rule is not GROUP:
+        if rule not in _LAST:
             found = _sift(found, rule, request, moment)
     if request.filters:
         found = _sift_by_plugins(found, request, moment)
-    return _sift(found, GROUP, request, moment) if GROUP in request.rules else found
+    for rule in (rule for rule in _LAST if rule in request.rules):
+        found = _sift(found, rule, request, moment)
+    return found
 
 
 class _Refusal(NamedTuple):
@@ -118,8 +125,11 @@ class _Refusal(NamedTuple):
     broke: bool = False
 
 
+def _goes_by_other_hosts(request: Request) -> bool:
+    return request.job.gang > 1 or is_balanced(request.job)
+
+
 def _rules(request: Request, moment: Moment) -> tuple[Rule, ...]:
-    # The group comes last, as balance is judged among the hosts that all other rules leave.
     own = request.rules[1:] if ATTRIBUTES in request.rules else request.rules
     return (*_LASTING, MAINTENANCE, *own) if moment.hosts.any_maintenance else _LASTING + own
 

@@ -12,6 +12,7 @@ from placement.model.jobs import Job
 from placement.model.phrases import RuledOut, commonest
 from placement.packing.amounts import Mask
 from placement.plugins import Change, ChangeKind, Hint
+from placement.rules.gangs import Counts, hard_layout, together
 from placement.rules.groups import describe, group_mask
 from placement.rules.request import Moment, Request
 from placement.rules.shortages import shortages
@@ -124,6 +125,22 @@ class HardGroup(Rule):
         return change.kind is not ChangeKind.TASK_STARTED or is_balanced(job)
 
 
+class Gang(Rule):
+    """A host passes if, with the others that pass, it could take all the members."""
+
+    def mask(self, request: Request, moment: Moment, among: Mask) -> Mask:
+        return self._room(request, moment, among) >= request.job.gang
+
+    def reasons(self, request: Request, moment: Moment, refused: Mask) -> list[RuledOut]:
+        most, job = self._room(request, moment, refused).max(), request.job
+        layout = f" {words}" if (words := str(hard_layout(job))) else ""
+        return counted_as(refused, f"could hold only {most:,} of its {job.gang:,} members{layout}")
+
+    def _room(self, request: Request, moment: Moment, among: Mask) -> Counts:
+        slots = moment.hosts.sizes.slots(request.need) * among
+        return together(hard_layout(request.job), moment.hosts, slots)
+
+
 class Extenders(Rule):
     """Hosts that the extenders have not seen yet pass, until they have been asked."""
 
@@ -149,7 +166,7 @@ class Extenders(Rule):
 
 
 CORDON, SIZE, ATTRIBUTES = Cordon(), Size(), Attributes()
-MAINTENANCE, EXTENDERS, GROUP = Maintenance(), Extenders(), HardGroup()
+MAINTENANCE, EXTENDERS, GROUP, GANG = Maintenance(), Extenders(), HardGroup(), Gang()
 
 
 def is_balanced(job: Job) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -86,7 +86,15 @@ class Request:
 class Moment:
     """The hosts at one time, with the tasks that a plan has put on them since."""
 
-    def __init__(self, hosts: Hosts, now: float, effects: Effects | None = None) -> None:
+    def __init__(
+        self,
+        hosts: Hosts,
+        now: float,
+        effects: Effects | None = None,
+        group_size: Callable[[Job], int] = lambda job: 1,
+    ) -> None:
+        self.group_size = group_size
+        """How many members of a job's group have not ended."""
         self.hosts = hosts
         self.now = now
         self.added: dict[int, list[tuple[Job, Resources]]] = {}

@@ -11,11 +11,10 @@ from placement import Attempt, AttemptState, JobRecord, JobState, Part, Resource
 from placement.events import JobsStored
 from placement.lifecycle import cycle
 from placement.model.resources import total
-from placement.planning import rebalancer
 from placement.planning.plan import Plan
-from placement.planning.snapshot import Snapshot
+from placement.planning.rebalancer import Rebalancer
 from placement.planning.turns import take_turns
-from placement.planning.victims import Search
+from placement.planning.victims import Way
 from placement.queue.accounts import Allowance
 from tests.fixtures.cluster import Cluster, job
 
@@ -108,9 +107,14 @@ def outcome(past):
     return AttemptState.PREEMPTED if past["preempted"] else AttemptState.FAILED
 
 
-def by_descending_dru(snapshot):
-    lanes = (h.by_descending_dru(backfilled=False) for h in snapshot.standings.values())
-    return [(-minus_dru, entry) for minus_dru, *_, entry in heapq.merge(*lanes)]
+def rebalancer_of(pool):
+    return Rebalancer(Plan(pool, pool.queue.moment()))
+
+
+def by_descending_dru(pool, rebalancer):
+    standings = map(rebalancer.standing, pool.queue.accounts.by_user.values())
+    lanes = (standing.by_descending_dru(backfilled=False) for standing in standings)
+    return [*heapq.merge(*lanes, key=lambda pair: (-pair[0], -pair[1].number))]
 
 
 def listing(scored):
@@ -120,7 +124,7 @@ def listing(scored):
 def dru(case, check):
     _, _, pool = build(case, check)
     pending = [(dru, entry) for dru, *_, entry in pool.queue.ranking.scored(Allowance())]
-    running = by_descending_dru(Snapshot.of(pool))[::-1]
+    running = by_descending_dru(pool, rebalancer_of(pool))[::-1]
     return listing(list(heapq.merge(running, pending, key=lambda pair: pair[0])))
 
 
@@ -131,40 +135,38 @@ def rank(case, check):
 
 def victim_order(case, check):
     _, state, pool = build(case, check)
-    snapshot = Snapshot.of(pool)
+    rebalancer = rebalancer_of(pool)
     if step := check.get("apply"):
         victims = [state.jobs[victim] for victim in step["victims"]]
-        snapshot = snapshot.after(state.jobs[check["job"]], state.agents[step["host"]], victims)
-    spare = {host: snapshot.room(agent).free.amounts() for host, agent in state.agents.items()}
-    return listing(by_descending_dru(snapshot)) | {"spare": spare}
+        rebalancer.apply(state.jobs[check["job"]], Way((state.agents[step["host"]],), victims))
+    room = rebalancer.snapshot.room
+    spare = {host: room(agent).free.amounts() for host, agent in state.agents.items()}
+    return listing(by_descending_dru(pool, rebalancer)) | {"spare": spare}
 
 
 def pending_dru(case, check):
     _, state, pool = build(case, check)
     entry = state.jobs[check["job"]]
-    return {"dru": Snapshot.of(pool).standings[entry.account].dru_of(entry)}
+    return {"dru": rebalancer_of(pool).standing(entry.account).dru_of(entry)}
 
 
 def decision(case, check):
     _, state, pool = build(case, check)
-    search = Search(pool)
-    made = rebalancer._decide(
-        Plan(pool, pool.queue.moment()), search, state.jobs[check["job"]], None
-    )
+    rebalancer = rebalancer_of(pool)
+    made = rebalancer.for_fair_share(state.jobs[check["job"]])
     if made is None:
         return {"decision": None}
-    drus = [dru for dru, entry in by_descending_dru(search.snapshot) if entry in made.victims]
-    freed = total([made.agent.spare, *(victim.need for victim in made.victims)]).amounts()
-    victims = [victim.id for victim in made.victims]
+    [agent], losers = made.way
+    drus = [dru for dru, entry in by_descending_dru(pool, rebalancer) if entry in losers]
+    freed = total([agent.spare, *(victim.need for victim in losers)]).amounts()
+    victims = [victim.id for victim in losers]
     score = min(drus, default=None)
-    return {"decision": {"host": made.agent.hostname, "score": score, "victims": victims, **freed}}
+    return {"decision": {"host": agent.hostname, "score": score, "victims": victims, **freed}}
 
 
 def rebalance(case, check):
     cluster, state, pool = build(case, check)
-    room_made_for = [
-        made.claimant.id for made in rebalancer.decide(Plan(pool, pool.queue.moment()), [])
-    ]
+    room_made_for = [made.claimant.id for made in rebalancer_of(pool).decide()]
     cycle.rebalance(state, pool)
     return {
         "room_made_for": room_made_for,

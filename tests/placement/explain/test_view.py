@@ -28,7 +28,7 @@ def busy():
 def test_a_pool_counts_its_jobs_by_place_and_its_resources_by_use(busy):
     pool = busy.pool()
     counts = (pool.running, pool.backfilled, pool.queued, pool.backing_off, pool.parked)
-    assert counts == (1, 1, 2, 1, 2)
+    assert (counts, pool.over_quota) == ((1, 1, 1, 1, 2), 1)
     assert (pool.head, pool.head_wait) == ("head", 5)
     assert pool.head_waits_for == "4 cpus and 1 MB on one host"
     assert (pool.hosts, pool.size, pool.used) == (1, Resources.of(4, 1000), Resources.of(3, 2))

@@ -79,7 +79,9 @@ def test_a_failed_attempt_returns_through_backoff(passed):
 
 
 def test_a_job_preempted_twice_as_backfill_waits_its_turn():
-    cluster = Cluster(ranking="fifo", policy="window", window={"scaleback": 1})
+    cluster = Cluster(
+        backfill={"lookahead_payoff": 0}, ranking="fifo", policy="window", window={"scaleback": 1}
+    )
     cluster.add_host("a", 4)
     heads = [job(f"head-{n}", 4) for n in range(3)]
     plugs = [job(f"plug-{n}", 3) for n in range(3)]

@@ -78,7 +78,11 @@ def test_a_task_under_its_owners_share_is_never_preempted_unless_backfilled(
         if attempt and attempt.stop is None:
             undisturbed[save.record.job.id] = save.record.job
         elif attempt and was_running:
-            assert attempt.flagged or usage.cpus > shares[user] * MILLI
+            assert (
+                attempt.flagged
+                or attempt.stop.for_user == user
+                or usage.cpus > shares[user] * MILLI
+            )
 
 
 @settings(max_examples=12)

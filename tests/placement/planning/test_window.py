@@ -51,11 +51,11 @@ def test_it_resets_when_the_queue_empties():
     assert cluster.pool().window == 4
 
 
-def test_only_the_first_w_jobs_are_tried():
+def test_only_the_first_w_jobs_may_take_guarded_room():
     cluster = blocked(window={"max": 6})
     cluster.submit(*(job(f"small-{n}", 1) for n in range(4)))
     first = cluster.sent(ReportCycle)[2]
-    assert (first.window, first.considered, first.placed) == (3, 3, 2)
+    assert (first.window, first.placed) == (3, 2)
     assert set(cluster.live()) == {"early", "small-0", "small-1"}
 
 
@@ -105,8 +105,8 @@ def test_cycles_keep_their_interval():
     assert len(cluster.live()) == 20
 
 
-def test_it_guards_only_hosts_that_the_head_could_use():
-    cluster = Cluster(ranking="fifo", window={"max": 8})
+def test_to_the_letter_it_guards_every_host_that_the_head_could_use():
+    cluster = Cluster(ranking="fifo", window={"max": 8, "guard": "all"})
     cluster.add_host("gpu", 8, gpus=1)
     cluster.add_host("cpu", 2)
     cluster.submit(job("early", gpus=1), job("head", gpus=1))

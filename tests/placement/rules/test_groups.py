@@ -79,12 +79,19 @@ def test_a_group_with_no_rule_is_only_a_name(cluster):
 def test_same_waits_for_its_rack_and_is_free_again_once_none_is_live(cluster):
     with_racks(cluster, a1=1, a2=1, b1=8)
     group = Group("g", SAME, "rack")
-    cluster.submit(*members(3, group), job("m-big", 4, group=group))
+    cluster.submit(job("m0", group=group, where="rack=a"))
+    cluster.submit(*members(3, group)[1:], job("m-big", 4, group=group))
     assert by_rack(cluster) == {"a": 2}
     cluster.finish("m0", "m1")
     cluster.finish("m2")
     cluster.wait(10)
     assert cluster.live() == {"m-big": "b1"}
+
+
+def test_same_picks_a_value_where_all_the_members_fit(cluster):
+    with_racks(cluster, a1=2, b1=4)
+    cluster.submit(*members(4, Group("g", SAME, "rack")))
+    assert by_rack(cluster) == {"b": 4}
 
 
 def test_balanced_spreads_over_values_and_not_over_hosts(cluster):

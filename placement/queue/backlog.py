@@ -1,0 +1,63 @@
+"""The queued jobs by shape, so that a plan can skip all those of a shape that cannot fit."""
+
+from bisect import bisect_left, insort
+from collections.abc import Callable, Hashable
+from itertools import islice
+from typing import Any
+
+from placement.model.resources import Resources
+from placement.queue.entry import Entry
+
+_FILED_AT_ONCE = 10_000
+
+Alike = list[Entry]
+"""Jobs of one owner that a plan cannot tell apart, in their order."""
+
+
+class Shape:
+    """Jobs that fit the same hosts."""
+
+    __slots__ = ("alike", "cpus", "gpus", "key", "mem", "total_cpus")
+
+    def __init__(self, key: Hashable, need: Resources, total: Resources) -> None:
+        self.key = key
+        self.cpus, self.mem, self.gpus, self.total_cpus = need.cpus, need.mem, need.gpus, total.cpus
+        self.alike: dict[Hashable, Alike] = {}
+
+
+class Backlog:
+    """A job is filed only once a plan asks, so one that starts at once costs nothing here."""
+
+    def __init__(self, order: Callable[[Entry], Any]) -> None:
+        self.shape_of: dict[Entry, Shape] = {}
+        self.unfiled: dict[Entry, None] = {}
+        self._shapes: dict[Hashable, Shape] = {}
+        self._likeness: dict[Entry, Hashable] = {}
+        self._order = order
+
+    def remove(self, entry: Entry) -> None:
+        shape = self.shape_of.pop(entry, None)
+        if shape is None:
+            del self.unfiled[entry]
+            return
+        likeness = self._likeness.pop(entry)
+        alike = shape.alike[likeness]
+        if len(alike) > 1:
+            del alike[bisect_left(alike, self._order(entry), key=self._order)]
+        elif len(shape.alike) > 1:
+            del shape.alike[likeness]
+        else:
+            del self._shapes[shape.key]
+
+    def shapes(self) -> list[Shape]:
+        """A flood of new jobs is filed over several calls, oldest first."""
+        for entry in [*islice(self.unfiled, _FILED_AT_ONCE)] if self.unfiled else ():
+            del self.unfiled[entry]
+            key = entry.shape()
+            shape = self._shapes.get(key)
+            if shape is None:
+                shape = self._shapes[key] = Shape(key, entry.need, entry.total)
+            likeness = self._likeness[entry] = entry.likeness()
+            self.shape_of[entry] = shape
+            insort(shape.alike.setdefault(likeness, []), entry, key=self._order)
+        return [*self._shapes.values()]
