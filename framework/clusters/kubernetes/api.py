@@ -1,21 +1,22 @@
 """Requests to the API server, in plain JSON."""
 
 import asyncio
-import json
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 
 import aiohttp
+import msgspec
 
 from framework.clusters.kubernetes.credentials import Access, Kubeconfig
 from placement.errors import InputError
 from placement.wire.kubernetes.names import FINALIZER
-from placement.wire.mesos.fields import MALFORMED, Json
+from placement.wire.mesos.fields import Json
 
 _PAGE = 500
 _WATCH_SECONDS = 50
+_GATHER_SECONDS = 0.01  # Events cost less in batches.
 _THROTTLED_TRIES = 4
 _LONGEST_RETRY_AFTER = 5
 _MERGE_PATCH = "application/strategic-merge-patch+json"
@@ -52,6 +53,7 @@ class Api:
         self._renewing = asyncio.Lock()
         self._http = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),  # Each kind of call bounds its own number.
+            read_bufsize=2**20,
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "offerpack", "Content-Type": "application/json"},
         )
@@ -96,6 +98,7 @@ class Api:
                         version = item["metadata"]["resourceVersion"]
                         if event["type"] != "BOOKMARK":
                             each(item, event["type"] == "DELETED")
+                    await asyncio.sleep(_GATHER_SECONDS)
             await asyncio.sleep(
                 began + 1 - time.monotonic()
             )  # One that ends at once must not spin.
@@ -146,7 +149,7 @@ class Api:
         timeout: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
         """Try again with new credentials after a 401, and after the wait that a 429 names."""
-        data = None if body is None else json.dumps(body).encode()
+        data = None if body is None else msgspec.json.encode(body)
         kind = {"Content-Type": _MERGE_PATCH} if method == "PATCH" else {}
         refused: Access | None = None
         throttled = 0
@@ -206,8 +209,8 @@ async def whole_lines(response: aiohttp.ClientResponse) -> AsyncIterator[list[by
 
 
 def _decoded(text: bytes) -> Json:
-    with suppress(ValueError):
-        if isinstance(document := json.loads(text), dict):
+    with suppress(msgspec.DecodeError):
+        if isinstance(document := msgspec.json.decode(text), dict):
             return document
     raise ApiError("the answer is not Kubernetes's JSON")
 
@@ -216,7 +219,7 @@ def _refusal(status: int, body: bytes) -> ApiError:
     if status == HTTPStatus.UNAUTHORIZED:
         return AccessError("the API server does not accept our credentials", status)
     try:
-        answer = json.loads(body)
+        answer = _decoded(body)
         return ApiError(str(answer["message"])[:1000], status, answer.get("reason", ""))
-    except MALFORMED:
+    except (ApiError, KeyError):
         return ApiError(f"the API server answered HTTP {status}", status)

@@ -60,12 +60,12 @@ class PodLogs:
     async def browse(self, attempt: Attempt, path: str) -> list[SandboxFile]:
         if inside_sandbox(path).parts:
             raise _only_logs(path)
-        file = await self._fresh(attempt.task_id)
+        file = await self._fresh(attempt)
         size, at = (file.stat().st_size, file.stat().st_mtime) if file else (0, attempt.launched_at)
         return [SandboxFile(name, "-r--r--r--", size * (name == "stdout"), at) for name in _FILES]
 
     async def size(self, attempt: Attempt, path: str) -> int:
-        file = await self._fresh(attempt.task_id) if _is_stdout(path) else None
+        file = await self._fresh(attempt) if _is_stdout(path) else None
         return file.stat().st_size if file else 0
 
     async def read(self, attempt: Attempt, path: str, offset: int, length: int) -> bytes:
@@ -74,7 +74,7 @@ class PodLogs:
             return b""
         file = self._existing(attempt.task_id)
         if length and (file is None or file.stat().st_size < offset + length):
-            file = await self._fresh(attempt.task_id)
+            file = await self._fresh(attempt)
         if file is None or offset >= (size := file.stat().st_size):
             return b""
         with file.open("rb") as source:
@@ -102,8 +102,10 @@ class PodLogs:
 
     async def follow(self, pod: TaskPod) -> None:
         """Copy the log of a pod that is being deleted, to its last line."""
+        if not pod.has_log or self._path(pod.task_id).exists():
+            return
         copy = self._copies.setdefault(pod.task_id, _Copy())
-        if copy.attached or not pod.has_log or self._path(pod.task_id).exists():
+        if copy.attached:
             return
         attached = copy.attached = asyncio.Event()
         self._followed += 1
@@ -140,20 +142,35 @@ class PodLogs:
     async def keep_pruning(self) -> None:
         while True:
             self._written = 0
-            await asyncio.to_thread(self._prune, {self._path(id_, ".part") for id_ in self._copies})
+            await asyncio.to_thread(self.prune)
             again_at = time.monotonic() + min(_PRUNE_SECONDS, self._keep_seconds)
             while time.monotonic() < again_at and self._written < self._room // 10:
                 await asyncio.sleep(1)
 
-    async def _fresh(self, task_id: str) -> Path | None:
+    def prune(self) -> None:
+        growing = {self._path(task_id, ".part") for task_id in list(self._copies)}
+        files = []
+        for path in self._folder.glob("*"):
+            with suppress(OSError):
+                files.append((path.stat().st_mtime, path.stat().st_size, path))
+        used = sum(size for _, size, _ in files)
+        for modified_at, size, path in sorted(files):
+            too_old = modified_at < time.time() - self._keep_seconds
+            if (too_old or used > self._room) and path not in growing:
+                used -= size
+                with suppress(OSError):
+                    path.unlink()
+
+    async def _fresh(self, attempt: Attempt) -> Path | None:
         """None if the task has written nothing yet."""
+        task_id = attempt.task_id
         if not self._path(task_id).exists():
             if self.pod_of is None:
                 raise ConnectionError(f"not connected to {self._api.server}")
             if pod := self.pod_of(task_id):
                 await self.fetch(pod)
                 return self._existing(task_id)
-        if file := self._existing(task_id):
+        if (file := self._existing(task_id)) or attempt.live:
             return file
         raise FileNotFoundError("its pod is gone, and this server has no copy of its log")
 
@@ -182,31 +199,20 @@ class PodLogs:
                 continue
             stamp = datetime.fromisoformat(match[1].decode())
             if not resumed:
-                if copy.stamp and stamp < copy.stamp:
+                if copy.stamp is None:
+                    file.truncate(0)  # An earlier server may have left more than the kubelet has.
+                elif stamp < copy.stamp:
                     continue
-                if copy.stamp and stamp > copy.stamp:  # The log has been rotated.
-                    file.seek(0, os.SEEK_END)
-                else:
+                elif stamp == copy.stamp:
                     file.seek(copy.offset)
+                else:  # The log has been rotated.
+                    file.seek(0, os.SEEK_END)
                 resumed = True
             offset = file.tell()
             if stamp != copy.stamp:
                 copy.stamp, copy.offset = stamp, offset
             self._written += file.write(line[match.end() :][: max(self._room // 10 - offset, 0)])
         return resumed
-
-    def _prune(self, growing: set[Path]) -> None:
-        files = []
-        for path in self._folder.glob("*"):
-            with suppress(OSError):
-                files.append((path.stat().st_mtime, path.stat().st_size, path))
-        used = sum(size for _, size, _ in files)
-        for modified_at, size, path in sorted(files):
-            too_old = modified_at < time.time() - self._keep_seconds
-            if (too_old or used > self._room) and path not in growing:
-                used -= size
-                with suppress(OSError):
-                    path.unlink()
 
     def _existing(self, task_id: str) -> Path | None:
         paths = self._path(task_id), self._path(task_id, ".part")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import re
 from http import HTTPStatus
 
 from framework.clusters.driver import SessionEndedError
@@ -10,6 +11,7 @@ from framework.clusters.kubernetes.api import Api, ApiError
 from placement.actions import Task
 from placement.model.jobs import Job
 from placement.model.resources import Resources
+from placement.wire.kubernetes.outcomes import is_invalid_pod
 from placement.wire.kubernetes.template import PodTemplate
 
 log = logging.getLogger(__name__)
@@ -17,7 +19,8 @@ log = logging.getLogger(__name__)
 _IN_ALL_NAMESPACES = ("list nodes", "watch nodes", "list pods", "watch pods")
 _IN_OUR_NAMESPACE = ("create pods", "patch pods", "delete pods", "get pods/log")
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-_NEVER_ACCEPTED = (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND, HTTPStatus.UNPROCESSABLE_ENTITY)
+# These may object only to the trial pod's made-up image or size.
+_ABOUT_THIS_POD = re.compile("webhook|AdmissionPolicy|quota| per (Container|Pod)")
 
 
 async def check_permissions(api: Api) -> None:
@@ -44,14 +47,13 @@ async def check_template(api: Api, template: PodTemplate, owner: str) -> None:
     try:
         await api.call("POST", api.pods, pod, dryRun="All", fieldValidation="Strict")
     except ApiError as error:
-        refusal = f"the API server would refuse our pods in namespace {api.namespace}: {error}"
-        # A webhook or a quota may object only to this pod's made-up image or size.
-        if (
-            error.status in _NEVER_ACCEPTED and "webhook" not in refusal
-        ) or "PodSecurity" in refusal:
-            raise SessionEndedError(f"--kubernetes: {refusal}") from None
         if not error.status:
             raise
+        lasting = error.status == HTTPStatus.NOT_FOUND or is_invalid_pod(error.status, str(error))
+        if lasting and not _ABOUT_THIS_POD.search(str(error)):
+            raise SessionEndedError(
+                f"--kubernetes: our pods would be refused in namespace {api.namespace}: {error}"
+            ) from None
         log.warning("a trial pod was refused in namespace %s: %s", api.namespace, error)
 
 

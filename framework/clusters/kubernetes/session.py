@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _NODES, _PODS = "/api/v1/nodes", "/api/v1/pods"
 _TICK_SECONDS = 0.2
+_GATHER_SECONDS = 0.02  # Many changes to a node then make one offer.
 _LAUNCH_WAIT_SECONDS = 1
 _REFUSING_NODE_SECONDS = 2
 
@@ -78,6 +79,7 @@ class Session:
             self._stirred.clear()
             for event in self._take_events():
                 deliver(event)
+            await asyncio.sleep(_GATHER_SECONDS)
             await self._stirred.wait()
         return self._end
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import lru_cache
 
 OWNER_LABEL = "offerpack/server"
 FINALIZER = "offerpack/result"
@@ -19,6 +20,7 @@ ADDRESSES = "offerpack/addresses"
 """Of all members, by rank. It is added once each has one."""
 
 
+@lru_cache(maxsize=4096)
 def pod_name(owner: str, task_id: str) -> str:
     """Always the same for one task, so that creating its pod twice is harmless."""
     words = re.findall("[a-z0-9]+", task_id.lower()[:48])

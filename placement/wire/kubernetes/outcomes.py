@@ -18,7 +18,7 @@ _OUTGREW_ITS_DISK = re.compile(
 )
 _MAY_PASS = re.compile(
     "exceeded quota|status unknown for quota|cannot create resource|being terminated"
-    "|service ?account"
+    "|service ?account|not yet ready"
 )
 
 

@@ -31,7 +31,8 @@ def read_amounts(amounts: Mapping[str, object], rounding: Rounding = math.ceil) 
     return _read_amounts(tuple(amounts.items()), rounding)
 
 
-def write_amounts(resources: Resources) -> dict[str, str]:
+@lru_cache(maxsize=4096)
+def write_amounts(resources: Resources) -> Mapping[str, str]:
     named = {name: getattr(resources, field) for name, field in _FIELDS.items()}
     return {
         name: _write_quantity(name, amount)

@@ -100,6 +100,8 @@ class PodTemplate:
             for holder in (spec, container)
             for field in ("runAsUser", "runAsNonRoot")
         )
+        chosen = self._spec["securityContext"]
+        self._unprivileged = {k: v for k, v in _UNPRIVILEGED.items() if k not in chosen}
         sidecars = [each for each in listed(spec, "initContainers") if "restartPolicy" in each]
         beside = {"containers": sidecars, "overhead": spec.get("overhead", {})}
         self._beside_task = _without_the_pod(pod_request({"spec": beside}))
@@ -154,7 +156,7 @@ class PodTemplate:
         variables = task_environment(task)
         if not job.resources.gpus:
             variables[_VISIBLE_GPUS] = "void"  # CUDA's images say `all`.
-        limits = write_amounts(job.resources)
+        limits = dict(write_amounts(job.resources))
         if not self._options.limit_cpus:
             limits.pop("cpu", None)
         # The pod as a whole asks for what was booked.
@@ -174,7 +176,7 @@ class PodTemplate:
         if ports := port_numbers(task.parts):
             container["ports"] = [{"containerPort": port} for port in ports]
         if not (self._names_a_user or self.may_be_root(job.user)):
-            container["securityContext"] = _UNPRIVILEGED | container["securityContext"]
+            container["securityContext"] = self._unprivileged | container["securityContext"]
         return container
 
     def _refusal_of_resources(self, need: Resources) -> tuple[str, str] | None:

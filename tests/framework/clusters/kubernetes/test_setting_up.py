@@ -136,10 +136,19 @@ def test_credentials_that_are_wrong_at_the_start_stop_it(namespace, probe_in):
 
 
 @pytest.mark.kubernetes
-def test_a_template_that_the_api_server_refuses_stops_the_start(namespace, probe_in, tmp_path):
-    (tmp_path / "pod.yaml").write_text("spec: {toleration: []}")
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("toleration: []", 'unknown field "spec.toleration"'),
+        ("priorityClassName: x", "no Priority"),
+    ],
+)
+def test_a_template_that_the_api_server_refuses_stops_the_start(
+    namespace, probe_in, tmp_path, spec, message
+):
+    (tmp_path / "pod.yaml").write_text(f"spec: {{{spec}}}")
     error = probe_in(namespace, pod_template=tmp_path / "pod.yaml").error()
-    assert 'unknown field "spec.toleration"' in str(error)
+    assert message in str(error)
 
 
 @pytest.mark.kubernetes

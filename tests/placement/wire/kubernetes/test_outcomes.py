@@ -73,6 +73,7 @@ def test_a_state_that_must_not_last_is_told_from_one_that_may(metadata, status, 
         (403, 'User "u" cannot create resource "pods"', False),
         (403, "unable to create new content in namespace n because it is being terminated", False),
         (403, "error looking up service account n/default", False),
+        (403, 'pods "x" is forbidden: not yet ready to handle request', False),
         (500, "failed calling webhook", False),
     ],
 )

@@ -81,6 +81,11 @@ def test_who_a_task_runs_as(user, spec, options, uid):
     assert not {"hostNetwork", "hostPID", "hostIPC"} & written.keys()
 
 
+def test_the_templates_group_is_not_overridden():
+    security = container_of(JOB, {"securityContext": {"runAsGroup": 100}})["securityContext"]
+    assert (security["runAsUser"], "runAsGroup" in security) == (65534, False)
+
+
 def test_the_template_is_kept_and_not_changed_by_one_pod_for_the_next():
     mount, own = {"name": "data", "mountPath": "/data"}, {"name": "SITE", "value": "$(PORT0)"}
     container = {"image": "theirs", "workingDir": "/data", "volumeMounts": [mount], "env": [own]}
