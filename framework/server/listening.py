@@ -39,7 +39,7 @@ class HttpServer(uvicorn.Server):
         certificate, key = self._settings.tls_cert, self._settings.tls_key
         if certificate and self.config.loaded and self.config.ssl:
             _check_certificate(certificate, key)
-            self.config.ssl.load_cert_chain(certificate, key)
+            _load_certificate(self.config.ssl, certificate, key)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -90,9 +90,13 @@ def url_of(listener: socket.socket, settings: ServerSettings) -> str:
 
 
 def _check_certificate(certificate: str, key: str | None) -> None:
+    _load_certificate(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), certificate, key)
+
+
+def _load_certificate(context: ssl.SSLContext, certificate: str, key: str | None) -> None:
     files = " and ".join(filter(None, (certificate, key)))
     try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+        context.load_cert_chain(certificate, key, password="")
     except ssl.SSLError as error:
         raise InputError(f"{files}: not a PEM certificate with its unencrypted key") from error
     except OSError as error:

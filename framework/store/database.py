@@ -60,9 +60,9 @@ class Database:
     @contextmanager
     def drafting(cls, file: Path, revision: str = "head") -> Iterator[sa.Connection]:
         """Build a store under another name, so that a file without a schema is a damaged one."""
-        draft = Path(f"{file}.new")
-        for leftover in ("-wal", "-shm", ".new", ".new-journal"):
-            Path(f"{file}{leftover}").unlink(missing_ok=True)
+        draft = file.with_name(f".{file.name}.draft")
+        for leftover in (f"{file}-wal", f"{file}-shm", draft, f"{draft}-journal"):
+            Path(leftover).unlink(missing_ok=True)
         draft.touch(mode=0o600, exist_ok=False)
         try:
             with closing(cls.at(draft)) as database, database.writing() as db:
