@@ -1,6 +1,6 @@
 from tests.fixtures.cluster import Cluster, job
 
-SHARES = {"default": {"cpus": 4}}
+SHARES = {"default": {"cpus": 4, "mem": 99}}
 
 
 def big_behind_small(*running):

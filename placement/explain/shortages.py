@@ -1,1 +1,0 @@
-from placement.rules.shortages import shortages as shortages

@@ -1,1 +1,0 @@
-"""What `packing.passes` still reads, until `pack` is on the shared placer."""

@@ -1,1 +1,0 @@
-from placement.cluster.attributes import AttributeIndex as AttributeIndex
