@@ -117,10 +117,11 @@ class History:
 
     @cached_property
     def _has_ties(self) -> bool:
-        return bool(self._quotas) or any(
-            job.after or job.after_any or fails or (job.group and job.group.max_running)
-            for job, _, _, fails in self._entries
-        )
+        """Whether anything but room can hold a job back."""
+        if self._quotas or any(job.group and job.group.max_running for job in self.kinds):
+            return True
+        ties = ("fails", "job.after", "job.after_any")
+        return any(any(map(attrgetter(tie), self._entries)) for tie in ties)
 
     @cached_property
     def _hand_over(self) -> float:

@@ -46,7 +46,7 @@ class Goal(NamedTuple):
 
 def advise(run: Run, target: float, rerun: Rerun | None, *, full: bool = False) -> list[Advice]:
     """Without `rerun`, and once the budget is spent, waits are estimated. `full` has no budget."""
-    size = len(run.hosts) + sum(entry.job.gang for entry in run.trace.jobs)
+    size = len(run.hosts) + sum(entry.job.gang for entry in run.trace.jobs[:BUDGET])
     affordable = min(BUDGET // size, _MOST_RUNS)
     runs = math.inf if full else affordable if affordable >= _FEWEST_RUNS else 0
     whole, hosts = Histories(run), defaultdict[str, list[Host]](list)

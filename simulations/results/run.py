@@ -63,16 +63,19 @@ def stints_of(trace: Trace, records: Mapping[str, JobRecord]) -> list[Stint]:
             continue
         attempts, width = record.attempts, job.gang
         final = len(attempts) // width if record.ended_at is not None else 0
-        for number, first in enumerate(range(0, len(attempts), width), 1):
-            members = attempts[first : first + width]
-            outcome = members[0].state if width == 1 else _outcome(members)
-            for attempt in members:
-                end = attempt.ended_at
-                assert end is not None, "a simulation outlasts every task"
-                start = end if attempt.started_at is None else attempt.started_at
-                row = (job, number, submit, start, end, number == final, attempt, outcome)
-                stints.append(tuple.__new__(Stint, row))
+        outcomes = _outcomes(attempts, width) if width > 1 else None
+        for index, attempt in enumerate(attempts):
+            number, end = index // width + 1, attempt.ended_at
+            assert end is not None, "a simulation outlasts every task"
+            start = end if attempt.started_at is None else attempt.started_at
+            outcome = outcomes[number - 1] if outcomes else attempt.state
+            row = (job, number, submit, start, end, number == final, attempt, outcome)
+            stints.append(tuple.__new__(Stint, row))
     return stints
+
+
+def _outcomes(attempts: Sequence[Attempt], width: int) -> list[AttemptState]:
+    return [_outcome(attempts[first : first + width]) for first in range(0, len(attempts), width)]
 
 
 def _outcome(members: Sequence[Attempt]) -> AttemptState:

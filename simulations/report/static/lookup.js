@@ -7,7 +7,7 @@ function startLookup(card, { jobs, words }) {
   const found = card.querySelector(".found");
 
   function story([id, user, size, unplaceable, submit, tries]) {
-    const facts = `${words[user]} asked for ${words[size]}, at ${clock(submit)}.`;
+    const facts = `User ${words[user]} asked for ${words[size]}, at ${clock(submit)}.`;
     const lines = tries.map(([number, start, end, hosts, fate]) => {
       const times = `${clock(start)} to ${clock(end)}, ${clock(start - submit)} after submission`;
       const where = ` on ${words[hosts]}, from ${times}: `;
