@@ -48,9 +48,9 @@ async def queue(
     service = context.service
     require_pool(service, pool)
     jobs = [context.caller.sees(record) for record in service.view.queue(pool, limit)]
+    estimates = service.view.estimates(pool, service.now(), limit)
     for job in jobs:
-        why = service.view.why(job.id, service.now())
-        job.estimate = EstimateInfo.of(why.estimate if why else None)
+        job.estimate = EstimateInfo.of(estimates.get(job.id))
     return jobs
 
 

@@ -145,3 +145,14 @@ def test_the_settings_in_force_can_be_loaded_and_have_the_live_quotas(operator, 
     operator.set_quota(alice.name, QuotaSpec(count=3))
     settings = Settings.model_validate(operator.settings()).for_pool("default")
     assert (settings.cycle.interval, settings.quotas[alice.name].count) == (0.05, 3)
+
+
+def test_a_preempted_gang_has_one_line_in_the_log(api, operator, alice):
+    gang = alice.job("sleep 300", gang=3)
+    wait_until(lambda: operator.job(gang).state == "running")
+    operator.cordon("localhost", drain=True)
+    try:
+        wait_until(lambda: all(attempt.outcome for attempt in operator.job(gang).attempts))
+    finally:
+        operator.uncordon("localhost")
+    assert api.log.count(f"preempted job {gang}") == 1

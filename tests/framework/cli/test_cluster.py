@@ -1,4 +1,8 @@
 import json
+import re
+
+from framework.client import QuotaSpec
+from tests.fixtures.server import wait_until
 
 
 def row_of(printed, start):
@@ -33,3 +37,25 @@ def test_the_hosts_as_json_are_a_hosts_file(offerpack, tmp_path):
     offerpack("place", "--jobs", jobs, "--hosts", file, "--out", tmp_path / "placed.csv")
     placed = (tmp_path / "placed.csv").read_text()
     assert ("fits,localhost" in placed, "larger,localhost" in placed) == (True, False)
+
+
+def test_queue_and_hosts_show_a_guard_its_jobs_start_and_jobs_held_by_a_quota(
+    offerpack, operator, alice, bob
+):
+    operator.set_quota(alice.name, QuotaSpec(count=1))
+    alice.running_job(cpus=1, max_runtime=7200)
+    alice.job()
+    large = bob.job(cpus=4)
+    wait_until(lambda: operator.pools()[0].guards)
+    printed = offerpack("queue")
+    assert re.search("; 1 queued, .* 1 held by a quota", printed.stdout)
+    guarded = f"guarded for job {large} of {bob.name}, until about "
+    assert row_of(printed, "localhost: ").startswith(f"localhost: {guarded}")
+    assert " in about " in row_of(printed, "1 ")
+    assert guarded in row_of(offerpack("hosts"), "localhost")
+
+
+def test_a_host_has_a_task_for_each_member_of_a_gang(operator, alice):
+    gang = alice.job("sleep 300", gang=3)
+    wait_until(lambda: operator.job(gang).state == "running")
+    assert [task.job_id for task in operator.hosts()[0].tasks].count(gang) == 3

@@ -70,6 +70,7 @@ def test_no_restore_lets_a_job_use_a_task_id_that_it_may_have_used(run, database
         used = record.launches + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_a_corrupt_store_is_put_aside_and_old_tokens_come_back_only_if_asked_for(
     run, database, tmp_path
@@ -88,6 +89,7 @@ def test_a_corrupt_store_is_put_aside_and_old_tokens_come_back_only_if_asked_for
     assert contents(database) == (["done", "waits"], ["old"])
 
 
+@pytest.mark.slow
 def test_a_store_of_format_1_is_backed_up_as_it_is_and_restored_in_the_latest(
     run, run_in_folder, database, tmp_path
 ):
@@ -102,6 +104,7 @@ def test_a_store_of_format_1_is_backed_up_as_it_is_and_restored_in_the_latest(
         assert sorted(queries.get(db, ["plain", "full", "done"])) == ["full", "plain"]
 
 
+@pytest.mark.slow
 def test_nothing_is_overwritten_by_mistake(run, database, database_url, tmp_path):
     run("backup copy")
     (tmp_path / "notes").write_text("not a backup" * 100)

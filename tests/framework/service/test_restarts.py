@@ -98,3 +98,16 @@ async def test_a_new_engine_is_told_the_latest_successes_oldest_first(rig, monke
     await rig.start()
     [recalled] = (event for event in events if isinstance(event, JobsRecalled))
     assert [record.job.id for record in recalled.records] == ["b", "c"]
+
+
+async def test_learned_run_times_survive_a_restart(rig):
+    await rig.jobs.submit([job(f"past{n}", "sleep 0.1", cpus=0.1, name="x") for n in range(3)])
+    for number in range(3):
+        await rig.reaches(f"past{number}", "succeeded")
+    await rig.start()
+    await rig.jobs.submit([job("like", rig.gated("like"), cpus=0.1, name="x", max_runtime=9000)])
+    await eventually(lambda: rig.runs("like"))
+    await rig.jobs.submit([job("large", cpus=2)])
+    service = rig.service
+    [guard] = await eventually(lambda: service.view.pools(service.now())[0].guards)
+    assert guard.start < service.now() + 1000
