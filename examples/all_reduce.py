@@ -1,4 +1,4 @@
-"""An all-reduce across a gang, on cpus. Every member prints the sum of all ranks plus one.
+"""An all-reduce across a gang, on cpus. Each member adds its rank plus one, and prints the sum.
 
     offerpack run --gang 2 --mem 1G --uri "$PWD/examples/all_reduce.py" -- torchrun all_reduce.py
 
