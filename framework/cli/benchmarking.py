@@ -42,9 +42,9 @@ def bench(
 ) -> None:
     """Measure speed and packing.
 
-    These need no files: place-m, place-l, constraints, aligned, tightness, cycle, parked and
-    rebalancer. These read public traces from --data: alibaba, shared-gpus, waits, kth and scale.
-    With no NAME, all run that can. A missed target is marked, and is not a failure.
+    These need no files: place-m, place-l, constraints, aligned, tightness, cycle, parked, gang
+    and rebalancer. These read public traces from --data: alibaba, shared-gpus, waits, kth and
+    scale. With no NAME, all run that can. A missed target is marked, and is not a failure.
     """
     from simulations.benchmarks.figures import BenchmarkError
     from simulations.benchmarks.suite import SUITE

@@ -9,7 +9,7 @@ from random import Random
 from statistics import median
 from typing import NamedTuple
 
-from placement.actions import Kill, ReportCycle, Timer
+from placement.actions import Kill, Launch, ReportCycle, Timer
 from placement.model.constraints import Constraint
 from placement.model.hosts import Host
 from placement.model.jobs import Job
@@ -83,6 +83,26 @@ def time_cycles(instance: Path, waiting: int, *parked: int) -> list[Cycles]:
         alone, with_events = zip(*rest, strict=True)
         results.append(Cycles(median(alone), max(alone), median(with_events), first, megabytes))
     return results
+
+
+def time_gang(instance: Path, members: int, unique: bool) -> tuple[float, float]:
+    """The cycle that launches a gang, and one that launches as many like jobs. They take turns."""
+    load_kernel()
+    rig, need = Rig(read_hosts(instance / "hosts.csv")), Resources.of(2, 4096)
+    times: tuple[list[float], list[float]] = [], []
+    for turn in range(1 + _PASSES):
+        gang = [Job(f"gang-{turn}", need, gang=members, gang_unique=unique)]
+        singles = [Job(f"job-{turn}-{n}", need) for n in range(members)]
+        for jobs, its_times in zip((gang, singles), times, strict=True):
+            rig.submit(jobs)
+            gc.collect()
+            seconds, actions = rig.fire(Timer.CYCLE, after=1)
+            launched = sum(len(action.tasks) for action in actions if isinstance(action, Launch))
+            if launched != members:
+                raise BenchmarkError(f"a cycle launched {launched:,} tasks of {members:,}")
+            its_times.append(seconds)
+            rig.finish(leaving=0)
+    return median(times[0][1:]), median(times[1][1:])
 
 
 def time_rebalancer(hosts: int) -> tuple[float, int]:

@@ -34,6 +34,13 @@ def parked(bench: Workbench) -> Iterator[Figure]:
     yield time_ratio(what, beside.seconds, without.seconds, 1.2, more)
 
 
+def gang(bench: Workbench) -> Iterator[Figure]:
+    for kind, unique in (("", False), (", one member a host,", True)):
+        whole, singly = _apart(scenes.time_gang, bench.instance("M"), 1000, unique)
+        what = f"a gang of 1,000 on 5,000 hosts{kind} over 1,000 single jobs"
+        yield time_ratio(what, whole, singly, 3)
+
+
 def rebalancer(bench: Workbench) -> Iterator[Figure]:
     seconds, victims = _apart(scenes.time_rebalancer, 10_000)
     what = f"a pass over 100,000 tasks on 10,000 hosts, {_OVER_YARDSTICK}"

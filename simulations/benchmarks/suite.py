@@ -28,6 +28,7 @@ SUITE = {
     "waits": Benchmark(simulating.waits, simulating.GOOGLE),
     "cycle": Benchmark(scheduling.cycle),
     "parked": Benchmark(scheduling.parked),
+    "gang": Benchmark(scheduling.gang),
     "rebalancer": Benchmark(scheduling.rebalancer),
     "kth": Benchmark(simulating.kth, simulating.KTH),
     "scale": Benchmark(simulating.scale, simulating.GOOGLE),

@@ -129,3 +129,13 @@ def test_parts_of_gpus_go_by_device_and_the_file_names_the_devices(offerpack):
         *("job,host,devices", "a,h,0", "b,h,1", "pair,h,2;3"),
         *("c,,", "d,h,0", "none,h,"),
     ]
+
+
+def test_a_gang_has_a_row_for_each_member(offerpack):
+    Path("jobs.csv").write_text("job,cpus,mem,gang\nfits,2,1G,5\ntoo many,0.5,1G,9\n")
+    assert offerpack(f"{PLACE} --out out.csv").out.startswith("Placed 1 of 2 jobs on 2 of 2 hosts")
+    assert Path("out.csv").read_text().splitlines()[1:] == [
+        "fits,small",
+        *["fits,big"] * 4,
+        "too many,",
+    ]

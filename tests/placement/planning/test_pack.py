@@ -147,6 +147,19 @@ def test_groups_of_different_users_are_different_groups():
 
 
 @pytest.mark.parametrize("name", FITNESSES)
+def test_a_gang_is_placed_whole_or_leaves_its_room_to_the_next_job(name):
+    hosts = [Host(label, Resources.of(8, 1024, gpus=3)) for label in "ab"]
+    jobs = [job("first", gpus=1, gang=4), job("second", gpus=1, gang=4), job("last", gpus=0.5)]
+    packing = pack(hosts, jobs, name)
+    assert list(packing.assignments) == ["first", "last"]
+    assert len({*packing.members("first"), *packing.members("last")}) == 5
+    assert packing.assignments["first"] == packing.members("first")[0].host
+    assert (packing.hosts_used, packing.utilization["gpus"]) == (2, 0.75)
+    assert packing.members("second") == []
+    assert sum(reason.hosts for reason in packing.why("second")) == 2
+
+
+@pytest.mark.parametrize("name", FITNESSES)
 def test_two_gpus_hold_two_jobs_of_0_6_and_not_three(name):
     packing = pack(
         [Host("h", Resources.of(8, 1024, gpus=2))], [job(n, gpus=0.6) for n in "abc"], name

@@ -22,11 +22,14 @@ GROUPS = [
     ]
     for soft in (False, True)
 ]
+GANGS = [{}, {"gang_unique": True}, {"gang_same": "rack"}, {"gang_same": "rack", "gang_soft": True}]
 
 
 def random_job(rng, number, with_gpus):
     fields = rng.choice([{}, {}, {}, {"group": rng.choice(GROUPS)}, {"prefer": rng.choice(RULES)}])
     fields["exclusive"] = rng.random() < 0.05
+    if "group" not in fields and rng.random() < 0.2:
+        fields |= {"gang": rng.randint(2, 4)} | rng.choice(GANGS)
     gpus = rng.choice([0, 0.25, 0.6, 1, 2]) if with_gpus else 0
     cpus, mem = rng.randint(1, 6), rng.randint(1, 6)
     return job(f"j{number:02}", cpus, mem, gpus=gpus, where=rng.choice(RULES), **fields)

@@ -3,7 +3,7 @@
 import pytest
 
 from simulations.benchmarks.figures import BenchmarkError
-from simulations.benchmarks.scenes import time_cycles, time_rebalancer
+from simulations.benchmarks.scenes import time_cycles, time_gang, time_rebalancer
 
 
 def instance(folder, host_cpus):
@@ -30,3 +30,9 @@ def test_the_timed_pass_of_the_rebalancer_preempts():
     seconds, victims = time_rebalancer(300)
     assert seconds > 0
     assert victims > 0
+
+
+def test_a_gang_is_timed_only_if_all_of_it_is_launched(tmp_path):
+    assert min(time_gang(instance(tmp_path, 4), 20, unique=True)) > 0
+    with pytest.raises(BenchmarkError, match="launched 0 tasks of 21"):
+        time_gang(tmp_path, 21, unique=True)
