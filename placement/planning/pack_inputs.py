@@ -1,6 +1,7 @@
 """The hosts and the jobs of one pool that `pack` was given, checked and turned into arrays."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
@@ -58,6 +59,13 @@ class ListedJobs:
     @cached_property
     def positions(self) -> dict[str, int]:
         return dict(zip(self.ids, count()))
+
+    def group_size(self, job: Job) -> int:
+        return self._group_sizes[job.user, job.group.id] if job.group else 1
+
+    @cached_property
+    def _group_sizes(self) -> Counter[tuple[str, str]]:
+        return Counter((job.user, job.group.id) for job in self.jobs if job.group)
 
     def _singles(self) -> set[int]:
         soft = np.array([any(constraint.soft for constraint in kind) for kind in self.kinds])

@@ -14,13 +14,14 @@ import numpy as np
 from placement.cluster.hosts import Rows
 from placement.model.devices import numbers
 from placement.model.jobs import Job
-from placement.model.phrases import RuledOut, counted
+from placement.model.phrases import RuledOut
 from placement.model.resources import Resources, total
 from placement.packing.table import HostTable
 from placement.planning.pack_inputs import ListedHosts, ListedJobs
 from placement.planning.placer import Placer, Slot
 from placement.rules.eligibility import attach_rules, lasting
-from placement.rules.filters import counted_as
+from placement.rules.filters import GANG, counted_as
+from placement.rules.gangs import hard_layout, together
 from placement.rules.request import Moment, Request
 from placement.rules.shortages import shortages
 from placement.settings import FitnessName
@@ -43,7 +44,7 @@ class Pass:
         free = hosts.free(share_plain_gpus=jobs.want_parts)
         self.offered = free.total()
         self._table = HostTable.filled(fitness, free, hosts.sizes, jobs.needs)
-        self._placer = Placer(Moment(hosts, now=0), {"*": self._table})
+        self._placer = Placer(Moment(hosts, now=0, group_size=jobs.group_size), {"*": self._table})
         self._taken_whole = np.zeros(len(hosts.names), np.bool_)
         """The rows with an exclusive job."""
         self._rows = np.full(len(jobs.ids), -1)
@@ -91,7 +92,7 @@ class Pass:
         peers = self._groups[job.user, job.group.id] if job.group else []
         moment = _AtItsTurn(hosts, peers[: self._peers_met.get(position, 0)])
         request, found, left = self._request(job), [], hosts.present
-        for rule in request.rules:
+        for rule in (rule for rule in request.rules if rule is not GANG):
             passing = rule.mask(request, moment, lasting(request, moment))
             found += rule.reasons(request, moment, left & ~passing)
             left = left & passing
@@ -102,8 +103,11 @@ class Pass:
             left = left & hosts.idle()
         free = self._table.free()
         found += shortages(job.resources, free, left)
-        too_few = f"has room, but not all its {counted(job.gang, 'member')} fit together"
-        return found + counted_as(left & free.covering(job.resources), too_few)
+        if job.gang > 1:
+            slots = free.slots(job.resources) * left
+            fitting = min(together(hard_layout(job), hosts, slots).max(), job.gang - 1)
+            found += counted_as(slots > 0, f"only {fitting:,} of its {job.gang:,} members fit")
+        return found
 
     def _run(self) -> None:
         start, end = 0, len(self._rows)

@@ -157,6 +157,13 @@ def test_a_gang_is_placed_whole_or_leaves_its_room_to_the_next_job(name):
     assert (packing.hosts_used, packing.utilization["gpus"]) == (2, 0.75)
     assert packing.members("second") == []
     assert sum(reason.hosts for reason in packing.why("second")) == 2
+    assert packing.why("second")[-1].reason == "only 1 of its 4 members fit"
+
+
+def test_a_group_that_must_stay_together_begins_where_all_of_it_fits():
+    together = Group("g", GroupRule.SAME)
+    jobs = [job(f"j{n}", group=together) for n in range(4)]
+    assert [*pack([host("two", 2), host("four", 4)], jobs).assignments.values()] == ["four"] * 4
 
 
 @pytest.mark.parametrize("name", FITNESSES)
