@@ -1,10 +1,19 @@
 """Offers whatever of each node is neither held by a pod nor on offer already, as a master does."""
 
 import itertools
+import math
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from placement.events import AgentLost, AgentsReported, Event, OfferRescinded, OffersReceived
+from placement.events import (
+    AgentLost,
+    AgentsReported,
+    Event,
+    InverseOfferReceived,
+    OfferRescinded,
+    OffersReceived,
+)
 from placement.model.hosts import Host
 from placement.model.offers import Offer, Part, PortRanges
 from placement.model.resources import NOTHING, Resources, total
@@ -20,8 +29,11 @@ class _Room:
     """What is known of one node's name. Pods can name a node that does not exist."""
 
     host: Host | None = None
-    """Set while the node may have our pods."""
+    """Set while the node exists and its kubelet is heard from."""
+    open: bool = False
+    """It may have new pods of ours."""
     reported: Host | None = None
+    reported_closed: bool = False
     holdings: dict[PodKey, Holding] = field(default_factory=dict)
     offers: dict[str, Part] = field(default_factory=dict)
     filters: list[tuple[float, Resources | None]] = field(default_factory=list)
@@ -45,8 +57,9 @@ class Allocator:
         self._paused_until = 0.0
 
     def set_node(self, name: str, node: Node | None) -> None:
-        host = node.host if node and self._selection.allows(node) else None
-        self._touch(name).host = host
+        room = self._touch(name)
+        room.host = node.host if node and not node.silent else None
+        room.open = node is not None and self._selection.allows(node)
 
     def set_holding(self, key: PodKey, holding: Holding | None) -> None:
         if node := self._node_of_pod.get(key):
@@ -89,12 +102,6 @@ class Allocator:
             room.filters = [each for each in room.filters if each[1] is None]
             self._changed[name] = None
 
-    def report_again(self, node: str) -> None:
-        """The engine takes a node for usable when a task on it is heard from again."""
-        room = self._touch(node)
-        if room.host is None:
-            room.reported = Host(node, NOTHING)
-
     def expire(self, now: float) -> None:
         if 0 < self._paused_until <= now:
             self._paused_until = 0
@@ -110,12 +117,12 @@ class Allocator:
         """What follows from the changes since it was last asked."""
         events: list[Event] = []
         hosts: dict[str, Host] = {}
+        maintenance: list[Event] = []
         offers: list[Offer] = []
         changed, self._changed = self._changed, {}
         for name in changed:
             room = self._rooms[name]
-            host = room.host and self._size_for_us(room.host, room)
-            free = self._free(room)
+            host, free = self._as_host(room), self._free(room)
             if host != room.reported or not _holds(free, room.offers.values()):
                 events += map(OfferRescinded, room.offers)
                 for offer_id in room.offers:
@@ -125,23 +132,32 @@ class Allocator:
                 hosts[name] = host
             elif room.reported and not host:
                 events.append(AgentLost(name))
-            room.reported = host
+            closed = host is not None and not room.open
+            if closed != room.reported_closed and host:
+                start = time.time()
+                end = math.inf if closed else start  # One that is over clears the last.
+                maintenance.append(InverseOfferReceived(name, name, start, end))
+            room.reported, room.reported_closed = host, closed
             if host and (offer := self._offer(room, host, free, now)):
                 offers.append(offer)
-            if not host and not room.holdings:
+            if not room.host and not room.holdings:
                 del self._rooms[name]
         if hosts or not self._has_reported:
             events.append(AgentsReported(hosts, complete=not self._has_reported))
             self._has_reported = True
-        return [*events, OffersReceived(tuple(offers))] if offers else events
+        return events + maintenance + ([OffersReceived(tuple(offers))] if offers else [])
 
-    def _size_for_us(self, host: Host, room: _Room) -> Host:
-        daemons = total(each.resources for each in room.holdings.values() if each.permanent)
-        size = _at_least_nothing(host.resources.minus(daemons))
-        return host._replace(resources=size._replace(ports=_count((self._ports,))))
+    def _as_host(self, room: _Room) -> Host | None:
+        """A node that is closed to us is a host in maintenance, until our tasks have left it."""
+        held = room.holdings.values()
+        if room.host is None or not (room.open or any(each.ours for each in held)):
+            return None
+        daemons = total(each.resources for each in held if each.permanent)
+        size = _at_least_nothing(room.host.resources.minus(daemons))
+        return room.host._replace(resources=size._replace(ports=_count((self._ports,))))
 
     def _free(self, room: _Room) -> Part:
-        if room.host is None:
+        if room.host is None or not room.open:
             return Part(NOTHING)
         held = room.holdings.values()
         free = _at_least_nothing(room.host.resources.minus(total(each.resources for each in held)))

@@ -77,7 +77,9 @@ class Launcher:
                 refused[task.id] = "a pod from before a restored backup still has its name"
             else:
                 left = left.minus(need)
-                self._book(task, Holding(launch.agent_id, need, port_numbers(task.parts)))
+                self._book(
+                    task, Holding(launch.agent_id, need, port_numbers(task.parts), ours=True)
+                )
                 booked.append(task)
         self.under_way[launch.id] = self._chores.start(self._finish(launch, booked, refused))
         return self.under_way[launch.id]

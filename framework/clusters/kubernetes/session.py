@@ -55,7 +55,6 @@ class Session:
         self._stirred = asyncio.Event()
         self._end: str | None = None
         self._missing: dict[str, str] = {}
-        self._unreachable: set[str] = set()
         self._chores = Chores()
         self._allocator = Allocator(secrets.token_hex(4), template.selection, settings.ports)
         self._launcher = Launcher(api, template, owner, self._allocator, self._chores, self._emit)
@@ -161,11 +160,6 @@ class Session:
     def _tell(self, update: TaskUpdated) -> None:
         if update.state is TaskState.DROPPED:  # The kubelet counts something that we do not.
             self._allocator.withhold(update.agent_id, time.monotonic() + _REFUSING_NODE_SECONDS)
-        if update.state is TaskState.UNREACHABLE:
-            self._unreachable.add(update.task_id)
-        elif update.task_id in self._unreachable:
-            self._unreachable.remove(update.task_id)
-            self._allocator.report_again(update.agent_id)
         self._launcher.tell(update)
 
     def _note_node(self, item: Json, deleted: bool = False) -> None:

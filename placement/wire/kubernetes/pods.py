@@ -24,6 +24,7 @@ class Holding(NamedTuple):
     ports: tuple[int, ...] = ()
     permanent: bool = False
     """A daemon's or a static pod's, which no job can wait out."""
+    ours: bool = False
 
 
 class Member(NamedTuple):
@@ -90,7 +91,7 @@ def read_holding(pod: Json, *, ours: bool) -> Holding | None:
     )
     owners = pod["metadata"].get("ownerReferences", ())
     permanent = any(each["kind"] in _PART_OF_THE_NODE for each in owners)
-    return Holding(spec["nodeName"], pod_request(pod), ports, permanent)
+    return Holding(spec["nodeName"], pod_request(pod), ports, permanent, ours)
 
 
 def read_task_pod(pod: Json) -> TaskPod:

@@ -1,13 +1,17 @@
 """Nodes and other people's pods, on a real API server, as hosts and offers."""
 
+import math
+import time
+
 import pytest
 
+from placement.actions import Kill
 from placement.events import (
     AgentLost,
     AgentsReported,
+    InverseOfferReceived,
     LaunchFailed,
     OfferRescinded,
-    TaskUpdated,
 )
 from placement.model.jobs import Job
 from placement.model.lifecycle import TaskState
@@ -71,19 +75,25 @@ def test_only_nodes_that_may_have_our_pods_are_offered(namespace, probe_in, tmp_
     assert probe.take(AgentsReported).agents.keys() == {tolerated, plain}
 
 
-def test_a_cordon_takes_a_node_away_and_leaves_its_tasks(namespace, stand_in, probe_in):
+def test_a_cordoned_node_is_in_maintenance_until_our_tasks_have_left(namespace, stand_in, probe_in):
+    def cordon(cordoned):
+        namespace.api.call("PATCH", f"/api/v1/nodes/{node}", {"spec": {"unschedulable": cordoned}})
+        return probe.take(InverseOfferReceived, agent_id=node).unavailable_until
+
     node = namespace.add_node()
     probe = probe_in(namespace)
     probe.start("sleep 600")
     probe.follow("job.1", TaskState.RUNNING)
     rest = probe.offer()
-    for cordoned in (True, False):
-        namespace.api.call("PATCH", f"/api/v1/nodes/{node}", {"spec": {"unschedulable": cordoned}})
-        if cordoned:
-            probe.take(OfferRescinded, offer_id=rest.id)
-            probe.take(AgentLost, agent_id=node)
+    assert cordon(True) == math.inf
+    probe.take(OfferRescinded, offer_id=rest.id)
+    assert cordon(False) <= time.time()
     assert probe.offer().parts == rest.parts
-    assert probe.seen(TaskUpdated)[-1].state is TaskState.RUNNING
+
+    cordon(True)
+    assert not probe.seen(AgentLost)
+    probe.send(Kill("job.1", node, 1))
+    probe.take(AgentLost, agent_id=node)
 
 
 def test_no_more_pods_are_created_than_a_node_may_have(namespace, probe_in):

@@ -97,7 +97,7 @@ def test_the_members_of_a_gang_meet_at_rank_0(real_node, start_server):
     server.until(lambda: len(real_node.pods()) == 2)
     address = wait_until(lambda: real_node.pods()[0]["status"].get("podIP"))
     assert len(until_state(server, "gang", "succeeded")["attempts"]) == 2
-    assert server.cli("logs", "gang").stdout == f"{address},{address} {address}\n"
+    assert server.cli("logs", "gang").stdout == f"[0] {address},{address} {address}\n"
 
 
 @pytest.mark.kubernetes
@@ -116,6 +116,34 @@ def test_what_cannot_be_honoured_is_refused_and_teardown_leaves_nothing(
     assert "give its --kubernetes" in server.cli("teardown").stderr
     said = server.cli("teardown", *namespace.flags()).stdout
     assert (said, namespace.pods()) == (f"Removed 2 pods from namespace {namespace.name}.\n", [])
+
+
+@pytest.mark.kubernetes
+def test_draining_and_losing_nodes_costs_no_retry(namespace, stand_in, start_server):
+    def until_running(count):
+        def attempts():
+            return [attempt["outcome"] for attempt in job(server, "job")["attempts"]]
+
+        server.until(lambda: stand_in.started["job"] == count and attempts()[count - 1 :] == [None])
+        return job(server, "job")["host"]
+
+    def statuses():
+        return {host["name"]: host["status"] for host in server.http.get("/v1/hosts").json()}
+
+    for name in "abc":
+        namespace.add_node(name)
+    server = start_server(*namespace.flags(stuck_after=0.2))
+    server.submit({"id": "job", "command": "sleep 600"})
+    first = until_running(1)
+    namespace.api.call("PATCH", f"/api/v1/nodes/{first}", {"spec": {"unschedulable": True}})
+    server.until(lambda: statuses()[first] == "maintenance")
+    namespace.delete("job.1")
+    second = until_running(2)
+    namespace.api.call("DELETE", f"/api/v1/nodes/{second}")
+    third = until_running(3)
+    assert statuses() == {third: "ready"}
+    assert job(server, "job")["failures"] == 0
+    wait_until(lambda: len(namespace.pods()) == 1)
 
 
 @pytest.mark.kubernetes
