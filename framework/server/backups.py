@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from framework.service.folder import StateFolder, blaming
 from framework.store import backups, entries, queries
 from framework.store.database import Database, locate
 from framework.store.entries import Kind
-from framework.store.errors import CorruptStoreError
+from framework.store.errors import CorruptStoreError, UnusableStoreError
 from framework.store.leadership import FileLock
 from framework.store.settings import StoreSettings
 from framework.store.store import Store
@@ -82,7 +82,9 @@ def _open_or_start_over(url: URL, aside: Path) -> Store:
 
 def _mend(draft: Database, store: Store, revoked: set[str], old_tokens: bool) -> int:
     """Allow for what has happened since the backup. Returns how many tokens are in doubt."""
-    tokens = asyncio.run(store.read(entries.load, Kind.TOKEN))
+    tokens = {}
+    with suppress(UnusableStoreError):  # Their damage may be the reason for this restore.
+        tokens = asyncio.run(store.read(entries.load, Kind.TOKEN))
     with draft.writing() as db:
         backups.skip_used_task_ids(db)
         old = entries.load(db, Kind.TOKEN)

@@ -59,6 +59,14 @@ def test_a_restore_brings_back_the_jobs_but_not_the_tokens_and_saves_what_it_rep
         changes.add(db, [waiting("later", 3)])
 
 
+def test_a_store_whose_tokens_cannot_be_read_can_be_restored(run, database):
+    run("backup copy")
+    with database.writing() as db:
+        db.exec_driver_sql("UPDATE entries SET value = '{'")
+    run("restore copy")
+    assert contents(database) == (["done", "waits"], [])
+
+
 def test_no_restore_lets_a_job_use_a_task_id_that_it_may_have_used(run, database):
     run("backup copy")
     used = 1000
