@@ -154,3 +154,24 @@ def test_cs_copies_a_users_limits_from_one_cluster_to_another(api, alice, server
     assert "Copied share" in printed
     [copied] = server.http.get("/v1/quotas", params={"user": alice.name}).json()
     assert copied["quota"] == {"count": None, "cpus": 3, "mem": None, "gpus": None}
+
+
+@pytest.mark.slow
+def test_the_clients_read_a_gang_on_parts_of_gpus_as_one_job(start_server, tmp_path):
+    server = start_server("--set=embedded.gpus=1")
+    gang = {"user": "ann", "gang": 3, "gpus": 0.25, "cpus": 0.5}
+    [uuid] = server.submit(gang | {"command": "echo rank $OFFERPACK_RANK; sleep 300"})
+    client = JobClient(server.url, auth=("ann", server.token))
+    server.until(
+        lambda: [each["state"] for each in server.jobs()[0]["attempts"]] == ["running"] * 3
+    )
+    job = client.query(uuid)
+    assert (job.cpus, job.gpus, len(job.instances)) == (1.5, 1, 3)
+
+    cs = command_line(tmp_path, "ann", server.token, here=server.url)
+    assert cs("cat", str(job.instances[2].task_id), "stdout") == "rank 2\n"
+    usage = json.loads(cs("usage", "--json"))["clusters"]["here"]["pools"]["default"]["usage"]
+    assert (usage["cpus"], usage["gpus"], usage["jobs"]) == (1.5, 0.75, 1)
+    client.kill(uuid)
+    wait_until(lambda: all(each.end_time for each in client.query(uuid).instances))
+    assert (client.query(uuid).max_retries, client.query(uuid).retries_remaining) == (1, 0)

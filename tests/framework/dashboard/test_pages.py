@@ -11,9 +11,8 @@ pytestmark = pytest.mark.slow
 SECTIONS = ("Overview", "Queue", "Hosts", "Users", "Jobs")
 
 
-def job(name, user, cpus, **more):
-    sizes = {"cpus": cpus, "mem": 1024}
-    return {"id": name, "name": name, "user": user, "command": "sleep 300"} | sizes | more
+def job(job_id, user, cpus, **more):
+    return {"id": job_id, "user": user, "cpus": cpus, "mem": 1024, "command": "sleep 300"} | more
 
 
 def test_the_overview_follows_a_blocked_head_and_a_backfilled_job_live(start_server, visit):
@@ -184,3 +183,47 @@ def test_a_wrong_address_is_explained_and_leaves_a_way_on(api, visit):
     expect(tab.locator("main")).to_have_text("Pool absent has no hosts and no jobs yet.")
     tab.get_by_role("navigation", name="pool").get_by_text("default").click()
     expect(card(tab, "Hosts")).to_contain_text("localhost")
+
+
+def test_guarded_room_expected_starts_and_jobs_over_quota_are_shown(start_server, visit):
+    server = start_server("--set=ranking=fifo", "--set=rebalancer.enabled=false")
+    server.http.put("/v1/quotas/ann", json={"count": 1})
+    first = job("first", "ann", 3, max_runtime=7200)
+    server.submit(first, job("second", "ann", 1), job("big", "ben", 4, name="render"))
+    tab = visit(server)
+    expect(card(tab, "Guarded room").locator("tbody tr")).to_have_text(
+        re.compile(r"^renderbenlocalhostuntil about .*\d\d:\d\d$")
+    )
+    expect(card(tab, "Hosts")).to_contain_text("Guarded for ben's render until about")
+    expect(tab.get_by_label("Queued").locator("strong")).to_have_text("1")
+    expect(tab.get_by_label("Over quota").locator("strong")).to_have_text("1")
+    go_to(tab, "Queue")
+    expect(card(tab, "Queue").locator("tbody tr")).to_contain_text(["in about 2 h"])
+    expect(card(tab, "Queue")).to_contain_text("keep 1 job out of the queue")
+    card(tab, "Queue").get_by_role("link", name="render").click()
+    expect(card(tab, "Why")).to_contain_text("in about 2 h")
+
+
+def test_a_gang_shows_its_members_on_their_gpus_and_opens_on_the_first_to_fail(
+    start_server, visit, tmp_path
+):
+    server = start_server("--set=embedded.gpus=2")
+    command = (
+        "echo rank $OFFERPACK_RANK; [ $OFFERPACK_RANK = 1 ] || exec sleep 300; "
+        f"until [ -e {tmp_path}/go ]; do sleep 0.1; done; exit 3"
+    )
+    server.submit(job("train", "ann", 1, gang=3, gpus=0.5, command=command))
+    tab = visit(server, "hosts")
+    host = tab.get_by_role("group", name="localhost")
+    expect(host.get_by_role("listitem")).to_have_text([f"train #{rank}" for rank in range(3)])
+    expect(host).to_contain_text(re.compile("gpu01 of 1gpu10.5 of 1|gpu00.5 of 1gpu11 of 1"))
+    host.get_by_role("link", name="train").first.click()
+    expect(card(tab, "Request")).to_contain_text("3 \N{MULTIPLICATION SIGN} 1 cpu, 1 GB, 0.5 gpus")
+
+    (tmp_path / "go").touch()
+
+    states = card(tab, "Attempts").locator("[data-heading=State]")
+    expect(states).to_have_text(["killed", "failed first to fail", "killed"])
+    expect(card(tab, "Log of member 1")).to_contain_text("rank 1")
+    tab.get_by_role("link", name="Attempt 1, #2").click()
+    expect(card(tab, "Log of attempt 1, member 2")).to_contain_text("rank 2")
