@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from placement.model.units import format_duration
 from simulations.report.charts import HEIGHT, WIDTH, Chart, Series, chart
@@ -40,8 +39,8 @@ def write_report(path: Path, trace: Trace, digests: Sequence[Digest]) -> None:
         digests=digests,
         runs=[(digest, _charts(digest), _data(digest)) for digest in digests[:_MAX_DETAILED]],
         comparison=_comparison(digests) if len(digests) > 1 else None,
-        style=Markup((static / "report.css").read_text("utf-8")),
-        script=Markup(script),
+        style=(static / "report.css").read_text("utf-8"),
+        script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     path.write_text(page, encoding="utf-8", errors="replace", newline="")

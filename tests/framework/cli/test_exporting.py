@@ -28,6 +28,18 @@ def test_an_export_reads_back_as_a_trace(offerpack, alice, tmp_path, flags):
     assert "=1+1" not in (tmp_path / "trace").read_text()
 
 
+def test_a_gang_and_a_capped_sweep_keep_their_shape(offerpack, alice, saved):
+    group = {"id": "sweep", "max_running": 2, "soft": True}
+    first = alice.ended_job("true", gang=2, gang_same="hostname", gang_soft=True)
+    alice.ended_job("true", after_any=[first], group=group, expected_runtime=9)
+    gang, swept = (
+        row.job for row in read_jobs(saved(offerpack("export", "--user", alice.name).stdout)).jobs
+    )
+    assert (gang.gang, gang.gang_same, gang.gang_soft) == (2, "hostname", True)
+    assert (swept.after_any, swept.expected_runtime) == ((first,), 9)
+    assert (swept.group.max_running, swept.group.soft) == (2, True)
+
+
 def test_what_if_replays_the_server_with_its_live_quota(offerpack, alice, tmp_path, run_main):
     alice.ended_job("true", cpus=1)
     offerpack("quota", alice.name, "--cpus", 0.5)

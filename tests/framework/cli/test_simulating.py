@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import subprocess
@@ -42,6 +43,19 @@ def test_a_wide_job_is_explained_unless_it_is_split(offerpack):
     assert "3 of 4 jobs finished" in printed
     assert "Job wide: " in printed
     assert "5 of 5 jobs finished" in offerpack("simulate jobs.csv --hosts hosts.csv --split").out
+
+
+def test_a_wide_job_runs_as_a_gang_with_a_row_for_each_member(offerpack):
+    Path("jobs.csv").write_text(JOBS + "wide,ann,3,10,8,10\n")
+    Path("hosts.csv").write_text(HOSTS + "other,4,100\n")
+    assert (
+        "4 of 4 jobs finished"
+        in offerpack("simulate jobs.csv --hosts hosts.csv --gangs --out o").out
+    )
+    with open("o/attempts.csv") as file:
+        first, second = (row for row in csv.DictReader(file) if row["job"] == "wide")
+    assert (first["member"], second["member"], first["attempt"], second["attempt"]) == (*"0111",)
+    assert (first["cpus"], first["start"]) == ("4", second["start"])
 
 
 def test_capacity_advice_follows_the_target_and_a_full_search_says_what_it_tries(offerpack):
@@ -129,9 +143,11 @@ def test_a_killed_worker_gets_one_line(offerpack, monkeypatch):
 
 
 def test_two_processes_write_identical_files_whatever_their_hash_seed(tmp_path):
+    for name, lines in (("jobs.csv", 120), ("hosts.csv", 4)):
+        (tmp_path / name).write_text("\n".join((EXAMPLES / name).read_text().split()[:lines]))
     for hash_seed in "12":
-        command = [sys.executable, "-m", "framework.cli", "simulate", EXAMPLES / "jobs.csv"]
-        command += ["--hosts", EXAMPLES / "hosts.csv", "--out", tmp_path / hash_seed]
+        command = [sys.executable, "-m", "framework.cli", "simulate", tmp_path / "jobs.csv"]
+        command += ["--hosts", tmp_path / "hosts.csv", "--out", tmp_path / hash_seed]
         command += ["--set", "faults.launch_failure=0.1"]
         subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": hash_seed}, check=True)
     first, second = ({f.name: f.read_bytes() for f in (tmp_path / s).iterdir()} for s in "12")

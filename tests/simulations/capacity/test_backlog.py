@@ -37,6 +37,11 @@ def test_a_shape_counts_only_for_the_jobs_that_may_use_it():
     assert purchases(answer) == [("fast", 3, 3), ("slow", 1, 1)]
 
 
+def test_a_gang_counts_every_member():
+    answer = backlog([host("a"), host("b")], [], [jobs(3, gang=2, gang_unique=True, cpus=3)])
+    assert (purchases(answer), answer.idle) == ([("a", 4, 2)], ())
+
+
 def test_the_engine_has_the_last_word_on_room():
     refused = backlog([host()], [], [jobs(1, "A plugin refuses it.", shut_out=True)])
     assert refused.sentences()[0] == "There is no room for the 1 waiting job."

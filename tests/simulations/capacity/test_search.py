@@ -87,9 +87,19 @@ def test_the_shape_that_takes_fewest_hosts_comes_before_the_others():
 
 def test_a_group_that_keeps_to_one_rack_gets_hosts_in_that_rack():
     hosts = [host("first", cpus=8, rack="a"), host("second", rack="b")]
-    together = burst(3, group=Group("g", GroupRule.SAME, "rack"))
-    [advice] = advice_for(together, hosts)
+    group = Group("g", GroupRule.SAME, "rack")
+    founder = burst(1, "founder", group=group, constraints=(Constraint.parse("rack=b"),))
+    [advice] = advice_for(
+        [*founder, *(job._replace(submit=1) for job in burst(2, group=group))], hosts
+    )
     assert (advice.like, advice.add_hosts, advice.cause) == ("second", 2, None)
+
+
+@both_ways
+def test_a_gang_wider_than_the_cluster_gets_the_hosts_that_place_it(simulating):
+    [advice] = advice_for([entry("one"), *burst(1, gang=5)], simulating=simulating)
+    assert advice.add_hosts in ((4,) if simulating else (4, 5))
+    assert "1 more job can then be placed" in advice.reason
 
 
 def test_each_pool_has_its_own_answer():

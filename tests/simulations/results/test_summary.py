@@ -28,3 +28,20 @@ def test_a_run_in_which_nothing_ran_has_zeros():
     summary = summarise(simulated([entry("wide", cpus=5)]))
     assert (summary.mean_wait, summary.max_wait, summary.wasted_fraction) == (0, 0, 0)
     assert summary.utilization == {"cpus": 0, "mem": 0}
+
+
+def test_a_gang_waits_and_ends_as_one_job_but_works_as_all_its_members():
+    jobs = [
+        entry("first", 0, 100, cpus=4),
+        entry("gang", 0, 100, cpus=1, gang=4),
+        entry("bad", 200, 50, cpus=1, gang=2, fails=True, max_attempts=2),
+    ]
+    run = simulated(jobs, settings={"ranking": "fifo", "policy": "fcfs"}, instant=True)
+    summary = summarise(run)
+    assert (summary.jobs, summary.finished, summary.failed) == (3, 2, 1)
+    last_try = run.stints[-1].start
+    assert summary.mean_wait == pytest.approx((0 + 100 + last_try - 200) / 3)
+    assert summary.utilization["cpus"] == pytest.approx(1000 / (4 * (last_try + 50)), abs=1e-6)
+    assert [(s.number, s.attempt.member, s.outcome) for s in run.stints[-4:]] == [
+        (number, member, "failed") for number in (1, 2) for member in (0, 1)
+    ]
