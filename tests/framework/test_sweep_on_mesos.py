@@ -60,13 +60,16 @@ def test_a_capped_sweep_with_a_flaky_task_is_retried_reduced_and_accounted_for(
     assert summary["cpu_hours"] == pytest.approx(sum(0.5 * h for j, h in hours if j.id in sweep))
 
 
-def test_run_fetch_and_functions_work_there_too(mesos, start_server, tmp_path):
-    server = start_server("--master", mesos().url)
+def test_run_fetch_gangs_and_functions_work_there_too(mesos, start_server, tmp_path):
+    server = start_server("--master", mesos("cpus:2;mem:512", "cpus:2;mem:512").url)
     script = "mkdir out; cd out; echo a > a; ln -s . loop; ln -s /etc /etc/passwd .; exit 3"
     assert server.cli("run", "--id=job", script).returncode == 3
     fetched = server.cli("fetch", "job", "out", "--to", tmp_path)
     assert (fetched.returncode, fetched.stdout) == (0, f"{tmp_path}/out/a\n")
     assert (fetched.stderr.count("was left out"), (tmp_path / "out/a").read_text()) == (3, "a\n")
+    gang = server.cli("run", "--id=gang", "--gang=2", "--gang-unique", "echo $OFFERPACK_RANK")
+    assert (gang.returncode, sorted(gang.stdout.splitlines())) == (0, ["[0] 0", "[1] 1"])
+    assert len(server.http.get("/v1/jobs/gang").json()["hosts"]) == 2
     data = random.Random(1).randbytes(64_000)
     with Executor(url=server.url, token=server.token) as pool:
         assert pool.submit(bytes, data).result() == data

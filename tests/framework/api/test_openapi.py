@@ -50,7 +50,9 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(serv
         jobs.values = ["{ended}", "{smallest}", "{group}", "{instance}"]
         paths.values = ["stdout", "", "/sandboxes/{instance}/stdout", "/sandboxes/{instance}/.."]
         pools.values = ["default"]
+        waits.values = [0, 0.01]
         [parameters]
+        "body.timeout" = {{ dictionary = "waits", probability = 1.0 }}
         job_id = {{ dictionary = "jobs", probability = 0.7 }}
         group_id = {{ dictionary = "jobs", probability = 0.7 }}
         path = {{ dictionary = "paths", probability = 0.5 }}

@@ -3,11 +3,12 @@ import os
 import pty
 import re
 import subprocess
+import time
 from uuid import uuid4
 
 import pytest
 
-from tests.fixtures.server import OFFERPACK
+from tests.fixtures.server import OFFERPACK, wait_until
 
 
 def test_wait_exits_with_0_only_if_all_succeeded(offerpack, alice):
@@ -137,6 +138,15 @@ def test_why_gives_the_reason_and_then_the_story(offerpack, alice):
     job = alice.waiting_job()
     assert "1 host: " in offerpack("why", job).stdout
     assert json.loads(offerpack("why", "--json", job).stdout)["ruled_out"][0]["hosts"] == 1
+
+
+def test_why_says_about_when_a_job_will_start_or_why_it_cannot(offerpack, operator, alice):
+    assert "Start: not known: " in offerpack("why", alice.waiting_job()).stdout
+    alice.running_job(cpus=3, max_runtime=600)
+    second = alice.job(cpus=3)
+    start = wait_until(lambda: operator.why(second).estimate.start)
+    assert time.time() < start < time.time() + 700
+    assert "Start: in about " in offerpack("why", second).stdout
 
 
 def test_logs_keeps_the_two_streams_apart(offerpack, alice):

@@ -1,3 +1,4 @@
+import re
 import signal
 import subprocess
 
@@ -28,6 +29,21 @@ def test_it_follows_retries_and_gives_the_last_status(run, tmp_path):
 def test_a_job_with_no_status_of_its_own_gives_1_and_the_reason(run, alice):
     done = run("--after", alice.ended_job("exit 7"), "true")
     assert (done.returncode, "which it waited for, failed" in done.stderr) == (1, True)
+
+
+def test_a_gang_is_shown_by_member_and_ends_as_the_first_to_fail(run, offerpack, alice, tmp_path):
+    script = (
+        "printf 'rank %s' $OFFERPACK_RANK; [ $OFFERPACK_RANK = 0 ] && touch up && sleep 300; "
+        "until [ -e up ]; do sleep 0.02; done; exit 6"
+    )
+    done = run("--id", alice.name, "--gang=2", "--chdir", tmp_path, script)
+    assert (done.returncode, done.stdout) == (6, "[0] rank 0\n[1] rank 1\n")
+    assert offerpack("logs", "--member=1", alice.name).stdout == "rank 1"
+    assert "its last is 1" in offerpack("logs", "--member=2", alice.name).stderr
+    assert "no attempt 2" in offerpack("logs", "--attempt=2", alice.name).stderr
+    shown = offerpack("show", alice.name).stdout
+    assert re.search(r"failed first +member 1 on .*status 6", shown)
+    assert [line.split()[:2] for line in shown.splitlines()[-2:]] == [["1", "0"], ["1", "1"]]
 
 
 @pytest.mark.slow

@@ -58,9 +58,10 @@ def test_each_flag_sets_its_field(submit, alice):
 def test_the_flags_of_gangs_deadlines_and_ones_own_variables(submit, monkeypatch):
     monkeypatch.setenv("MINE", "a=b c")
     line = "--cpus 500m --env MINE --expected-runtime 2m --start-by 2h --gang 3 --gang-unique"
-    [job] = submit(*line.split(), "--gang-same=rack", "--gang-soft", "true")
+    [job] = submit(*line.split(), "--gang-same=rack", "--gang-soft", "--gpus=0.25", "true")
     assert (job.cpus, job.env, job.expected_runtime) == (0.5, {"MINE": "a=b c"}, 120)
     assert (job.gang, job.gang_unique, job.gang_same, job.gang_soft) == (3, True, "rack", True)
+    assert job.gpus == 0.25
     assert job.start_by == pytest.approx(job.submitted_at + 7200, abs=100)
     assert submit("--start-by", "2100-01-01T00:00Z", "true")[0].start_by == 4102444800
     assert [job.group.max_running for job in submit("--array", "0-1%20", "true")] == [20, 20]
