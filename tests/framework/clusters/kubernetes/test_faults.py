@@ -204,7 +204,7 @@ def test_a_watch_that_ends_is_resumed_and_one_that_expired_lists_again(
     namespace, node, faulty_proxy, probe_in
 ):
     async def expire(request, _):
-        if "watch" in request.query:
+        if "watch" in request.query and request.path.endswith("/pods"):
             faulty_proxy.fault = None
             await asyncio.to_thread(namespace.set_status, "second.1", exited(0))
             gone = {"kind": "Status", "code": 410, "message": "too old resource version"}

@@ -90,7 +90,7 @@ def test_the_members_of_a_gang_meet_at_rank_0(real_node, start_server):
         if [ $OFFERPACK_RANK = 0 ]; then
             echo "$OFFERPACK_HOSTS $PET_MASTER_ADDR"; timeout 60 nc -l -p $MASTER_PORT -e cat
         else
-            until [ "$(echo hello | nc $MASTER_ADDR $MASTER_PORT)" = hello ]; do sleep 0.1; done
+            until [ "$(echo hi | nc $MASTER_ADDR $MASTER_PORT 2>&1)" = hi ]; do sleep 0.1; done
         fi
     """
     server.submit({"id": "gang", "command": command, "gang": 2, "cpus": 0.1})
