@@ -99,9 +99,8 @@ class Api:
                         if event["type"] != "BOOKMARK":
                             each(item, event["type"] == "DELETED")
                     await asyncio.sleep(_GATHER_SECONDS)
-            await asyncio.sleep(
-                began + 1 - time.monotonic()
-            )  # One that ends at once must not spin.
+            # One that ends at once must not spin.
+            await asyncio.sleep(began + 1 - time.monotonic())
 
     async def patch_pod(self, name: str, uid: str, patch: Json) -> None:
         """Like the next two, it passes over a pod that is gone."""
