@@ -76,6 +76,17 @@ def test_the_look_up_keeps_the_failed_and_the_longest_waiting(monkeypatch):
     ]
 
 
+def test_a_gang_is_one_job_in_the_queue_and_one_line_for_each_try():
+    jobs = [entry("first", cpus=4), entry("gang", cpus=4, gang=2, fails=True, max_attempts=2)]
+    digest = digest_of(simulated(jobs, [host("a"), host("b")], settings=FIFO, instant=True))
+    assert digest.queue.peak == 1
+    assert [(row.label, row.jobs) for row in digest.waits_by_size][-1] == ("up to 8 cpus", 1)
+    tries = digest.lookup.longest[0].tries
+    assert [(one.number, set(one.hosts), one.fate[:6]) for one in tries] == [
+        (number, set("a, b"), "failed") for number in (1, 2)
+    ]
+
+
 def test_the_timelines_boxes_never_overlap_and_cover_every_task():
     run = simulated([*busy_entries(3), entry("bad", fails=True)], instant=True)
     [lane] = digest_of(run).timeline.lanes
