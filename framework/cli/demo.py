@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -27,6 +28,8 @@ def demo() -> None:
 
     It runs a few harmless commands on this machine, and leaves nothing behind.
     """
+    # The server would take a closed terminal for an order to reload, and outlive us.
+    signal.signal(signal.SIGHUP, signal.default_int_handler)
     click.echo(f"Starting a server that offers {_CPUS} cpus of this machine. Window: {_WINDOW}.")
     with (
         TemporaryDirectory(prefix="offerpack-demo-") as folder,

@@ -25,6 +25,7 @@ _CACHE_BYTES = 2**26
 _BY_NAME = frozenset({Operator.EQUALS, Operator.DIFFERS, Operator.IN})
 _COMPILING = 500
 """A pattern costs about as much to compile as to try on this many values."""
+_MASKING = 60
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
@@ -88,9 +89,7 @@ class AttributeIndex:
     def knows(self, constraints: tuple[Constraint, ...]) -> bool:
         """Whether `hard` would cost next to nothing."""
         known = self._hard.get(constraints)
-        if known and known.changes == len(self._changed):
-            return True
-        return all(constraint.operator in _BY_NAME for constraint in constraints)
+        return known is not None and known.changes == len(self._changed)
 
     def soft(self, constraints: tuple[Constraint, ...]) -> Scores | None:
         """Each row's bonus for the soft ones that it meets; None if there are none."""
@@ -130,6 +129,7 @@ class AttributeIndex:
         elif constraint.operator not in _BY_NAME:
             passing = [value for value in column.codes_with if constraint.accepts((value,))]
             self.effort += 4 * len(column.codes_with)
+        self.effort += _MASKING
         named = np.zeros(len(column.numbers), np.bool_)
         named[[code for value in passing for code in column.codes_with.get(value, ())]] = True
         mask = named[column.codes]

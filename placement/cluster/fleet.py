@@ -208,8 +208,9 @@ class Fleet(Hosts):
             if self._effects.now < max(since, revived_at) + lifetime:
                 return
             del self.awaited[agent]
-            agent.spare = agent.offered
-            self._stale_totals[agent] = None
+            if agent.spare.cpus:  # The rest is declined for long.
+                agent.spare = agent.offered
+                self._stale_totals[agent] = None
 
     # What runs. The task's job is of this pool, though its agent may have moved to another.
 

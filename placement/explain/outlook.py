@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from placement.explain.answers import Estimate, GuardView
-from placement.planning.backfill import Backfill
+from placement.planning.backfill import Backfill, fitting
 from placement.planning.forecast import Forecast
 from placement.planning.plan import Plan
 from placement.planning.pool import Guard, Pool
@@ -23,8 +23,8 @@ class Outlook:
         self.plan = plan = Plan(pool, Moment(pool.fleet, now))
         self.backfill: Backfill | None = None
         if pool.policy.guards and (head := next(plan.walk.unplaced(), None)):
-            self.backfill = Backfill(plan, head, 0)
-            self.backfill.set_guards()
+            self.backfill = Backfill(plan, head, fitting(plan, pool.queue.backlog.shapes()), 0)
+            self.backfill.set_guards(placing=False)
 
     def guards(self) -> list[GuardView]:
         return [self.view(guard) for guard in self.plan.guards]

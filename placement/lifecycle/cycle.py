@@ -3,7 +3,7 @@
 import math
 
 from placement.actions import ReportCycle
-from placement.alarms import Alarm
+from placement.alarms import Alarm, doubled
 from placement.lifecycle.commit import commit
 from placement.lifecycle.offers import review_kept_offers
 from placement.lifecycle.stall import watch_for_stall
@@ -15,11 +15,13 @@ from placement.planning.pool import Pool
 from placement.planning.rebalancer import plan_rebalance
 from placement.planning.reclaim import plan_reclaim
 from placement.planning.turns import take_turns
-from placement.queue.admission import admit_members, turn_away
+from placement.queue.admission import admit_members, turn_all_away
 from placement.queue.dru import DruRanking
 from placement.queue.entry import Entry
 from placement.queue.starvation import promote_starved
 from placement.rules.filters import MAINTENANCE
+
+_RAREST_PASS = 900.0
 
 
 def run_cycle(state: State, pool: Pool) -> None:
@@ -40,8 +42,7 @@ def run_cycle(state: State, pool: Pool) -> None:
 
     turns = take_turns(plan.walk, plan.placements)
     backfilled = commit(state, plan, turns, tried=tried)
-    for entry in plan.walk.turned_away:
-        turn_away(entry)
+    turn_all_away(plan.walk.turned_away)
 
     if tried and head:
         _resize_window(state, plan, head, backfilled)
@@ -58,6 +59,8 @@ def rebalance(state: State, pool: Pool) -> None:
         plan = Plan(pool, pool.queue.moment())
         plan_rebalance(plan)
         commit(state, plan)
+        pool.idle_passes = 0 if plan.clearings else pool.idle_passes + 1
+        pool.rebalanced_arrivals = pool.queue.arrivals
         again_at = max(plan.review_at, state.now + pool.settings.rebalancer.interval)
         state.alarms.set(Alarm.REBALANCE, pool, again_at)
 
@@ -88,7 +91,7 @@ def _set_alarms(state: State, plan: Plan, *, new_head: bool) -> None:
     if isinstance(queue.ranking, DruRanking):
         review_at = promote_starved(queue, queue.ranking)
         if queue.queued and pool.rebalances:
-            alarms.bring_forward(Alarm.REBALANCE, pool, now + pool.settings.rebalancer.interval)
+            alarms.bring_forward(Alarm.REBALANCE, pool, now + _until_next_pass(pool))
     if head and pool.window.shrinks and state.connected and not queue.paused:
         if queue.backfilled and (new_head or plan.placements):
             due = now + pool.settings.backfill.reclaim_after - queue.head_wait(now)
@@ -106,3 +109,11 @@ def _set_alarms(state: State, plan: Plan, *, new_head: bool) -> None:
     pool.changes.cycle_ran()
     if pool.changes.untried and queue.queued and head and pool.fleet.offering and not queue.paused:
         pool.changes.request_cycle()
+
+
+def _until_next_pass(pool: Pool) -> float:
+    """While the same jobs wait and passes find nothing, they grow rarer."""
+    interval = pool.settings.rebalancer.interval
+    if pool.queue.arrivals != pool.rebalanced_arrivals:
+        pool.idle_passes = 0
+    return max(interval, doubled(interval, 2 * pool.idle_passes, _RAREST_PASS))

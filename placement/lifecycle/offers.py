@@ -58,8 +58,11 @@ def on_offer_expiry(state: State, offers: OfferSet) -> None:
         state.alarms.set(Alarm.OFFER_EXPIRY, offers, until)
         if gathers:
             pool.kept_offers[offers] = None
-    else:
+    elif agent.spare.cpus or not pool.queue.needs_cpus:
         decline(state, offers, rules.refuse)
+    else:
+        # No job could use it. Once cpus come free there, the offer is larger and is not filtered.
+        decline(state, offers, max(rules.refuse, UNWANTED_SECONDS))
 
 
 def review_kept_offers(state: State, pool: Pool) -> None:

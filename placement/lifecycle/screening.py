@@ -48,9 +48,11 @@ def screen(
             waiting.append(job)
         awaiting = tuple(dict.fromkeys(job.after + job.after_any)) if waiting else ()
         records.append(JobRecord(job, state.next_number + len(records), now, awaiting=awaiting))
+    checked = set(ids)
     for job in waiting:
-        for other in job.after + job.after_any:
-            if not any(other in known for known in (ids, state.jobs, ended, state.recently_ended)):
+        for other in sorted({*job.after, *job.after_any} - checked):
+            checked.add(other)
+            if not any(other in known for known in (state.jobs, ended, state.recently_ended)):
                 raise RefusedError(job.id, "after", f"there is no job {other}")
     if waiting:
         refuse_cycles(waiting)

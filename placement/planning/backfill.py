@@ -3,8 +3,8 @@
 import heapq
 import math
 from bisect import bisect_left
-from collections.abc import Container, Iterator
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain, islice
 from operator import attrgetter
 
 import numpy as np
@@ -17,6 +17,7 @@ from placement.planning.pool import Guard
 from placement.queue.accounts import Account
 from placement.queue.backlog import Shape
 from placement.queue.entry import Entry
+from placement.rules.eligibility import capable
 
 _NUMBER = attrgetter("number")
 _NEAR_THE_FRONT = 32
@@ -26,58 +27,69 @@ _NEAR_THE_FRONT = 32
 class Backfill:
     """One pass behind `head`, the first job that the plan has not placed."""
 
-    def __init__(self, plan: Plan, head: Entry, window: int) -> None:
-        """`window` is how many of the jobs behind the head are within the window."""
-        self._plan = plan
+    def __init__(self, plan: Plan, head: Entry, shapes: list[Shape], window: int) -> None:
+        """`shapes` may fit, and `window` is how many jobs behind the head are within the window."""
         self.head = head
+        self.open = dict.fromkeys(shapes)
+        """The shapes that may still fit."""
+        self._plan = plan
         self._window = window
-        self._backlog = plan.pool.queue.backlog
-        self._shapes = self._backlog.shapes()
+        self._shape_of = plan.pool.queue.backlog.shape_of
+        self._within: set[Entry] = set()
+        self._rest_of_window: Iterator[Entry] | None = None
         self._tried: set[Entry] = {head}
         self._guards_ahead: dict[Entry, int] = {}
         self._refused_from: dict[Shape, float] = {}
         """The earliest end with which a job of the shape found only guarded room."""
         self._misses = 0
-        self.open = dict.fromkeys(fitting(plan, self._shapes))
-        """The shapes that may still fit."""
 
-    def set_guards(self) -> None:
+    def run(self) -> None:
+        plan, policy = self._plan, self._plan.pool.policy
+        self.set_guards(placing=policy.least_work_first)
+        if not policy.least_work_first:
+            for entry in islice(self._behind(), self._window):
+                if self._shape_of.get(entry) in self.open:
+                    self._try(entry)
+                    if not self.open:
+                        return
+        if policy.least_work_first or (policy.sees_all and plan.pool.queue.queued > self._window):
+            self._try_by_shape()
+
+    def set_guards(self, *, placing: bool) -> None:
+        """If `placing`, a job near the front first gets any host that no earlier one guards."""
         plan, head = self._plan, self.head
         depth = min(plan.pool.policy.guards, plan.pool.settings.window.guard_depth)
         if depth and not plan.guards and not plan.is_claiming(head):
             plan.guards += filter(None, [guard_for(plan, head)])
-        if len(plan.fleet.agents) < 2 or depth < 2:
+        if len(plan.fleet.agents) < 2 or not plan.pool.policy.guards > 1:
             return
         hostless: set[Shape | None] = set()
-        for entry in self._blocked(hostless):
+        for entry in self._next_in_rank():
+            shape = self._shape_of.get(entry)
+            if shape in hostless or plan.is_claiming(entry):
+                continue
+            if shape in self.open and self._fits_unguarded(entry, placing=placing):
+                continue
+            if len(plan.guards) >= depth or len(hostless) >= depth or (placing and not self.open):
+                return
             if guard := guard_for(plan, entry):
                 plan.guards.append(guard)
             else:
-                hostless.add(self._backlog.shape_of.get(entry))
-            if len(plan.guards) >= depth or len(hostless) >= depth:
-                return
-
-    def run(self) -> None:
-        plan, policy = self._plan, self._plan.pool.policy
-        if policy.least_work_first:
-            unknown = any(guard.begins == math.inf for guard in plan.guards)
-            within = set(islice(self._behind(), self._window if unknown else 0))
-            self._try_by_shape(within)
-            return
-        shape_of, open_shapes = self._backlog.shape_of, self.open
-        for entry in islice(self._behind(), self._window):
-            shape = shape_of.get(entry)
-            if shape is None or shape in open_shapes:
-                self._try(entry, in_window=True)
-                if not open_shapes:
-                    return
-        if policy.sees_all and self._window < plan.pool.queue.queued - 1:
-            self._try_by_shape(())
+                hostless.add(shape)
 
     def guards_for(self, entry: Entry) -> list[Guard]:
         """Those of the jobs ahead of it."""
         guards = self._plan.guards
         return guards[: self._guards_ahead[entry]] if entry in self._guards_ahead else guards
+
+    def _fits_unguarded(self, entry: Entry, *, placing: bool) -> bool:
+        plan = self._plan
+        among = self._without([row for guard in plan.guards for row in guard.rows])
+        if placing:
+            plan.considered += 1
+            return entry.may_backfill and bool(plan.place(entry, among))
+        slots = plan.fleet.spare().slots(entry.need) * capable(entry, plan.moment, among)
+        return bool(slots.sum() >= entry.job.gang)
 
     def _behind(self) -> Iterator[Entry]:
         unplaced = self._plan.walk.unplaced()
@@ -86,93 +98,103 @@ class Backfill:
                 break
         return unplaced
 
-    def _blocked(self, hostless: set[Shape | None]) -> Iterator[Entry]:
-        """The jobs behind the head that cannot fit now, less those of the shapes in `hostless`."""
-        plan, shape_of, near = self._plan, self._backlog.shape_of, 0
+    def _next_in_rank(self) -> Iterator[Entry]:
+        """The jobs near the front, and then the oldest of each other shape that cannot fit."""
+        plan = self._plan
         for entry in islice(self._behind(), _NEAR_THE_FRONT):
-            near += 1
             self._guards_ahead[entry] = len(plan.guards)
-            shape = shape_of.get(entry)
-            if shape not in self.open and shape not in hostless and not plan.is_claiming(entry):
-                yield entry
-        if near == _NEAR_THE_FRONT:
-            seen = {shape_of.get(entry) for entry in (self.head, *self._guards_ahead)}
-            others = (s for s in self._shapes if s not in self.open and s not in seen)
+            yield entry
+        if len(self._guards_ahead) == _NEAR_THE_FRONT:
+            seen = {self._shape_of.get(entry) for entry in (self.head, *self._guards_ahead)}
             firsts = [
-                min((jobs[0] for jobs in shape.alike.values()), key=_NUMBER) for shape in others
+                min((jobs[0] for jobs in shape.alike.values()), key=_NUMBER)
+                for shape in plan.pool.queue.backlog.shapes()
+                if shape not in seen
             ]
-            for entry in heapq.nsmallest(_NEAR_THE_FRONT, firsts, key=_NUMBER):
-                if plan.walk.takes(entry) and not plan.is_claiming(entry):
-                    yield entry
+            for entry in filter(plan.walk.takes, heapq.nsmallest(_NEAR_THE_FRONT, firsts, _NUMBER)):
+                self._guards_ahead[entry] = len(plan.guards)
+                yield entry
 
-    def _try_by_shape(self, within: Container[Entry]) -> None:
+    def _is_in_window(self, entry: Entry) -> bool:
+        if self._window >= self._plan.pool.queue.queued - 1 or entry in self._within:
+            return True
+        self._rest_of_window = self._rest_of_window or islice(self._behind(), self._window)
+        for other in self._rest_of_window:
+            self._within.add(other)
+            if other is entry:
+                return True
+        return False
+
+    def _try_by_shape(self) -> None:
         """Of jobs that are alike, the next is tried only once the last was placed."""
-        plan, queue = self._plan, self._plan.pool.queue
+        plan, policy = self._plan, self._plan.pool.policy
+        usage_rank = plan.pool.queue.ranking.usage_rank() if policy.by_owner else None
         taken: dict[Account, Resources] = {}
-        heap: list[tuple[float, int, str, Entry, Shape, Iterator[Entry]]] = []
-        rank = None if plan.pool.policy.least_work_first else queue.ranking.rough_rank()
+        heap: list[tuple[tuple[float, int], float, int, str, Entry, Shape, Iterator[Entry]]] = []
 
         def push(shape: Shape, rest: Iterator[Entry]) -> None:
             for entry in rest:
-                if entry in plan.placements:
-                    continue
-                if entry.may_backfill and entry not in self._tried:
-                    if rank:
-                        key = rank(entry, taken.get(entry.account, NOTHING))
-                    else:
-                        key = plan.runtime(entry) * max(shape.total_cpus, 1)
-                    heapq.heappush(heap, (key, entry.number, entry.id, entry, shape, rest))
-                return
+                if entry not in plan.placements:
+                    if entry.may_backfill and entry not in self._tried:
+                        work = (
+                            plan.runtime(entry) * (shape.total_cpus or 1)
+                            if policy.least_work_first
+                            else 0
+                        )
+                        heapq.heappush(
+                            heap, (turn(entry), work, entry.number, entry.id, entry, shape, rest)
+                        )
+                    return
+
+        def turn(entry: Entry) -> tuple[float, int]:
+            return usage_rank(entry, taken.get(entry.account, NOTHING)) if usage_rank else (0, 0)
 
         for shape in self.open:
             for alike in shape.alike.values():
                 push(shape, iter(alike))
         while heap and self.open and len(plan.placements) < plan.pool.window.max:
-            *_, entry, shape, rest = heapq.heappop(heap)
-            if (
-                shape in self.open
-                and plan.walk.takes(entry)
-                and self._try(entry, in_window=entry in within)
-            ):
+            was, _, _, _, entry, shape, rest = heapq.heappop(heap)
+            if shape not in self.open:
+                continue
+            if entry.account in taken and turn(entry) != was:
+                push(shape, chain([entry], rest))
+            elif plan.walk.takes(entry) and self._try(entry):
                 taken[entry.account] = taken.get(entry.account, NOTHING).plus(entry.total)
                 push(shape, rest)
 
-    def _try(self, entry: Entry, *, in_window: bool) -> bool:
-        plan, shape = self._plan, self._backlog.shape_of.get(entry)
+    def _try(self, entry: Entry) -> bool:
+        plan, shape, policy = self._plan, self._shape_of[entry], self._plan.pool.policy
         self._tried.add(entry)
         plan.considered += 1
         if entry.total.cpus > plan.free_cpus:
-            self._missed(shape, None)
+            del self.open[shape]
             return False
         if not entry.may_backfill:
             return False
-        guards = self.guards_for(entry)
-        ends_at = plan.now + plan.runtime(entry)
+        guards, ends_at = self.guards_for(entry), plan.now + plan.runtime(entry)
         # Room that costs no guard anything comes first, also for a job that may have any.
-        tries_all = plan.pool.policy.guards_all and in_window
-        closed, binding = closed_to(plan, guards, entry, ends_at, in_window=tries_all)
+        in_window = policy.guards_all and self._is_in_window(entry)
+        closed, binding = closed_to(plan, guards, entry, ends_at, in_window=in_window)
         refused = shape in self._refused_from and ends_at >= self._refused_from[shape]
-        if not refused and len(closed) < len(plan.fleet.agents):
+        if len(closed) < len(plan.fleet.agents) and not (refused and binding):
             if slots := plan.place(entry, self._without(closed)):
                 if use_slack(binding, slots):
                     return True
                 plan.take_back(entry)
-                if plan.place(entry, self._without([r for g in binding for r in g.rows])):
+                if plan.place(entry, self._without([r for guard in binding for r in guard.rows])):
                     return True
-            self._missed(shape, None if not binding else ends_at)
-        if in_window and binding and (shape is None or shape in self.open):
-            narrower = len(binding)
-            closed, binding = closed_to(plan, guards, entry, ends_at, in_window=True)
-            if len(binding) < narrower:
-                if plan.place(entry, self._without([r for g in binding for r in g.rows])):
-                    return True
-                self._missed(shape, None if not binding else ends_at)
+            self._missed(shape, ends_at if binding else None)
+        strict = [g for g in binding if not policy.may_take(g.begins, ends_at, in_window=True)]
+        if len(strict) < len(binding) and shape in self.open and self._is_in_window(entry):
+            if plan.place(entry, self._without([row for guard in strict for row in guard.rows])):
+                return True
+            self._missed(shape, ends_at if strict else None)
         return False
 
-    def _missed(self, shape: Shape | None, ends_at: float | None) -> None:
+    def _missed(self, shape: Shape, ends_at: float | None) -> None:
         """`ends_at` is None if no guard stood in the way."""
         plan = self._plan
-        if shape is not None and not plan.fleet.any_maintenance:  # Or its limit may be the cause.
+        if not plan.fleet.any_maintenance:  # Or its limit may be the cause.
             if ends_at is None:
                 self.open.pop(shape, None)
             else:

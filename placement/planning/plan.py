@@ -16,6 +16,9 @@ from placement.queue.entry import Entry
 from placement.queue.walk import Walk
 from placement.rules.request import Moment, Request
 
+LATE = 5.0
+"""Seconds past its expected end after which a task is taken to have outlived it."""
+
 Ends = list[tuple[float, Resources]]
 _TIME = itemgetter(0)
 

@@ -1,15 +1,11 @@
 """One cycle's plan: claimed hosts first, then the queue in turn, then backfill."""
 
-import math
 from itertools import islice
 
-from placement.planning.backfill import Backfill
-from placement.planning.plan import Plan
+from placement.planning.backfill import Backfill, fitting
+from placement.planning.plan import LATE, Plan
 from placement.planning.reclaim import plan_reclaim
 from placement.queue.entry import Entry
-
-_LATE = 5.0
-"""Seconds past its expected end after which a task has outlived it."""
 
 
 def plan_cycle(plan: Plan) -> None:
@@ -28,20 +24,20 @@ def plan_cycle(plan: Plan) -> None:
     if head is None or not pool.policy.lets_pass:
         return
     in_turn = [*plan.placements][on_claims:]
-    if in_turn and pool.policy.least_work_first:
+    if in_turn and pool.policy.express:
         head = _let_short_jobs_pass(plan, head, in_turn) or head
     if head is pool.queue.head:
         plan_reclaim(plan, head)  # First, or a job could start there only to be killed.
     ahead = len(in_turn) + (pool.queue.head in plan.placements and pool.queue.head not in in_turn)
-    backfill = Backfill(plan, head, max(0, pool.window.size - ahead - 1))
-    if backfill.open or pool.queue.backlog.unfiled:
-        backfill.set_guards()
+    backlog = pool.queue.backlog
+    if shapes := fitting(plan, backlog.shapes()):
+        backfill = Backfill(plan, head, shapes, max(0, pool.window.size - ahead - 1))
         backfill.run()
-        placed_more = bool(backfill.open and plan.placements)
-        plan.more_to_try = placed_more or bool(pool.queue.backlog.unfiled)
-        if backfill.open and pool.learns:
-            begins = (guard.begins for guard in plan.guards if guard.begins > plan.now)
-            plan.review_at = min(plan.review_at, min(begins, default=math.inf) + _LATE)
+        plan.more_to_try = bool(backfill.open and plan.placements)
+        for guard in plan.guards if backfill.open and pool.learns else ():
+            if guard.begins > plan.now:
+                plan.review_at = min(plan.review_at, guard.begins + LATE)
+    plan.more_to_try |= bool(backlog.unfiled)
 
 
 def _place_in_turn(plan: Plan) -> Entry | None:

@@ -18,7 +18,12 @@ class Policy:
     guards_all = False
     sees_all = True
     """Whether jobs beyond the first `window.max` are tried."""
-    least_work_first = False
+    least_work_first = True
+    """If false, jobs pass in the queue's order."""
+    by_owner = True
+    """Whether, before that, the user with the lowest DRU goes first."""
+    express = False
+    """Whether short jobs may briefly pass a head that fits."""
 
     def may_take(self, guard_begins: float, job_ends: float, *, in_window: bool) -> bool:
         return in_window or job_ends <= guard_begins < math.inf
@@ -29,22 +34,24 @@ class WindowToTheLetter(Policy):
 
     guards = 1
     guards_all = True
+    least_work_first = False
 
 
 class Lookahead(Policy):
-    least_work_first = True
+    by_owner = False
+    express = True
 
     def may_take(self, guard_begins: float, job_ends: float, *, in_window: bool) -> bool:
         return job_ends <= guard_begins if guard_begins < math.inf else in_window
 
 
 class Easy(Lookahead):
-    shrinks = learns = sees_all = least_work_first = False
+    shrinks = learns = sees_all = least_work_first = express = False
     guards = 1
 
 
 class Greedy(Policy):
-    shrinks = False
+    shrinks = least_work_first = False
     guards = 0
 
 

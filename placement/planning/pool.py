@@ -55,6 +55,9 @@ class Pool:
         """The rows that the head guards, and when that was worked out."""
         self.kept_offers: dict[OfferSet, None] = {}
         """Those that are kept past `offers.hold`, since they gather for a job."""
+        self.idle_passes = 0
+        """The rebalancer's passes in a row that preempted nothing."""
+        self.rebalanced_arrivals = 0
         self.idle = False
         """Nothing waits, and its offers have been declined."""
 

@@ -81,12 +81,11 @@ class Rebalancer:
         self._steps_left = _MAX_STEPS
         self._first_beyond: float | None = None
         self._cleared: dict[Agent, None] = {}
-        self._hopeless: dict[object, float] = {}
-        """By shape, the lowest floor at which no way was found."""
 
     def decide(self) -> Iterator[Decision]:
         plan, victims_left, served = self._plan, self._rules.max_victims, set()
         decided: set[Entry] = set()
+        waiting: set[object] = set()
         for claimant in chain(self._below_share(), self._urgent()):
             if not victims_left or self._steps_left <= 0:
                 plan.review_at = plan.now
@@ -99,6 +98,9 @@ class Rebalancer:
             if group in served or claimant in decided or plan.is_claiming(claimant):
                 continue
             decided.add(claimant)
+            alike = claimant.account, claimant.priority, claimant.shape()
+            if alike in waiting:
+                continue
             decision = self.for_fair_share(claimant) or self._for_priority(claimant)
             if (
                 decision
@@ -109,6 +111,8 @@ class Rebalancer:
                 self.apply(claimant, decision.way)
                 served |= {group} - {None}
                 yield decision
+            elif not claimant.record.attempts:
+                waiting.add(alike)
 
     def standing(self, account: Account) -> Standing:
         if account not in self._standings:
@@ -129,13 +133,10 @@ class Rebalancer:
         if claimant.account.capped and self._excess(claimant, standing):
             return None
         dru = standing.dru_of(claimant)
-        floor, shape = (
-            self._floor(claimant, dru),
-            (claimant.shape(), claimant.account, claimant.priority),
-        )
+        floor = self._floor(claimant, dru)
         may_claim = any(self._peaks[u] > floor for u in self._highest if u is not claimant.account)
         may_claim = may_claim or (standing.dru > floor and _outranks(claimant, standing))
-        if not (may_claim or self._cleared) or floor >= self._hopeless.get(shape, math.inf):
+        if not (may_claim or self._cleared):
             return None
         hosts = self._hosts_for(claimant)
         way = None
@@ -150,8 +151,6 @@ class Rebalancer:
                 if way := find_way(self.snapshot, claimant, among, candidates, self._scales):
                     way = self._spare_the_urgent(claimant, way, floor)
                     break
-            if way is None and not claimant.record.attempts:
-                self._hopeless[shape] = floor
         reason = (
             f"fair share: with that job, {claimant.account.user} is at {dru:.0%} of their share"
         )
@@ -264,6 +263,9 @@ class Rebalancer:
         users = dict.fromkeys(job.account for job in self._plan.pool.queue.backfilled)
         backfilled = [self.standing(u).by_descending_dru(backfilled=True) for u in users]
         over = [user for user, peak in self._peaks.items() if peak > floor]
+        if not claimant.need.gpus and self._plan.pool.settings.dru_mode != "gpu":
+            # Gpus that would only stand idle are no reason to stop their job.
+            over = [user for user in over if self._dru_without_gpus(user) > floor]
         beyond = (self.standing(user).beyond(floor, self._safe) for user in over)
         spared = _made_way_for(claimant)
         for dru, job in chain(self._merged(backfilled), self._merged(beyond)):
@@ -273,6 +275,10 @@ class Rebalancer:
                 continue
             if job.account is not claimant.account or job.priority < claimant.priority:
                 yield job
+
+    def _dru_without_gpus(self, user: Account) -> float:
+        standing = self.standing(user)
+        return standing.share.dru(standing.usage._replace(gpus=0))
 
     def _merged(
         self, lanes: Iterable[Iterator[tuple[float, Entry]]]

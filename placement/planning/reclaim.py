@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 from placement.cluster.agent import Agent
 from placement.cluster.fleet import SPARE_LIFETIME
@@ -9,13 +10,14 @@ from placement.model.records import Stop, StopCause
 from placement.model.units import format_duration
 from placement.packing.amounts import Mask
 from placement.planning.guards import guard_for
-from placement.planning.plan import Clearing, Plan
+from placement.planning.plan import LATE, Clearing, Plan
 from placement.planning.room import Room
 from placement.planning.snapshot import Snapshot
 from placement.planning.victims import Scales, Way, clearable, find_way, needed
 from placement.queue.entry import SPARED_AFTER, Entry
 
-_IMPATIENCE = 3600.0
+_IMPATIENCE = 86400.0
+"""For each such time that a head has waited, it must gain less, so that its wait is bounded."""
 _SEARCH_STEPS = 2000
 """The cheapest set is a knapsack problem. This is exact for about ten tasks on a host."""
 
@@ -29,11 +31,7 @@ def plan_reclaim(plan: Plan, head: Entry) -> None:
         plan.reclaim_at = min(plan.reclaim_at, due)
         return
     candidates = _candidates(plan, head)
-    within_reach = plan.fleet.supply().cpus - sum(a.used.cpus for a in queue.accounts.active)
-    within_reach += sum(job.total.cpus for job in candidates) + sum(
-        t.held.cpus for t in plan.fleet.dying
-    )
-    if not candidates or (len(plan.fleet.agents) == 1 and within_reach < head.total.cpus):
+    if not candidates or _lacks_cpus(plan, head, candidates):
         return
     snapshot, hosts, scales = Snapshot.of(plan), clearable(plan, head), Scales(plan)
     candidates.sort(key=scales.loss)
@@ -66,13 +64,24 @@ def _candidates(plan: Plan, head: Entry) -> list[Entry]:
     return found
 
 
+def _lacks_cpus(plan: Plan, head: Entry, candidates: Sequence[Entry]) -> bool:
+    """A quick way to see that killing all of them would not do."""
+    if head.job.gang > 1 or plan.fleet.dying:
+        return False
+    cpus: dict[Agent, int] = {}
+    for task in (task for job in candidates for task in job.tasks):
+        cpus[task.agent] = cpus.get(task.agent, task.agent.spare.cpus) + task.held.cpus
+    return max(cpus.values()) < head.need.cpus
+
+
 def _pays(plan: Plan, head: Entry, size: float, loss: float) -> bool:
+    if head.promoted_at is not None and plan.pool.waste.affords(head.account, plan.now):
+        return True
     guard = guard_for(plan, head)
     if guard is None or guard.begins == math.inf:
         return True
     plan.guards.append(guard)
-    plan.reclaim_at = min(plan.reclaim_at, max(guard.begins, plan.now) + 5)
-    # The longer the head has waited, the less it must gain, so that its wait is bounded.
+    plan.reclaim_at = min(plan.reclaim_at, max(guard.begins, plan.now) + LATE)
     waited, rules = plan.pool.queue.head_wait(plan.now), plan.pool.settings.backfill
     payoff = rules.lookahead_payoff / (1 + waited / _IMPATIENCE)
     return size * (guard.begins - plan.now) >= payoff * loss
@@ -113,13 +122,19 @@ def _cheapest_on(
         return None
     bound = min(to_beat, sum(losses[job] for job in best))
     stack: list[tuple[int, Room, float, tuple[Entry, ...]]] = [(0, room, 0.0, ())]
+    # What the jobs from each index on could free at most, to leave dead ends early.
+    cpus_from = [*accumulate(job.total.cpus for job in reversed(jobs))][::-1]
     for _ in range(_SEARCH_STEPS):
         if not stack:
             break
         index, left, loss, chosen = stack.pop()
         if loss < bound and left.fit(head):
             best, bound = [*chosen], loss
-        elif index < len(jobs) and loss + losses[jobs[index]] < bound:
+        elif (
+            index < len(jobs)
+            and loss + losses[jobs[index]] < bound
+            and left.free.cpus + cpus_from[index] >= head.need.cpus
+        ):
             job = jobs[index]
             stack.append((index + 1, left, loss, chosen))
             stack.append((index + 1, without(left, job), loss + losses[job], (*chosen, job)))

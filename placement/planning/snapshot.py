@@ -53,8 +53,11 @@ class Standing(NamedTuple):
         return self.share.dru(self.usage)
 
     def dru_of(self, waiting: Entry) -> float:
-        behind = self.in_turn[self._ahead_of(waiting) :]
-        ahead = self.in_turn_usage.minus(total(job.total for job in behind))
+        """With all the owner's jobs that are at least as urgent, backfilled or not."""
+        behind = [*self.in_turn[self._ahead_of(waiting) :]]
+        if self.backfilled and self.backfilled[-1].priority < waiting.priority:
+            behind += (job for job in self.backfilled if job.priority < waiting.priority)
+        ahead = self.usage.minus(total(job.total for job in behind)) if behind else self.usage
         return self.share.dru(ahead.plus(waiting.total))
 
     def by_descending_dru(self, *, backfilled: bool) -> Iterator[tuple[float, Entry]]:

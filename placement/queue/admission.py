@@ -1,5 +1,8 @@
 """The way into the queue, and the two ways out of it short of running: backoff and parking."""
 
+from collections.abc import Sequence
+from itertools import islice
+
 import numpy as np
 
 from placement.alarms import Alarm, doubled
@@ -14,6 +17,7 @@ from placement.rules.request import Moment
 
 _NONE_LAST_TIME = "its last try found no host"
 _EFFORT_PER_EVENT = 300_000
+_JUDGED_AT_ONCE = 300
 
 
 def enqueue(entry: Entry) -> None:
@@ -60,10 +64,7 @@ def turn_away(entry: Entry) -> None:
         _crowd_out(entry)
         return
     if entry.job.constraints and _too_much_work(entry):
-        entry.reason = "its constraints are still being tested"
-        queue.withdraw(entry, Status.BACKOFF)
-        queue.unvetted[entry] = None
-        queue.effects.alarms.ensure(Alarm.VETTING, queue, queue.effects.now)
+        _postpone(entry)
         return
     found = sieve(entry, queue.moment())
     if found.error:
@@ -78,8 +79,15 @@ def turn_away(entry: Entry) -> None:
         park(entry, found.hints, no_host_because(found.ruled_out))
 
 
+def turn_all_away(entries: Sequence[Entry]) -> None:
+    for count, entry in enumerate(entries):
+        (turn_away if count < _JUDGED_AT_ONCE or entry.members else _postpone)(entry)
+
+
 def vet_more(queue: Queue) -> None:
-    while queue.unvetted and not _too_much_work(entry := next(iter(queue.unvetted))):
+    for entry in [*islice(queue.unvetted, _JUDGED_AT_ONCE)]:
+        if _too_much_work(entry):
+            break
         queue.move(entry, Status.NONE)
         queue.fleet.attributes.hard(entry.job.constraints)
         enqueue(entry)
@@ -146,6 +154,14 @@ def _set_back(entry: Entry, status: Status, reason: str) -> None:
     queue.fleet.release(entry.id)
     queue.effects.alarms.cancel(Alarm.BACKOFF, entry)
     queue.move(entry, status)
+
+
+def _postpone(entry: Entry) -> None:
+    queue = entry.queue
+    entry.reason = "its constraints are still being tested"
+    queue.withdraw(entry, Status.BACKOFF)
+    queue.unvetted[entry] = None
+    queue.effects.alarms.ensure(Alarm.VETTING, queue, queue.effects.now)
 
 
 def _crowd_out(entry: Entry) -> None:

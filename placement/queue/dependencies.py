@@ -12,8 +12,9 @@ _MANY = 200
 
 def refuse_cycles(jobs: Sequence[Job]) -> None:
     """Older jobs cannot name newer ones, so any cycle lies within one batch."""
+    batch = {job.id for job in jobs}.__contains__
     try:
-        TopologicalSorter({job.id: job.after + job.after_any for job in jobs}).prepare()
+        TopologicalSorter({j.id: [*filter(batch, j.after + j.after_any)] for j in jobs}).prepare()
     except CycleError as error:
         cycle = error.args[1][::-1]
         shown = cycle if len(cycle) <= 6 else [*cycle[:5], "..."]

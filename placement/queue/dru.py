@@ -108,16 +108,14 @@ class DruRanking:
         self._stale.clear()
         return _merge(iter(self._by_first), lane)
 
-    def rough_rank(self) -> Callable[[Entry, Resources], float]:
-        """A job's DRU as though it were its owner's first, after `more` of theirs has started."""
+    def usage_rank(self) -> Callable[[Entry, Resources], tuple[float, int]]:
+        """Ranks a job by its owner's DRU, once `more` of theirs has started, then by priority."""
         accounts = self._accounts
         scale = accounts.scale(self._fleet.supply())
 
-        def rank(entry: Entry, more: Resources) -> float:
-            if entry.promoted_at is not None:
-                return -1
-            usage = entry.account.used.plus(more).plus(entry.total)
-            return accounts.divisors(entry.account, scale).dru(usage)
+        def rank(entry: Entry, more: Resources) -> tuple[float, int]:
+            usage = entry.account.used if more is NOTHING else entry.account.used.plus(more)
+            return accounts.divisors(entry.account, scale).dru(usage), -entry.priority
 
         return rank
 

@@ -1,11 +1,10 @@
 """First come, first served."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from operator import attrgetter
 
 from sortedcontainers import SortedKeyList
 
-from placement.model.resources import Resources
 from placement.queue.accounts import Allowance
 from placement.queue.entry import RANKED, Entry, Status
 
@@ -22,8 +21,8 @@ class FifoRanking:
     def order(self, allowance: Allowance) -> Iterator[Entry]:
         return iter(self._entries)
 
-    def rough_rank(self) -> Callable[[Entry, Resources], float]:
-        return lambda entry, more: entry.number if entry.promoted_at is None else -1
+    def usage_rank(self) -> None:
+        """Usage counts for nothing here."""
 
     def move(self, entry: Entry, old: Status, new: Status) -> None:
         if new in RANKED:

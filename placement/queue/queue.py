@@ -66,6 +66,10 @@ class Queue:
         self.head: Entry | None = None
         self.head_since = 0.0
         self.paused = False
+        self.arrivals = 0
+        """Counts new reasons to preempt: jobs queued or reordered, and terms changed."""
+        self.needs_cpus = True
+        """Whether every job so far has."""
         self._changes = fleet.changes
         self._restored = True
         """No job has been launched since the engine began."""
@@ -97,6 +101,8 @@ class Queue:
         if plugins or extenders or has_wishes(job):
             attach_rules(entry, self.moment(), plugins, extenders)
         entry.total = entry.need if job.gang == 1 else total([entry.need] * job.gang)
+        if not entry.need.cpus:
+            self.needs_cpus = False
         if job.group:
             key = job.user, job.group.id
             entry.members = self.groups[key] = self.groups.get(key) or Members(job.group)
@@ -130,10 +136,11 @@ class Queue:
         elif old is _BACKOFF:
             self.unvetted.pop(entry, None)
         if status is _QUEUED:
-            if not entry.account.queued:
+            if not (entry.account.queued or entry.preemptions):
                 entry.account.waits_since = self.effects.events
             entry.account.queued += 1
             entry.queued_at = self.effects.now
+            self.arrivals += 1
         elif status is _BACKFILLED:
             self.backfilled[entry] = None
         if entry.account.queued or entry.account.tasks:
@@ -189,6 +196,7 @@ class Queue:
     def set_priority(self, entry: Entry, priority: int) -> None:
         self._refile(entry, entry.status, Status.NONE)
         entry.priority = priority
+        self.arrivals += 1
         self._refile(entry, Status.NONE, entry.status)
         self._changes.note()
 
@@ -197,6 +205,7 @@ class Queue:
         self._refile(entry, entry.status, Status.NONE)
         entry.promoted_at = self.effects.now
         entry.update(fronted or entry.record)
+        self.arrivals += 1
         self._refile(entry, Status.NONE, entry.status)
         if entry is not self.head:
             self._changes.note()
@@ -209,6 +218,7 @@ class Queue:
         self.settings = self.accounts.settings = self.fleet.settings
         self.accounts.reload_terms()
         self.ranking.terms_changed()
+        self.arrivals += 1
         self._changes.note()
 
     def set_head(self, entry: Entry | None, *, tried: bool) -> None:

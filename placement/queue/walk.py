@@ -26,9 +26,13 @@ class Walk:
         self._judged: dict[Hashable, tuple[bool, int]] = {}
 
     def __iter__(self) -> Iterator[Entry]:
-        """One walk at a time."""
-        seen, fleet, allowance = self._seen, self._fleet, self._allowance
-        yield from seen
+        seen, index = self._seen, 0
+        while index < len(seen) or self._advance():
+            yield seen[index]
+            index += 1
+
+    def _advance(self) -> bool:
+        fleet, allowance = self._fleet, self._allowance
         # Maintenance draws nearer by itself, so while any is planned no vetting lasts.
         version = None if fleet.any_maintenance else fleet.version
         for entry in self._unseen:
@@ -38,8 +42,9 @@ class Walk:
                 if entry.vetted != version and not self.has_a_host(entry):
                     self.turned_away.append(entry)
                     continue
-            seen.append(entry)
-            yield entry
+            self._seen.append(entry)
+            return True
+        return False
 
     def takes(self, entry: Entry) -> bool:
         """Whether a walk that got so far would yield this job as unplaced."""
@@ -54,8 +59,12 @@ class Walk:
         return self._seen[: self._seen.index(entry)]
 
     def unplaced(self) -> Iterator[Entry]:
-        started = self._allowance.started
-        return (entry for entry in self if not entry.tasks and entry not in started)
+        seen, started, index = self._seen, self._allowance.started, 0
+        while index < len(seen) or self._advance():
+            entry = seen[index]
+            index += 1
+            if not entry.tasks and entry not in started:
+                yield entry
 
     def has_a_host(self, entry: Entry) -> bool:
         """Jobs of one shape get one answer, until a placement may have changed it."""
