@@ -12,12 +12,12 @@ import numpy as np
 from placement.model.resources import NOTHING, Resources
 from placement.packing.amounts import Mask
 from placement.planning.guards import closed_to, guard_for, use_slack
+from placement.planning.placer import both
 from placement.planning.plan import Plan
 from placement.planning.pool import Guard
 from placement.queue.accounts import Account
 from placement.queue.backlog import Shape
 from placement.queue.entry import Entry
-from placement.rules.eligibility import capable
 
 _NUMBER = attrgetter("number")
 _NEAR_THE_FRONT = 32
@@ -76,6 +76,8 @@ class Backfill:
                 plan.guards.append(guard)
             else:
                 hostless.add(shape)
+                if len(hostless) == len(plan.pool.queue.backlog):
+                    return
 
     def guards_for(self, entry: Entry) -> list[Guard]:
         """Those of the jobs ahead of it."""
@@ -88,7 +90,7 @@ class Backfill:
         if placing:
             plan.considered += 1
             return entry.may_backfill and bool(plan.place(entry, among))
-        slots = plan.fleet.spare().slots(entry.need) * capable(entry, plan.moment, among)
+        slots = plan.fleet.spare().slots(entry.need)[both(plan.walk.hosts_of(entry), among)]
         return bool(slots.sum() >= entry.job.gang)
 
     def _behind(self) -> Iterator[Entry]:
@@ -214,7 +216,18 @@ class Backfill:
 
 
 def fitting(plan: Plan, shapes: list[Shape]) -> list[Shape]:
-    """The shapes for which some host has the cpus and memory on offer, and some the gpus."""
+    """The shapes that may fit on the offers that the plan leaves. No other does."""
+    return [
+        shape
+        for shape in _within_offers(plan, shapes)
+        if not shape.ruled or plan.may_fit(next(iter(shape.alike.values()))[0])
+    ]
+
+
+def _within_offers(plan: Plan, shapes: list[Shape]) -> list[Shape]:
+    """Those for which some host has the cpus and memory on offer, and some the gpus."""
+    if not plan.free_cpus and plan.pool.queue.needs_cpus:
+        return []
     added, rooms, gpus, total = plan.moment.added, [], 0, plan.free_cpus
     for agent in plan.fleet.offering:
         free = agent.offered

@@ -12,7 +12,6 @@ from placement.model.devices import fit
 from placement.model.resources import Resources
 from placement.planning.plan import Plan
 from placement.queue.entry import Entry
-from placement.rules.eligibility import capable
 from placement.rules.gangs import most_per_host
 
 
@@ -115,7 +114,7 @@ class Forecast:
     def _heap(self, entry: Entry, lasts: float) -> list[tuple[float, int]]:
         key, plan, fleet = (entry.shape(), lasts), self._plan, self._plan.fleet
         if key not in self._hosts:
-            rows = np.flatnonzero(capable(entry, plan.moment))
+            rows = np.flatnonzero(plan.walk.hosts_of(entry))
             bounds = np.where(fleet.spare().covering(entry.need), plan.now, fleet.next_ends())[rows]
             order = np.argsort(bounds, kind="stable")
             self._hosts[key] = [*zip(bounds[order].tolist(), rows[order].tolist(), strict=True)]

@@ -10,7 +10,7 @@ import numpy as np
 from placement.cluster.agent import Agent
 from placement.model.devices import fit
 from placement.model.resources import NOTHING, Resources
-from placement.packing.amounts import BUILT_IN, Mask
+from placement.packing.amounts import BUILT_IN
 from placement.planning.placer import Slot
 from placement.planning.plan import Plan
 from placement.planning.pool import Guard
@@ -51,8 +51,10 @@ def soonest_guard(plan: Plan, entry: Entry) -> Guard | None:
         at = _times(plan, entry, fleet.agents[0], 1)[0] if free else None
         return None if at is None else _guard(plan, entry, [_Opening(at, 0, 0)], plan.now)
     left = _hosts_left(plan, entry)
+    if not left:
+        return None
     known, kept = plan.pool.guards.get(entry), None
-    if known and entry.job.gang == 1 and left[known.rows[0]]:
+    if known and entry.job.gang == 1 and known.rows[0] in left:
         kept = _openings(plan, entry, known.rows)
         if kept and plan.now < known.searched_at + _SEARCH_AFTER:
             return _guard(plan, entry, kept, known.searched_at)
@@ -100,16 +102,20 @@ def use_slack(binding: Iterable[Guard], slots: Sequence[Slot]) -> bool:
     return True
 
 
-def _hosts_left(plan: Plan, entry: Entry) -> Mask:
-    fleet, left = plan.fleet, capable(entry, plan.moment, plan.unclaimed)
-    for guard in plan.guards:
-        left[guard.rows] = False
-    return left & ~fleet.mask(fleet.resting) if fleet.resting else left
+def _hosts_left(plan: Plan, entry: Entry) -> list[int]:
+    fleet, known = plan.fleet, plan.walk.known_hosts(entry)
+    taken = [row for guard in plan.guards for row in guard.rows]
+    taken += [agent.row for agent in fleet.resting]
+    if known and known.rows is not None and plan.unclaimed is None:
+        return [row for row in known.rows if row not in taken] if taken else known.rows
+    left = plan.walk.hosts_of(entry)
+    left[taken] = False
+    return [*np.flatnonzero(left if plan.unclaimed is None else left & plan.unclaimed).tolist()]
 
 
-def _promising(plan: Plan, entry: Entry, left: Mask) -> list[int]:
-    rows = np.flatnonzero(left)
-    if len(rows) > _MOST_HOSTS and entry.job.gang == 1 and plan.pool.policy.learns:
+def _promising(plan: Plan, entry: Entry, left: list[int]) -> list[int]:
+    if len(left) > _MOST_HOSTS and entry.job.gang == 1 and plan.pool.policy.learns:
+        rows = np.array(left)
         fleet, half = plan.fleet, _MOST_HOSTS // 2 // (1 + len(plan.guards))
         lack = fleet.task_counts()[rows].astype(np.float64)
         if not entry.job.exclusive:
@@ -119,8 +125,8 @@ def _promising(plan: Plan, entry: Entry, left: Mask) -> list[int]:
                     lack += np.maximum(wanted - spare.room(name, wanted)[rows], 0) / wanted
         nearest = np.argsort(lack, kind="stable")[: half + 1]
         soonest = np.argsort(fleet.next_ends()[rows], kind="stable")[: half + 1]
-        rows = rows[np.union1d(nearest, soonest)]
-    return [*rows.tolist()]
+        return sorted({*rows[nearest].tolist(), *rows[soonest].tolist()})
+    return left
 
 
 def _openings(plan: Plan, entry: Entry, rows: Iterable[int]) -> list[_Opening]:

@@ -89,6 +89,17 @@ class Plan:
             bool(self.clearings) and any(each.claimant is entry for each in self.clearings)
         )
 
+    def may_fit(self, entry: Entry) -> bool:
+        """False if the job could use only a few hosts, and none has the room on offer."""
+        known = self.walk.known_hosts(entry)
+        if known is None or known.rows is None:
+            return True
+        agents, need = self.fleet.agents, entry.need
+        return any(
+            agents[row].offered.covers(need) and self.room(agents[row]).free.covers(need)
+            for row in known.rows
+        )
+
     def room(self, agent: Agent) -> Room:
         """What is free there, once this plan's jobs have started."""
         room = Room.of(agent)
@@ -121,6 +132,8 @@ class Plan:
         if entry.total.cpus > self.free_cpus or (
             entry.account.capped and not self.allowance.admits(entry)
         ):
+            return ()
+        if entry.rules and not self.may_fit(entry):
             return ()
         if self._placer is None:
             self._placer = Placer(self.moment, self.fleet.tables(), self.questions)

@@ -13,7 +13,6 @@ from placement.planning.plan import Plan
 from placement.planning.room import Room
 from placement.planning.snapshot import Snapshot
 from placement.queue.entry import Entry
-from placement.rules.eligibility import capable
 from placement.rules.filters import EXTENDERS, MAINTENANCE, are_peers
 from placement.rules.gangs import hard_layout
 from placement.rules.request import Moment
@@ -50,7 +49,7 @@ class Scales:
 
 def clearable(plan: Plan, claimant: Entry) -> Mask:
     """The hosts on which it makes sense to preempt for this job."""
-    fleet, settings, mask = plan.fleet, plan.pool.settings, capable(claimant, plan.moment)
+    fleet, settings, mask = plan.fleet, plan.pool.settings, plan.walk.hosts_of(claimant)
     if any(not c.launched and are_peers(claimant, c.job) for c in fleet.claims.values()):
         return np.zeros_like(mask)  # Where that peer starts decides where this job may.
     if fleet.any_maintenance:

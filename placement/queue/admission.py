@@ -98,8 +98,8 @@ def vet_more(queue: Queue) -> None:
 def admit_members(queue: Queue) -> None:
     """Let in as many of each group's waiting members as could now start, and no more."""
     for members in list(queue.holding_back):
-        if members.tried_at != queue.fleet.version:
-            members.tried_at = queue.fleet.version
+        if members.tried_at != (versions := (queue.fleet.version, members.version)):
+            members.tried_at = versions
             for alike in list(members.crowded_out.values()):
                 for entry in alike[: _places_for(alike[0], members.group, len(alike))]:
                     queue.move(entry, Status.NONE)

@@ -3,9 +3,9 @@
 from bisect import bisect_left, insort
 from collections.abc import Callable, Hashable
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from placement.model.resources import Resources
+from placement.packing.amounts import Mask
 from placement.queue.entry import Entry
 
 _FILED_AT_ONCE = 10_000
@@ -14,14 +14,27 @@ Alike = list[Entry]
 """Jobs of one owner that a plan cannot tell apart, in their order."""
 
 
+class CapableHosts(NamedTuple):
+    versions: tuple[int, int]
+    """Of the fleet and of the group, when this was worked out."""
+    mask: Mask
+    rows: list[int] | None
+    """None if they are many."""
+
+
 class Shape:
     """Jobs that fit the same hosts."""
 
-    __slots__ = ("alike", "cpus", "gpus", "key", "mem", "total_cpus")
+    __slots__ = ("alike", "cpus", "gpus", "hosts", "key", "mem", "need", "ruled", "total_cpus")
 
-    def __init__(self, key: Hashable, need: Resources, total: Resources) -> None:
+    def __init__(self, key: Hashable, entry: Entry) -> None:
         self.key = key
-        self.cpus, self.mem, self.gpus, self.total_cpus = need.cpus, need.mem, need.gpus, total.cpus
+        self.need = need = entry.need
+        self.cpus, self.mem, self.gpus = need.cpus, need.mem, need.gpus
+        self.total_cpus = entry.total.cpus
+        self.ruled = bool(entry.rules) and not (entry.filters or entry.extenders)
+        """Built-in rules narrow its hosts."""
+        self.hosts: CapableHosts | None = None
         self.alike: dict[Hashable, Alike] = {}
 
 
@@ -56,8 +69,11 @@ class Backlog:
             key = entry.shape()
             shape = self._shapes.get(key)
             if shape is None:
-                shape = self._shapes[key] = Shape(key, entry.need, entry.total)
+                shape = self._shapes[key] = Shape(key, entry)
             likeness = self._likeness[entry] = entry.likeness()
             self.shape_of[entry] = shape
             insort(shape.alike.setdefault(likeness, []), entry, key=self._order)
         return [*self._shapes.values()]
+
+    def __len__(self) -> int:
+        return len(self._shapes)

@@ -20,8 +20,10 @@ class Members:
         self.capped: SortedKeyList[Entry, OwnOrder] | None = None
         self.crowded_out: dict[Hashable, SortedKeyList[Entry, OwnOrder]] = {}
         """By shape, those to which the places of their peers leave no host."""
-        self.tried_at = -1
-        """The fleet's version when those were last tried. A task's start or end resets it."""
+        self.version = 0
+        """Counts the starts and ends of its tasks."""
+        self.tried_at = -1, -1
+        """The fleet's version and its own, when those were last tried."""
 
     def admits(self, entry: Entry) -> bool:
         cap = self.group.max_running

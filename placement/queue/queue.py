@@ -164,7 +164,7 @@ class Queue:
         if entry.status is _QUEUED:
             self._restored, entry.started_in = False, self.effects.events
         if entry.members:
-            entry.members.tried_at = -1
+            entry.members.version += 1
         self.move(entry, _BACKFILLED if backfilled else _RUNNING)
 
     def end_task(self, entry: Entry, task: LiveTask) -> None:
@@ -177,7 +177,7 @@ class Queue:
                 del self.accounts.running[entry.account]
             self.move(entry, Status.NONE)
         if entry.members:
-            entry.members.tried_at = -1
+            entry.members.version += 1
         if entry.account.capped or entry.members or not entry.plain:
             self._changes.note()  # No offer will show what this frees.
 

@@ -2,11 +2,19 @@
 
 from collections.abc import Hashable, Iterator
 
+import numpy as np
+
+from placement.packing.amounts import Mask
 from placement.queue.accounts import Allowance
 from placement.queue.admission import has_a_host
+from placement.queue.backlog import CapableHosts
 from placement.queue.entry import Entry
 from placement.queue.queue import Queue
+from placement.rules.eligibility import capable
+from placement.rules.filters import GROUP
 from placement.rules.request import Moment
+
+_FEW = 64
 
 
 class Walk:
@@ -19,6 +27,7 @@ class Walk:
     def __init__(self, queue: Queue, moment: Moment, allowance: Allowance) -> None:
         self.turned_away: list[Entry] = []
         self._fleet = queue.fleet
+        self._shape_of = queue.backlog.shape_of
         self._moment = moment
         self._allowance = allowance
         self._unseen = queue.order(allowance)
@@ -68,8 +77,37 @@ class Walk:
 
     def has_a_host(self, entry: Entry) -> bool:
         """Jobs of one shape get one answer, until a placement may have changed it."""
+        if (
+            entry.members
+            and self._fleet.by_id
+            and (cached := self.known_hosts(entry))
+            and cached.rows != []
+        ):
+            return True
         shape, placed = (entry.shape(), entry.job.max_runtime), len(self._allowance.started)
         known = self._judged.get(shape)
         if known is None or (known[0] and known[1] != placed):
             known = self._judged[shape] = has_a_host(entry, self._moment), placed
         return known[0]
+
+    def hosts_of(self, entry: Entry) -> Mask:
+        """A fresh mask of the hosts that could take the job if they were empty."""
+        cached = self.known_hosts(entry)
+        return cached.mask.copy() if cached else capable(entry, self._moment)
+
+    def known_hosts(self, entry: Entry) -> CapableHosts | None:
+        """The same from its shape's memory, where the answer changes only with what we can see."""
+        shape, fleet, members = self._shape_of.get(entry), self._fleet, entry.members
+        if shape is None or fleet.any_maintenance or entry.filters or entry.extenders:
+            return None
+        by_peers = members if GROUP in entry.rules else None
+        if by_peers and self._moment.has_added_peers(entry.job):
+            return None
+        versions = fleet.version, by_peers.version if by_peers else 0
+        if shape.hosts is None or shape.hosts.versions != versions:
+            mask = capable(entry, self._moment)
+            few = np.count_nonzero(mask) <= _FEW
+            shape.hosts = CapableHosts(
+                versions, mask, np.flatnonzero(mask).tolist() if few else None
+            )
+        return shape.hosts

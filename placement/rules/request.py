@@ -125,6 +125,9 @@ class Moment:
         live, planned = self.hosts.peers(job), self._peers.get((job.user, job.group.id))
         return np.append(live, planned) if planned else live
 
+    def has_added_peers(self, job: Job) -> bool:
+        return job.group is not None and bool(self._peers.get((job.user, job.group.id)))
+
     def report(self, request: Request, error: str) -> None:
         """A plugin raised. Nobody is told if the moment was made only to answer a question."""
         if self._effects:

@@ -1,11 +1,13 @@
 """What must hold, judged by the master's truth and the store, and not by the engine's beliefs."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from placement import actions, events
 from placement.actions import Action, Task
 from placement.events import Event
 from placement.model.constraints import GroupRule
+from placement.model.devices import fit, with_devices
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.lifecycle import JobState, TaskState
@@ -14,8 +16,10 @@ from placement.model.resources import MILLI
 from placement.settings import Quota
 from simulations.cluster.agent import Agent
 from simulations.faults.master import FallibleMaster
-from simulations.faults.plan import ENDLESS, Plan
+from simulations.faults.plan import ENDLESS, STORM_SECONDS, Plan, extender_allows
 from simulations.faults.scheduler import Store
+
+_SETTLING = 120
 
 
 class ViolationError(AssertionError):
@@ -32,6 +36,7 @@ class Audit:
         self.killed: set[str] = set()
         """Jobs whose kill was acknowledged before they had ended."""
         self._plan = plan
+        self._jobs = plan.jobs | plan.stream
         self._master = master
         self._store = store
         self._task_ids: set[str] = set()
@@ -53,14 +58,32 @@ class Audit:
 
     def task_launched(self, task: Task, agent: Agent) -> None:
         job, master = task.job, self._master
-        require(suits(job, agent.host()), f"{task.id} may not run on {agent.hostname}")
+        require(
+            self._suits(job, agent.host()._replace(resources=with_devices(agent.host().resources))),
+            f"{task.id} may not run on {agent.hostname}",
+        )
+        tries = self._store.records[job.id].tries
+        fellows = next(
+            ({a.task_id for a in each} for each in tries if task.id in {a.task_id for a in each}),
+            set(),
+        )
         for other in master.history.values():
             if other.id in master.given_up:
                 continue
-            peer, live = self._plan.jobs[job_id_of(other.id)].job, other.id in master.tasks
-            if peer.id == job.id:
+            peer, live = self._jobs[job_id_of(other.id)].job, other.id in master.tasks
+            if other.id in fellows:
+                hard, alike = not job.gang_soft, other.agent.attributes[0] == agent.attributes[0]
+                apart = other.agent is not agent or not (
+                    job.exclusive or (hard and job.gang_unique)
+                )
+                require(
+                    apart and (alike or not (hard and job.gang_same)),
+                    f"{task.id} breaks its gang's rule",
+                )
+            elif peer.id == job.id:
                 require(not live, f"{task.id} starts while {other.id} is live")
-                require(other.state is not TaskState.FINISHED, f"{task.id} repeats {other.id}")
+                repeats = other.state is TaskState.FINISHED and job.gang == 1
+                require(not repeats, f"{task.id} repeats {other.id}")
             elif live:
                 apart = not (other.agent is agent and (job.exclusive or peer.exclusive))
                 require(apart, f"{task.id} and {other.id} share an exclusive host")
@@ -69,19 +92,24 @@ class Audit:
 
     def _saved(self, record: JobRecord) -> None:
         job_id = record.job.id
-        require(sum(a.live for a in record.attempts) <= 1, f"{job_id} has two live attempts")
+        require(
+            not any(a.live for a in record.attempts[: -record.job.gang]),
+            f"{job_id} has two live attempts",
+        )
         if record.ended_at is not None:
             self._ends.setdefault(job_id, record.state)
         require(self._ends.get(job_id, record.state) is record.state, f"{job_id} ends twice")
         if record.state is JobState.SUCCEEDED:
-            tasks = (self._master.history.get(attempt.task_id) for attempt in record.attempts)
-            finished = any(task and task.state is TaskState.FINISHED for task in tasks)
+            tasks = (self._master.history.get(attempt.task_id) for attempt in record.latest)
+            finished = all(task and task.state is TaskState.FINISHED for task in tasks)
             require(finished, f"{job_id} succeeded, but no task of it finished")
 
     def _decided(self, task: Task) -> None:
         job, records = task.job, self._store.records
-        attempt = records[job.id].live_attempt
-        require(attempt and attempt.task_id == task.id, f"{task.id} is launched but not stored")
+        attempt = records[job.id].attempt_of(task.member)
+        require(
+            attempt.live and attempt.task_id == task.id, f"{task.id} is launched but not stored"
+        )
         require(task.id not in self._task_ids, f"the task id {task.id} is used again")
         self._task_ids.add(task.id)
         require(job.id not in self._ends, f"{task.id} is launched after its job ended")
@@ -91,14 +119,17 @@ class Audit:
         for order in self._store.orders.values():
             match order:
                 case events.HostCordoned(hostname, True):
-                    require(attempt and attempt.host != hostname, f"{task.id} ignores a cordon")
+                    require(attempt.host != hostname, f"{task.id} ignores a cordon")
                 case events.PoolPaused(pool, True):
                     require(job.pool != pool, f"{task.id} ignores a pause")
                 case events.QuotaSet(job.user, Quota() as quota):
                     quotas[0] = quota
         live = [record.job for record in records.values() if record.live_attempt]
         own = [
-            peer.resources.cpus for peer in live if (peer.user, peer.pool) == (job.user, job.pool)
+            peer.resources.cpus
+            for peer in live
+            for _ in range(peer.gang)
+            if (peer.user, peer.pool) == (job.user, job.pool)
         ]
         for name, used in (("count", len(own)), ("cpus", sum(own) / MILLI)):
             cap = next(filter(None, (getattr(quota, name) for quota in quotas)), used)
@@ -106,12 +137,29 @@ class Audit:
 
     # Liveness, in the calm
 
+    def check_gangs(self, now: float) -> None:
+        """Once the storm's last effects have passed, no gang is partly there past its deadline."""
+        deadline = self._plan.settings.tasks.gang_timeout + _SETTLING
+        for job_id, record in self._store.records.items():
+            running = [a for a in record.latest if a.task_id in self._master.tasks]
+            absent = [a for a in record.latest if a.task_id not in self._master.history]
+            if running and absent and now > max(STORM_SECONDS, running[0].launched_at) + deadline:
+                require(False, f"only a part of gang {job_id} runs")
+
+    def unfinished(self, job_ids: Iterable[str]) -> Iterator[str]:
+        for job_id in job_ids:
+            record = self._store.records.get(job_id)
+            if (
+                record
+                and not record.settled
+                and (job_id in self.killed or self._must_end(record.job))
+            ):
+                yield job_id
+
     def outstanding(self) -> Iterator[str]:
         """All that has yet to happen."""
         master, records = self._master, self._store.records
-        for job_id, record in records.items():
-            if not record.settled and (job_id in self.killed or self._must_end(record.job)):
-                yield f"{job_id} has not ended"
+        yield from (f"{job_id} has not ended" for job_id in self.unfinished(records))
         yield from (f"{task_id} still runs" for task_id in master.tasks)
         yield from (
             f"an update of {task_id} is not acknowledged" for task_id in master.unacknowledged
@@ -122,7 +170,7 @@ class Audit:
     def check_ends(self) -> None:
         records = self._store.records
         for job_id, record in records.items():
-            job, _, runtime, fails = self._plan.jobs[job_id]
+            job, _, runtime, fails = self._jobs[job_id]
             doomed = any(
                 self._ends.get(name) not in (None, JobState.SUCCEEDED) for name in job.after
             )
@@ -144,15 +192,25 @@ class Audit:
         if any(record.state in (JobState.FAILED, JobState.KILLED) for record in prerequisites):
             return True
         ready = all(record.state is JobState.SUCCEEDED for record in prerequisites)
-        return ready and any(suits(job, host) for host in self._plan.hosts)
+        return ready and self._is_feasible(job)
 
+    def _is_feasible(self, job: Job) -> bool:
+        hard, members = not job.gang_soft, Counter[tuple[str, ...]]()
+        for host in filter(lambda host: self._suits(job, host), self._plan.hosts):
+            free, value = host.resources, host.values(job.gang_same) if hard else ()
+            for _ in range(1 if job.exclusive or (hard and job.gang_unique) else job.gang):
+                if held := fit(free, job.resources):
+                    free = free.minus(held)
+                    members[value] += 1
+        return max(members.values(), default=0) >= job.gang
 
-def suits(job: Job, host: Host) -> bool:
-    return (
-        host.resources.covers(job.resources)
-        and job.pool in host.values("pool")
-        and all(constraint.soft or constraint.allows(host) for constraint in job.constraints)
-    )
+    def _suits(self, job: Job, host: Host) -> bool:
+        return (
+            fit(host.resources, job.resources) is not None
+            and job.pool in host.values("pool")
+            and all(constraint.soft or constraint.allows(host) for constraint in job.constraints)
+            and (not self._plan.settings.extenders or extender_allows(job, host.name))
+        )
 
 
 def _keeps_group_rule(job: Job, host: Host, peer: Job, peer_host: Host) -> bool:

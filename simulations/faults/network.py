@@ -13,7 +13,7 @@ from placement.actions import Action
 from placement.events import Event
 from simulations.cluster.clock import Clock
 from simulations.faults.master import FallibleMaster
-from simulations.faults.plan import STORM_SECONDS, Plan
+from simulations.faults.plan import STORM_SECONDS, Plan, extender_allows
 
 _CALL_TIMEOUT = 5
 _RETRIED = (actions.Kill, actions.Acknowledge, actions.Reconcile)
@@ -22,7 +22,9 @@ _RETRIED = (actions.Kill, actions.Acknowledge, actions.Reconcile)
 
 class Network:
     def __init__(self, clock: Clock, random: Random, plan: Plan) -> None:
-        self.master = master = FallibleMaster(clock, plan.latency, plan.jobs, self._tell)
+        self.master = master = FallibleMaster(
+            clock, plan.latency, plan.jobs | plan.stream, self._tell
+        )
         self.receive: Callable[[Event], None] | None = None
         """The scheduler's end, while it is up."""
         self._clock = clock
@@ -66,6 +68,10 @@ class Network:
 
     def send(self, call: Action) -> None:
         mix, now = self._mix, self._clock.now
+        if isinstance(call, actions.CallExtender):
+            assert self.receive
+            self._clock.at(now + self._lag(), self.receive, self._extender_answer(call))
+            return
         if isinstance(call, actions.Launch):
             if not self._session or self._strikes(mix.refused_accept):
                 self._fail(call, now, outcome_unknown=False)
@@ -81,6 +87,14 @@ class Network:
             self._clock.at(self._last_call_at, self._arrive, (self._session, call))
         elif not isinstance(call, (*_RETRIED, actions.Launch)):
             self._clock.at(now + _CALL_TIMEOUT, self._give_up_on, self._session)
+
+    def _extender_answer(self, call: actions.CallExtender) -> events.ExtenderAnswered:
+        if self._strikes(self._mix.drop):
+            return events.ExtenderAnswered(call.id, "it timed out")
+        passed = frozenset(host.name for host in call.hosts if extender_allows(call.job, host.name))
+        victims = {host: tuple(job.id for job in jobs) for host, jobs in call.victims.items()}
+        vetoes = self._strikes(self._mix.repeat)
+        return events.ExtenderAnswered(call.id, passed=passed, victims={} if vetoes else victims)
 
     def _tell(self, event: Event) -> None:
         if isinstance(event, events.TaskUpdated):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 from placement import events
 from placement.events import Event
 from placement.model.constraints import Constraint, Group, GroupRule
+from placement.model.devices import as_devices, with_devices
 from placement.model.hosts import Host
 from placement.model.jobs import DEFAULT_POOL, Job
 from placement.model.resources import Resources
@@ -17,11 +18,16 @@ from simulations.traces.trace import TraceJob
 STORM_SECONDS = 120
 """Faults and users are at work until then. Calm follows."""
 
+CALM_SECONDS = 3000
+"""Ample for every job one after another, and too short for the stall limit to mend a fault."""
+
 ENDLESS = 1e7
 """The run time of a job that only a kill or its limit will end."""
 
 _USERS = ("ann", "bob", "cat")
 _CONSTRAINTS = ("rack=r0", "rack!=r0", "rack in r1,r2", "hostname~h[01]", "age>=2", "rack=nowhere")
+_EXTENDER = {"url_prefix": "http://extender", "filter_verb": "filter", "preempt_verb": "preempt"}
+STREAM_GAP = 5
 
 
 class Mix(NamedTuple):
@@ -39,6 +45,7 @@ class Mix(NamedTuple):
     failovers: int
     disconnections: int
     crashes: int
+    maintenances: int
 
 
 @dataclass(frozen=True)
@@ -48,13 +55,17 @@ class Plan:
     settings: Settings
     hosts: list[Host]
     jobs: dict[str, TraceJob]
+    roles: int
+    """How many the agents are offered under."""
+    stream: dict[str, TraceJob]
+    """Small jobs that arrive one by one in the calm, for as long as any other has not ended."""
     requests: list[tuple[float, Event]]
     """From users and operators. Every cordon, pause and quota is lifted by the end of the storm."""
 
 
 def draw_plan(random: Random) -> Plan:
     chances = (random.choice((0, 0, 0.05, 0.3)) for _ in range(5))
-    counts = (random.choice((0, 0, 1, 4)) for _ in range(6))
+    counts = (random.choice((0, 0, 1, 4)) for _ in range(7))
     latency = Latency(
         offer=random.choice((0, 1, 1, 3)),
         launch=random.choice((0, 0.5, 4)),
@@ -63,12 +74,17 @@ def draw_plan(random: Random) -> Plan:
     pools = (DEFAULT_POOL, "spot") if random.random() < 0.2 else (DEFAULT_POOL,)
     hosts = [_host(random, n, pools[n % len(pools)]) for n in range(random.randint(len(pools), 4))]
     jobs = _jobs(random, pools)
+    settings = Settings.model_validate(_settings(random))
     return Plan(
         Mix._make((*chances, *counts)),
         latency,
-        Settings.model_validate(_settings(random)),
+        settings,
         hosts,
         {entry.job.id: entry for entry in jobs},
+        random.choice((1, 1, 2)),
+        _stream(random)
+        if random.random() < 0.15 and settings.policy in ("window", "lookahead")
+        else {},
         _requests(random, hosts, jobs),
     )
 
@@ -79,7 +95,8 @@ def _settings(random: Random) -> dict[str, Any]:
         "policy": pick(("window", "lookahead", *get_args(Policy))),
         "ranking": pick(("dru", "dru", "fifo")),
         "fitness": pick(get_args(FitnessName)),
-        "window": {"max": pick((1, 4, 1000))},
+        "window": {"max": pick((1, 4, 1000)), "guard": pick(("soonest", "soonest", "all"))},
+        "extenders": pick(([], [], [], [_EXTENDER])),
         "cycle": {"interval": pick((0, 0.5, 3))},
         "queue": {"starve_after": pick((20, 600))},
         "backfill": {"reclaim_after": pick((0, 5, 60))},
@@ -88,6 +105,7 @@ def _settings(random: Random) -> dict[str, Any]:
         "offers": {"hold": pick((5, 15, 60))},
         "tasks": {
             "max_free_retries": 1000,  # So that no fault is an excuse for a job to fail.
+            "gang_timeout": pick((20, 300)),
             "launch_timeout": pick((10, 60)),
             "unreachable_grace": pick((0, 15, 300)),
             "reconcile_interval": pick((60, 900)),
@@ -105,6 +123,8 @@ def _host(random: Random, number: int, pool: str) -> Host:
         gpus=random.choice((0, 0, 2)),
         ports=random.choice((0, 4)),
     )
+    if random.random() < 0.5:
+        size = with_devices(as_devices(size))
     attributes = (("rack", f"r{random.randrange(3)}"), ("age", str(number)), ("pool", pool))
     return Host(f"h{number}", size, attributes)
 
@@ -128,7 +148,7 @@ def _jobs(random: Random, pools: tuple[str, ...]) -> list[TraceJob]:
         size = Resources.of(
             cpus=random.choice((0.5, 1, 1, 2, 8 / 3, 4, 8)),
             mem=random.choice((128, 1024, 4096)),
-            gpus=odd() and odd(),
+            gpus=random.choice((1, 1, 0.4, 0.7)) if odd() else 0,
             ports=2 * odd(),
         )
         constraint = Constraint.parse(random.choice(_CONSTRAINTS), soft=random.random() < 0.3)
@@ -146,8 +166,29 @@ def _jobs(random: Random, pools: tuple[str, ...]) -> list[TraceJob]:
             group=groups[user] if odd() or odd() else None,
             after=(f"j{random.randrange(number)}",) if number and odd() else (),
         )
+        if not job.group and (odd() or odd()):
+            job = job._replace(
+                resources=size._replace(cpus=min(size.cpus, 2000)),
+                gang=random.choice((2, 2, 3, 5)),
+                gang_unique=odd(),
+                gang_same="rack" * odd(),
+                gang_soft=random.random() < 0.3,
+            )
         jobs.append(TraceJob(job, submit, runtime, fails=odd() and random.random() < 0.5))
     return jobs
+
+
+def _stream(random: Random) -> dict[str, TraceJob]:
+    """Each is short, but together they would keep a host busy for ever."""
+    jobs = (
+        Job(f"s{n}", Resources.of(1, 128), f"small-{n % 2}", max_runtime=random.choice((None, 60)))
+        for n in range(CALM_SECONDS // STREAM_GAP)
+    )
+    return {job.id: TraceJob(job, 0, random.choice((12, 25, 40))) for job in jobs}
+
+
+def extender_allows(job: Job, hostname: str) -> bool:
+    return not (job.user == "cat" and hostname == "h1")
 
 
 def _requests(random: Random, hosts: list[Host], jobs: list[TraceJob]) -> list[tuple[float, Event]]:

@@ -1,7 +1,7 @@
 """One seed's trial: a storm of faults with safety checked throughout, then calm and liveness."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import count
 from random import Random
 from typing import TypeVar
@@ -9,6 +9,7 @@ from typing import TypeVar
 from placement import events
 from placement.actions import Action
 from placement.events import Event
+from placement.model.devices import as_offered
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.offers import Part
@@ -17,13 +18,11 @@ from simulations.cluster.agent import Agent
 from simulations.cluster.clock import Clock
 from simulations.faults.audit import Audit, require
 from simulations.faults.network import Network
-from simulations.faults.plan import STORM_SECONDS, draw_plan
+from simulations.faults.plan import CALM_SECONDS, STORM_SECONDS, STREAM_GAP, draw_plan
 from simulations.faults.scheduler import Scheduler, Store
 
 T = TypeVar("T")
 
-_CALM_SECONDS = 3000
-"""Ample for every job one after another, and too short for the stall limit to mend a fault."""
 _MAX_STEPS = 200_000
 
 
@@ -68,6 +67,7 @@ class Trial:
         for time, event in self.plan.requests:
             clock.at(time, self._request, event)
         self._plan_faults()
+        clock.at(STORM_SECONDS / 2, self._flow, (entry.job for entry in self.plan.stream.values()))
         clock.at(STORM_SECONDS + 30, self._check_progress, None)
         self._scheduler.start()
         for _ in range(_MAX_STEPS):
@@ -87,12 +87,13 @@ class Trial:
     def _check_progress(self, _: None) -> None:
         engine, now = self._scheduler.engine, self._clock.now
         left = list(self._audit.outstanding())
+        self._audit.check_gangs(now)
         if engine and not left and not self._backlog:
             self._audit.check_ends()
             rescues = self._scheduler.flush_rescues + engine.view.counters().flush_rescues
             require(not rescues, f"only the flush woke {rescues} jobs")
             self._done = True
-        elif engine and now > STORM_SECONDS + _CALM_SECONDS:
+        elif engine and now > STORM_SECONDS + CALM_SECONDS:
             explanations = (engine.view.why(job_id, now) for job_id in self.store.records)
             reasons = [f"{why.job_id}: {why.summary}" for why in explanations if why]
             require(False, f"after the calm, {', '.join(left)} ({' '.join(reasons)})")
@@ -104,6 +105,17 @@ class Trial:
         self._backlog.append(request)
         if len(self._backlog) == 1:
             self._work_off_backlog(None)
+
+    def _flow(self, stream: Iterator[Job]) -> None:
+        """The stream ends only once the other jobs have, so any that it starves fails the trial."""
+        storming = self._clock.now < STORM_SECONDS
+        if (storming or any(self._audit.unfinished(self.plan.jobs))) and (
+            job := next(stream, None)
+        ):
+            engine = self._scheduler.engine
+            if engine and engine.view.unfinished(job.user) < 8:
+                self._request(job)
+            self._clock.at(self._clock.now + STREAM_GAP, self._flow, stream)
 
     def _work_off_backlog(self, _: None) -> None:
         while self._backlog:
@@ -136,6 +148,7 @@ class Trial:
             (mix.partitions, self._partition),
             (mix.failovers, self._fail_over),
             (mix.disconnections, self._network.disconnect),
+            (mix.maintenances, self._plan_maintenance),
             (mix.crashes, self._scheduler.doom),
         ]
         for times, fault in faults:
@@ -149,11 +162,14 @@ class Trial:
             fault()
 
     def _rescind(self) -> None:
-        self.master.rescind(self._some_agent())
+        """What is taken back may return under another role."""
+        agent = self._some_agent()
+        self.master.rescind(agent)
+        agent.role = f"role-{self._random.randrange(self.plan.roles)}"
 
     def _lose_agent(self) -> None:
         agent = self._some_agent()
-        host = agent.host()
+        host = next(host for host in self.plan.hosts if host.name == agent.hostname)
         self.master.remove(agent)
         self._after(30, self._add_agent, host)
 
@@ -161,6 +177,12 @@ class Trial:
         agent = self._some_agent()
         self.master.partition(agent)
         self._after(60, self.master.heal, agent)
+
+    def _plan_maintenance(self) -> None:
+        agent = self._some_agent()
+        agent.unavailable_at = self._clock.now + self._random.uniform(0, 60)
+        agent.unavailable_until = agent.unavailable_at + self._random.uniform(1, 60)
+        self.master.rescind(agent)
 
     def _fail_over(self) -> None:
         self._network.disconnect(master_down_for=self._random.uniform(0, 10))
@@ -170,7 +192,8 @@ class Trial:
 
     def _add_agent(self, host: Host) -> None:
         """With a new id, as after a reboot, and perhaps with some cpus reserved."""
-        agent = Agent.of(host)
+        agent = Agent.of(host._replace(resources=as_offered(host.resources)))
+        agent.role = f"role-{self._random.randrange(self.plan.roles)}"
         agent.id = f"a{next(self._agent_numbers)}"
         if self._random.random() < 0.3:
             [whole], reserved = agent.supply, Resources.of(cpus=1.5)
