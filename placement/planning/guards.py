@@ -205,6 +205,8 @@ def _guard(plan: Plan, entry: Entry, openings: Sequence[_Opening], searched_at: 
     members = Counter(each.row for each in openings) if len(openings) > 1 else {openings[0].row: 1}
     for row, count in members.items() if not entry.job.exclusive else ():
         agent = plan.fleet.agents[row]
+        if len(agent.reserved) > 1:
+            continue  # What looks left over may be another role's.
         free = plan.room(agent).free
         for end, held in plan.ends(agent) if begins < math.inf else ():
             if end > begins:

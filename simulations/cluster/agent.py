@@ -33,6 +33,8 @@ class Agent:
     """The supply has shrunk below what our tasks hold."""
     offered_at: float = -math.inf
     offer_due: float = math.inf
+    other_roles: dict[str, str] = field(default_factory=dict)
+    """By reservation, for parts that are not offered to `role`."""
 
     @classmethod
     def of(cls, host: Host) -> Agent:

@@ -4,7 +4,7 @@ import math
 from heapq import heappop, heappush
 from itertools import count
 
-from placement.model.offers import Offer, merge
+from placement.model.offers import Offer, Part, merge
 from placement.model.resources import NOTHING
 from simulations.cluster.agent import Agent
 from simulations.cluster.clock import Clock
@@ -78,14 +78,19 @@ class Allocator:
             agent.offer_due = math.inf
             free = merge(agent.free) if len(agent.free) > 1 else agent.free
             agent.free = []
-            if parts := tuple([part for part in free if part.resources != NOTHING]):
+            by_role: dict[str, list[Part]] = {}
+            for part in free:
+                if part.resources != NOTHING:
+                    role = agent.other_roles.get(part.reservation, agent.role)
+                    by_role.setdefault(role, []).append(part)
+            for role, parts in by_role.items():
                 offer_id = next(self._ids)
                 agent.offers[offer_id] = offer = Offer(
                     offer_id,
                     agent.id,
                     agent.hostname,
-                    parts,
-                    agent.role,
+                    tuple(parts),
+                    role,
                     agent.attributes,
                     agent.unavailable_at,
                     agent.unavailable_until,

@@ -47,7 +47,7 @@ class Master:
         offered: list[Part] = []
         valid = bool(launch.offer_ids)
         for offer_id in launch.offer_ids:
-            if agent and offer_id in agent.offers and launch.role == agent.role:
+            if agent and offer_id in agent.offers and launch.role == agent.offers[offer_id].role:
                 offered += agent.offers.pop(offer_id).parts
                 del allocator.offered[offer_id]
             else:

@@ -55,8 +55,7 @@ class Plan:
     settings: Settings
     hosts: list[Host]
     jobs: dict[str, TraceJob]
-    roles: int
-    """How many the agents are offered under."""
+    two_roles: bool
     stream: dict[str, TraceJob]
     """Small jobs that arrive one by one in the calm, for as long as any other has not ended."""
     requests: list[tuple[float, Event]]
@@ -81,7 +80,7 @@ def draw_plan(random: Random) -> Plan:
         settings,
         hosts,
         {entry.job.id: entry for entry in jobs},
-        random.choice((1, 1, 2)),
+        random.random() < 0.2,
         _stream(random)
         if random.random() < 0.15 and settings.policy in ("window", "lookahead")
         else {},

@@ -1,3 +1,5 @@
+from operator import attrgetter
+
 import pytest
 
 from placement import actions, events
@@ -16,6 +18,14 @@ def test_the_engine_comes_through_a_few_storms():
 def test_the_engine_comes_through_hundreds_of_storms(first):
     for seed in range(first, first + 100):
         Trial(seed).run()
+
+
+def test_the_storms_hold_every_kind_of_job_and_cluster():
+    plans = [Trial(seed).plan for seed in range(25)]
+    jobs = [entry.job for plan in plans for entry in plan.jobs.values()]
+    assert any(job.gang > 1 for job in jobs) and any(job.resources.gpus % 1000 for job in jobs)
+    for feature in ("two_roles", "stream", "settings.extenders", "mix.maintenances"):
+        assert any(map(attrgetter(feature), plans)), feature
 
 
 def test_a_seed_always_tells_the_same_story():
