@@ -1,4 +1,3 @@
-
 from placement.settings import Settings
 from simulations.report import lookup, timeline
 from simulations.simulate import simulate
