@@ -80,5 +80,5 @@ def format_amount(resource: str, amount: float) -> str:
         return format_size(amount)
     if resource == "disk":
         return f"{format_size(amount)} of disk"
-    singular = amount == 1 and resource in ("cpus", "gpus", "ports")
+    singular = amount == 1 and resource in ("cpus", "gpus", "ports", "pods")
     return f"{amount:.12g} {resource[:-1] if singular else resource}"

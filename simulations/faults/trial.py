@@ -9,6 +9,8 @@ from typing import TypeVar
 from placement import events
 from placement.actions import Action
 from placement.events import Event
+from placement.model.devices import as_offered
+from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.offers import Part
 from placement.model.resources import Resources
@@ -160,9 +162,35 @@ class Trial:
             fault()
 
     def _rescind(self) -> None:
-        """What is taken back may return under another role."""
+        self.master.rescind(self._some_agent())
+
+    def _lose_agent(self) -> None:
         agent = self._some_agent()
+        host = next(host for host in self.plan.hosts if host.name == agent.hostname)
+        self.master.remove(agent)
+        self._after(30, self._add_agent, host)
+
+    def _partition(self) -> None:
+        agent = self._some_agent()
+        self.master.partition(agent)
+        self._after(60, self.master.heal, agent)
+
+    def _plan_maintenance(self) -> None:
+        agent = self._some_agent()
+        agent.unavailable_at = self._clock.now + self._random.uniform(0, 60)
+        agent.unavailable_until = agent.unavailable_at + self._random.uniform(1, 60)
         self.master.rescind(agent)
+
+    def _fail_over(self) -> None:
+        self._network.disconnect(master_down_for=self._random.uniform(0, 10))
+        self.master.fail_over()
+        for agent in self.master.agents.values():
+            self._after(25, self.master.register, agent)
+
+    def _add_agent(self, host: Host) -> None:
+        """With a new id, as after a reboot, and perhaps with some cpus reserved."""
+        agent = Agent.of(host._replace(resources=as_offered(host.resources)))
+        agent.id = f"a{next(self._agent_numbers)}"
         if self.plan.two_roles:
             # Cpus with no memory beside them: they swell the agent's sum, but no task can use them.
             [whole], apart = agent.supply, Part(Resources.of(cpus=4), (), "apart")
