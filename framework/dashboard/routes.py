@@ -49,7 +49,8 @@ async def sign_in_page(request: Request) -> Response:
         return _form(str(error))
     except UnavailableError as error:
         waiting = _form(f"{error}. Trying again", 503)
-        waiting.headers["Refresh"] = "2"
+        # With no address, a page that has a fragment would only be scrolled.
+        waiting.headers["Refresh"] = "2; url=/"
         return waiting
     if "again" in request.query_params:
         return _form("this browser has lost the key with which it may act; sign in again")

@@ -134,13 +134,14 @@ function attempts(job) {
     stop?.for_job && ["For job ", jobLink({ id: stop.for_job }), ": "],
     stop?.reason ?? (reason || null),
   ];
+  const deviceNames = ({ devices }) => devices.map((index) => `gpu${index}`).join(", ");
   const columns = {
     Log: ({ number, member }) =>
       gang > 1
         ? link("job", { id, attempt: number, member: `${member}` }, `Attempt ${number}, #${member}`)
         : link("job", { id, attempt: number }, `Attempt ${number}`),
     Host: ({ host }) => hostLink(host, pool),
-    ...(shown.some(({ devices }) => devices.length) && { GPUs: ({ devices }) => devices.join() }),
+    ...(shown.some(({ devices }) => devices.length) && { Devices: deviceNames }),
     State: (attempt) => [
       badge(attempt.state),
       failedFirst(attempt) && [" ", badge("failed", "first to fail")],

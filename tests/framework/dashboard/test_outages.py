@@ -108,7 +108,7 @@ def test_a_session_outlasts_a_takeover(postgres, start_server):
     cookie = {"Cookie": answer.headers["set-cookie"].partition(";")[0]}
     with http_client(standby, headers=balancer | cookie) as browser:
         waiting = browser.get("/signin")
-        assert (waiting.status_code, waiting.headers["refresh"]) == (503, "2")
+        assert (waiting.status_code, waiting.headers["refresh"]) == (503, "2; url=/")
         leader.stop()
         standby.until(lambda: standby.http.get("/v1/pools").is_success)
         assert browser.get("/signin").headers["location"] == "/"
