@@ -1,6 +1,8 @@
 """Runs functions as jobs."""
 
 import concurrent.futures
+import itertools
+import secrets
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -62,7 +64,8 @@ class Executor(concurrent.futures.Executor):
         """Guards the client, and so keeps the jobs in the order of their ids."""
         self._changing = threading.Lock()
         """Guards the rest. It is never held over a request."""
-        self._submitted = 0
+        self._numbers = itertools.count()
+        self._next_id = self._new_id()
         self._futures: dict[str, JobFuture[Any]] = {}
         self._watcher: threading.Thread | None = None
         self._closed = False
@@ -80,18 +83,18 @@ class Executor(concurrent.futures.Executor):
         with self._sending:
             if self._closed:
                 raise RuntimeError("cannot schedule new futures after shutdown")
-            future: JobFuture[_Result] = JobFuture(self._next_id())
+            future: JobFuture[_Result] = JobFuture(self._next_id)
             fields = {"id": future.job_id, "name": template.name or name_of(fn), "env": env}
             with self._changing:
                 self._futures[future.job_id] = future
-                self._submitted += 1
+                self._next_id = self._new_id()
             try:
                 self._client.submit([template.model_copy(update=fields)])
             except BaseException as error:
                 with self._changing:
                     self._futures.pop(future.job_id, None)
-                    if isinstance(error, ApiError):  # Then the id is surely unused.
-                        self._submitted -= 1
+                    if isinstance(error, ApiError) and error.status != 503:  # It is surely unused.
+                        self._next_id = future.job_id
                 raise
             self._start_watching()
         future.add_done_callback(lambda _: self._kill_if_cancelled(future))
@@ -122,8 +125,9 @@ class Executor(concurrent.futures.Executor):
             self._kill_all()
             raise
 
-    def _next_id(self) -> str:
-        return f"{self.group}-{self._submitted}"
+    def _new_id(self) -> str:
+        """Another user who could guess it could take it first, and have their output unpickled."""
+        return f"{self.group}-{next(self._numbers)}-{secrets.token_hex(8)}"
 
     def _kill_all(self) -> None:
         """In one request, which also reaches a job whose submission was interrupted."""
@@ -172,7 +176,7 @@ class Executor(concurrent.futures.Executor):
                 return {}
             seen = {job_id: future.job_state for job_id, future in self._futures.items()}
             # Watching for the next job too lets its submission end the wait.
-            return seen | {self._next_id(): None}
+            return seen | {self._next_id: None}
 
     def _update(self, client: Client, job_id: str, state: JobState | None) -> None:
         future = self._futures.get(job_id)

@@ -63,6 +63,13 @@ def test_ctrl_c_and_cancel_futures_kill_the_jobs(executor, operator):
     assert set(operator.states([first.job_id, second.job_id]).values()) == {"killed"}
 
 
+def test_another_user_cannot_take_the_id_of_the_next_call(executor, bob):
+    with executor() as pool:
+        first = pool.submit(abs, -1)
+        bob.ended_job(id=first.job_id.replace(f"{pool.group}-0", f"{pool.group}-1"))
+        assert pool.submit(abs, -2).result(timeout=90) == 2
+
+
 def test_what_cannot_be_sent_is_refused_at_once(executor):
     with executor() as pool, pytest.raises(InputError, match="at most 65,536 can be sent"):
         pool.submit(len, os.urandom(66_000))
