@@ -145,6 +145,7 @@ class Shell:
             match action:
                 case Save(record):
                     self._journal.save(record)
+                    self._preemptions.note_save(record)
                     if self._endings is not None and record.settled:
                         self._endings[record.job.id] = record.state
                 case SetTimer():
@@ -158,7 +159,7 @@ class Shell:
                 case Launch():
                     calls.append(with_instance_variables(action, self.engine.view))
                 case Kill():
-                    self._preemptions.note(action)
+                    self._preemptions.note_kill(action)
                     calls.append(action)
                 case Refuse():
                     raise AssertionError("the service admits jobs before it stores them")
