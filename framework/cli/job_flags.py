@@ -213,18 +213,19 @@ def _command(words: tuple[str, ...], uris: tuple[str, ...]) -> Fields:
 
 
 def _prerequisites(client: Client, flags: dict[str, Any], flag: str) -> list[str]:
-    """A job's whole id comes first, then one of the owner's groups, then the start of an id."""
+    """The owner's job comes first, then their group, then anyone's job or the start of its id."""
     from framework.api.schemas.fields import GROUP_PREFIX, is_id
 
     names = [name for name in flags[flag] if not name.startswith(GROUP_PREFIX)]
     ids = [*filter(is_id, names)]
-    meanings = {name: name for name in (client.states(ids) if ids else ())}
+    jobs = client.states(ids) if ids else {}
+    owner = _owner(client, flags) if ids else None
+    meanings = {}
     for name in names:
-        if name in meanings:
-            continue
-        if is_id(name) and find_group(client, name, _owner(client, flags)):
+        is_group = name in ids and find_group(client, name, owner)
+        if is_group and not (name in jobs and client.job(name).user == owner):
             meanings[name] = GROUP_PREFIX + name
-        else:
+        elif name not in jobs:
             [meanings[name]] = resolve(client, [name])
     return [meanings.get(name, name) for name in flags[flag]]
 

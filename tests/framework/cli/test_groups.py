@@ -51,3 +51,12 @@ def test_a_step_waits_for_a_whole_group_even_its_own(operator, submit, alice):
     assert submit(alice, *last) == steps
     [cleanup] = submit(alice, "--after-any", f"group:{alice.name}", "true")
     assert operator.job(cleanup).after_any == (*members, *steps)
+
+
+def test_another_users_job_does_not_stand_in_for_a_group_of_its_id(operator, submit, alice, bob):
+    name = bob.waiting_job(id=f"sweep-{alice.name}")
+    members = submit(alice, "--group", name, "--constraint=rack=nowhere", "true")
+    [step] = submit(alice, "--after", name, "true")
+    assert operator.job(step).after == tuple(members)
+    submit(bob, "--group", name, "--after", name, "true")
+    assert operator.job(*submit(bob, "--after", name, "true")).after == (name,)
