@@ -11,6 +11,7 @@ from framework.api.errors import ForbiddenError
 from framework.api.groups import find_member, require_member, with_groups_expanded
 from framework.api.names import require_pools_of
 from framework.service.errors import NotFoundError, UnavailableError
+from framework.service.jobs import Retried
 from framework.store.queries import JobQuery
 from placement.explain.answers import Explanation
 from placement.explain.story import explain_ended
@@ -101,15 +102,16 @@ async def kill_matching(context: Context, query: JobQuery) -> list[str]:
     return killed
 
 
-async def retry(context: Context, records: Sequence[JobRecord], attempts: int) -> list[JobRecord]:
-    """Also returns the jobs that this revives."""
+async def retry(context: Context, records: Sequence[JobRecord], attempts: int) -> Retried:
+    """Like any change to a job, a revival takes its owner or the operator."""
     context.caller.require_owner(records)
     context.require_may_run({record.job.user for record in records})
     ids = [record.job.id for record in records]
     most = context.settings.limits.queued_per_user
-    reopened = await context.service.jobs.retry(ids, attempts, max_unfinished=most)
-    _log(context, "retried", [record.job.id for record in reopened])
-    return reopened
+    owner = None if context.caller.operator else context.caller.user
+    retried = await context.service.jobs.retry(ids, attempts, owner=owner, max_unfinished=most)
+    _log(context, "retried", [record.job.id for record in retried.named + retried.revived])
+    return retried
 
 
 async def explain(context: Context, job_id: str) -> Explanation:

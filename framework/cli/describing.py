@@ -6,8 +6,9 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from framework.cli.printing import clock, count, needs, print_table, say, start_of
+from framework.cli.printing import clock, needs, print_table, say, start_of
 from placement.model.constraints import Group, GroupRule
+from placement.model.phrases import counted
 from placement.model.units import format_duration
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def describe_job(job: JobInfo) -> None:
         "user": job.user,
         "command": job.command,
         "script": job.script
-        and f"{count(len(job.script.splitlines()), 'line')}, sent with the job",
+        and f"{counted(len(job.script.splitlines()), 'line')}, sent with the job",
         "folder": job.chdir,
         "needs": needs(job),
         "gang": job.gang > 1 and _gang(job),
@@ -92,7 +93,7 @@ def describe_why(why: Why) -> None:
         say("")
         say("Ruled out:")
     for item in why.ruled_out:
-        say(f"  {count(item.hosts, 'host')}: {item.reason}")
+        say(f"  {counted(item.hosts, 'host')}: {item.reason}")
     if why.story:
         say("")
     for line in why.story:

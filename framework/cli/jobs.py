@@ -6,7 +6,7 @@ import math
 import os
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,6 @@ from framework.cli.connecting import connect, in_batches, resolve
 from framework.cli.describing import describe_job, describe_why
 from framework.cli.printing import (
     clock,
-    count,
     hosts_of,
     json_option,
     needs,
@@ -39,6 +38,7 @@ from framework.cli.selecting import (
 )
 from placement.errors import InputError
 from placement.model.lifecycle import JobState
+from placement.model.phrases import counted
 
 if TYPE_CHECKING:
     from framework.client import Client
@@ -153,7 +153,7 @@ def kill(ids: tuple[str, ...], **flags: Any) -> None:
         elif given:
             filters = filters_of(client, flags)
             filters["states"] = flags["states"] or (JobState.WAITING, JobState.RUNNING)
-            note(f"killed {count(len(client.kill_matching(**filters)), 'job')}")
+            note(f"killed {counted(len(client.kill_matching(**filters)), 'job')}")
 
 
 @click.command()
@@ -173,20 +173,14 @@ def why(job: str, as_json: bool) -> None:
 @click.option("--attempts", type=int, default=1, show_default=True, help="How many more.")
 def retry(ids: tuple[str, ...], group: str | None, user: str | None, attempts: int) -> None:
     """Queue failed or killed jobs again, and those that failed only because of them."""
-    queued: set[str] = set()
-
-    def send(batch: Sequence[str]) -> None:
-        # An earlier batch may have revived some of this one.
-        if left := [job_id for job_id in batch if job_id not in queued]:
-            queued.update(job.id for job in client.retry(left, attempts))
-
     with connect() as client:
         chosen = chosen_ids(client, ids, group, user, JobState.FAILED, JobState.KILLED)
         if not chosen:
             raise InputError(f"no job of group {group} has failed or been killed")
-        list(in_batches(send, chosen))
+        send = partial(client.retry, attempts=attempts, with_revived=True)
+        queued = {job.id for batch in in_batches(send, chosen) for job in batch}
     if revived := len(queued.difference(chosen)):
-        note(f"also queued {count(revived, 'job')} that had failed by a prerequisite")
+        note(f"also queued {counted(revived, 'job')} that had failed by a prerequisite")
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # So that N may be negative.

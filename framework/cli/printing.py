@@ -65,10 +65,6 @@ def start_of(estimate: EstimateInfo | None) -> str:
     return f"in about {format_duration(wait)}" if wait > 0 else "at any moment"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def amount(resource: str, value: float | None) -> str:
     """For a cell under a heading that names the resource."""
     if value is None:

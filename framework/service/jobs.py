@@ -4,7 +4,8 @@ import asyncio
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
+from typing import NamedTuple
 
 from framework.service.errors import ConflictError, NotFoundError, UnavailableError
 from framework.service.part import ServicePart
@@ -18,8 +19,15 @@ from placement.events import Event, KillRequested, PriorityChanged
 from placement.model.jobs import Job
 from placement.model.lifecycle import JobState
 from placement.model.records import Attempt, JobRecord
+from placement.settings import Runtime
 
 _ON_REQUEST = "killed on request"
+_RETRIED_FROM = JobState.FAILED, JobState.KILLED
+
+
+class Retried(NamedTuple):
+    named: list[JobRecord]
+    revived: list[JobRecord]
 
 
 class Jobs(ServicePart):
@@ -49,37 +57,48 @@ class Jobs(ServicePart):
         return ids
 
     async def retry(
-        self, ids: Collection[str], attempts: int = 1, *, max_unfinished: int | None = None
-    ) -> list[JobRecord]:
+        self,
+        ids: Collection[str],
+        attempts: int = 1,
+        *,
+        owner: str | None = None,
+        max_unfinished: int | None = None,
+    ) -> Retried:
         """Let failed or killed jobs wait again, all or none.
 
-        Jobs that failed only because of them wait again too, and come last in the answer.
+        This revives the jobs that failed only because of them: `owner`'s, or else everyone's.
         """
         term = self._term()
         async with term.exclusively() as shell:
             found = await self.get(ids)
             _require(ids, found)
-            named = [found[job_id] for job_id in dict.fromkeys(ids)]
-            dependants = await self._read(queries.failed_because_of, ids)
-            old = named + dependants
-            records = tuple(_reopened(record, attempts) for record in named)
-            records += tuple(_reopened(record, 1) for record in dependants)
+            # A program may go on to retry each dependant, unaware that it has been revived.
+            revived = await self._read(queries.revived, ids)
+            done = {job_id for job_id in revived if found[job_id].state not in _RETRIED_FROM}
+            named = [found[job_id] for job_id in dict.fromkeys(ids) if job_id not in done]
+            answer = {record.job.id: _reopened(record, attempts) for record in named}
             _check_limit(shell, [record.job for record in named], max_unfinished)
+            may_revive = partial(_may_revive, owner)
+            dependants = await self._read(queries.failed_because_of, answer.keys(), may_revive)
+            others = [_reopened(record, 1) for record in dependants]
+            old, records = named + dependants, [*answer.values(), *others]
             reopened = {record.job.id for record in old}
             with shell.noting_endings() as ended:
                 awaited = {each for record in old for each in record.awaiting}
                 await self._look_up_endings(ended, awaited - reopened)
                 _check_prerequisites(shell, named, reopened, ended)
+                marks = dict.fromkeys(revived, False) | {each.job.id: True for each in others}
+                before = {job_id: not mark for job_id, mark in marks.items()}
                 await term.journal.commit(
-                    partial(changes.save, records=records), undo=partial(changes.save, records=old)
+                    partial(changes.save_retry, records=records, revived=marks),
+                    undo=partial(changes.save_retry, records=old, revived=before),
                 )
                 await shell.handle_request(in_slices(records, ended))
             # The engine at once fails a dependant that another failed prerequisite holds back.
-            waiting = shell.engine.view.record
-            answer = [each for each in records if each.job.id in found or waiting(each.job.id)]
+            others = [each for each in others if shell.engine.view.record(each.job.id)]
         await term.journal.flush()
         term.journal.announce(reopened)
-        return answer
+        return Retried([answer.get(each, found[each]) for each in dict.fromkeys(ids)], others)
 
     async def kill(self, ids: Collection[str], reason: str = _ON_REQUEST) -> None:
         """Jobs that have ended are left alone."""
@@ -162,8 +181,11 @@ class Jobs(ServicePart):
 
     async def _without_repeats(self, batch: Sequence[Job], allowed: bool) -> list[Job]:
         stored = await self._read(queries.as_submitted, [job.id for job in batch])
+        for_pool = cache(self._term().settings.for_pool)
         for job in batch:
-            if job.id in stored and not (allowed and _is_repeat(job, stored[job.id])):
+            if job.id in stored and not (
+                allowed and _is_repeat(job, stored[job.id], for_pool(job.pool).runtime)
+            ):
                 difference = " by a different job" if allowed else ""
                 raise ConflictError(f"job {job.id}: id: it is already in use{difference}")
         return [job for job in batch if job.id not in stored]
@@ -190,16 +212,26 @@ def _require(ids: Iterable[str], known: Collection[str]) -> None:
             raise NotFoundError(f"job {job_id}: there is no such job")
 
 
-def _is_repeat(job: Job, stored: Job) -> bool:
-    """A deadline of "in an hour" is another moment each time that it is sent."""
+def _is_repeat(job: Job, stored: Job, runtime: Runtime) -> bool:
+    if job.max_runtime is None and (runtime.default or runtime.max):
+        stored = stored._replace(max_runtime=None)  # Its pool gave it one.
+    # A deadline of "in an hour" is another moment each time that it is sent.
     return job._replace(start_by=None) == stored._replace(start_by=None)
+
+
+def _is_overdue(job: Job) -> bool:
+    return job.start_by is not None and job.start_by <= now()
+
+
+def _may_revive(owner: str | None, record: JobRecord) -> bool:
+    return owner in (None, record.job.user) and not _is_overdue(record.job)
 
 
 def _reopened(record: JobRecord, attempts: int) -> JobRecord:
     job = record.job
     if record.failed_by:  # It never ran, so it keeps the attempts that it had.
         attempts = max(attempts, job.max_attempts - record.failures)
-    if job.start_by is not None and job.start_by <= now():
+    if _is_overdue(job):
         record = record._replace(job=job._replace(start_by=None))
     try:
         return record.reopened(attempts)

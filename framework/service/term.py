@@ -75,6 +75,10 @@ class Term:
         put = partial(entries.put, kind=kind, key=key)
         await self.journal.commit(partial(put, value=value), undo=partial(put, value=previous))
 
+    @property
+    def settings(self) -> Settings:
+        return self._setup.settings
+
     async def take_new_settings(self) -> None:
         async with self._lock:  # An engine that is being restored may have the old ones.
             if self.shell:

@@ -1,7 +1,7 @@
 """Writing jobs. All that derives from them changes in the same transaction, so it is exact."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -64,6 +64,12 @@ def save(db: Connection, records: Collection[JobRecord]) -> None:
         db.execute(upsert(db.dialect.name, instances).on_conflict_do_nothing(), tasks)
     ledger.store(db)
     _tally(db, moves)
+
+
+def save_retry(db: Connection, records: Collection[JobRecord], revived: Mapping[str, bool]) -> None:
+    save(db, records)
+    if marks := [{"target": job_id, "revived": mark} for job_id, mark in revived.items()]:
+        db.execute(jobs.update().where(jobs.c.id == bindparam("target")), marks)
 
 
 def save_all_again(db: Connection) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -119,8 +119,15 @@ def one_of_each_group(db: Connection, group_ids: Collection[str]) -> list[JobRec
     return members
 
 
-def failed_because_of(db: Connection, ids: Collection[str]) -> list[JobRecord]:
-    """Other jobs that failed only because these did not succeed, however long the chain."""
+def revived(db: Connection, ids: Collection[str]) -> set[str]:
+    """Those of them that were last queued again by the retry of a prerequisite."""
+    return {row.id for row in with_ids(db, select(jobs.c.id, jobs.c.revived), ids) if row.revived}
+
+
+def failed_because_of(
+    db: Connection, ids: Collection[str], wanted: Callable[[JobRecord], bool]
+) -> list[JobRecord]:
+    """Other jobs that failed only because these did not succeed, along chains of wanted ones."""
     seen = set(ids)
     found: list[JobRecord] = []
     while ids:
@@ -128,7 +135,7 @@ def failed_because_of(db: Connection, ids: Collection[str]) -> list[JobRecord]:
             record
             for chunk in chunks(ids)
             for record in _records(db, _RECORDS.where(jobs.c.failed_by.in_(chunk)))
-            if record.job.id not in seen
+            if record.job.id not in seen and wanted(record)
         ]
         found += dependants
         ids = [record.job.id for record in dependants]

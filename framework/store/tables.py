@@ -50,6 +50,7 @@ jobs = Table(
     Column("hosts", Text),  # Of its latest try, each between spaces.
     Column("backfilled", Boolean),  # Empty unless a live attempt is flagged.
     Column("failed_by", Text),
+    Column("revived", Boolean),  # By a prerequisite's retry, until it is itself named in one.
     # With these counts, a save writes only what is new to `instances` and `accounting`.
     Column("launches", BigInteger, nullable=False, server_default="0"),
     Column("attempts", Integer, nullable=False, server_default="0"),

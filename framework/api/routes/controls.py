@@ -17,7 +17,7 @@ from placement.settings import Quota, Share
 
 router = APIRouter(tags=["controls"])
 _SAYS_WHAT_IT_DROPS: dict[int | str, dict[str, Any]] = {
-    200: {"model": Replaced, "description": "Replaced, and some amounts were dropped"}
+    200: {"model": Replaced, "description": "Only if `with_dropped` is true"}
 }
 
 
@@ -35,10 +35,14 @@ async def shares(
 
 @router.put("/shares/{user}", status_code=204, responses=_SAYS_WHAT_IT_DROPS)
 async def set_share(
-    user: UserName, body: ShareSpec, context: AsOperator, pool: PoolName | None = None
+    user: UserName,
+    body: ShareSpec,
+    context: AsOperator,
+    pool: PoolName | None = None,
+    with_dropped: bool = False,
 ) -> Response:
     """Replace a user's share, in one pool or in all. The user `default` stands for everyone."""
-    return await _replace(context, user, Share(**body.model_dump()), pool)
+    return await _replace(context, user, Share(**body.model_dump()), pool, with_dropped)
 
 
 @router.delete("/shares/{user}", status_code=204)
@@ -62,10 +66,14 @@ async def quotas(
 
 @router.put("/quotas/{user}", status_code=204, responses=_SAYS_WHAT_IT_DROPS)
 async def set_quota(
-    user: UserName, body: QuotaSpec, context: AsOperator, pool: PoolName | None = None
+    user: UserName,
+    body: QuotaSpec,
+    context: AsOperator,
+    pool: PoolName | None = None,
+    with_dropped: bool = False,
 ) -> Response:
     """Replace a user's quota, in one pool or in all. The user `default` stands for everyone."""
-    return await _replace(context, user, Quota(**body.model_dump()), pool)
+    return await _replace(context, user, Quota(**body.model_dump()), pool, with_dropped)
 
 
 @router.delete("/quotas/{user}", status_code=204)
@@ -120,9 +128,11 @@ async def settings_in_force(context: SignedIn) -> dict[str, Any]:
     """The scheduling settings that were given, as in a settings file.
 
     Once shares or quotas have been changed here, those in force are given for each pool.
+    Only the operator gets `extenders`, whose addresses may hold secrets.
     """
     service = context.service
-    tables = service.settings.model_dump(exclude_unset=True)
+    withheld = set() if context.caller.operator else {"extenders"}
+    tables = service.settings.model_dump(exclude=withheld, exclude_unset=True)
     changed = {type(control) for control in await service.controls.in_force()}
     users = await _users_by_pool(service, None, None)
     for event, key, in_force in (
@@ -150,7 +160,9 @@ def _presentable(value: Any) -> Any:
     return "inf" if value == math.inf else value
 
 
-async def _replace(context: Context, user: str, new: Share | Quota, pool: str | None) -> Response:
+async def _replace(
+    context: Context, user: str, new: Share | Quota, pool: str | None, with_dropped: bool
+) -> Response:
     service = context.service
     require_pool(service, pool)
     pools = [pool] if pool else pool_names(service)
@@ -168,7 +180,7 @@ async def _replace(context: Context, user: str, new: Share | Quota, pool: str | 
     dropped = {name: was for _, name, was in sorted(before - in_force()) if name not in given}
     what = f"set the {type(new).__name__.lower()} of {_whose(user, pool)} to {_listed(given)}"
     context.log_change(f"{what}, dropping {_listed(dropped)}" if dropped else what)
-    if dropped:
+    if with_dropped:
         return Response(Replaced(dropped=dropped).model_dump_json(), media_type="application/json")
     return Response(status_code=204)
 

@@ -64,7 +64,8 @@ class PoolInfo(Reply):
     @classmethod
     def of(cls, view: PoolView, runtime: Runtime) -> PoolInfo:
         amounts = {name: getattr(view, name).amounts() for name in ("size", "used", "offered")}
-        limits = {"default_runtime": runtime.default or runtime.max, "max_runtime": runtime.max}
+        default = min(runtime.default or math.inf, runtime.max or math.inf)
+        limits = {"default_runtime": default, "max_runtime": runtime.max}
         finite = {name: limit for name, limit in limits.items() if limit != math.inf}
         return cls.model_validate(asdict(view) | amounts | finite)
 

@@ -6,7 +6,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from framework.client import ApiError, JobSpec, QuotaSpec, ShareSpec
 from placement.settings import Settings
-from tests.fixtures.server import ROOT, wait_until
+from tests.fixtures.api import Person
+from tests.fixtures.server import ROOT, Server, wait_until
 
 
 def test_a_running_job_shows_in_its_host_its_pool_and_its_owners_usage(operator, alice):
@@ -139,6 +140,30 @@ def test_each_change_and_each_preemption_is_logged_with_who_caused_it(api, opera
     assert revocation["message"] == f"{alice.name} revoked token {alice.token_id} of {alice.name}"
     preemptions = [line["message"] for line in lines if line.get("job") == job]
     assert preemptions.count(f"preempted job {job} of {alice.name} on localhost (drain)") == 1
+
+
+@pytest.mark.parametrize("kind", ["shares", "quotas"])
+def test_a_replacement_answers_with_what_it_drops_only_if_asked(api, alice, kind):
+    path = f"/v1/{kind}/{alice.name}"
+    for amounts in ({"cpus": 2}, {"mem": 64}):
+        assert api.http.put(path, json=amounts).status_code == 204
+    reply = api.http.put(path, params={"with_dropped": True}, json={"cpus": 3})
+    assert (reply.status_code, reply.json()) == (200, {"dropped": {"mem": 64}})
+
+
+@pytest.mark.slow
+def test_only_the_operator_sees_extenders_and_a_default_limit_keeps_to_the_maximum(tmp_path):
+    config = tmp_path / "offerpack.toml"
+    config.write_text(
+        'runtime = {default = 90, max = 60}\n[[extenders]]\nurl_prefix = "http://127.0.0.1/s3cret"'
+    )
+    with Server(tmp_path / "state", f"--config={config}") as server:
+        user = Person(server)
+        assert "s3cret" in server.http.get("/v1/settings").text
+        assert "s3cret" not in user.http.get("/v1/settings").raise_for_status().text
+        wait_until(lambda: user.http.get("/v1/pools").json())
+        assert user.http.get("/v1/pools").json()[0]["default_runtime"] == 60
+        user.leave()
 
 
 def test_the_settings_in_force_can_be_loaded_and_have_the_live_quotas(operator, alice):

@@ -92,12 +92,51 @@ async def test_a_retry_revives_the_jobs_that_failed_only_because_of_it(rig):
     await rig.jobs.submit([*chain, job("x", flaky), job("both", after=("a", "x"))])
     await rig.reaches("x", "failed")
     rig.open_gate()
-    assert [record.job.id for record in await rig.jobs.retry(["a"])] == ["a", "c", "d"]
+    assert [record.job.id for record in (await rig.jobs.retry(["a"])).revived] == ["c", "d"]
     await rig.reaches("d", "succeeded")
     assert (await rig.jobs.one("c")).job.max_attempts == 3
     assert (await rig.jobs.one("both")).failed_by == "x"
     await rig.jobs.retry(["x"])
     await rig.reaches("both", "succeeded")
+
+
+async def test_a_revived_job_may_still_be_retried_once_and_does_not_run_again(rig):
+    dependants = [job("ran", after=("a",)), job("waits", cpus=TOO_BIG, after=("a",))]
+    await rig.jobs.submit([job("a", f"test -e {rig.folder}/gate"), *dependants])
+    await rig.reaches("ran", "failed")
+    rig.open_gate()
+    await rig.jobs.retry(["a"])
+    await rig.reaches("ran", "succeeded")
+    await rig.start()
+    named, _ = await rig.jobs.retry(["ran", "waits"])
+    assert [record.state for record in named] == ["succeeded", "waiting"]
+    assert len((await rig.reaches("ran", "succeeded")).attempts) == 1
+    with pytest.raises(ConflictError, match="waiting, so it cannot be retried"):
+        await rig.jobs.retry(["waits"])
+
+
+async def test_a_retry_revives_neither_another_users_job_nor_one_past_its_deadline(rig):
+    await rig.jobs.submit([job("a", cpus=TOO_BIG, user="ann")])
+    await rig.jobs.kill(["a"])
+    others = [job("his", user="bob"), job("late", user="ann", start_by=rig.service.now())]
+    await rig.jobs.submit(
+        [each._replace(after=("a",)) for each in (job("hers", user="ann"), *others)]
+    )
+    assert (await rig.reaches("late", "failed")).failed_by == "a"
+    _, revived = await rig.jobs.retry(["a"], owner="ann")
+    assert [record.job.id for record in revived] == ["hers"]
+    assert await rig.jobs.states(["his", "late"]) == {"his": "failed", "late": "failed"}
+    await rig.jobs.retry(["his"], owner="bob")
+
+
+async def test_a_repeat_is_harmless_in_a_pool_that_gave_the_job_its_limit(rig):
+    await rig.start({"runtime": {"default": 60}})
+    a = job("a", cpus=TOO_BIG)
+    await rig.jobs.submit([a])
+    assert (await rig.jobs.one("a")).job.max_runtime == 60
+    assert await rig.jobs.submit([a]) == []
+    with pytest.raises(ConflictError, match="by a different job"):
+        await rig.jobs.submit([a._replace(max_runtime=30)])
 
 
 async def test_a_deadline_fails_a_job_and_does_not_bind_its_retry(rig):

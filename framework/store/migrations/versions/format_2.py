@@ -1,6 +1,6 @@
 """Accounting totals, and more columns by which to find jobs.
 
-All of it derives from the jobs' records, so it starts empty and is filled after the upgrade.
+All of it starts empty. What derives from the jobs' records is filled in after the upgrade.
 """
 
 import sqlalchemy as sa
@@ -13,6 +13,7 @@ down_revision = "1"
 def upgrade() -> None:
     for name, kind in (("hosts", sa.Text), ("backfilled", sa.Boolean), ("failed_by", sa.Text)):
         op.add_column("jobs", sa.Column(name, kind))
+    op.add_column("jobs", sa.Column("revived", sa.Boolean))
     op.add_column("jobs", sa.Column("launches", sa.BigInteger, nullable=False, server_default="0"))
     for name in ("attempts", "accounted"):
         op.add_column("jobs", sa.Column(name, sa.Integer, nullable=False, server_default="0"))
