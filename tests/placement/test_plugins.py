@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import sys
+
 import pytest
 
 from placement.errors import InputError
@@ -168,3 +170,9 @@ def test_a_job_behind_the_head_still_gets_a_host_on_which_its_plugin_works(polic
     cluster.submit(job("first", where="hostname=b"), job("head", 5), job("bad"), job("good"))
     assert (cluster.live()["bad"], set(cluster.live())) == (host, {"first", "bad", "good"})
     assert [job_id for job_id, _ in cluster.logs("error")] == ["bad"] * (broken == "a")
+
+
+def test_a_plugin_that_exits_is_reported_like_one_that_raises():
+    cluster = two_hosts(Refuser(lambda job, host: sys.exit(3)))
+    cluster.submit(job("bad"))
+    assert cluster.logs("error") == [("bad", "Refuser raised SystemExit: 3")]

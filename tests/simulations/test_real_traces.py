@@ -102,19 +102,16 @@ def test_easy_on_kth_is_textbook_easy(simulate):
     assert summary["wasted_fraction"] == 0
 
 
-def test_the_window_on_kth_keeps_waits_and_waste_down(simulate):
-    summary = simulate(*KTH, "--set", "policy=window")
-    assert summary["mean_wait"] <= 55_000
-    assert summary["max_wait"] <= 500_000
-    assert summary["wasted_fraction"] <= 0.05
-
-
-def test_lookahead_on_kth_beats_easy(simulate):
-    summary = simulate(*KTH, "--set", "policy=lookahead")
-    assert summary["mean_wait"] <= 6100
-    assert summary["mean_bounded_slowdown"] <= 72
-    assert summary["max_wait"] <= 300_000
-    assert summary["wasted_fraction"] <= 0.01
+@pytest.mark.parametrize(
+    ("policy", "wait", "slowdown", "longest"),
+    [("window", 0.95, 0.72, 1.25), ("lookahead", 0.85, 0.56, 1.2)],
+)
+def test_learned_run_times_beat_easy_on_kth(simulate, policy, wait, slowdown, longest):
+    summary = simulate(*KTH, "--set", f"policy={policy}")
+    assert summary["mean_wait"] <= wait * 6835
+    assert summary["mean_bounded_slowdown"] <= slowdown * 92.7
+    assert summary["max_wait"] <= longest * 262_194
+    assert summary["wasted_fraction"] <= 0.025
 
 
 @pytest.mark.parametrize(

@@ -185,3 +185,66 @@ def test_a_job_that_has_not_started_puts_none_of_its_owners_tasks_beyond_their_s
     cluster.submit(job("urgent", user="bob", priority=90), job("claimant", user="carol"))
     cluster.wait(35)
     assert cluster.killed() == ["alice-1"]
+
+
+def test_someone_who_holds_every_gpu_is_beyond_their_share():
+    cluster = Cluster()
+    cluster.add_host("a", 64, gpus=4)
+    cluster.submit(*jobs_of("alice", 4, gpus=1))
+    cluster.submit(job("claimant", user="bob", gpus=1))
+    cluster.wait(15)
+    assert cluster.killed() == ["alice-3"] and "claimant" in cluster.live()
+
+
+def test_gpus_are_not_idled_for_a_job_that_needs_none():
+    cluster = Cluster()
+    cluster.add_host("a", 4, gpus=1)
+    cluster.submit(job("training", user="alice", gpus=1), *jobs_of("carol", 1, 3))
+    cluster.submit(job("claimant", user="bob"))
+    cluster.wait(15)
+    assert cluster.killed() == ["carol-0"]
+
+
+@pytest.mark.parametrize("quotas", [{}, {"alice": {"count": 2}}])
+def test_an_urgent_job_displaces_its_owners_batch_also_within_a_quota(quotas):
+    cluster = Cluster(quotas=quotas)
+    cluster.add_host("a", 8 if quotas else 2)
+    cluster.submit(*jobs_of("alice", 2, priority=1))
+    cluster.submit(job("urgent", user="alice", priority=99))
+    cluster.wait(600)
+    assert cluster.killed() == ["alice-1"] and set(cluster.live()) == {"alice-0", "urgent"}
+
+
+@pytest.mark.parametrize(
+    ("ends_in", "waste", "killed"), [(40, 0.02, 0), (900, 0.02, 1), (900, 0, 0), (90_000, 0, 1)]
+)
+def test_a_newcomer_waits_if_room_is_near_or_the_pool_can_afford_no_loss(ends_in, waste, killed):
+    cluster = Cluster(rebalancer={"waste": waste}, shares={"default": {"cpus": 1, "mem": 99}})
+    cluster.add_host("a", 2)
+    cluster.submit(*jobs_of("alice", 2, max_runtime=1000 + ends_in))
+    cluster.wait(1000)
+    cluster.submit(job("claimant", user="bob"))
+    cluster.wait(30)
+    assert len(cluster.killed()) == killed
+
+
+def test_of_users_beyond_their_share_the_task_that_loses_least_goes():
+    cluster = Cluster(shares={"default": {"cpus": 1, "mem": 99}})
+    cluster.add_host("a", 5)
+    cluster.submit(*jobs_of("alice", 3))
+    cluster.wait(500)
+    cluster.submit(*jobs_of("carol", 2))
+    cluster.submit(job("claimant", user="bob"))
+    cluster.wait(15)
+    assert cluster.killed() == ["carol-1"]
+
+
+def test_a_job_that_was_preempted_three_times_is_spared():
+    shares = {"default": {"cpus": 2, "mem": 99}}
+    cluster = filled_by_alice(3, shares=shares, queue={"starve_after": "inf"})
+    for number in range(4):
+        cluster.submit(job(f"visit-{number}", user=f"visitor-{number}"))
+        cluster.wait(100)
+        cluster.send(KillRequested(f"visit-{number}"))
+        cluster.wait(1)
+    assert cluster.outcomes("alice-2") == ["preempted"] * 3 + [None]
