@@ -1,8 +1,11 @@
 import doctest
 import re
 from pathlib import Path
+from typing import get_args
 
 import pytest
+
+from placement.events import Event
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -37,3 +40,8 @@ def test_the_architecture_page_names_exactly_the_folders_that_exist():
     named = set(re.findall(rf"`((?:{'|'.join(packages)})/\w+)`", page))
     found = (path.parent for package in packages for path in ROOT.glob(f"{package}/*/__init__.py"))
     assert named == {folder.relative_to(ROOT).as_posix() for folder in found}
+
+
+def test_the_library_page_lists_every_event():
+    page = (ROOT / "docs/library.md").read_text()
+    assert [kind for kind in get_args(Event) if f"`{kind.__name__}`" not in page] == []
