@@ -66,6 +66,8 @@ async def cook_kill(context: CookUser, job: References, instance: References) ->
     reason = context.caller.kill_reason
     for record, attempt in instances:
         await context.service.jobs.kill_attempt(record.job.id, attempt.task_id, reason)
+        if attempt.live:
+            context.log_change(f"killed task {attempt.task_id}")
 
 
 @router.delete("/group", status_code=204)

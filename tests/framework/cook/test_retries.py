@@ -15,7 +15,9 @@ def statuses(cook, job):
     return [instance["status"] for instance in cook.get(f"/jobs/{job}").json()["instances"]]
 
 
-def test_a_killed_instance_is_retried_and_a_failed_job_can_be_given_more(cook, operator, alice):
+def test_a_killed_instance_is_retried_and_a_failed_job_can_be_given_more(
+    api, cook, operator, alice
+):
     job = alice.running_job(max_attempts=2)
 
     def kill_latest(count):
@@ -25,6 +27,7 @@ def test_a_killed_instance_is_retried_and_a_failed_job_can_be_given_more(cook, o
 
     assert cook.put("/retry", json={"jobs": [job], "retries": 5}).status_code == 409
     kill_latest(1)
+    assert f"killed task {operator.job(job).attempts[0].task_id}" in api.log
     kill_latest(2)
     assert operator.wait([job], timeout=90) == {job: "failed"}
     assert cook.put("/retry", json={"jobs": [job], "retries": 1}).status_code == 400
