@@ -185,7 +185,7 @@ class PoolSettings(Section):
     policy: Policy = "window"
     ranking: Literal["dru", "fifo"] = "dru"
     dru_mode: Literal["default", "gpu"] = "default"
-    fitness: FitnessName = "best-fit"
+    fitness: FitnessName | Literal["auto"] = "auto"
     window: Window = Window.model_construct()
     cycle: Cycle = Cycle.model_construct()
     queue: Queue = Queue.model_construct()
@@ -197,6 +197,11 @@ class PoolSettings(Section):
     bad_hosts: BadHosts = BadHosts.model_construct()
     shares: dict[str, Share] = Field(default_factory=dict)
     quotas: dict[str, Quota] = Field(default_factory=dict)
+
+    def fitness_for(self, *, gpus: bool) -> FitnessName:
+        if self.fitness != "auto":
+            return self.fitness
+        return "aligned" if gpus else "best-fit"
 
 
 class Settings(PoolSettings):

@@ -45,8 +45,10 @@ class LiveTask:
     safe_until: float = -math.inf
     """From reclaim."""
 
-    def overdue_end(self, now: float) -> float:
+    def end_as_of(self, now: float) -> float:
         """A task that has outlived what was expected may well run as long again."""
+        if self.expected_end > now:
+            return self.expected_end
         return min(now + max(now - self.launched_at, 1), self.ends_by)
 
 

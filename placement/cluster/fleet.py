@@ -37,6 +37,7 @@ class Fleet(Hosts):
     ) -> None:
         self.pool = pool
         self.settings = settings
+        self.fitness = settings.fitness_for(gpus=False)
         self.sizes = Amounts()
         self.attributes = AttributeIndex()
         self.agents: list[Agent] = []
@@ -67,6 +68,7 @@ class Fleet(Hosts):
         self._spare = Amounts()
         self._supplies: list[Resources] = []
         self._supply = NOTHING
+        self._any_divided = False
         self._without_gpus: tuple[int, Mask | None] = -1, None
         self._columns = [
             np.zeros(1, kind) for kind in (bool, bool, float, np.int64, np.int64, float)
@@ -110,7 +112,7 @@ class Fleet(Hosts):
         agent.reported |= reported
         reach = size
         if len(agent.reserved) > 1:
-            own = agent.reserved.values()
+            self._any_divided, own = True, agent.reserved.values()
             reach = most(size.minus(total(own)).plus(reduce(most, own)), agent.widest).least(size)
         if agent.present and (agent.attributes, agent.size, agent.reach) == (
             attributes,
@@ -303,6 +305,13 @@ class Fleet(Hosts):
     def host(self, row: int) -> Host:
         return self.agents[row].host
 
+    def slots(self, need: Resources) -> NDArray[np.int64]:
+        slots = self.sizes.slots(need)
+        for row in np.flatnonzero(slots).tolist() if self._any_divided else ():
+            if len(parts := self.agents[row].reserved) > 1:
+                slots[row] = max(slots[row], Amounts.of(parts.values()).slots(need).sum())
+        return slots
+
     def peers(self, job: Job) -> Rows:
         peers = self._peers.get((job.user, job.group.id)) if job.group else None
         return peers.rows() if peers else _NO_ROWS
@@ -336,7 +345,7 @@ class Fleet(Hosts):
             offers = agent.offers if agent.offers and agent.open else None
             for role in offers or ():
                 if role not in tables:
-                    tables[role] = HostTable(self.settings.fitness)
+                    tables[role] = HostTable(self.fitness)
                     tables[role].grow(len(self.agents))
             for role, table in tables.items():
                 if offers and role in offers:
@@ -393,6 +402,10 @@ class Fleet(Hosts):
         self.versions[row], self.unavailable_at[row] = self.version, agent.unavailable_at
         self.present[row], self.usable[row] = agent.present, agent.usable
         self.sizes.set(row, agent.reach)
+        if agent.size.gpus and self.fitness != self.settings.fitness_for(gpus=True):
+            self.fitness = self.settings.fitness_for(gpus=True)
+            self._tables.clear()
+            self._stale_tables |= self.offering
         self.attributes.set(row, agent.host)
         self._stale_tables[agent] = self._stale_totals[agent] = None
         self._stale_ends[agent] = None

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from placement.cluster.attributes import AttributeIndex
 from placement.model.hosts import Host
 from placement.model.jobs import Job
+from placement.model.resources import Resources
 from placement.packing.amounts import Amounts, Mask
 
 Rows = NDArray[np.intp]
@@ -32,6 +33,10 @@ class Hosts(ABC):
     @abstractmethod
     def without_gpus(self) -> Mask | None:
         """The hosts that a job without gpus tries first. None if it makes no difference."""
+
+    def slots(self, need: Resources) -> NDArray[np.int64]:
+        """How many tasks of this need each row could hold, were it empty."""
+        return self.sizes.slots(need)
 
     @abstractmethod
     def host(self, row: int) -> Host: ...

@@ -22,7 +22,7 @@ class Outlook:
     def __init__(self, pool: Pool, now: float) -> None:
         self.plan = plan = Plan(pool, Moment(pool.fleet, now))
         self.backfill: Backfill | None = None
-        if pool.policy.guards and (head := next(plan.walk.unplaced(), None)):
+        if pool.policy.max_guards and (head := next(plan.walk.unplaced(), None)):
             self.backfill = Backfill(plan, head, fitting(plan, pool.queue.backlog.shapes()), 0)
             self.backfill.set_guards(placing=False)
 

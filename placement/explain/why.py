@@ -277,11 +277,11 @@ def _queue_details(pool: Pool, entry: Entry, position: int | None, now: float) -
 
 
 def _account_details(entry: Entry) -> list[str]:
-    pool, account = entry.queue, entry.account
+    queue, account = entry.queue, entry.account
     usage = f"{in_words(account.used)} in {counted(account.task_count, 'task')}"
     details = [f"Its owner, {account.user}, runs {usage if account.tasks else 'nothing'}"]
-    if isinstance(pool.ranking, DruRanking):
-        share = pool.accounts.divisors(account, pool.accounts.equal_split(pool.fleet.supply()))
+    if isinstance(queue.ranking, DruRanking):
+        share = queue.accounts.divisors(account, queue.accounts.equal_split(queue.fleet.supply()))
         counting = {name: milli for name, milli in share._asdict().items() if milli < math.inf}
         if amounts := [format_amount(k, round(v / MILLI, 2)) for k, v in counting.items()]:
             details[0] += f": {share.dru(account.used):.0%} of their share of {listed(amounts)}"

@@ -42,7 +42,7 @@ def run_cycle(state: State, pool: Pool) -> None:
 
     turns = take_turns(plan.walk, plan.placements)
     backfilled = commit(state, plan, turns, tried=tried)
-    turn_all_away(plan.walk.turned_away)
+    turn_all_away([entry for entry in plan.walk.turned_away if not entry.tasks])
 
     if tried and head:
         _resize_window(state, plan, head, backfilled)

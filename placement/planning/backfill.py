@@ -4,7 +4,7 @@ import heapq
 import math
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from operator import attrgetter
 
 import numpy as np
@@ -58,10 +58,10 @@ class Backfill:
     def set_guards(self, *, placing: bool) -> None:
         """If `placing`, a job near the front first gets any host that no earlier one guards."""
         plan, head = self._plan, self.head
-        depth = min(plan.pool.policy.guards, plan.pool.settings.window.guard_depth)
+        depth = min(plan.pool.policy.max_guards, plan.pool.settings.window.guard_depth)
         if depth and not plan.guards and not plan.is_claiming(head):
             plan.guards += filter(None, [guard_for(plan, head)])
-        if len(plan.fleet.agents) < 2 or not plan.pool.policy.guards > 1:
+        if len(plan.fleet.agents) < 2 or plan.pool.policy.max_guards < 2:
             return
         hostless: set[Shape | None] = set()
         for entry in self._next_in_rank():
@@ -87,9 +87,9 @@ class Backfill:
     def _fits_unguarded(self, entry: Entry, *, placing: bool) -> bool:
         plan = self._plan
         among = self._without([row for guard in plan.guards for row in guard.rows])
-        if placing:
+        if placing and entry.may_backfill:
             plan.considered += 1
-            return entry.may_backfill and bool(plan.place(entry, among))
+            return bool(plan.place(entry, among))
         slots = plan.fleet.spare().slots(entry.need)[both(plan.walk.hosts_of(entry), among)]
         return bool(slots.sum() >= entry.job.gang)
 
@@ -120,7 +120,11 @@ class Backfill:
     def _is_in_window(self, entry: Entry) -> bool:
         if self._window >= self._plan.pool.queue.queued - 1 or entry in self._within:
             return True
-        self._rest_of_window = self._rest_of_window or islice(self._behind(), self._window)
+        if self._rest_of_window is None:
+            from_head = dropwhile(lambda job: job is not self.head, self._plan.walk)
+            self._rest_of_window = islice(
+                (job for job in from_head if not job.tasks), 1, self._window + 1
+            )
         for other in self._rest_of_window:
             self._within.add(other)
             if other is entry:

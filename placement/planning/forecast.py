@@ -10,9 +10,10 @@ import numpy as np
 from placement.cluster.agent import Agent
 from placement.model.devices import fit
 from placement.model.resources import Resources
+from placement.planning.guards import soonest_start
 from placement.planning.plan import Plan
 from placement.queue.entry import Entry
-from placement.rules.gangs import most_per_host
+from placement.rules.gangs import hard_layout, most_per_host
 
 
 class _Timeline:
@@ -85,6 +86,9 @@ class Forecast:
             if members > 1 and most_per_host(entry.job) == 1:
                 heapq.heappop(heap)
         start = max(at for _, at, _ in booked) if len(booked) == members else math.inf
+        if members > 1 and hard_layout(entry.job).same:
+            start = max(start, soonest_start(self._plan, entry))
+            self.steps_left -= 4 * len(self._plan.fleet.agents)
         if members > 1:
             del self._hosts[entry.shape(), needed_for]
             for timeline, at, held in booked:

@@ -47,7 +47,9 @@ def soonest_guard(plan: Plan, entry: Entry) -> Guard | None:
     fleet = plan.fleet
     if len(fleet.agents) == 1 and entry.job.gang == 1 and not fleet.any_maintenance:
         # Any job in the queue could use the only host.
-        free = not plan.guards and plan.unclaimed is None and not fleet.resting
+        free = (
+            fleet.agents[0].usable and not (plan.guards or fleet.resting) and plan.unclaimed is None
+        )
         at = _times(plan, entry, fleet.agents[0], 1)[0] if free else None
         return None if at is None else _guard(plan, entry, [_Opening(at, 0, 0)], plan.now)
     left = _hosts_left(plan, entry)
@@ -62,6 +64,13 @@ def soonest_guard(plan: Plan, entry: Entry) -> Guard | None:
     if kept and not (best and _is_clearly_better(best[0], kept[0], plan.now)):
         best = kept
     return _guard(plan, entry, best, plan.now) if best else None
+
+
+def soonest_start(plan: Plan, entry: Entry) -> float:
+    """Were it alone in the queue."""
+    rows = np.flatnonzero(plan.walk.hosts_of(entry)).tolist()
+    openings = _choose(plan, entry, _openings(plan, entry, rows))
+    return max(openings).at if openings else math.inf
 
 
 def closed_to(
@@ -132,7 +141,7 @@ def _promising(plan: Plan, entry: Entry, left: list[int]) -> list[int]:
 def _openings(plan: Plan, entry: Entry, rows: Iterable[int]) -> list[_Opening]:
     found = []
     job, most = entry.job, most_per_host(entry.job)
-    sizes = plan.fleet.sizes.slots(entry.need) if most > 1 else None
+    sizes = plan.fleet.slots(entry.need) if most > 1 else None
     for row in rows:
         agent = plan.fleet.agents[row]
         times = _times(plan, entry, agent, most if sizes is None else min(most, sizes[row]))

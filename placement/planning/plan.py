@@ -82,6 +82,7 @@ class Plan:
 
     def clear(self, clearing: Clearing) -> None:
         self.clearings.append(clearing)
+        self.allowance.promise(clearing.claimant)
         self.unclaimed = both(self.unclaimed, ~self.fleet.mask(clearing.agents))
 
     def is_claiming(self, entry: Entry) -> bool:
@@ -117,10 +118,7 @@ class Plan:
         """When each task there is taken to end, soonest first, and what it holds."""
         now = self.now
         if self.pool.learns:
-            ends = [
-                (task.expected_end if task.expected_end > now else task.overdue_end(now), task.held)
-                for task in agent.tasks
-            ]
+            ends = [(task.end_as_of(now), task.held) for task in agent.tasks]
         else:
             ends = [(task.ends_by, task.held) for task in agent.tasks]
         for job, held in self.moment.added.get(agent.row, ()):

@@ -13,7 +13,7 @@ def plan_cycle(plan: Plan) -> None:
     for job_id, claim in pool.fleet.claims.items():
         if not claim.launched:
             plan.considered += bool(plan.place_on_claim(pool.jobs[job_id]))
-    if pool.settings.fitness == "aligned":
+    if pool.fleet.fitness == "aligned":
         for table in pool.fleet.tables().values():
             table.expect(
                 job.need for job in islice(pool.queue.order(plan.allowance), pool.window.max)
@@ -73,10 +73,12 @@ def _let_short_jobs_pass(plan: Plan, blocked: Entry, in_turn: list[Entry]) -> En
     ]
     if not short:
         return None
+    agents = plan.fleet.agents
+    theirs = plan.fleet.mask(agents[slot.row] for job in long for slot in plan.placements[job])
     for entry in long:
         plan.take_back(entry)
     for *_, entry in sorted(short, key=lambda job: job[:2])[: plan.pool.window.max]:
-        if plan.walk.takes(entry) and plan.place(entry):
+        if plan.walk.takes(entry) and plan.place(entry, theirs):
             plan.express.append(entry)
     for entry in long:
         if not plan.place(entry):

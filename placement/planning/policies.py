@@ -13,7 +13,7 @@ class Policy:
     lets_pass = True
     learns = True
     """If false, only limits say when a task ends."""
-    guards = math.inf
+    max_guards = math.inf
     """How many jobs may guard at most, if that is fewer than `window.guard_depth`."""
     guards_all = False
     sees_all = True
@@ -32,7 +32,7 @@ class Policy:
 class WindowToTheLetter(Policy):
     """Every host that the head could ever use is guarded, and no start is ever known."""
 
-    guards = 1
+    max_guards = 1
     guards_all = True
     least_work_first = False
 
@@ -47,12 +47,12 @@ class Lookahead(Policy):
 
 class Easy(Lookahead):
     shrinks = learns = sees_all = least_work_first = express = False
-    guards = 1
+    max_guards = 1
 
 
 class Greedy(Policy):
     shrinks = least_work_first = False
-    guards = 0
+    max_guards = 0
 
 
 class Fcfs(Greedy):

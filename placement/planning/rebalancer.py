@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -190,12 +191,16 @@ class Rebalancer:
             return None
         for victim in way.victims:
             standing = standing.losing(victim)
-        for job in (job for job in lower if job not in way.victims):
-            if claimant.account.capped and self._excess(claimant, standing):
-                standing = standing.losing(job)
-                way.victims.append(job)
-        if claimant.account.capped and self._excess(claimant, standing):
-            return None
+        if claimant.account.capped:
+            rest = [job for job in lower if job not in way.victims]
+            if self._excess(claimant, standing := reduce(Standing.losing, rest, standing)):
+                return None
+            # With all of them gone the quota has room, so spare those that it can do without.
+            for job in reversed(rest):
+                if self._excess(claimant, spared := standing.gaining(job)):
+                    way.victims.append(job)
+                else:
+                    standing = spared
         return Decision(
             claimant, way, f"its owner has a job of priority {claimant.priority} waiting"
         )
@@ -207,18 +212,21 @@ class Rebalancer:
         if not victims:
             self._unbooked.append(claimant)
             return True
-        if claimant.account.capped and not plan.allowance.admits(claimant):
-            return True  # It waits for its owner's quota, of which no forecast knows.
         while self._unbooked:
             self._forecast.book(self._unbooked.pop(0))
         saved = self._forecast.book(claimant) - plan.now
+        if not plan.allowance.admits(claimant):  # It waits for its owner's quota too.
+            ends = (job.tasks[0].end_as_of(plan.now) for job in victims)
+            saved = max(saved, max(ends) - plan.now)
         waited, loss = plan.now - claimant.queued_at, self._scales.losses(victims)
         if saved + waited <= rules.patience:
             plan.review_at = min(plan.review_at, claimant.queued_at + rules.patience)
             return False
         own = all(victim.account is claimant.account for victim in victims)
-        entitled = own or self._is_newcomer(claimant)
-        if entitled and plan.pool.waste.affords(claimant.account, plan.now):
+        newcomer = not own and self._is_newcomer(claimant)
+        if newcomer and rules.waste and not claimant.queue.runtimes.knows(claimant.account.user):
+            return True  # What was lost for others is not held against someone's first jobs.
+        if (own or newcomer) and plan.pool.waste.affords(claimant.account, plan.now):
             return True
         if self._scales.size(claimant) * saved >= rules.payoff * loss:
             return True
@@ -243,7 +251,10 @@ class Rebalancer:
         if head and waits and head is not claimant and head.promoted_at is not None:
             if not plan.guards:
                 plan.guards += filter(None, [soonest_guard(plan, head)])
-            hosts[plan.guards[0].rows if plan.guards else []] = False
+            for guard in plan.guards:
+                far_off = guard.begins > plan.now + plan.pool.settings.queue.starve_after
+                if not (far_off and self._is_newcomer(claimant)):
+                    hosts[guard.rows] = False
         return hosts
 
     def _tries(

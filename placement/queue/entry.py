@@ -126,7 +126,10 @@ class Entry(Request):
             self.job.backfill and evictions < limit and self.preemptions < SPARED_AFTER
         )
         bad_ends = AttemptState.FAILED, AttemptState.LOST
-        self.avoid([attempt.agent_id for attempt in ends if attempt.state in bad_ends])
+        failed = [attempt for attempt in ends if attempt.state in bad_ends]
+        timed_out = (members for members in self.record.tries if not culprit(members))
+        failed += (each for members in timed_out for each in members if each.started_at is None)
+        self.avoid([attempt.agent_id for attempt in failed])
         self.forget_extenders(verdict=True)
 
     def came_alive(self) -> None:

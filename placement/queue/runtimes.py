@@ -32,6 +32,9 @@ class RunTimes:
             known = self._recent.get(key) or self._older.get(key)
             self._recent[key] = (seconds + known[1]) / 2 if known else seconds, seconds
 
+    def knows(self, user: str) -> bool:
+        return user in self._recent or user in self._older
+
     def expect(self, job: Job, kind: Hashable) -> float:
         """Seconds, or infinity if nothing is known. Never more than the limit."""
         limit = math.inf if job.max_runtime is None else job.max_runtime

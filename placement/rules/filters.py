@@ -137,7 +137,7 @@ class Gang(Rule):
         return counted_as(refused, f"could hold only {most:,} of its {job.gang:,} members{layout}")
 
     def _room(self, request: Request, moment: Moment, among: Mask) -> Counts:
-        slots = moment.hosts.sizes.slots(request.need) * among
+        slots = moment.hosts.slots(request.need) * among
         return together(hard_layout(request.job), moment.hosts, slots)
 
 

@@ -1,9 +1,8 @@
 """A user's own rules: how they are loaded, what they see, and what a broken one can do."""
 
 import re
-from pathlib import Path
-
 import sys
+from pathlib import Path
 
 import pytest
 

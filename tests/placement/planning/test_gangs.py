@@ -153,3 +153,38 @@ def test_parts_of_gpus_are_booked_by_device_and_the_task_is_told_which(cluster):
     cluster.restart()
     cluster.finish("ann-1")
     assert cluster.attempt("ann-2").devices == (1,)
+
+
+def test_one_that_has_starved_does_not_shield_a_whole_pool_from_a_newcomer():
+    cluster = on_hosts(4, 4, offers={"hold": 3000})
+    cluster.submit(*jobs_of("alice", 8))
+    cluster.submit(job("g", 4, gang=2, user="bob"))
+    cluster.wait(700)
+    cluster.submit(*jobs_of("carol", 2))
+    cluster.wait(30)
+    assert cluster.tasks_by_user()["carol"] == 2
+
+
+def test_it_avoids_a_host_on_which_a_member_never_started():
+    cluster = on_hosts(1, 1, 1)
+    cluster.answers_launches = False
+    cluster.submit(job("g", gang=2))
+    for member, state in enumerate((TaskState.STAGING, TaskState.RUNNING)):
+        cluster.accept(cluster.unanswered.pop(0))
+        cluster.update("g", state, member)
+    cluster.wait(305)
+    assert hosts_of(cluster, "g") == ["h1", "h2"]
+
+
+def test_its_estimate_waits_for_one_rack():
+    cluster = on_hosts(1, 1, 1, 1)
+    cluster.submit(*(job(f"on-{n}", where=f"hostname=h{n}", max_runtime=900) for n in (0, 2)))
+    cluster.submit(job("g", gang=2, gang_same="rack"))
+    assert cluster.why("g").estimate.start == 900
+
+
+def test_its_members_may_use_different_roles_of_one_host(cluster):
+    for role in "ab":
+        cluster.offer("h", Part(Resources.of(4, 100), (), role), role=role)
+    cluster.submit(job("g", 4, gang=2))
+    assert hosts_of(cluster, "g") == ["h", "h"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from placement import events
+from placement import Group, GroupRule, events
 from tests.fixtures.cluster import Cluster, job, jobs_of
 
 
@@ -118,3 +118,40 @@ def test_short_jobs_pass_a_head_only_for_so_long():
         cluster.wait(40)
         cluster.finish(f"short-{number}")
     assert set(cluster.live()) == {"head"}
+
+
+def test_a_job_that_has_room_but_must_wait_its_turn_guards_nothing():
+    cluster = strict()
+    cluster.add_host("gpu", 1, gpus=1)
+    cluster.add_host("cpu", 8)
+    cluster.submit(job("run", gpus=1), job("head", gpus=1), job("polite", 8, backfill=False))
+    cluster.submit(job("small"))
+    assert "small" in cluster.live()
+
+
+def test_the_window_does_not_slide_as_its_jobs_are_placed():
+    cluster = Cluster(ranking="fifo", window={"max": 2})
+    cluster.add_host("a", 4)
+    cluster.add_host("b", 1)
+    cluster.submit(job("early", 2))
+    cluster.submit(job("head", 4), job("second"), job("third", 2))
+    assert set(cluster.live()) == {"early", "second"}
+
+
+def test_a_short_job_passes_only_into_the_room_of_the_job_that_it_passes():
+    cluster = Cluster(policy="lookahead", ranking="fifo")
+    cluster.add_host("a", 4)
+    cluster.add_host("b", 1)
+    cluster.submit(job("early", 2, max_runtime=100))
+    long = job("long", max_runtime=9000, where="hostname=b")
+    cluster.submit(long, job("big", 4), job("short", 2, max_runtime=3000))
+    assert set(cluster.live()) == {"early", "long"}
+
+
+def test_a_short_job_may_pass_the_peer_that_had_shut_it_out():
+    cluster, group = Cluster(policy="lookahead", ranking="fifo"), Group("g", GroupRule.UNIQUE)
+    cluster.add_host("a", 4)
+    cluster.submit(job("early", max_runtime=9000))
+    long, short = job("long", max_runtime=9000), job("short", max_runtime=60)
+    cluster.submit(long._replace(group=group), short._replace(group=group), job("big", 4))
+    assert set(cluster.live()) == {"early", "short"}

@@ -248,3 +248,23 @@ def test_a_job_that_was_preempted_three_times_is_spared():
         cluster.send(KillRequested(f"visit-{number}"))
         cluster.wait(1)
     assert cluster.outcomes("alice-2") == ["preempted"] * 3 + [None]
+
+
+def test_only_the_job_that_fills_the_quota_makes_way_for_an_urgent_one():
+    cluster = Cluster(quotas={"alice": {"gpus": 1}})
+    cluster.add_host("a", 32, scalars={"gpu0": 1, "gpu1": 1})
+    cluster.submit(job("gpu-low", gpus=1, user="alice"), *jobs_of("alice", 5))
+    cluster.submit(job("gpu-high", gpus=1, user="alice", priority=90))
+    cluster.wait(100)
+    assert cluster.killed() == ["gpu-low"]
+
+
+def test_a_second_newcomer_does_not_pay_for_the_first():
+    cluster = Cluster(offers={"hold": 3000})
+    cluster.add_host("a", 12)
+    cluster.submit(*jobs_of("alice", 12, max_runtime=86400))
+    cluster.wait(36_000)
+    for user in ("bob", "carol"):
+        cluster.submit(*jobs_of(user, 6, max_runtime=86400))
+        cluster.wait(120)
+    assert cluster.tasks_by_user() == {"alice": 4, "bob": 4, "carol": 4}

@@ -137,3 +137,14 @@ def test_the_victims_lose_the_least_work_and_none_is_needless(small, short_by):
     enough = [s for s in sets if sum(map(cpus.get, s)) >= short_by]
     assert sum(map(work.get, cluster.killed())) == min(sum(map(work.get, s)) for s in enough)
     assert "head" in cluster.live()
+
+
+def test_the_quota_that_a_head_needs_is_kept_for_it_once_it_has_killed():
+    cluster = Cluster(ranking="fifo", quotas={"ann": {"cpus": 4}})
+    cluster.add_host("a", 4)
+    cluster.add_host("b", 1)
+    cluster.submit(job("x", 2), job("y", where="hostname=b"))
+    cluster.submit(job("head", 4, user="ann"), job("passer", 2), job("small", user="ann"))
+    cluster.wait(100)
+    cluster.finish("x", "y")
+    assert set(cluster.live()) == {"head"}
