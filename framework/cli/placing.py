@@ -60,13 +60,16 @@ def place(
     (settings,) = load(config, overrides)
     if settings.plugins or settings.extenders:
         note("place calls no plugins or extenders; simulate does")
-    by_pool = {} if fitness else {pool: settings.for_pool(pool).fitness for pool in settings.pools}
     if out and any(out.resolve() == Path(file).resolve() for file in (hosts_file, jobs_file)):
         raise InputError(f"--out {out}: it is one of the input files")
     hosts, jobs = _read(hosts_file, jobs_file)
+
+    def fitness_for(pool: str, gpus: bool) -> FitnessName:
+        return fitness or settings.for_pool(pool).fitness_for(gpus=gpus)
+
     load_kernel()
     began = time.perf_counter()
-    packing = pack_pools(hosts, jobs, fitness or settings.fitness, by_pool, settings.pool_attribute)
+    packing = pack_pools(hosts, jobs, fitness_for, settings.pool_attribute)
     seconds = time.perf_counter() - began
     if out:
         _write(out, jobs, packing)

@@ -1,7 +1,7 @@
 """The packer on its own: hosts and jobs in, assignments and reasons out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from placement.errors import InputError
 from placement.model.devices import number_of
@@ -49,22 +49,27 @@ class Packing:
 
 def pack(hosts: Sequence[Host], jobs: Sequence[Job], fitness: FitnessName = "best-fit") -> Packing:
     """Give each job, in order, the fittest host of its pool that has room and meets its rules."""
-    return pack_pools(hosts, jobs, fitness, {}, "pool")
+    return pack_pools(hosts, jobs, lambda pool, gpus: fitness, "pool")
 
 
 def pack_pools(
     hosts: Sequence[Host],
     jobs: Sequence[Job],
-    fitness: FitnessName,
-    fitness_by_pool: Mapping[str, FitnessName],
+    fitness_for: Callable[[str, bool], FitnessName],
     pool_attribute: str,
 ) -> Packing:
+    """`fitness_for` is given each pool's name, and whether it has gpus."""
     pools = {
         name: (ListedHosts(its_hosts), ListedJobs(its_jobs))
         for name, (its_hosts, its_jobs) in _by_pool((*hosts,), (*jobs,), pool_attribute).items()
     }
     _refuse_repeats("host", [listed.names for listed, _ in pools.values()])
-    packing = Packing([Pass(*pools[name], fitness_by_pool.get(name, fitness)) for name in pools])
+    packing = Packing(
+        [
+            Pass(its_hosts, its_jobs, fitness_for(name, its_hosts.have_gpus()))
+            for name, (its_hosts, its_jobs) in pools.items()
+        ]
+    )
     if len(packing.assignments) < len(jobs):  # Otherwise its keys have shown that all differ.
         _refuse_repeats("job", [listed.ids for _, listed in pools.values()])
     return packing

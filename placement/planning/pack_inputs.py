@@ -95,6 +95,9 @@ class ListedHosts(Hosts):
         if not all_have(hosts, "used", NOTHING):
             self.busy[:] = [host.used != NOTHING for host in hosts]
 
+    def have_gpus(self) -> bool:
+        return bool(self.sizes.numbers or self.sizes.column("gpus").any())
+
     def read_attributes(self) -> None:
         for row, host in enumerate(self._hosts):
             self.attributes.set(row, host)

@@ -139,3 +139,10 @@ def test_a_gang_has_a_row_for_each_member(offerpack):
         *["fits,big"] * 4,
         "too many,",
     ]
+
+
+def test_a_pool_with_gpus_is_packed_by_aligned_unless_told_otherwise(offerpack):
+    Path("hosts.csv").write_text("host,cpus,mem,gpus\nwith,8,8G,4\nwithout,64,64G,0\n")
+    Path("jobs.csv").write_text("job,cpus,mem,gpus\nplain,6,6G,0\ntrain,3,3G,1\n")
+    assert offerpack(PLACE).out.startswith("Placed 2 of 2")
+    assert offerpack(f"{PLACE} --set fitness=best-fit").out.startswith("Placed 1 of 2")

@@ -125,7 +125,9 @@ def test_utilization_is_of_what_was_free():
 def test_a_job_stays_in_its_pool_and_each_pool_may_have_its_own_fitness():
     hosts = [host(f"{pool}{n}", pool=pool) for pool in "ab" for n in (1, 2)]
     jobs = [job(f"{pool}-{n}", pool=pool) for pool in "abc" for n in (1, 2)]
-    packing = pack_pools(hosts, jobs, "best-fit", {"b": "spread"}, "pool")
+    packing = pack_pools(
+        hosts, jobs, lambda pool, _: "spread" if pool == "b" else "best-fit", "pool"
+    )
     assert packing.assignments == {"a-1": "a1", "a-2": "a1", "b-1": "b1", "b-2": "b2"}
     assert [reason.reason for reason in packing.why("c-1")] == ["no host is in pool c"]
 
