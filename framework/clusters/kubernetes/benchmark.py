@@ -70,11 +70,13 @@ async def _time_kube_scheduler(api: Api, count: int) -> float:
     """Its pods are the smallest that will do, which spares it work that ours cause."""
     size = {"cpu": "1", "memory": "128Mi"}
     spec = {"containers": [{"name": "task", "image": "none", "resources": {"limits": size}}]}
-    pods = [{"metadata": {"name": f"pod-{number}"}, "spec": spec} for number in range(count)]
+    pods: list[Json] = [
+        {"metadata": {"name": f"pod-{number}"}, "spec": spec} for number in range(count)
+    ]
     try:
         return await _time_until_bound(api, count, lambda: _create(api, api.pods, pods))
     finally:
-        await api.call("DELETE", api.pods, gracePeriodSeconds=0)
+        await _each(lambda pod: api.delete_pod(pod["metadata"]["name"], 0), pods)
 
 
 async def _time_offerpack(api: Api, source: str, count: int) -> float:
@@ -149,11 +151,15 @@ async def _connect(state: Path) -> aiohttp.ClientSession | None:
 
 
 async def _create(api: Api, path: str, items: Iterable[Json]) -> None:
+    await _each(lambda item: api.call("POST", path, item), items)
+
+
+async def _each(call: Callable[[Json], Awaitable[object]], items: Iterable[Json]) -> None:
     remaining = iter(items)
 
     async def work() -> None:
         for item in remaining:
-            await api.call("POST", path, item)
+            await call(item)
 
     await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
 

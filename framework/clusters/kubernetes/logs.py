@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[-+]\d\d:\d\d)) ")
 _FILES = ("stderr", "stdout")
+_CUT_SHORT = b"\n[offerpack: the end of this log may be missing]\n"
 _MOST_FOLLOWED = 200
 _ATTACH_SECONDS = 2
 _PRUNE_SECONDS = 600
@@ -38,6 +39,7 @@ class _Copy:
     stamp: datetime | None = None
     offset: int = 0
     """Where the first line with that stamp is in the file."""
+    whole: bool = False
     fetching: asyncio.Lock = field(default_factory=asyncio.Lock)
     attached: asyncio.Event | None = None
     """Exists while the log is being followed, and is set once the kubelet has answered."""
@@ -90,7 +92,8 @@ class PodLogs:
                 await copy.fetching.acquire()
             try:
                 if pod.has_log and not self._path(pod.task_id).exists():
-                    await self._append(pod, copy, follow=False)
+                    found = await self._append(pod, copy, follow=False)
+                    copy.whole |= pod.ending is not None and (found or not pod.deleting)
             finally:
                 copy.fetching.release()
         except (ApiError, OSError) as error:
@@ -113,6 +116,7 @@ class PodLogs:
             follow = self._followed <= _MOST_FOLLOWED
             async with copy.fetching:
                 await self._append(pod, copy, follow=follow)
+                copy.whole = follow
         except (ApiError, OSError) as error:
             log.warning("the end of the log of %s may be missing: %s", pod.task_id, error)
         finally:
@@ -130,9 +134,12 @@ class PodLogs:
 
     def close(self, task_id: str) -> None:
         """What has been copied is all that there will be."""
-        self._copies.pop(task_id, None)
+        copy, path = self._copies.pop(task_id, _Copy()), self._path(task_id, ".part")
         with suppress(OSError):
-            self._path(task_id, ".part").rename(self._path(task_id))
+            if not copy.whole and path.exists():
+                with path.open("ab") as file:
+                    file.write(_CUT_SHORT)
+            path.rename(self._path(task_id))
 
     def discard(self, task_id: str) -> None:
         """A store that was restored from a backup uses task ids again."""
@@ -174,7 +181,8 @@ class PodLogs:
             return file
         raise FileNotFoundError("its pod is gone, and this server has no copy of its log")
 
-    async def _append(self, pod: TaskPod, copy: _Copy, *, follow: bool) -> None:
+    async def _append(self, pod: TaskPod, copy: _Copy, *, follow: bool) -> bool:
+        """Returns whether the kubelet had any line."""
         query = {"container": CONTAINER, "timestamps": "true", "follow": str(follow).lower()}
         if copy.stamp:
             query["sinceTime"] = f"{copy.stamp.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
@@ -190,6 +198,7 @@ class PodLogs:
                 async for lines in whole_lines(response):
                     resumed = self._write(file, copy, lines, resumed)
                     file.flush()
+        return resumed
 
     def _write(self, file: BinaryIO, copy: _Copy, lines: list[bytes], resumed: bool) -> bool:
         """Returns whether the place to go on from has been found."""

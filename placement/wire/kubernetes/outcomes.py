@@ -16,6 +16,7 @@ _VANISHED = ("ContainerStatusUnknown", "Unknown")
 _OUTGREW_ITS_DISK = re.compile(
     r"ephemeral (local )?storage (usage exceeds|limit)|Usage of EmptyDir"
 )
+_FULL_DISK = re.compile("low on resource: (ephemeral-storage|inodes)")
 _MAY_PASS = re.compile(
     "exceeded quota|status unknown for quota|cannot create resource|being terminated"
     "|service ?account|not yet ready"
@@ -126,6 +127,9 @@ def _stopped_from_outside(pod: Json) -> Ending | None:
         return Ending(TaskState.FAILED, Fault.LIMIT, reason, "it ran past its limit")
     if reason == "Evicted" and _OUTGREW_ITS_DISK.search(message):
         return Ending(TaskState.FAILED, Fault.JOB, reason, message)
+    if reason == "Evicted" and _FULL_DISK.search(message):
+        # It may have filled that itself, having no limit. So it is not retried without end.
+        return Ending(TaskState.LOST, Fault.CLUSTER, reason, message)
     for condition in status.get("conditions", ()):
         if condition["type"] == "DisruptionTarget" and condition["status"] == "True":
             reason = condition.get("reason", "Evicted")

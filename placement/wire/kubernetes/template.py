@@ -95,13 +95,11 @@ class PodTemplate:
         self._spec = _spec_with_defaults(spec, container, options)
         self._container = _container_with_defaults(container, options)
         self._variables = {each["name"] for each in listed(container, "env")}
-        self._names_a_user = any(
-            field in holder.get("securityContext", {})
-            for holder in (spec, container)
-            for field in ("runAsUser", "runAsNonRoot")
-        )
-        chosen = self._spec["securityContext"]
-        self._unprivileged = {k: v for k, v in _UNPRIVILEGED.items() if k not in chosen}
+        chosen = self._spec["securityContext"] | self._container["securityContext"]
+        self._names_a_user = bool(chosen.keys() & {"runAsUser", "runAsNonRoot"})
+        grants_root = chosen.get("runAsUser") == 0 or chosen.get("runAsNonRoot") is False
+        defaults = {} if grants_root else _UNPRIVILEGED
+        self._unprivileged = {k: v for k, v in defaults.items() if k not in chosen}
         sidecars = [each for each in listed(spec, "initContainers") if "restartPolicy" in each]
         beside = {"containers": sidecars, "overhead": spec.get("overhead", {})}
         self._beside_task = _without_the_pod(pod_request({"spec": beside}))
@@ -175,7 +173,7 @@ class PodTemplate:
         }
         if ports := port_numbers(task.parts):
             container["ports"] = [{"containerPort": port} for port in ports]
-        if not (self._names_a_user or self.may_be_root(job.user)):
+        if not self.may_be_root(job.user):
             container["securityContext"] = self._unprivileged | container["securityContext"]
         return container
 

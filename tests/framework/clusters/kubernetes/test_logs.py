@@ -78,6 +78,13 @@ def test_a_log_is_not_taken_for_whole_until_a_read_after_the_end_succeeds(tmp_pa
     assert restarted.read() == b"a\nb\n"
 
 
+def test_a_copy_that_could_not_be_finished_says_so(tmp_path):
+    kubelet = Kubelet(tmp_path)
+    kubelet.read(at(1, "a\n"))
+    kubelet.logs.close("job.1")
+    assert kubelet.read() == b"a\n\n[offerpack: the end of this log may be missing]\n"
+
+
 def test_one_task_fills_only_a_tenth_of_the_room(tmp_path):
     kubelet = Kubelet(tmp_path, max_logs="10k")
     assert (

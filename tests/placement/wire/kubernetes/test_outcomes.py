@@ -23,7 +23,8 @@ def evicted(message):
         (exited(1) | DISRUPTED, Fault.JOB, 1),
         (exited(143) | DISRUPTED, Fault.EVICTED, 143),
         (exited(137, reason="OOMKilled") | DISRUPTED, Fault.JOB, 137),
-        (evicted("The node was low on resource: ephemeral-storage."), Fault.EVICTED, 137),
+        (evicted("The node was low on resource: ephemeral-storage."), Fault.CLUSTER, 137),
+        (evicted("The node was low on resource: memory."), Fault.EVICTED, 137),
         (evicted("Pod ephemeral local storage usage exceeds the total limit"), Fault.JOB, 137),
         (
             evicted('Container task exceeded its local ephemeral storage limit "1Mi"'),

@@ -81,9 +81,19 @@ def test_who_a_task_runs_as(user, spec, options, uid):
     assert not {"hostNetwork", "hostPID", "hostIPC"} & written.keys()
 
 
-def test_the_templates_group_is_not_overridden():
-    security = container_of(JOB, {"securityContext": {"runAsGroup": 100}})["securityContext"]
-    assert (security["runAsUser"], "runAsGroup" in security) == (65534, False)
+@pytest.mark.parametrize(
+    ("chosen", "added"),
+    [
+        ({"runAsGroup": 100}, {"runAsUser", "runAsNonRoot", "capabilities"}),
+        ({"runAsUser": 7}, {"runAsGroup", "runAsNonRoot", "capabilities"}),
+        ({"runAsNonRoot": True}, {"runAsUser", "runAsGroup", "capabilities"}),
+        ({"runAsUser": 0}, set()),
+        ({"runAsNonRoot": False}, set()),
+    ],
+)
+def test_a_template_overrides_only_the_defaults_that_it_names_unless_it_grants_root(chosen, added):
+    security = container_of(JOB, {"securityContext": chosen})["securityContext"]
+    assert security.keys() == added | {"allowPrivilegeEscalation"}
 
 
 def test_the_template_is_kept_and_not_changed_by_one_pod_for_the_next():
