@@ -82,7 +82,7 @@ class Rebalancer(Section):
     min_dru_diff: float = Field(default=0.5, ge=0)
     payoff: float = Field(default=4, ge=0)
     """How many times the lost work a preemption must gain."""
-    patience: Seconds = 60
+    patience: Seconds = 30
     """Nobody is preempted for a job that should have room within this long of being queued."""
     waste: float = Field(default=0.02, ge=0, le=1)
     """The share of the pool's work that may be lost for newcomers and urgent jobs regardless."""

@@ -26,6 +26,8 @@ _ONE_PORT = Resources(ports=1)
 class _Accept:
     """The tasks for one set of offers, and what is left of those."""
 
+    __slots__ = ("left", "ports", "tasks", "unused")
+
     def __init__(self, offers: OfferSet) -> None:
         self.left: Sequence[Part] = [p for offer in offers.offers.values() for p in offer.parts]
         self.unused = offers.agent.offered

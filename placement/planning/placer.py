@@ -129,7 +129,8 @@ class Placer:
 
     def _take(self, request: Request, allowed: Mask | None, wishes: Scores | None) -> Slot | None:
         job = request.job
-        for role, table in self._by_promise(request.need, allowed, wishes):
+        tables = self._tables.items()
+        for role, table in tables if wishes is None else self._by_promise(request.need, allowed, wishes):
             row = table.place(request.need, allowed, wishes)
             if row >= 0:
                 self.moment.add(job, row, table.held)
@@ -141,11 +142,11 @@ class Placer:
         return None
 
     def _by_promise(
-        self, need: Resources, allowed: Mask | None, wishes: Scores | None
+        self, need: Resources, allowed: Mask | None, wishes: Scores
     ) -> Iterable[tuple[str, HostTable]]:
         """Each role's offers, starting with those that can best meet the job's wishes."""
         tables = self._tables.items()
-        if wishes is None or len(tables) < 2:
+        if len(tables) < 2:
             return tables
         scores = wishes if allowed is None else np.where(allowed, wishes, -np.inf)
         return sorted(tables, key=lambda item: -scores[item[1].covering(need)].max(initial=-np.inf))

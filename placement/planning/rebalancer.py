@@ -1,7 +1,5 @@
 """The rebalancer: preempts for users who are far below their share, and for urgent jobs."""
 
-import heapq
-import math
 from collections.abc import Iterable, Iterator
 from functools import reduce
 from itertools import chain, islice
@@ -10,20 +8,17 @@ from typing import NamedTuple
 from placement.cluster.agent import Agent
 from placement.model.records import Stop, StopCause
 from placement.packing.amounts import Mask
+from placement.planning.fairness import Fairness, Standing
 from placement.planning.forecast import Forecast
 from placement.planning.guards import soonest_guard
 from placement.planning.plan import Clearing, Plan
-from placement.planning.snapshot import Snapshot, Standing
+from placement.planning.snapshot import Snapshot
 from placement.planning.victims import Scales, Way, clearable, find_way, needed
-from placement.queue.accounts import Account
 from placement.queue.dru import DruRanking
 from placement.queue.entry import SPARED_AFTER, Entry, Status
 
-_ROUNDING = 1e-9
 _MAX_STEPS = 300_000
 """Tasks that one pass may weigh in all, so that hopeless claims cannot stall the engine."""
-_FAR_BEYOND = 2.0
-"""The DRU from which not even a job that was preempted often is spared, if a newcomer waits."""
 
 
 class Decision(NamedTuple):
@@ -53,34 +48,19 @@ def plan_rebalance(plan: Plan) -> None:
 
 
 class Rebalancer:
-    """One pass. `snapshot` and the users' standings move on with each decision."""
+    """One pass. `snapshot` and `fairness` move on with each decision."""
 
     def __init__(self, plan: Plan) -> None:
-        self.snapshot = Snapshot.of(plan)
         self._plan = plan
         self._rules = plan.pool.settings.rebalancer
-        self._safe = self._rules.safe_dru_threshold + _ROUNDING
-        self._accounts = accounts = plan.pool.queue.accounts
-        self._split = accounts.equal_split(plan.fleet.supply())
-        self._standings: dict[Account, Standing] = {}
-        self._peaks = {
-            account: accounts.divisors(account, self._split).dru(account.used)
-            for account in accounts.running
-        }
-        """Each user's DRU, or more for one whose standing has not been worked out."""
-        self._unbooked: list[Entry] = []
-        """Jobs that have room already, which the forecast must not give away again."""
-        for job_id, claim in plan.fleet.claims.items():
-            if not claim.launched:
-                self._gain(plan.pool.jobs[job_id])
-                self._unbooked.append(plan.pool.jobs[job_id])
-        for task in plan.fleet.dying:
-            self.standing(plan.pool.jobs[task.job.id].account)
-        self._highest = heapq.nlargest(2, self._peaks, key=self._peaks.__getitem__)
         self._scales = Scales(plan)
+        self.snapshot = Snapshot.of(plan)
+        self.fairness = Fairness(plan, self._scales)
         self._forecast = Forecast(plan, _MAX_STEPS // 10)
+        claims = plan.fleet.claims
+        self._unbooked = [plan.pool.jobs[key] for key in claims if not claims[key].launched]
+        """Jobs that have room already, which the forecast must not give away again."""
         self._steps_left = _MAX_STEPS
-        self._first_beyond: float | None = None
         self._cleared: dict[Agent, None] = {}
 
     def decide(self) -> Iterator[Decision]:
@@ -115,57 +95,42 @@ class Rebalancer:
             elif not claimant.record.attempts:
                 waiting.add(alike)
 
-    def standing(self, account: Account) -> Standing:
-        if account not in self._standings:
-            share = self._accounts.divisors(account, self._split)
-            self._set(account, Standing.of(account, share))
-        return self._standings[account]
-
     def apply(self, claimant: Entry, way: Way) -> None:
         self.snapshot = self.snapshot.without(way.victims).taking(claimant, way.agents)
-        for victim in way.victims:
-            self._set(victim.account, self.standing(victim.account).losing(victim))
-            self._cleared |= dict.fromkeys(task.agent for task in victim.tasks)
-        self._gain(claimant)
-        self._highest = heapq.nlargest(2, self._peaks, key=self._peaks.__getitem__)
+        self.fairness.move_on([claimant], way.victims)
+        self._cleared |= {task.agent: None for victim in way.victims for task in victim.tasks}
 
     def for_fair_share(self, claimant: Entry) -> Decision | None:
-        plan, standing = self._plan, self.standing(claimant.account)
-        if claimant.account.capped and self._excess(claimant, standing):
+        fairness, standing = self.fairness, self.fairness.standing(claimant.account)
+        if not standing.has_quota_for(claimant):
             return None
-        dru = standing.dru_of(claimant)
-        floor = self._floor(claimant, dru)
-        may_claim = any(self._peaks[u] > floor for u in self._highest if u is not claimant.account)
-        may_claim = may_claim or (standing.dru > floor and _outranks(claimant, standing))
-        if not (may_claim or self._cleared):
-            return None
-        hosts = self._hosts_for(claimant)
-        way = None
-        if not may_claim:
-            # What victims free beyond the need that they died for goes to the next jobs in rank.
-            way = find_way(
-                self.snapshot, claimant, hosts & plan.fleet.mask(self._cleared), (), self._scales
-            )
-        else:
-            for among, desperate in self._tries(claimant, standing, hosts):
-                candidates = self._candidates(claimant, floor, desperate=desperate)
-                if way := find_way(self.snapshot, claimant, among, candidates, self._scales):
+        floor, way = fairness.floor(claimant), None
+        if fairness.may_claim(claimant, floor):
+            for hosts, shut_out in self._tries(claimant):
+                candidates = fairness.candidates(claimant, floor, shut_out=shut_out)
+                if way := self._find_way(claimant, hosts, candidates):
                     way = self._spare_the_urgent(claimant, way, floor)
                     break
-        reason = (
-            f"fair share: with that job, {claimant.account.user} is at {dru:.0%} of their share"
+        elif self._cleared:
+            # What victims free beyond the need that they died for goes to the next jobs in rank.
+            hosts = self._hosts_for(claimant) & self._plan.fleet.mask(self._cleared)
+            way = self._find_way(claimant, hosts, ())
+        if way is None:
+            return None
+        owner, dru = claimant.account.user, standing.dru_of(claimant)
+        return Decision(
+            claimant, way, f"fair share: with that job, {owner} is at {dru:.0%} of their share"
         )
-        return way and Decision(claimant, way, reason)
 
     def _below_share(self) -> Iterator[Entry]:
-        if any(peak > self._safe for peak in self._peaks.values()):
+        if self.fairness.anyone_beyond:
             yield from islice(self._plan.walk.unplaced(), self._rules.max_claimants)
 
     def _urgent(self) -> Iterator[Entry]:
         """Jobs that outrank a task of their owner. A quota may have kept them out of the queue."""
         plan, ranking = self._plan, self._plan.pool.queue.ranking
         assert isinstance(ranking, DruRanking)
-        for account in [account for account in self._accounts.running if account.queued]:
+        for account in [account for account in plan.pool.queue.accounts.running if account.queued]:
             waiting = (job for job in ranking.lanes[account].entries if not job.tasks)
             lowest = min(job.priority for job in account.tasks)
             for job in islice(waiting, self._rules.max_victims):
@@ -175,8 +140,8 @@ class Rebalancer:
                     yield job
 
     def _for_priority(self, claimant: Entry) -> Decision | None:
-        standing = self.standing(claimant.account)
-        if not _outranks(claimant, standing):
+        standing = self.fairness.standing(claimant.account)
+        if not standing.outranked_by(claimant):
             return None
         lower = [
             job
@@ -185,19 +150,19 @@ class Rebalancer:
         ]
         lower.reverse()
         lower.sort(key=lambda job: (job.status is not Status.BACKFILLED, job.priority))
-        self._steps_left -= len(lower)
-        way = find_way(self.snapshot, claimant, self._hosts_for(claimant), lower, self._scales)
+        way = self._find_way(claimant, self._hosts_for(claimant), lower)
         if way is None:
             return None
         for victim in way.victims:
             standing = standing.losing(victim)
         if claimant.account.capped:
             rest = [job for job in lower if job not in way.victims]
-            if self._excess(claimant, standing := reduce(Standing.losing, rest, standing)):
+            standing = reduce(Standing.losing, rest, standing)
+            if not standing.has_quota_for(claimant):
                 return None
             # With all of them gone the quota has room, so spare those that it can do without.
             for job in reversed(rest):
-                if self._excess(claimant, spared := standing.gaining(job)):
+                if not (spared := standing.gaining(job)).has_quota_for(claimant):
                     way.victims.append(job)
                 else:
                     standing = spared
@@ -223,7 +188,7 @@ class Rebalancer:
             plan.review_at = min(plan.review_at, claimant.queued_at + rules.patience)
             return False
         own = all(victim.account is claimant.account for victim in victims)
-        newcomer = not own and self._is_newcomer(claimant)
+        newcomer = not own and self.fairness.is_newcomer(claimant)
         if newcomer and rules.waste and not claimant.queue.runtimes.knows(claimant.account.user):
             return True  # What was lost for others is not held against someone's first jobs.
         if (own or newcomer) and plan.pool.waste.affords(claimant.account, plan.now):
@@ -232,16 +197,6 @@ class Rebalancer:
             return True
         plan.review_at = min(plan.review_at, plan.now + saved + rules.interval)
         return False
-
-    def _is_newcomer(self, claimant: Entry) -> bool:
-        """Within its share, and some other user was beyond theirs before it began to wait."""
-        if self.standing(claimant.account).dru_of(claimant) > 1 + _ROUNDING:
-            return False
-        if self._first_beyond is None:
-            over = [user for user, peak in self._peaks.items() if peak > self._safe]
-            events = (self.standing(user).beyond_since(self._safe) for user in over)
-            self._first_beyond = min(events, default=math.inf)
-        return self._first_beyond < claimant.account.waits_since
 
     def _hosts_for(self, claimant: Entry) -> Mask:
         """Not those that gather for a starved head, or small claims would keep eating that."""
@@ -253,103 +208,38 @@ class Rebalancer:
                 plan.guards += filter(None, [soonest_guard(plan, head)])
             for guard in plan.guards:
                 far_off = guard.begins > plan.now + plan.pool.settings.queue.starve_after
-                if not (far_off and self._is_newcomer(claimant)):
+                if not (far_off and self.fairness.is_newcomer(claimant)):
                     hosts[guard.rows] = False
         return hosts
 
-    def _tries(
-        self, claimant: Entry, standing: Standing, hosts: Mask
-    ) -> Iterator[tuple[Mask, bool]]:
+    def _tries(self, claimant: Entry) -> Iterator[tuple[Mask, bool]]:
+        """The hosts to search, and whether even jobs that were preempted often may yield."""
+        hosts = self._hosts_for(claimant)
         if claimant.failed_on:
             yield hosts & ~self._plan.fleet.named(claimant.failed_on), False
         yield hosts, False
-        if (
-            not (standing.in_turn or standing.backfilled)
-            and self._peaks[self._highest[0]] >= _FAR_BEYOND
-        ):
+        if self.fairness.is_shut_out(claimant):
             yield hosts, True
 
-    def _candidates(self, claimant: Entry, floor: float, *, desperate: bool) -> Iterator[Entry]:
-        """Backfilled jobs whatever their DRU, then the others down to `floor`. Least loss first."""
-        users = dict.fromkeys(job.account for job in self._plan.pool.queue.backfilled)
-        backfilled = [self.standing(u).by_descending_dru(backfilled=True) for u in users]
-        over = [user for user, peak in self._peaks.items() if peak > floor]
-        if not claimant.need.gpus and self._plan.pool.settings.dru_mode != "gpu":
-            # Gpus that would only stand idle are no reason to stop their job.
-            over = [user for user in over if self._dru_without_gpus(user) > floor]
-        beyond = (self.standing(user).beyond(floor, self._safe) for user in over)
-        spared = _made_way_for(claimant)
-        for dru, job in chain(self._merged(backfilled), self._merged(beyond)):
-            self._steps_left -= 1
-            often = job.preemptions >= SPARED_AFTER and not (desperate and dru >= _FAR_BEYOND)
-            if often or job.record.attempts[-1].protected or job.id in spared:
-                continue
-            if job.account is not claimant.account or job.priority < claimant.priority:
-                yield job
+    def _find_way(self, claimant: Entry, hosts: Mask, candidates: Iterable[Entry]) -> Way | None:
+        def counted() -> Iterator[Entry]:
+            for candidate in candidates:
+                self._steps_left -= 1
+                yield candidate
 
-    def _dru_without_gpus(self, user: Account) -> float:
-        standing = self.standing(user)
-        return standing.share.dru(standing.usage._replace(gpus=0))
-
-    def _merged(
-        self, lanes: Iterable[Iterator[tuple[float, Entry]]]
-    ) -> Iterator[tuple[float, Entry]]:
-        loss = self._scales.loss
-        yield from heapq.merge(*lanes, key=lambda item: (loss(item[1]), -item[0], -item[1].number))
+        return find_way(self.snapshot, claimant, hosts, counted(), self._scales)
 
     def _spare_the_urgent(self, claimant: Entry, way: Way, floor: float) -> Way:
         """Swap a backfilled victim for a less urgent job of its owner, where that would do."""
-        spared, victims = _made_way_for(claimant), way.victims
+        victims = way.victims
         for victim in [job for job in victims if job.status is Status.BACKFILLED]:
             others = [job for job in victims if job is not victim]
-            for _, job in self.standing(victim.account).beyond(floor, self._safe):
-                if job.priority >= victim.priority or victim not in victims:
-                    break
-                safe = job.record.attempts[-1].protected or job.preemptions >= SPARED_AFTER
-                if (
-                    safe
-                    or job.id in spared
-                    or job in others
-                    or job.tasks[0].agent not in way.agents
-                ):
-                    continue
-                if swapped := needed(self.snapshot, claimant, way.agents, [*others, job]):
-                    victims = swapped
-                    break
+            for job in (
+                self.fairness.less_urgent(victim, claimant, floor) if victim in victims else ()
+            ):
+                if job not in others and job.tasks[0].agent in way.agents:
+                    swapped = needed(self.snapshot, claimant, way.agents, [*others, job])
+                    if swapped:
+                        victims = swapped
+                        break
         return way._replace(victims=victims)
-
-    def _floor(self, claimant: Entry, dru: float) -> float:
-        """Only a task whose DRU is above this may yield to a claimant with this DRU."""
-        floor = dru + self._rules.min_dru_diff
-        if dru <= 1 and (claimant.promoted_at is not None or self._is_newcomer(claimant)):
-            # Only these may take from anyone who is beyond their share. Among users who waited
-            # side by side, that would only undo what the queue has just decided.
-            floor = min(floor, 1)
-        return max(floor + _ROUNDING, self._safe)
-
-    def _excess(self, claimant: Entry, standing: Standing) -> str | None:
-        jobs = (*standing.in_turn, *standing.backfilled, claimant)
-        tasks = sum(job.job.gang for job in jobs)
-        return claimant.account.excess(standing.usage.plus(claimant.total), tasks)
-
-    def _gain(self, claimant: Entry) -> None:
-        self._set(claimant.account, self.standing(claimant.account).gaining(claimant))
-
-    def _set(self, account: Account, standing: Standing) -> None:
-        self._standings[account] = standing
-        if standing.usage.cpus or account in self._peaks:
-            self._peaks[account] = standing.dru
-
-
-def _outranks(claimant: Entry, standing: Standing) -> bool:
-    lowest = (jobs[-1] for jobs in (standing.in_turn, standing.backfilled) if jobs)
-    return any(job.priority < claimant.priority for job in lowest)
-
-
-def _made_way_for(claimant: Entry) -> set[str | None]:
-    """The jobs that it may not preempt in return, or two jobs could kill each other in turn.
-
-    One that has starved may, since nothing then preempts it again.
-    """
-    attempts = claimant.record.attempts if claimant.promoted_at is None else ()
-    return {attempt.stop.for_job for attempt in attempts if attempt.stop}

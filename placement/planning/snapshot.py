@@ -6,108 +6,16 @@ gang, or try one set of victims after another, and simply drop what does not wor
 
 from __future__ import annotations
 
-import math
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pyrsistent import pmap
 from pyrsistent.typing import PMap
 
 from placement.cluster.agent import Agent
-from placement.model.resources import NOTHING, Resources, total
 from placement.planning.plan import Plan
 from placement.planning.room import Room
-from placement.queue.accounts import Account, Divisors
-from placement.queue.entry import Entry, Status
-
-
-class Standing(NamedTuple):
-    """One user's running jobs, from the safest to the first to go. Backfilled ones count last."""
-
-    share: Divisors
-    in_turn: tuple[Entry, ...]
-    """By priority, then age. Includes the waiting jobs that room has been made for."""
-    backfilled: tuple[Entry, ...]
-    in_turn_usage: Resources
-    usage: Resources
-    promised: Resources = NOTHING
-    """The part of both that waiting jobs make up."""
-
-    @classmethod
-    def of(cls, account: Account, share: Divisors) -> Standing:
-        in_turn, backfilled, dying = [], [], []
-        for job in sorted(account.tasks, key=lambda job: -job.priority):
-            if job.tasks[0].dying:
-                dying.append(job.total)
-            elif job.status is Status.BACKFILLED:
-                backfilled.append(job)
-            else:
-                in_turn.append(job)
-        usage = account.used.minus(total(dying))
-        in_turn_usage = usage.minus(total(job.total for job in backfilled))
-        return cls(share, tuple(in_turn), tuple(backfilled), in_turn_usage, usage)
-
-    @property
-    def dru(self) -> float:
-        return self.share.dru(self.usage)
-
-    def dru_of(self, waiting: Entry) -> float:
-        """With all the owner's jobs that are at least as urgent, backfilled or not."""
-        behind = [*self.in_turn[self._ahead_of(waiting) :]]
-        if self.backfilled and self.backfilled[-1].priority < waiting.priority:
-            behind += (job for job in self.backfilled if job.priority < waiting.priority)
-        ahead = self.usage.minus(total(job.total for job in behind)) if behind else self.usage
-        return self.share.dru(ahead.plus(waiting.total))
-
-    def by_descending_dru(self, *, backfilled: bool) -> Iterator[tuple[float, Entry]]:
-        jobs = self.backfilled if backfilled else self.in_turn
-        usage = self.usage if backfilled else self.in_turn_usage
-        for job in reversed(jobs):
-            yield self.share.dru(usage), job
-            usage = usage.minus(job.total)
-
-    def beyond(self, floor: float, safe: float) -> Iterator[tuple[float, Entry]]:
-        """Those in turn with a DRU above `floor`. Jobs yet to start push no task past `safe`."""
-        running = self.in_turn_usage.minus(self.promised)
-        for dru, job in self.by_descending_dru(backfilled=False):
-            if dru <= floor or self.share.dru(running) <= safe:
-                return
-            if job.tasks:
-                yield dru, job
-                running = running.minus(job.total)
-
-    def beyond_since(self, safe: float) -> float:
-        """The number of the event since which the tasks that still run have been beyond `safe`."""
-        usage, jobs = NOTHING, (job for job in self.in_turn + self.backfilled if job.tasks)
-        for job in sorted(jobs, key=lambda job: job.started_in):
-            usage = usage.plus(job.total)
-            if self.share.dru(usage) > safe:
-                return job.started_in
-        return math.inf
-
-    def gaining(self, claimant: Entry) -> Standing:
-        index = self._ahead_of(claimant)
-        return self._replace(
-            in_turn=(*self.in_turn[:index], claimant, *self.in_turn[index:]),
-            in_turn_usage=self.in_turn_usage.plus(claimant.total),
-            usage=self.usage.plus(claimant.total),
-            promised=self.promised.plus(claimant.total),
-        )
-
-    def losing(self, victim: Entry) -> Standing:
-        usage = self.usage.minus(victim.total)
-        if victim.status is Status.BACKFILLED:
-            return self._replace(backfilled=_without(self.backfilled, victim), usage=usage)
-        return self._replace(
-            in_turn=_without(self.in_turn, victim),
-            in_turn_usage=self.in_turn_usage.minus(victim.total),
-            usage=usage,
-        )
-
-    def _ahead_of(self, waiting: Entry) -> int:
-        return bisect_right(self.in_turn, -waiting.priority, key=lambda job: -job.priority)
-
+from placement.queue.entry import Entry
 
 _NO_ROOMS: PMap[Agent, Room] = pmap()
 
@@ -168,8 +76,3 @@ class Snapshot(NamedTuple):
 
     def _with(self, agent: Agent, room: Room) -> Snapshot:
         return Snapshot(self.plan, self.rooms.set(agent, room))
-
-
-def _without(jobs: tuple[Entry, ...], job: Entry) -> tuple[Entry, ...]:
-    index = jobs.index(job)
-    return jobs[:index] + jobs[index + 1 :]

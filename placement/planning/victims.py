@@ -18,6 +18,9 @@ from placement.rules.gangs import hard_layout
 from placement.rules.request import Moment
 
 
+_LOOK_FURTHER = 16
+
+
 class Way(NamedTuple):
     """One way to make room."""
 
@@ -70,15 +73,16 @@ def find_way(
 ) -> Way | None:
     """Take candidates in their order until all members fit. None if they never do.
 
-    For a single task, it goes on while a later candidate could still lose less than the best so
+    For a single task, it tries a few more while one could still lose less than the best so
     far. No victim is needless.
     """
     places, best, least = _Places(snapshot, claimant, hosts), None, math.inf
     if (value := places.enough()) is not None:
         return Way(places.agents(value), [])
-    first_tier = None
+    first_tier, more = None, _LOOK_FURTHER
     for candidate in candidates:
-        if best and (candidate.status is not first_tier or scales.loss(candidate) >= least):
+        more -= best is not None
+        if best and (candidate.status is not first_tier or scales.loss(candidate) >= least or not more):
             break
         for agent in places.free(candidate):
             if places.count[places.value_of(agent)] >= claimant.job.gang:
@@ -166,7 +170,9 @@ class _Places:
         value, claimant = self.value_of(agent), self._claimant
         victims = [*self._taken[value]]
         if claimant.job.gang == 1:
-            return Way((agent,), needed(self._snapshot, claimant, (agent,), victims) or victims)
+            if len(victims) > 1:
+                victims = needed(self._snapshot, claimant, (agent,), victims) or victims
+            return Way((agent,), victims)
         # Any hosts will do for a gang, so a victim is spared if the rest leave enough.
         for victim in victims[::-1]:
             self._put_back(victim)

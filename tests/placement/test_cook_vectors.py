@@ -112,7 +112,7 @@ def rebalancer_of(pool):
 
 
 def by_descending_dru(pool, rebalancer):
-    standings = map(rebalancer.standing, pool.queue.accounts.by_user.values())
+    standings = map(rebalancer.fairness.standing, pool.queue.accounts.by_user.values())
     lanes = (standing.by_descending_dru(backfilled=False) for standing in standings)
     return [*heapq.merge(*lanes, key=lambda pair: (-pair[0], -pair[1].number))]
 
@@ -147,7 +147,7 @@ def victim_order(case, check):
 def pending_dru(case, check):
     _, state, pool = build(case, check)
     entry = state.jobs[check["job"]]
-    return {"dru": rebalancer_of(pool).standing(entry.account).dru_of(entry)}
+    return {"dru": rebalancer_of(pool).fairness.standing(entry.account).dru_of(entry)}
 
 
 def decision(case, check):

@@ -216,7 +216,7 @@ def test_an_urgent_job_displaces_its_owners_batch_also_within_a_quota(quotas):
 
 
 @pytest.mark.parametrize(
-    ("ends_in", "waste", "killed"), [(40, 0.02, 0), (900, 0.02, 1), (900, 0, 0), (90_000, 0, 1)]
+    ("ends_in", "waste", "killed"), [(25, 0.02, 0), (900, 0.02, 1), (900, 0, 0), (90_000, 0, 1)]
 )
 def test_a_newcomer_waits_if_room_is_near_or_the_pool_can_afford_no_loss(ends_in, waste, killed):
     cluster = Cluster(rebalancer={"waste": waste}, shares={"default": {"cpus": 1, "mem": 99}})
@@ -224,7 +224,7 @@ def test_a_newcomer_waits_if_room_is_near_or_the_pool_can_afford_no_loss(ends_in
     cluster.submit(*jobs_of("alice", 2, max_runtime=1000 + ends_in))
     cluster.wait(1000)
     cluster.submit(job("claimant", user="bob"))
-    cluster.wait(30)
+    cluster.wait(20)
     assert len(cluster.killed()) == killed
 
 
