@@ -52,12 +52,13 @@ def simulate(
     skip_lulls: bool = True,
     ask_extender: AskExtender | None = None,
     progress: Callable[[int], None] | None = None,
+    engine: type[Engine] = Engine,
 ) -> Run:
     """Run to the last job's end. The same arguments always give the same run.
 
     `instant` takes away every delay and offer expiry. `validate` checks the engine after each
     event. `skip_lulls` saves time and changes no placement. `progress` is told now and then how
-    many jobs have ended.
+    many jobs have ended. A subclass as `engine` can watch every event.
     """
     _check(trace, hosts)
     if settings.extenders and not ask_extender:
@@ -68,11 +69,11 @@ def simulate(
     with collector_paused():
         aliases = aliases_for(trace)
         played = disguised(trace, aliases) if aliases else trace
-        engine = (_ValidatedEngine if validate else Engine)(_adapted(settings, instant))
+        running = (_ValidatedEngine if validate else engine)(_adapted(settings, instant))
         clock = Clock(trace.jobs[0].submit)
         played, hopeless = _with_bounded_retries(played)
         jobs = {entry.job.id: entry for entry in played.jobs}
-        shell = Shell(engine, clock, jobs, simulation, seed, ask_extender, progress)
+        shell = Shell(running, clock, jobs, simulation, seed, ask_extender, progress)
         if isinstance(hosts, OfferTrace):
             supply = _replay(shell, clock, hosts.on_clock_of(clock.now, trace.jobs[-1].submit))
             hosts = hosts.hosts()
@@ -80,7 +81,7 @@ def simulate(
             supply = _provide(shell, clock, hosts, by_device=any(map(_shares_a_gpu, trace.jobs)))
         _feed(shell, clock, _batches(played.jobs), shell.submit)
         shell.run(_patience(settings, simulation), skip_lulls)
-        records, unplaceable = _fates(engine, shell, jobs, clock.now)
+        records, unplaceable = _fates(running, shell, jobs, clock.now)
         stints = stints_of(played, records)
         run = Run(
             trace=played,
@@ -91,7 +92,7 @@ def simulate(
             stints=stints,
             unplaceable=unplaceable,
             cycles=shell.cycles,
-            counters=engine.view.counters(),
+            counters=running.view.counters(),
             refused_tasks=shell.master.refusals.total(),
             warnings=[*hopeless, *shell.warnings],
             start=trace.jobs[0].submit,

@@ -130,7 +130,9 @@ class Placer:
     def _take(self, request: Request, allowed: Mask | None, wishes: Scores | None) -> Slot | None:
         job = request.job
         tables = self._tables.items()
-        for role, table in tables if wishes is None else self._by_promise(request.need, allowed, wishes):
+        for role, table in (
+            tables if wishes is None else self._by_promise(request.need, allowed, wishes)
+        ):
             row = table.place(request.need, allowed, wishes)
             if row >= 0:
                 self.moment.add(job, row, table.held)

@@ -52,6 +52,7 @@ class Plan:
 
         self.pool = pool
         self.fleet = fleet = pool.fleet
+        self.learns = pool.learns
         self.moment = moment
         self.now = moment.now
         self.allowance = Allowance()
@@ -110,14 +111,14 @@ class Plan:
 
     def runtime(self, entry: Entry) -> float:
         """How long the job is taken to run, or infinity."""
-        if self.pool.learns:
+        if self.learns:
             return entry.expected_runtime()
         return math.inf if entry.job.max_runtime is None else entry.job.max_runtime
 
     def ends(self, agent: Agent) -> Ends:
         """When each task there is taken to end, soonest first, and what it holds."""
         now = self.now
-        if self.pool.learns:
+        if self.learns:
             ends = [(task.end_as_of(now), task.held) for task in agent.tasks]
         else:
             ends = [(task.ends_by, task.held) for task in agent.tasks]

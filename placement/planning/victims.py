@@ -17,7 +17,6 @@ from placement.rules.filters import EXTENDERS, MAINTENANCE, are_peers
 from placement.rules.gangs import hard_layout
 from placement.rules.request import Moment
 
-
 _LOOK_FURTHER = 16
 
 
@@ -82,7 +81,9 @@ def find_way(
     first_tier, more = None, _LOOK_FURTHER
     for candidate in candidates:
         more -= best is not None
-        if best and (candidate.status is not first_tier or scales.loss(candidate) >= least or not more):
+        if best and (
+            candidate.status is not first_tier or scales.loss(candidate) >= least or not more
+        ):
             break
         for agent in places.free(candidate):
             if places.count[places.value_of(agent)] >= claimant.job.gang:
