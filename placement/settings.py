@@ -43,7 +43,7 @@ class Window(Section):
     scaleback: float = Field(default=0.5, gt=0, le=1)
     stall_limit: Period = 3600
     guard: Literal["soonest", "all"] = "soonest"
-    guard_depth: Count = Field(default=4, ge=1)
+    guard_depth: Count = Field(default=2, ge=1)
     """How many blocked jobs may guard hosts at once."""
 
 

@@ -20,6 +20,7 @@ from placement.queue.backlog import Shape
 from placement.queue.entry import Entry
 
 _NUMBER = attrgetter("number")
+_MOST_GUARDS = 6
 _NEAR_THE_FRONT = 32
 """So many jobs behind the head may guard in their exact order. The rest are taken by shape."""
 
@@ -61,19 +62,29 @@ class Backfill:
         depth = min(plan.pool.policy.max_guards, plan.pool.settings.window.guard_depth)
         if depth and not plan.guards and not plan.is_claiming(head):
             plan.guards += filter(None, [guard_for(plan, head)])
-        if len(plan.fleet.agents) < 2 or plan.pool.policy.max_guards < 2:
+        if len(plan.fleet.agents) < 2 or depth < 2:
             return
         hostless: set[Shape | None] = set()
+        unwanted: Mask | None = None
         for entry in self._next_in_rank():
             shape = self._shape_of.get(entry)
+            if placing and not self.open:
+                return
             if shape in hostless or plan.is_claiming(entry):
                 continue
+            if len(plan.guards) >= depth:
+                # Beyond the depth, a job guards only if it is the first to want some host.
+                unwanted = self._unwanted() if unwanted is None else unwanted
+                if len(plan.guards) >= max(depth, _MOST_GUARDS) or not unwanted.any():
+                    return
+                if not (unwanted & plan.walk.hosts_of(entry)).any():
+                    hostless.add(shape)
+                    continue
             if shape in self.open and self._fits_unguarded(entry, placing=placing):
                 continue
-            if len(plan.guards) >= depth or len(hostless) >= depth or (placing and not self.open):
-                return
             if guard := guard_for(plan, entry):
                 plan.guards.append(guard)
+                unwanted = None
             else:
                 hostless.add(shape)
                 if len(hostless) == len(plan.pool.queue.backlog):
@@ -83,6 +94,13 @@ class Backfill:
         """Those of the jobs ahead of it."""
         guards = self._plan.guards
         return guards[: self._guards_ahead[entry]] if entry in self._guards_ahead else guards
+
+    def _unwanted(self) -> Mask:
+        """The hosts that no job with a guard could ever use."""
+        unwanted = self._plan.fleet.usable.copy()
+        for guard in self._plan.guards:
+            unwanted &= ~self._plan.walk.hosts_of(guard.entry)
+        return unwanted
 
     def _fits_unguarded(self, entry: Entry, *, placing: bool) -> bool:
         plan = self._plan

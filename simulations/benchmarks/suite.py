@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from simulations.benchmarks import packing, scheduling, shared_gpus, simulating
+from simulations.benchmarks import estimating, packing, scheduling, shared_gpus, simulating
 from simulations.benchmarks.figures import Figure
 from simulations.benchmarks.workbench import Workbench
 
@@ -31,5 +31,6 @@ SUITE = {
     "gang": Benchmark(scheduling.gang),
     "rebalancer": Benchmark(scheduling.rebalancer),
     "kth": Benchmark(simulating.kth, simulating.KTH),
+    "estimates": Benchmark(estimating.kth, simulating.KTH),
     "scale": Benchmark(simulating.scale, simulating.GOOGLE),
 }

@@ -114,6 +114,17 @@ def test_learned_run_times_beat_easy_on_kth(simulate, policy, wait, slowdown, lo
     assert summary["wasted_fraction"] <= 0.025
 
 
+def test_the_kth_log_as_gangs_gives_every_job_its_fcfs_wait(simulate, shared, tmp_path):
+    hosts = tmp_path / "hosts.csv"
+    hosts.write_text("host,cpus,mem\n" + "".join(f"h{n},1,1000000\n" for n in range(100)))
+    simulate(*KTH, "--hosts", hosts, "--gangs", "--set", "policy=fcfs", "--out", tmp_path)
+    ours = {
+        r["job"]: float(r["start"]) - float(r["submit"]) for r in rows(tmp_path / "attempts.csv")
+    }
+    reference = rows(shared / "data/swf/KTH-SP2-filtered-waits.csv.gz")
+    assert ours == {row["job"]: float(row["fcfs_wait"]) for row in reference}
+
+
 @pytest.mark.parametrize(
     ("command", "jobs"),
     [

@@ -43,6 +43,17 @@ def test_the_next_blocked_job_guards_among_the_hosts_that_are_left():
     assert "Job big guards cpu" in " ".join(cluster.why("small").details)
 
 
+def test_however_many_gpu_jobs_guard_the_first_to_want_a_cpu_host_guards_too():
+    cluster = strict()
+    for number in range(3):
+        cluster.add_host(f"gpu-{number}", 1, scalars={"gpu0": 1})
+    cluster.add_host("cpu", 4)
+    cluster.submit(job("early"), *jobs_of("ml", 60, gpus=1), job("big", 4))
+    cluster.submit(job("small"))
+    assert [guard[0] for guard in guards(cluster)] == ["ml-3", "ml-4", "big"]
+    assert "small" not in cluster.live()
+
+
 def test_no_number_of_jobs_that_cannot_fit_hides_one_that_can():
     cluster = Cluster(ranking="fifo", window={"max": 4})
     cluster.add_host("gpu", 1, gpus=1)
