@@ -55,7 +55,15 @@ def test_a_big_job_behind_a_gpu_head_does_not_starve():
 def test_users_who_arrive_together_hardly_preempt_each_other():
     random = Random(1)
     jobs = [
-        job(f"j{n}", f"u{n % 4}", 0, random.uniform(100, 1000), random.uniform(0.1, 4), 0, random.randrange(100, 16000))
+        job(
+            f"j{n}",
+            f"u{n % 4}",
+            0,
+            random.uniform(100, 1000),
+            random.uniform(0.1, 4),
+            0,
+            random.randrange(100, 16000),
+        )
         for n in range(160)
     ]
     assert summarise(run(jobs, hosts(8, 16))).preemptions <= 16
@@ -67,7 +75,9 @@ def test_days_of_bursts_lose_little_work():
         user, submit = f"u{min(5, int(random.expovariate(0.5)))}", random.uniform(0, 72 * HOUR)
         cpus, typical = random.choice([1, 1, 2, 4, 8]), min(8 * HOUR, random.lognormvariate(8.3, 1))
         for _ in range(random.choice([1, 1, 2, 5, 10])):
-            jobs.append(job(f"j{len(jobs)}", user, submit, typical * random.uniform(0.7, 1.3), cpus))
+            jobs.append(
+                job(f"j{len(jobs)}", user, submit, typical * random.uniform(0.7, 1.3), cpus)
+            )
     result = run(jobs, hosts(4))
     assert 0 < summarise(result).wasted_fraction <= 0.05
     assert max(Counter(stint.job.id for stint in result.stints).values()) <= 5
