@@ -239,11 +239,20 @@ class Backfill:
 
 def fitting(plan: Plan, shapes: list[Shape]) -> list[Shape]:
     """The shapes that may fit on the offers that the plan leaves. No other does."""
-    return [
-        shape
-        for shape in _within_offers(plan, shapes)
-        if not shape.ruled or plan.may_fit(next(iter(shape.alike.values()))[0])
-    ]
+    found, fleet = [], plan.fleet
+    roomy: set[int] = set()
+    unchanged = None if fleet.any_maintenance else (fleet.version, None)
+    for shape in _within_offers(plan, shapes):
+        if shape.ruled:
+            known = shape.hosts
+            if shape.cpus and known and known.rows is not None and known.versions == unchanged:
+                roomy = roomy or {agent.row for agent in fleet.offering if agent.offered.cpus}
+                if roomy.isdisjoint(known.rows):
+                    continue
+            if not plan.may_fit(next(iter(shape.alike.values()))[0]):
+                continue
+        found.append(shape)
+    return found
 
 
 def _within_offers(plan: Plan, shapes: list[Shape]) -> list[Shape]:

@@ -54,8 +54,13 @@ def plan_reclaim(plan: Plan, head: Entry) -> None:
 
 def _candidates(plan: Plan, head: Entry) -> list[Entry]:
     due_for_upgrade = plan.walk.before(head)
-    found = []
-    for job in plan.pool.queue.backfilled:
+    found, known = [], plan.walk.known_hosts(head) if head.rules else None
+    backfilled = plan.pool.queue.backfilled
+    if known and known.rows is not None and len(known.rows) < len(backfilled):
+        tasks = (task for row in known.rows for task in plan.fleet.agents[row].tasks)
+        jobs = (plan.pool.jobs[task.job.id] for task in tasks)
+        backfilled = {job: None for job in jobs if job in backfilled}
+    for job in backfilled:
         task = job.tasks[0]
         if task.safe_until > plan.now:
             plan.reclaim_at = min(plan.reclaim_at, task.safe_until)

@@ -15,7 +15,7 @@ Alike = list[Entry]
 
 
 class CapableHosts(NamedTuple):
-    versions: tuple[int, int]
+    versions: tuple[int, int | None]
     """Of the fleet and of the group, when this was worked out."""
     mask: Mask
     rows: list[int] | None

@@ -10,6 +10,7 @@ from placement.alarms import Alarm
 from placement.cluster.agent import LiveTask
 from placement.cluster.fleet import Fleet
 from placement.effects import Effects
+from placement.model.constraints import GroupRule
 from placement.model.jobs import Job
 from placement.model.records import JobRecord
 from placement.model.resources import total
@@ -178,7 +179,8 @@ class Queue:
             self.move(entry, Status.NONE)
         if entry.members:
             entry.members.version += 1
-        if entry.account.capped or entry.members or not entry.plain:
+        outside_rules = entry.filters or entry.extenders
+        if entry.account.capped or entry.job.exclusive or outside_rules or self._frees_peers(entry):
             self._changes.note()  # No offer will show what this frees.
 
     def withdraw(self, entry: Entry, status: Status) -> None:
@@ -249,6 +251,17 @@ class Queue:
         )
         ends = (attempt.ended_at or 0 for attempt in record.latest)
         return min(now, max([record.submitted_at, *starts, *ends]))
+
+    def _frees_peers(self, entry: Entry) -> bool:
+        """Whether the end of its task, which is still counted, could let another member start."""
+        group = entry.job.group
+        if group is None or group.max_running:
+            return group is not None
+        if group.rule is GroupRule.SAME:
+            return len(self.fleet.peers(entry.job)) < 2 or bool(
+                entry.members and entry.members.crowded_out
+            )
+        return group.rule is not GroupRule.ANY
 
     def _group_size(self, job: Job) -> int:
         return self.groups[job.user, job.group.id].count if job.group else 1

@@ -103,7 +103,7 @@ class Walk:
         by_peers = members if GROUP in entry.rules else None
         if by_peers and self._moment.has_added_peers(entry.job):
             return None
-        versions = fleet.version, by_peers.version if by_peers else 0
+        versions = fleet.version, by_peers.version if by_peers else None
         if shape.hosts is None or shape.hosts.versions != versions:
             mask = capable(entry, self._moment)
             few = np.count_nonzero(mask) <= _FEW
