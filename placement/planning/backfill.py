@@ -68,7 +68,7 @@ class Backfill:
         unwanted: Mask | None = None
         for entry in self._next_in_rank():
             shape = self._shape_of.get(entry)
-            if placing and not self.open:
+            if (placing and not self.open) or len(hostless) == len(plan.pool.queue.backlog):
                 return
             if shape in hostless or plan.is_claiming(entry):
                 continue
@@ -87,8 +87,6 @@ class Backfill:
                 unwanted = None
             else:
                 hostless.add(shape)
-                if len(hostless) == len(plan.pool.queue.backlog):
-                    return
 
     def guards_for(self, entry: Entry) -> list[Guard]:
         """Those of the jobs ahead of it."""

@@ -135,6 +135,7 @@ class Fairness:
             account: accounts.divisors(account, self._split).dru(account.used)
             for account in accounts.running
         }
+        self.passed_over_spared = False
         self._highest: list[Account] = []
         self._backfilling = dict.fromkeys(job.account for job in plan.pool.queue.backfilled)
         for task in plan.fleet.dying:
@@ -228,6 +229,7 @@ class Fairness:
         made_way_for = {attempt.stop.for_job for attempt in attempts if attempt.stop}
         for dru, job in ranked:
             often = job.preemptions >= SPARED_AFTER and not (shut_out and dru >= _FAR_BEYOND)
+            self.passed_over_spared |= often
             if often or job.record.attempts[-1].protected or job.id in made_way_for:
                 continue
             if job.account is not claimant.account or job.priority < claimant.priority:

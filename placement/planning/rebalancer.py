@@ -218,7 +218,7 @@ class Rebalancer:
         if claimant.failed_on:
             yield hosts & ~self._plan.fleet.named(claimant.failed_on), False
         yield hosts, False
-        if self.fairness.is_shut_out(claimant):
+        if self.fairness.passed_over_spared and self.fairness.is_shut_out(claimant):
             yield hosts, True
 
     def _find_way(self, claimant: Entry, hosts: Mask, candidates: Iterable[Entry]) -> Way | None:

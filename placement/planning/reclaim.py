@@ -33,18 +33,21 @@ def plan_reclaim(plan: Plan, head: Entry) -> None:
     candidates = _candidates(plan, head)
     if not candidates or _lacks_cpus(plan, head, candidates):
         return
-    snapshot, hosts, scales = Snapshot.of(plan), clearable(plan, head), Scales(plan)
-    candidates.sort(key=scales.loss)
+    scales = Scales(plan)
+    affordable = _affordable_loss(plan, head, scales.size(head))
+    candidates = sorted(
+        (job for job in candidates if scales.loss(job) <= affordable), key=scales.loss
+    )
+    if not candidates or _lacks_cpus(plan, head, candidates):
+        return
+    snapshot, hosts = Snapshot.of(plan), clearable(plan, head)
     way = find_way(snapshot, head, hosts, candidates if head.job.gang > 1 else (), scales)
     if way and not way.victims:
-        # It needs only the offer. If that never comes, those resources are soon written off.
-        if plan.fleet.awaited:
-            lifetime = SPARE_LIFETIME + pool.settings.offers.refuse
-            plan.reclaim_at = min(plan.reclaim_at, now + lifetime)
+        plan.reclaim_at = min(plan.reclaim_at, _written_off_at(plan))  # It needs only the offer.
         return
     if head.job.gang == 1:
         way = _cheapest_way(snapshot, head, hosts, candidates, scales)
-    if way and _pays(plan, head, scales.size(head), scales.losses(way.victims)):
+    if way and scales.losses(way.victims) <= affordable:
         waited = format_duration(queue.head_wait(now))
         reason = f"it was backfilled, and the head of the queue had waited {waited}"
         stop = Stop(StopCause.RECLAIM, reason, head.id, head.account.user)
@@ -79,17 +82,24 @@ def _lacks_cpus(plan: Plan, head: Entry, candidates: Sequence[Entry]) -> bool:
     return max(cpus.values()) < head.need.cpus
 
 
-def _pays(plan: Plan, head: Entry, size: float, loss: float) -> bool:
+def _affordable_loss(plan: Plan, head: Entry, size: float) -> float:
+    """The most work that may be thrown away to start the head now."""
     if head.promoted_at is not None and plan.pool.waste.affords(head.account, plan.now):
-        return True
-    guard = guard_for(plan, head)
-    if guard is None or guard.begins == math.inf:
-        return True
+        return math.inf
+    guard, rules = guard_for(plan, head), plan.pool.settings.backfill
+    if guard is None:
+        return math.inf
     plan.guards.append(guard)
-    plan.reclaim_at = min(plan.reclaim_at, max(guard.begins, plan.now) + LATE)
-    waited, rules = plan.pool.queue.head_wait(plan.now), plan.pool.settings.backfill
-    payoff = rules.lookahead_payoff / (1 + waited / _IMPATIENCE)
-    return size * (guard.begins - plan.now) >= payoff * loss
+    changes_at = guard.begins + LATE if guard.begins > plan.now else _written_off_at(plan)
+    plan.reclaim_at = min(plan.reclaim_at, changes_at)
+    payoff = rules.lookahead_payoff / (1 + plan.pool.queue.head_wait(plan.now) / _IMPATIENCE)
+    return size * (guard.begins - plan.now) / payoff if payoff else math.inf
+
+
+def _written_off_at(plan: Plan) -> float:
+    """When room that is expected back, but never offered, will no longer be counted on."""
+    lifetime = SPARE_LIFETIME + plan.pool.settings.offers.refuse
+    return plan.now + lifetime if plan.fleet.awaited else math.inf
 
 
 def _cheapest_way(

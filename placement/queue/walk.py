@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
+from placement.model.constraints import GroupRule
 from placement.packing.amounts import Mask
 from placement.queue.accounts import Allowance
 from placement.queue.admission import has_a_host
@@ -102,7 +103,9 @@ class Walk:
             return None
         by_peers = members if GROUP in entry.rules else None
         if by_peers and self._moment.has_added_peers(entry.job):
-            return None
+            settled = by_peers.group.rule is GroupRule.SAME and len(fleet.peers(entry.job))
+            if not settled:
+                return None
         versions = fleet.version, by_peers.version if by_peers else None
         if shape.hosts is None or shape.hosts.versions != versions:
             mask = capable(entry, self._moment)
