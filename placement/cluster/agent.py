@@ -40,6 +40,7 @@ class LiveTask:
     ends_by: float
     """Going by its limit, or by the grace period once it is being killed."""
     expected_end: float
+    """Going by what was learned when it was launched."""
     member: int = 0
     dying: bool = False
     safe_until: float = -math.inf

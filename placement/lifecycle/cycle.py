@@ -3,10 +3,10 @@
 import math
 
 from placement.actions import ReportCycle
-from placement.alarms import Alarm, doubled
+from placement.alarms import Alarm
 from placement.lifecycle.commit import commit
+from placement.lifecycle.deadlines import set_deadlines
 from placement.lifecycle.offers import review_kept_offers
-from placement.lifecycle.stall import watch_for_stall
 from placement.lifecycle.state import State
 from placement.lifecycle.supply import match_demand
 from placement.planning.plan import Plan
@@ -19,9 +19,6 @@ from placement.queue.admission import admit_members, turn_all_away
 from placement.queue.dru import DruRanking
 from placement.queue.entry import Entry
 from placement.queue.starvation import promote_starved
-from placement.rules.filters import MAINTENANCE
-
-_RAREST_PASS = 900.0
 
 
 def run_cycle(state: State, pool: Pool) -> None:
@@ -50,7 +47,7 @@ def run_cycle(state: State, pool: Pool) -> None:
         pool.window.reset()
     if turns.head is not head:
         queue.set_head(turns.head, tried=True)
-    _set_alarms(state, plan, new_head=turns.head is not head)
+    _close(state, plan, new_head=turns.head is not head)
 
 
 def rebalance(state: State, pool: Pool) -> None:
@@ -61,7 +58,7 @@ def rebalance(state: State, pool: Pool) -> None:
         commit(state, plan)
         pool.idle_passes = 0 if plan.clearings else pool.idle_passes + 1
         pool.rebalanced_arrivals = pool.queue.arrivals
-        again_at = max(plan.review_at, state.now + pool.settings.rebalancer.interval)
+        again_at = max(plan.retry_at, state.now + pool.settings.rebalancer.interval)
         state.alarms.set(Alarm.REBALANCE, pool, again_at)
 
 
@@ -84,36 +81,20 @@ def _resize_window(state: State, plan: Plan, head: Entry, backfilled: int) -> No
         plan.pool.changes.note()
 
 
-def _set_alarms(state: State, plan: Plan, *, new_head: bool) -> None:
-    """Ask to be woken when the passing of time alone could change something."""
-    pool, queue, now, alarms = plan.pool, plan.pool.queue, state.now, state.alarms
-    review_at, head = math.inf, queue.head
+def _close(state: State, plan: Plan, *, new_head: bool) -> None:
+    pool, queue, starves_at = plan.pool, plan.pool.queue, math.inf
     if isinstance(queue.ranking, DruRanking):
-        review_at = promote_starved(queue, queue.ranking)
-        if queue.queued and pool.rebalances:
-            alarms.bring_forward(Alarm.REBALANCE, pool, now + _until_next_pass(pool))
-    if head and pool.window.shrinks and state.connected and not queue.paused:
-        if queue.backfilled and (new_head or plan.placements):
-            due = now + pool.settings.backfill.reclaim_after - queue.head_wait(now)
-            review_at = min(review_at, due if due > now or new_head else math.inf)
-        watch_for_stall(state, pool)
-    retry_at = plan.review_at if head else math.inf
-    if head and pool.fleet.any_maintenance:
-        retry_at = min(retry_at, MAINTENANCE.next_closing(head.job, pool.fleet, now))
-    alarms.set(Alarm.REVIEW, pool, min(review_at, plan.reclaim_at))
-    if plan.considered or retry_at < math.inf:
-        alarms.set(Alarm.RETRY, pool, retry_at)
+        starves_at = promote_starved(queue, queue.ranking)
+    set_deadlines(state, plan, starves_at, new_head=new_head)
     if pool.kept_offers:
         review_kept_offers(state, pool)
     match_demand(state, pool)
     pool.changes.cycle_ran()
-    if pool.changes.untried and queue.queued and head and pool.fleet.offering and not queue.paused:
+    if (
+        pool.changes.untried
+        and queue.queued
+        and queue.head
+        and pool.fleet.offering
+        and not queue.paused
+    ):
         pool.changes.request_cycle()
-
-
-def _until_next_pass(pool: Pool) -> float:
-    """While the same jobs wait and passes find nothing, they grow rarer."""
-    interval = pool.settings.rebalancer.interval
-    if pool.queue.arrivals != pool.rebalanced_arrivals:
-        pool.idle_passes = 0
-    return max(interval, doubled(interval, 2 * pool.idle_passes, _RAREST_PASS))

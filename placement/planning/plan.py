@@ -40,12 +40,13 @@ class Plan:
         self.express: list[Entry] = []
         """Short jobs that pass a head that fits."""
         self.passed: list[Entry] = []
+        """The jobs whose room they took."""
         self.questions: dict[Request, None] = {}
         """Jobs whose extenders must be asked again."""
         self.considered = 0
         self.more_to_try = False
         """Whether another plan could place more, once this one is committed."""
-        self.review_at = math.inf
+        self.retry_at = math.inf
         """When the passing of time alone may call for a new plan."""
         self.reclaim_at = math.inf
         """The same for reclaim alone."""

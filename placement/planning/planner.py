@@ -36,7 +36,7 @@ def plan_cycle(plan: Plan) -> None:
         plan.more_to_try = bool(backfill.open and plan.placements)
         for guard in plan.guards if backfill.open and pool.learns else ():
             if guard.begins > plan.now:
-                plan.review_at = min(plan.review_at, guard.begins + LATE)
+                plan.retry_at = min(plan.retry_at, guard.begins + LATE)
     plan.more_to_try |= bool(backlog.unfiled)
 
 

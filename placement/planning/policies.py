@@ -16,6 +16,7 @@ class Policy:
     max_guards = math.inf
     """How many jobs may guard at most, if that is fewer than `window.guard_depth`."""
     guards_all = False
+    """If true, the head guards every host that it could ever use."""
     sees_all = True
     """Whether jobs beyond the first `window.max` are tried."""
     least_work_first = True

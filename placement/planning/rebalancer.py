@@ -69,10 +69,10 @@ class Rebalancer:
         waiting: set[object] = set()
         for claimant in chain(self._below_share(), self._urgent()):
             if not victims_left or self._steps_left <= 0:
-                plan.review_at = plan.now
+                plan.retry_at = plan.now
                 return
             if claimant.claim_after > plan.now:
-                plan.review_at = min(plan.review_at, claimant.claim_after)
+                plan.retry_at = min(plan.retry_at, claimant.claim_after)
                 continue
             # Members of a group constrain each other, so each waits until the last has started.
             group = claimant.job.group if claimant.rules else None
@@ -185,7 +185,7 @@ class Rebalancer:
             saved = max(saved, max(ends) - plan.now)
         waited, loss = plan.now - claimant.queued_at, self._scales.losses(victims)
         if saved + waited <= rules.patience:
-            plan.review_at = min(plan.review_at, claimant.queued_at + rules.patience)
+            plan.retry_at = min(plan.retry_at, claimant.queued_at + rules.patience)
             return False
         own = all(victim.account is claimant.account for victim in victims)
         newcomer = not own and self.fairness.is_newcomer(claimant)
@@ -195,7 +195,7 @@ class Rebalancer:
             return True
         if self._scales.size(claimant) * saved >= rules.payoff * loss:
             return True
-        plan.review_at = min(plan.review_at, plan.now + saved + rules.interval)
+        plan.retry_at = min(plan.retry_at, plan.now + saved + rules.interval)
         return False
 
     def _hosts_for(self, claimant: Entry) -> Mask:

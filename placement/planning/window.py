@@ -1,7 +1,6 @@
-"""The shrinking window: how many queued jobs may compete for the hosts that the head could use.
+"""The shrinking window: how many queued jobs may compete for the room that the head guards.
 
-While the head stays unplaced the window shrinks, until only the head is tried and whatever is
-freed gathers for it.
+While the head stays unplaced the window shrinks, until that room is the head's alone.
 """
 
 from placement.settings import Window as WindowSettings

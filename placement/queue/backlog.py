@@ -25,11 +25,11 @@ class CapableHosts(NamedTuple):
 class Shape:
     """Jobs that fit the same hosts."""
 
-    __slots__ = ("alike", "cpus", "gpus", "hosts", "key", "mem", "need", "ruled", "total_cpus")
+    __slots__ = ("alike", "cpus", "gpus", "hosts", "key", "mem", "ruled", "total_cpus")
 
     def __init__(self, key: Hashable, entry: Entry) -> None:
         self.key = key
-        self.need = need = entry.need
+        need = entry.need
         self.cpus, self.mem, self.gpus = need.cpus, need.mem, need.gpus
         self.total_cpus = entry.total.cpus
         self.ruled = bool(entry.rules) and not (entry.filters or entry.extenders)
