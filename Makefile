@@ -12,6 +12,8 @@ demo: $(VENV)/.has-offerpack
 
 # MESOS_LOCAL=PROGRAM adds the tests on real Mesos, and SLOW=1 the long ones.
 test: $(VENV)/.has-test
+	@# Compiled once here, or by every worker at the same time.
+	$(BIN)/python -c "from placement.packing.table import load_kernel; load_kernel()"
 	$(BIN)/python -m pytest -n $(or $(WORKERS),auto) --maxprocesses 8 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.has-lint

@@ -43,7 +43,8 @@ def bench(
     """Measure speed and packing.
 
     These need no files: place-m, place-l, constraints, aligned, tightness, cycle, parked, gang
-    and rebalancer. These read public traces from --data: alibaba, shared-gpus, waits, kth and
+    and rebalancer. These read public traces from --data: alibaba, shared-gpus, waits, kth,
+    estimates and
     scale. With no NAME, all run that can. A missed target is marked, and is not a failure.
     """
     from simulations.benchmarks.figures import BenchmarkError

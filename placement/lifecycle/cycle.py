@@ -57,7 +57,7 @@ def rebalance(state: State, pool: Pool) -> None:
         plan_rebalance(plan)
         commit(state, plan)
         pool.idle_passes = 0 if plan.clearings else pool.idle_passes + 1
-        pool.rebalanced_arrivals = pool.queue.arrivals
+        pool.last_rebalanced = pool.reasons_to_rebalance()
         again_at = max(plan.retry_at, state.now + pool.settings.rebalancer.interval)
         state.alarms.set(Alarm.REBALANCE, pool, again_at)
 
@@ -83,6 +83,7 @@ def _resize_window(state: State, plan: Plan, head: Entry, backfilled: int) -> No
 
 def _close(state: State, plan: Plan, *, new_head: bool) -> None:
     pool, queue, starves_at = plan.pool, plan.pool.queue, math.inf
+    promoted = len(queue.front)
     if isinstance(queue.ranking, DruRanking):
         starves_at = promote_starved(queue, queue.ranking)
     set_deadlines(state, plan, starves_at, new_head=new_head)
@@ -90,11 +91,7 @@ def _close(state: State, plan: Plan, *, new_head: bool) -> None:
         review_kept_offers(state, pool)
     match_demand(state, pool)
     pool.changes.cycle_ran()
-    if (
-        pool.changes.untried
-        and queue.queued
-        and queue.head
-        and pool.fleet.offering
-        and not queue.paused
-    ):
+    untried = pool.changes.untried and pool.fleet.offering and not queue.paused
+    # A promoted job is the new head, which may reclaim even with no offer in hand.
+    if queue.queued and queue.head and (untried or len(queue.front) > promoted):
         pool.changes.request_cycle()

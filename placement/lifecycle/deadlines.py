@@ -32,8 +32,8 @@ def set_deadlines(state: State, plan: Plan, starves_at: float, *, new_head: bool
 
 
 def _until_next_pass(pool: Pool) -> float:
-    """While the same jobs wait and passes find nothing, they grow rarer."""
+    """While the same jobs wait for the same hosts and passes find nothing, they grow rarer."""
     interval = pool.settings.rebalancer.interval
-    if pool.queue.arrivals != pool.rebalanced_arrivals:
+    if pool.reasons_to_rebalance() != pool.last_rebalanced:
         pool.idle_passes = 0
     return max(interval, doubled(interval, 2 * pool.idle_passes, _RAREST_PASS))

@@ -57,9 +57,13 @@ class Pool:
         """Those that are kept past `offers.hold`, since they gather for a job."""
         self.idle_passes = 0
         """The rebalancer's passes in a row that preempted nothing."""
-        self.rebalanced_arrivals = 0
+        self.last_rebalanced = self.reasons_to_rebalance()
         self.idle = False
         """Nothing waits, and its offers have been declined."""
+
+    def reasons_to_rebalance(self) -> tuple[int, int, int]:
+        """It changes with whatever may give the rebalancer new work, but for the ends of tasks."""
+        return self.queue.arrivals, self.fleet.version, len(self.fleet.resting)
 
     def change_settings(self, settings: PoolSettings) -> None:
         self.settings = self.fleet.settings = settings

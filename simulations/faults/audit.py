@@ -59,7 +59,11 @@ class Audit:
     def task_launched(self, task: Task, agent: Agent) -> None:
         job, master = task.job, self._master
         require(
-            self._suits(job, agent.host()._replace(resources=with_devices(agent.host().resources))),
+            _suits(
+                self._plan,
+                job,
+                agent.host()._replace(resources=with_devices(agent.host().resources)),
+            ),
             f"{task.id} may not run on {agent.hostname}",
         )
         tries = self._store.records[job.id].tries
@@ -106,6 +110,7 @@ class Audit:
 
     def _decided(self, task: Task) -> None:
         job, records = task.job, self._store.records
+        require(records[job.id].attempts, f"{task.id} is launched but not stored")
         attempt = records[job.id].attempt_of(task.member)
         require(
             attempt.live and attempt.task_id == task.id, f"{task.id} is launched but not stored"
@@ -192,25 +197,27 @@ class Audit:
         if any(record.state in (JobState.FAILED, JobState.KILLED) for record in prerequisites):
             return True
         ready = all(record.state is JobState.SUCCEEDED for record in prerequisites)
-        return ready and self._is_feasible(job)
+        return ready and is_feasible(self._plan, job)
 
-    def _is_feasible(self, job: Job) -> bool:
-        hard, members = not job.gang_soft, Counter[tuple[str, ...]]()
-        for host in filter(lambda host: self._suits(job, host), self._plan.hosts):
-            free, value = host.resources, host.values(job.gang_same) if hard else ()
-            for _ in range(1 if job.exclusive or (hard and job.gang_unique) else job.gang):
-                if held := fit(free, job.resources):
-                    free = free.minus(held)
-                    members[value] += 1
-        return max(members.values(), default=0) >= job.gang
 
-    def _suits(self, job: Job, host: Host) -> bool:
-        return (
-            fit(host.resources, job.resources) is not None
-            and job.pool in host.values("pool")
-            and all(constraint.soft or constraint.allows(host) for constraint in job.constraints)
-            and (not self._plan.settings.extenders or extender_allows(job, host.name))
-        )
+def is_feasible(plan: Plan, job: Job) -> bool:
+    hard, members = not job.gang_soft, Counter[tuple[str, ...]]()
+    for host in filter(lambda host: _suits(plan, job, host), plan.hosts):
+        free, value = host.resources, host.values(job.gang_same) if hard else ()
+        for _ in range(1 if job.exclusive or (hard and job.gang_unique) else job.gang):
+            if held := fit(free, job.resources):
+                free = free.minus(held)
+                members[value] += 1
+    return max(members.values(), default=0) >= job.gang
+
+
+def _suits(plan: Plan, job: Job, host: Host) -> bool:
+    return (
+        fit(host.resources, job.resources) is not None
+        and job.pool in host.values("pool")
+        and all(constraint.soft or constraint.allows(host) for constraint in job.constraints)
+        and (not plan.settings.extenders or extender_allows(job, host.name))
+    )
 
 
 def _keeps_group_rule(job: Job, host: Host, peer: Job, peer_host: Host) -> bool:

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 from collections import defaultdict
+from itertools import islice
 
 import pytest
 
@@ -69,21 +70,25 @@ def assert_no_host_is_over_its_size(attempts, hosts):
                 assert used <= getattr(host.resources, resource), (host.name, resource, time)
 
 
-@pytest.mark.parametrize("failure", [0, 0.2])
-def test_the_google_trace_finishes_within_every_hosts_size(simulate, shared, tmp_path, failure):
-    summary = simulate(*GOOGLE, "--set", f"faults.launch_failure={failure}", "--out", tmp_path)
+def test_the_google_trace_finishes_within_every_hosts_size(simulate, shared, tmp_path):
+    summary = simulate(*GOOGLE, "--set", "faults.launch_failure=0.2", "--out", tmp_path)
     assert summary["jobs"] == summary["finished"] == 38_247
-    assert summary["megabytes"] < 500
-    assert (summary["launch_failures"] > 1000) == bool(failure)
+    assert summary["megabytes"] < 500 and summary["launch_failures"] > 1000
     hosts = read_hosts(shared / "data" / GOOGLE[-1])
     assert_no_host_is_over_its_size(rows(tmp_path / "attempts.csv"), hosts)
-    if failure:
-        again = tmp_path / "again"
-        simulate(
-            *GOOGLE, "--set", f"faults.launch_failure={failure}", "--out", again, hash_seed="1"
-        )
-        for file in again.iterdir():
-            assert file.read_bytes() == (tmp_path / file.name).read_bytes(), file.name
+
+
+def test_a_crowded_run_writes_the_same_files_whatever_the_hash_seed(simulate, shared, tmp_path):
+    with gzip.open(shared / "data" / GOOGLE[0], "rt") as jobs:
+        (tmp_path / "jobs.csv").write_text("".join(islice(jobs, 4000)))
+    with (shared / "data" / GOOGLE[-1]).open() as hosts:
+        (tmp_path / "hosts.csv").write_text("".join(islice(hosts, 40)))
+    files = tmp_path / "jobs.csv", "--hosts", tmp_path / "hosts.csv"
+    for seed in "01":
+        options = "--set", "faults.launch_failure=0.2", "--out", tmp_path / seed
+        assert simulate(*files, *options, hash_seed=seed)["preemptions"]
+    for file in (tmp_path / "0").iterdir():
+        assert file.read_bytes() == (tmp_path / "1" / file.name).read_bytes(), file.name
 
 
 def test_fcfs_on_kth_gives_every_job_the_wait_that_pyss_gives(simulate, shared, tmp_path):

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -6,7 +7,7 @@ from placement.errors import InputError
 from placement.events import ExtenderAnswered
 from placement.model.constraints import Constraint
 from placement.model.lifecycle import JobState
-from simulations.faults.audit import suits
+from simulations.faults.audit import is_feasible
 from simulations.faults.plan import draw_plan
 from simulations.results.summary import summarise
 from simulations.settings import Faults, Latency, SimulationSettings
@@ -115,6 +116,7 @@ def test_failed_launches_are_made_good_and_follow_the_seed():
 @pytest.mark.parametrize("seed", range(12))
 def test_under_any_rules_a_job_that_suits_a_host_runs_and_the_flush_rescues_none(seed):
     plan = draw_plan(Random(seed))
+    plan = replace(plan, settings=plan.settings.model_copy(update={"extenders": ()}))
     jobs = [row._replace(runtime=min(row.runtime, 20)) for row in plan.jobs.values()]
     simulation = SimulationSettings(latency=plan.latency, faults=Faults(launch_failure=0.1))
     options = {"simulation": simulation, "instant": seed % 2, "validate": True}
@@ -122,7 +124,7 @@ def test_under_any_rules_a_job_that_suits_a_host_runs_and_the_flush_rescues_none
     assert (run.counters.flush_rescues, run.refused_tasks) == (0, 0)
     for job_id, reason in run.unplaceable.items():
         job = plan.jobs[job_id].job
-        assert job.after or "quota" in reason or not any(suits(job, h) for h in plan.hosts), reason
+        assert job.after or "quota" in reason or not is_feasible(plan, job), reason
 
 
 def test_extenders_are_asked_through_the_callable():

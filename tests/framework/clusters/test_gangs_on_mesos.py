@@ -99,7 +99,8 @@ def test_a_crash_between_two_accepts_leaves_no_half_of_a_gang(mesos, proxy, site
     run.server.start()
     assert run.until_all_succeed()["gang"]["failures"] == 0
     ends = Counter(task["state"] for task in cluster.tasks())
-    assert ends == {"TASK_KILLED": half, "TASK_FINISHED": 4}
+    # A member may die of its broken link to rank 0 before its own kill arrives.
+    assert (ends["TASK_FINISHED"], ends["TASK_KILLED"] + ends["TASK_FAILED"]) == (4, half)
 
 
 def test_a_gang_that_loses_a_member_retries_as_one(mesos, site, gang):
@@ -116,7 +117,7 @@ def test_a_gang_that_loses_a_member_retries_as_one(mesos, site, gang):
     outcomes = run.attempts("gang", "outcome")
     assert outcomes == ["killed", "killed", "failed", "killed", *["finished"] * 4]
     ends = Counter(task["state"] for task in cluster.tasks())
-    assert ends == {"TASK_FAILED": 1, "TASK_KILLED": 3, "TASK_FINISHED": 4}
+    assert (ends["TASK_FINISHED"], ends["TASK_KILLED"] + ends["TASK_FAILED"]) == (4, 4)
 
 
 def test_parts_of_gpus_are_booked_by_device_and_plain_gpus_only_whole(mesos, site):
