@@ -173,10 +173,8 @@ class ReportCycle(NamedTuple):
     next_window: int
 
 
-Action = (
-    Save
-    | Refuse
-    | Launch
+Call = (
+    Launch
     | Fence
     | Decline
     | Suppress
@@ -185,8 +183,7 @@ Action = (
     | Acknowledge
     | Reconcile
     | AnswerInverseOffer
-    | SetTimer
-    | CallExtender
-    | Log
-    | ReportCycle
 )
+"""The actions that go to the cluster."""
+
+Action = Save | Refuse | Call | SetTimer | CallExtender | Log | ReportCycle

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
+from placement.actions import Call as Call
 from placement.events import Event
 from placement.model.jobs import Job
 from placement.model.records import Attempt
-from placement.wire.mesos.calls import Call as Call
 
 
 class CallFailedError(Exception):

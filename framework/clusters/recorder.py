@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from framework.clusters.driver import CallFailedError, Driver
-from placement.actions import Decline, Fence, Launch
+from placement.actions import Call, Decline, Fence, Launch
 from placement.errors import InputError
 from placement.events import (
     AgentLost,
@@ -23,7 +23,6 @@ from placement.events import (
 from placement.model.lifecycle import TaskState
 from placement.model.offers import Offer, Part, carve, merge, port_numbers
 from placement.model.resources import Resources, total
-from placement.wire.mesos.calls import Call
 from placement.wire.mesos.trace import write_event
 
 log = logging.getLogger(__name__)

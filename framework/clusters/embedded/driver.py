@@ -15,6 +15,7 @@ from framework.clusters.embedded.tasks import HEARTBEAT, POLL_SECONDS, SANDBOXES
 from framework.clusters.settings import EmbeddedSettings
 from placement.actions import (
     Acknowledge,
+    Call,
     Decline,
     Fence,
     Kill,
@@ -25,7 +26,6 @@ from placement.actions import (
 )
 from placement.events import AgentsReported, Disconnected, Event, OffersReceived, Subscribed
 from placement.model.resources import total
-from placement.wire.mesos.calls import Call
 
 FRAMEWORK_ID = "embedded"
 

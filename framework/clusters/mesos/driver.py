@@ -21,8 +21,9 @@ from framework.clusters.mesos.subscriber import (
     Subscription,
 )
 from framework.clusters.settings import MesosSettings
+from placement.actions import Call
 from placement.events import Disconnected, Event, Subscribed
-from placement.wire.mesos.calls import Call, write_teardown
+from placement.wire.mesos.calls import write_teardown
 
 log = logging.getLogger(__name__)
 

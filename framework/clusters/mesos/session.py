@@ -15,9 +15,9 @@ from framework.clusters.mesos.masters import Masters
 from framework.clusters.mesos.security import Security
 from framework.clusters.mesos.subscriber import Subscription, ended_by, replaced
 from framework.clusters.settings import MesosSettings
-from placement.actions import Decline, Fence, Launch, Revive
+from placement.actions import Call, Decline, Fence, Launch, Revive
 from placement.events import Event, OfferRescinded, OffersReceived
-from placement.wire.mesos.calls import Call, write_call
+from placement.wire.mesos.calls import write_call
 from placement.wire.mesos.events import Reading, in_slices, read_event
 
 log = logging.getLogger(__name__)

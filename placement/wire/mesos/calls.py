@@ -6,6 +6,7 @@ from typing import assert_never
 from placement.actions import (
     Acknowledge,
     AnswerInverseOffer,
+    Call,
     Decline,
     Fence,
     Kill,
@@ -19,18 +20,6 @@ from placement.model.jobs import Job
 from placement.wire.mesos.command import write_command
 from placement.wire.mesos.fields import NANOSECONDS, Json
 from placement.wire.mesos.resources import write_parts
-
-Call = (
-    Launch
-    | Fence
-    | Decline
-    | Suppress
-    | Revive
-    | Kill
-    | Acknowledge
-    | Reconcile
-    | AnswerInverseOffer
-)
 
 _CAPABILITIES = (
     "MULTI_ROLE",
