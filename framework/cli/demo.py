@@ -49,12 +49,13 @@ def _play(stage: "_Stage") -> None:
     stage.until(lambda: stage.window < _WINDOW)
 
     stage.scene("Small jobs within the window may pass it. They are flagged as backfilled.")
-    for name in ("small", "brief"):
-        stage.submit(name, cpus=1)
-        stage.until_started(name)
+    stage.submit("small", "brief", cpus=1)  # Together, or the window may close between them.
+    stage.until_started("small")
+    stage.until_started("brief")
 
     stage.scene("At a window of 1 only the head is tried, so what comes free gathers for it.")
     stage.finish("brief")
+    stage.until(lambda: stage.window == 1)
     stage.submit("late", cpus=1)
     stage.explain("late")
 
@@ -82,13 +83,17 @@ class _Stage:
     def scene(self, title: str) -> None:
         click.secho(f"\n{title}", bold=True)
 
-    def submit(self, name: str, cpus: int) -> None:
-        """Its command runs until `finish`, so the story is the same on any machine."""
-        cue = shlex.quote(str(self._folder / f"end-{name}"))
-        command = f'echo "I ran as process $$"; until [ -e {cue} ]; do sleep 0.1; done'
-        self._client.submit([JobSpec(id=name, command=command, cpus=cpus, mem=32)])
-        self._jobs[name] = self._client.job(name)
-        click.echo(f"  {name:<6} submitted, needs {cpus} of {_CPUS} cpus")
+    def submit(self, *names: str, cpus: int) -> None:
+        """A command runs until `finish`, so the story is the same on any machine."""
+        specs = []
+        for name in names:
+            cue = shlex.quote(str(self._folder / f"end-{name}"))
+            command = f'echo "I ran as process $$"; until [ -e {cue} ]; do sleep 0.1; done'
+            specs.append(JobSpec(id=name, command=command, cpus=cpus, mem=32))
+        self._client.submit(specs)
+        for name in names:
+            self._jobs[name] = self._client.job(name)
+            click.echo(f"  {name:<6} submitted, needs {cpus} of {_CPUS} cpus")
 
     def finish(self, name: str) -> None:
         (self._folder / f"end-{name}").touch()

@@ -2,12 +2,27 @@ import os
 import subprocess
 import sys
 
+import pytest
 
-def test_the_demo_shows_each_rule_in_order_and_leaves_nothing_behind(tmp_path):
+# A machine so slow that a cycle passes before each submission.
+SLOW_DEMO = """
+import time
+from framework.cli.demo import demo
+from framework.client import Client
+submit = Client.submit
+Client.submit = lambda *arguments: time.sleep(1.2) or submit(*arguments)
+demo()
+"""
+
+
+@pytest.mark.parametrize(
+    "program",
+    [("-m", "framework.cli", "demo"), pytest.param(("-c", SLOW_DEMO), marks=pytest.mark.slow)],
+    ids=["quick", "slow"],
+)
+def test_the_demo_shows_each_rule_in_order_and_leaves_nothing_behind(tmp_path, program):
     env = os.environ | {"TMPDIR": str(tmp_path), "OFFERPACK_DB": "postgresql://127.0.0.1:1/none"}
-    run = subprocess.run(
-        [sys.executable, "-m", "framework.cli", "demo"], capture_output=True, text=True, env=env
-    )
+    run = subprocess.run([sys.executable, *program], capture_output=True, text=True, env=env)
     assert run.returncode == 0, run.stderr
     story = [
         "window halves, 8 -> 4",
