@@ -1,6 +1,8 @@
 """The calls that wait to go to the cluster: which goes next, and which must not pass which."""
 
+import heapq
 from collections import OrderedDict, deque
+from itertools import count
 from typing import NamedTuple
 
 from framework.broker.queue import Priority
@@ -39,6 +41,41 @@ class BacklogFigures(NamedTuple):
     """Acknowledgements that there was no room for, since the start."""
 
 
+class _FairLine:
+    """Users' launches take turns, so that one user's flood does not hold up another's job.
+
+    Any other call stays behind all that came before it.
+    """
+
+    def __init__(self) -> None:
+        self._heap: list[tuple[int, int, Letter]] = []
+        self._numbers = count()
+        self._round = self._last_round = 0
+        self._next_round: dict[str, int] = {}
+        """By user."""
+
+    def __len__(self) -> int:
+        return len(self._heap)
+
+    def put(self, letter: Letter) -> None:
+        its_round = self._last_round
+        if isinstance(letter.call, Launch):
+            rounds = {t.job.user: self._next_round.get(t.job.user, 0) for t in letter.call.tasks}
+            its_round = max(self._round, min(rounds.values(), default=0))
+            self._next_round |= {user: max(due, its_round + 1) for user, due in rounds.items()}
+        self._last_round = max(self._last_round, its_round)
+        heapq.heappush(self._heap, (its_round, next(self._numbers), letter))
+
+    def take(self) -> Letter:
+        self._round, _, letter = heapq.heappop(self._heap)
+        if not self._heap:
+            self._next_round.clear()
+        return letter
+
+    def oldest(self) -> Letter | None:
+        return min(self._heap, key=lambda item: item[1])[2] if self._heap else None
+
+
 class Backlog:
     """Calls about tasks go first, then those about offers, then acknowledgements.
 
@@ -47,7 +84,7 @@ class Backlog:
 
     def __init__(self, max_acknowledgements: int = MAX_ACKNOWLEDGEMENTS) -> None:
         self._max_acknowledgements = max_acknowledgements
-        self._about_tasks: deque[Letter] = deque()
+        self._about_tasks = _FairLine()
         self._about_offers: deque[Letter] = deque()
         self._acknowledgements: OrderedDict[Call, Letter] = OrderedDict()
         self._dropped = 0
@@ -58,7 +95,7 @@ class Backlog:
     def put(self, letter: Letter) -> None:
         call, known = letter.call, self._acknowledgements
         if isinstance(call, Launch | Fence | Kill | Reconcile):
-            self._about_tasks.append(letter)
+            self._about_tasks.put(letter)
         elif not isinstance(call, Acknowledge):
             self._about_offers.append(letter)
         elif earlier := known.get(call):  # The update was repeated while this waited.
@@ -70,14 +107,15 @@ class Backlog:
 
     def take(self) -> Letter:
         if self._about_tasks:
-            return self._about_tasks.popleft()
+            return self._about_tasks.take()
         if self._about_offers:
             return self._gather(self._about_offers.popleft())
         return self._acknowledgements.popitem(last=False)[1]
 
     def figures(self, now: float) -> BacklogFigures:
-        lines = self._about_tasks, self._about_offers, self._acknowledgements.values()
-        waits = [now - next(iter(line)).posted_at if line else 0 for line in lines]
+        lines = self._about_offers, self._acknowledgements.values()
+        oldest = self._about_tasks.oldest(), *(next(iter(line), None) for line in lines)
+        waits = [now - letter.posted_at if letter else 0 for letter in oldest]
         return BacklogFigures(len(self), max(waits), waits[0], self._dropped)
 
     def _gather(self, first: Letter) -> Letter:

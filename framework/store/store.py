@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, asynccontextmanager
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
@@ -16,6 +16,9 @@ from framework.store.settings import StoreSettings
 
 _Result = TypeVar("_Result")
 _Arguments = ParamSpec("_Arguments")
+
+_LOOP_TURN_SECONDS = 0.01
+_LONGEST_WRITER_TURN_SECONDS = 0.1
 
 
 class Store:
@@ -80,7 +83,7 @@ class Store:
 
     async def write(self, change: Callable[[Connection], _Result]) -> _Result:
         """After `StoreError`, it is unknown whether the change was committed."""
-        return await asyncio.wrap_future(self._writer.submit(self._write, change))
+        return await _sharing_the_interpreter(self._writer.submit(self._write, change))
 
     async def read(
         self,
@@ -118,3 +121,20 @@ class Store:
             raise
         self._valid_until = self._leadership.valid_until(began_at)
         return result
+
+
+async def _sharing_the_interpreter(write: Future[_Result]) -> _Result:
+    """Await the writer, and stop the event loop for as long as that was busy meanwhile.
+
+    The writer lets go of the GIL at every row. Were it to win it back from a busy loop each time,
+    a commit would take many times as long, and every launch and submission waits for commits.
+    """
+    outcome = asyncio.wrap_future(write)
+    try:
+        while not outcome.done():
+            began = time.thread_time()
+            await asyncio.wait([outcome], timeout=_LOOP_TURN_SECONDS)
+            wait([write], min(time.thread_time() - began, _LONGEST_WRITER_TURN_SECONDS))
+        return outcome.result()
+    finally:
+        outcome.cancel()

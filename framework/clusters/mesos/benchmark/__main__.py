@@ -7,7 +7,6 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from framework.clusters.mesos.benchmark.master import AGENT_CPUS, UPDATES_PER_TA
 _THIS_SOURCE = Path(__file__).parents[4]
 _BATCH = 1000
 _TASK_SECONDS = 1
-_NEWCOMERS = 10
+_NEWCOMERS = 20
 _PATIENCE_SECONDS = 1800
 _IDLE_CPU_SHARE = 0.03
 _LEAST_GAIN = 3
@@ -90,18 +89,34 @@ async def _measure(source: Path, tasks: int, agents: int) -> _Result:
         await server.submit("early", ["first"])
         await _until(lambda: master.finished == 1, server.process)
         cpu_before = await server.cpu_seconds_once_idle()  # So that no compiling is counted.
-        for start in range(0, tasks, _BATCH):
-            await server.submit("busy", [f"job{n}" for n in range(tasks)[start : start + _BATCH]])
-        asked_at: dict[str, float] = {}
-        # Spread over the work and not over time, so that every server has the same to do.
-        for number in range(_NEWCOMERS):
-            due = UPDATES_PER_TASK * tasks * number / _NEWCOMERS
-            await _until(partial(master.has_acknowledged, due), server.process)
-            asked_at[f"new{number}.1"] = time.monotonic()
-            await server.submit(f"user{number}", [f"new{number}"])
+        newcomers = (_arrive(server, master, number, tasks) for number in range(_NEWCOMERS))
+        asked_at, _ = await asyncio.gather(asyncio.gather(*newcomers), _flood(server, tasks))
         await _until(lambda: master.finished == 1 + tasks + _NEWCOMERS, server.process)
         rate = (master.finished - 1) / (server.cpu_seconds() - cpu_before)
-    return _Result(rate, [master.launched_at[task] - at for task, at in asked_at.items()])
+    return _Result(rate, [master.launched_at[task] - at for task, at in asked_at])
+
+
+async def _flood(server: _Server, tasks: int) -> None:
+    for start in range(0, tasks, _BATCH):
+        await server.submit("busy", [f"job{n}" for n in range(tasks)[start : start + _BATCH]])
+
+
+async def _arrive(
+    server: _Server, master: StandInMaster, number: int, tasks: int
+) -> tuple[str, float]:
+    """Submit a new user's job. Returns its task's id, and when that was asked for.
+
+    Arrivals are spread over the work and not over time, so that every server has the same to do:
+    half over the launches, and half over the acknowledgements, which come later.
+    """
+    due = tasks * (number + 0.5) / _NEWCOMERS
+    if number % 2:
+        await _until(lambda: master.acknowledged >= UPDATES_PER_TASK * due, server.process)
+    else:
+        await _until(lambda: len(master.launched_at) >= due, server.process)
+    asked_at = time.monotonic()
+    await server.submit(f"user{number}", [f"new{number}"])
+    return f"new{number}.1", asked_at
 
 
 async def _until(condition: Callable[[], bool], server: asyncio.subprocess.Process) -> None:

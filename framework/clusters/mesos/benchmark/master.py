@@ -43,7 +43,7 @@ class StandInMaster:
 
     def __init__(self, agents: int, task_seconds: float) -> None:
         self.launched_at: dict[str, float] = {}
-        self._acknowledged = 0
+        self.acknowledged = 0
         self.finished = 0
         """Tasks whose end has been acknowledged."""
         self._agents = [_Agent(f"agent{number}") for number in range(agents)]
@@ -53,9 +53,6 @@ class StandInMaster:
         self._numbers = itertools.count()
         self._suppressed = False
         self._events: asyncio.Queue[Json] = asyncio.Queue()
-
-    def has_acknowledged(self, updates: float) -> bool:
-        return self._acknowledged >= updates
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method == "GET":
@@ -160,7 +157,7 @@ class StandInMaster:
         task = self._tasks.get(task_id)
         if task and task.repeat and task.untold and uuid == _uuid(task):
             task.repeat.cancel()
-            self._acknowledged += 1
+            self.acknowledged += 1
             if task.untold.popleft() == "TASK_FINISHED":
                 del self._tasks[task_id]
                 self.finished += 1
