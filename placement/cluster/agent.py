@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from placement.model.hosts import Attributes, Host
@@ -16,6 +17,15 @@ from placement.model.resources import NOTHING, Resources
 
 if TYPE_CHECKING:
     from placement.cluster.fleet import Fleet
+
+Ends = list[tuple[float, Resources]]
+"""When each task ends, soonest first, and what it holds."""
+_TIME = itemgetter(0)
+
+
+def in_time_order(ends: Ends) -> Ends:
+    ends.sort(key=_TIME)
+    return ends
 
 
 @dataclass(slots=True, eq=False)
@@ -50,7 +60,9 @@ class LiveTask:
         """A task that has outlived what was expected may well run as long again."""
         if self.expected_end > now:
             return self.expected_end
-        return min(now + max(now - self.launched_at, 1), self.ends_by)
+        age = now - self.launched_at
+        end = now + age if age > 1 else now + 1
+        return end if end < self.ends_by else self.ends_by
 
 
 @dataclass(slots=True, eq=False)
@@ -115,3 +127,14 @@ class Agent:
     @property
     def host(self) -> Host:
         return Host(self.hostname, self.size, self.attributes, self.used, self.unavailable_at)
+
+    def expected_ends(self, now: float) -> Ends:
+        return in_time_order(
+            [
+                (task.expected_end if task.expected_end > now else task.end_as_of(now), task.held)
+                for task in self.tasks
+            ]
+        )
+
+    def limits(self) -> Ends:
+        return in_time_order([(task.ends_by, task.held) for task in self.tasks])

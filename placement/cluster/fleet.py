@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import reduce
+from operator import attrgetter
 
 from placement.alarms import Alarm
 from placement.cluster.agent import Agent, Claim, LiveTask, OfferSet
@@ -18,6 +19,7 @@ from placement.settings import PoolSettings
 SPARE_LIFETIME = 30.0
 """Seconds, beyond our own decline filter, after which resources that were not offered again are
 taken to be another framework's."""
+_RESERVATION = attrgetter("reservation")
 
 
 class Fleet(AgentRows):
@@ -128,7 +130,7 @@ class Fleet(AgentRows):
         agent.url = offer.url
         offers.offers[offer.id] = offer
         self._recount(offers)
-        if len(agent.offers) > 1 or agent.reserved or any(p.reservation for p in offer.parts):
+        if len(agent.offers) > 1 or agent.reserved or any(map(_RESERVATION, offer.parts)):
             _note_reserved(agent)
         return offers
 

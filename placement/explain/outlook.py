@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 
 from placement.explain.answers import Estimate, GuardView
-from placement.planning.backfill import Backfill, fitting
+from placement.planning.backfill import Backfill
+from placement.planning.fitting import fitting
 from placement.planning.forecast import Forecast
 from placement.planning.plan import Plan
 from placement.planning.pool import Guard, Pool
@@ -22,7 +23,7 @@ class Outlook:
     def __init__(self, pool: Pool, now: float) -> None:
         self.plan = plan = Plan(pool, Moment(pool.fleet, now))
         self.backfill: Backfill | None = None
-        if pool.policy.max_guards and (head := next(plan.walk.unplaced(), None)):
+        if pool.policy.max_guards and (head := plan.first_unplaced()):
             self.backfill = Backfill(plan, head, fitting(plan, pool.queue.backlog.shapes()), 0)
             self.backfill.set_guards(placing=False)
 
@@ -43,7 +44,7 @@ class Outlook:
 def estimates(plan: Plan) -> Iterator[tuple[Entry, Estimate]]:
     """In rank order. Each job is given the soonest room that those ahead of it leave."""
     forecast, last = Forecast(plan, _STEPS), plan.now
-    for entry in plan.walk.unplaced():
+    for entry in plan.unplaced():
         start = forecast.book(entry)
         if forecast.steps_left <= 0:
             return

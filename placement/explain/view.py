@@ -59,7 +59,7 @@ class EngineView:
         found: dict[str, Estimate] = {}
         for each in self._pools(pool):
             plan, none = Plan(each, Moment(each.fleet, now)), no_estimate(self._state, each)
-            found = {job.id: none or TOO_FAR_BACK for job in islice(plan.walk.unplaced(), limit)}
+            found = {job.id: none or TOO_FAR_BACK for job in islice(plan.unplaced(), limit)}
             if not none:
                 found |= {job.id: estimate for job, estimate in islice(estimates(plan), limit)}
         return found

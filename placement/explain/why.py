@@ -249,7 +249,7 @@ def _has_room(pool: Pool, entry: Entry, position: int | None, found: Obstacles) 
 
 
 def _position(outlook: Outlook, entry: Entry) -> int | None:
-    queue = islice(outlook.plan.walk.unplaced(), _MAX_POSITION)
+    queue = islice(outlook.plan.unplaced(), _MAX_POSITION)
     return next((number for number, job in enumerate(queue, 1) if job is entry), None)
 
 

@@ -28,12 +28,17 @@ def commit(state: State, plan: Plan, turns: Turns = _NO_TURNS, *, tried: bool = 
         _upgrade(state, entry)
     if tried:
         pool.changes.untried = False
-    backfilled = {entry for entry in plan.placements if entry.id not in fleet.claims}
-    backfilled.difference_update(turns.in_turn)
-    if plan.placements:
-        launch(state, plan.placements, backfilled)
-    for task in (task for entry in plan.express for task in entry.tasks):
-        fleet.protect(task, state.now + pool.settings.backfill.express / 2)
+    return _start(state, plan, turns) if plan.placements else 0
+
+
+def _start(state: State, plan: Plan, turns: Turns) -> int:
+    fleet, backfilled = plan.fleet, plan.placements.keys() - turns.in_turn
+    if fleet.claims:
+        backfilled = {entry for entry in backfilled if entry.id not in fleet.claims}
+    launch(state, plan.placements, backfilled)
+    for entry in plan.express:
+        for task in entry.tasks:
+            fleet.protect(task, state.now + plan.pool.settings.backfill.express / 2)
     for entry in plan.passed:
         entry.was_passed(state.now)
     return len(backfilled)

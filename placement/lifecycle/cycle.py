@@ -26,7 +26,7 @@ def run_cycle(state: State, pool: Pool) -> None:
     queue = pool.queue
     _catch_up(state, pool)
     plan = Plan(pool, queue.moment())
-    head = next(plan.walk.unplaced(), None)
+    head = plan.first_unplaced()
     if head is not queue.head:
         queue.set_head(head, tried=False)
 
@@ -37,9 +37,10 @@ def run_cycle(state: State, pool: Pool) -> None:
     elif active and head:
         plan_reclaim(plan, head)
 
-    turns = take_turns(plan.walk, plan.placements)
+    turns = take_turns(plan.ranked(), plan.placements)
     backfilled = commit(state, plan, turns, tried=tried)
-    turn_all_away([entry for entry in plan.walk.turned_away if not entry.tasks])
+    if plan.vetting.turned_away:
+        turn_all_away([entry for entry in plan.vetting.turned_away if not entry.tasks])
 
     if tried and head:
         _resize_window(state, plan, head, backfilled)

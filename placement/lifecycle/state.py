@@ -101,7 +101,7 @@ class State(Effects):
         return Accounts(pool, self.settings.for_pool(pool), self.shares, self.quotas)
 
     def save(self, entry: Entry, record: JobRecord) -> None:
-        old = entry.record.state
-        assert record.state is old or record.state in JOB_MOVES[old], (entry.record, record)
+        old, new = entry.record.state, record.state
+        assert new is old or new in JOB_MOVES[old], (entry.record, record)
         entry.update(record)
         self.emit(Save(record))

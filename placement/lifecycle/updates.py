@@ -111,12 +111,12 @@ def _apply(
 
 def _mark_alive(state: State, task: LiveTask, task_state: TaskState) -> None:
     entry, agent = state.jobs[task.job.id], task.agent
-    attempt = entry.record.attempt_of(task.member)
-    if attempt.state is AttemptState.UNREACHABLE:
+    is_back = entry.record.attempt_of(task.member).state is AttemptState.UNREACHABLE
+    if is_back:
         state.alarms.cancel(Alarm.UNREACHABLE, task)
         if agent.reported:
             describe(state, agent, agent.attributes, agent.size)
-    if task_state is TaskState.RUNNING or attempt.state is AttemptState.UNREACHABLE:
+    if task_state is TaskState.RUNNING or is_back:
         _move(state, task, AttemptState.RUNNING)
     entry.queue.fleet.release(entry.id)
     entry.came_alive()

@@ -113,13 +113,14 @@ NOTHING = Resources()
 
 
 def total(amounts: Iterable[Resources]) -> Resources:
-    columns = list(zip(*amounts, strict=True))
-    if not columns:
-        return NOTHING
+    cpus = mem = disk = gpus = ports = 0
     scalars: Scalars = ()
-    for named in filter(None, columns[5]):
-        scalars = _merge(scalars, named, 1)
-    return _new(Resources, (*map(sum, columns[:5]), scalars))
+    for cpus2, mem2, disk2, gpus2, ports2, scalars2 in amounts:
+        cpus, mem, disk = cpus + cpus2, mem + mem2, disk + disk2
+        gpus, ports = gpus + gpus2, ports + ports2
+        if scalars2:
+            scalars = _merge(scalars, scalars2, 1)
+    return _new(Resources, (cpus, mem, disk, gpus, ports, scalars))
 
 
 def _merge(left: Scalars, right: Scalars, sign: int) -> Scalars:

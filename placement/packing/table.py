@@ -6,7 +6,7 @@ import struct
 from collections import deque
 from collections.abc import Iterable, Sequence
 from importlib import import_module
-from itertools import compress, islice
+from itertools import compress, islice, repeat
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
@@ -127,6 +127,18 @@ class HostTable:
                     self._free.matrix[0, row] = _NO_OFFER
             self._changed.clear()
         return self._free
+
+    def roomiest(self) -> list[tuple[int, int, int]]:
+        """Free cpus, memory and gpus: what fits in none of these fits on no row."""
+        if self._listed is not None:
+            return [(free[0], free[1], free[3]) for free, _ in self._listed.values()]
+        rows = np.flatnonzero(self._free.column("cpus") != _NO_OFFER)
+        cpus, mem, _, gpus = self._free.matrix[:4, rows]
+        order = np.argsort(-cpus)
+        cpus, mem = cpus[order], np.maximum.accumulate(mem[order])
+        steps = np.flatnonzero(np.diff(mem, prepend=-1))
+        most_gpus = repeat(int(gpus.max(initial=0)))
+        return [*zip(cpus[steps].tolist(), mem[steps].tolist(), most_gpus, strict=False)]
 
     def covering(self, need: Resources) -> Mask:
         """The rows with an offer that have room now."""

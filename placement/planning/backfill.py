@@ -2,7 +2,6 @@
 
 import heapq
 import math
-from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import chain, dropwhile, islice
 from operator import attrgetter
@@ -11,6 +10,7 @@ import numpy as np
 
 from placement.model.resources import NOTHING, Resources
 from placement.packing.amounts import Mask
+from placement.planning.fitting import fitting
 from placement.planning.guards import closed_to, guard_for, use_slack
 from placement.planning.placer import both
 from placement.planning.plan import Plan
@@ -77,7 +77,7 @@ class Backfill:
                 unwanted = self._unwanted() if unwanted is None else unwanted
                 if len(plan.guards) >= max(depth, _MOST_GUARDS) or not unwanted.any():
                     return
-                if not (unwanted & plan.walk.hosts_of(entry)).any():
+                if not (unwanted & plan.vetting.hosts_of(entry)).any():
                     hostless.add(shape)
                     continue
             if shape in self.open and self._fits_unguarded(entry, placing=placing):
@@ -97,20 +97,20 @@ class Backfill:
         """The hosts that no job with a guard could ever use."""
         unwanted = self._plan.fleet.usable.copy()
         for guard in self._plan.guards:
-            unwanted &= ~self._plan.walk.hosts_of(guard.entry)
+            unwanted &= ~self._plan.vetting.hosts_of(guard.entry)
         return unwanted
 
     def _fits_unguarded(self, entry: Entry, *, placing: bool) -> bool:
         plan = self._plan
-        among = self._without([row for guard in plan.guards for row in guard.rows])
+        among = self._unguarded_by(plan.guards)
         if placing and entry.may_backfill:
             plan.considered += 1
             return bool(plan.place(entry, among))
-        slots = plan.fleet.spare().slots(entry.need)[both(plan.walk.hosts_of(entry), among)]
+        slots = plan.fleet.spare().slots(entry.need)[both(plan.vetting.hosts_of(entry), among)]
         return bool(slots.sum() >= entry.job.gang)
 
     def _behind(self) -> Iterator[Entry]:
-        unplaced = self._plan.walk.unplaced()
+        unplaced = self._plan.unplaced()
         for entry in unplaced:
             if entry is self.head:
                 break
@@ -129,7 +129,9 @@ class Backfill:
                 for shape in plan.pool.queue.backlog.shapes()
                 if shape not in seen
             ]
-            for entry in filter(plan.walk.takes, heapq.nsmallest(_NEAR_THE_FRONT, firsts, _NUMBER)):
+            for entry in filter(
+                plan.vetting.takes, heapq.nsmallest(_NEAR_THE_FRONT, firsts, _NUMBER)
+            ):
                 self._guards_ahead[entry] = len(plan.guards)
                 yield entry
 
@@ -137,7 +139,7 @@ class Backfill:
         if self._window >= self._plan.pool.queue.queued - 1 or entry in self._within:
             return True
         if self._rest_of_window is None:
-            from_head = dropwhile(lambda job: job is not self.head, self._plan.walk)
+            from_head = dropwhile(lambda job: job is not self.head, self._plan.ranked())
             self._rest_of_window = islice(
                 (job for job in from_head if not job.tasks), 1, self._window + 1
             )
@@ -180,7 +182,7 @@ class Backfill:
                 continue
             if entry.account in taken and turn(entry) != was:
                 push(shape, chain([entry], rest))
-            elif plan.walk.takes(entry) and self._try(entry):
+            elif plan.vetting.takes(entry) and self._try(entry):
                 taken[entry.account] = taken.get(entry.account, NOTHING).plus(entry.total)
                 push(shape, rest)
 
@@ -193,25 +195,32 @@ class Backfill:
             return False
         if not entry.may_backfill:
             return False
-        guards, ends_at = self.guards_for(entry), plan.now + plan.runtime(entry)
-        # Room that costs no guard anything comes first, also for a job that may have any.
+        ends_at = plan.now + plan.runtime(entry)
         in_window = policy.guards_all and self._is_in_window(entry)
-        closed, binding = closed_to(plan, guards, entry, ends_at, in_window=in_window)
-        refused = shape in self._refused_from and ends_at >= self._refused_from[shape]
-        if len(closed) < len(plan.fleet.agents) and not (refused and binding):
-            if slots := plan.place(entry, self._without(closed)):
-                if use_slack(binding, slots):
-                    return True
-                plan.take_back(entry)
-                if plan.place(entry, self._without([r for guard in binding for r in guard.rows])):
-                    return True
+        closed, binding = closed_to(
+            plan, self.guards_for(entry), entry, ends_at, in_window=in_window
+        )
+        # Room that costs no guard anything comes first, also for a job that may have any.
+        refused = binding and shape in self._refused_from and ends_at >= self._refused_from[shape]
+        if len(closed) < len(plan.fleet.agents) and not refused:
+            if self._place_around(entry, closed, binding):
+                return True
             self._missed(shape, ends_at if binding else None)
         strict = [g for g in binding if not policy.may_take(g.begins, ends_at, in_window=True)]
         if len(strict) < len(binding) and shape in self.open and self._is_in_window(entry):
-            if plan.place(entry, self._without([row for guard in strict for row in guard.rows])):
+            if plan.place(entry, self._unguarded_by(strict)):
                 return True
             self._missed(shape, ends_at if strict else None)
         return False
+
+    def _place_around(self, entry: Entry, closed: list[int], binding: list[Guard]) -> bool:
+        """On unguarded hosts, or in what the guards leave over on theirs."""
+        plan = self._plan
+        slots = plan.place(entry, self._without(closed))
+        if not slots or use_slack(binding, slots):
+            return bool(slots)
+        plan.take_back(entry)
+        return bool(plan.place(entry, self._unguarded_by(binding)))
 
     def _missed(self, shape: Shape, ends_at: float | None) -> None:
         """`ends_at` is None if no guard stood in the way."""
@@ -227,59 +236,12 @@ class Backfill:
             for gone in self.open.keys() - fitting(plan, [*self.open]):
                 del self.open[gone]
 
+    def _unguarded_by(self, guards: list[Guard]) -> Mask | None:
+        return self._without([row for guard in guards for row in guard.rows])
+
     def _without(self, rows: list[int]) -> Mask | None:
         if not rows:
             return None
         mask = np.ones(len(self._plan.fleet.agents), np.bool_)
         mask[rows] = False
         return mask
-
-
-def fitting(plan: Plan, shapes: list[Shape]) -> list[Shape]:
-    """The shapes that may fit on the offers that the plan leaves. No other does."""
-    found, fleet = [], plan.fleet
-    roomy: set[int] = set()
-    unchanged = None if fleet.any_maintenance else (fleet.version, None)
-    for shape in _within_offers(plan, shapes):
-        if shape.ruled:
-            known = shape.hosts
-            if shape.cpus and known and known.rows is not None and known.versions == unchanged:
-                roomy = roomy or {agent.row for agent in fleet.offering if agent.offered.cpus}
-                if roomy.isdisjoint(known.rows):
-                    continue
-            if not plan.may_fit(next(iter(shape.alike.values()))[0]):
-                continue
-        found.append(shape)
-    return found
-
-
-def _within_offers(plan: Plan, shapes: list[Shape]) -> list[Shape]:
-    """Those for which some host has the cpus and memory on offer, and some the gpus."""
-    if not plan.free_cpus and plan.pool.queue.needs_cpus:
-        return []
-    added, rooms, gpus, total = plan.moment.added, [], 0, plan.free_cpus
-    for agent in plan.fleet.offering:
-        free = agent.offered
-        for _, held in added.get(agent.row, ()):
-            free = free.minus(held)
-        rooms.append((free.cpus, free.mem))
-        gpus = max(gpus, free.gpus)
-    if len(rooms) == 1:
-        [(cpus, mem)] = rooms
-        return [s for s in shapes if s.total_cpus <= cpus and s.mem <= mem and s.gpus <= gpus]
-    # The hosts that no other beats in both, by ascending cpus and so descending memory.
-    steps_cpus: list[int] = []
-    steps_mem = [-1]
-    for cpus, mem in sorted(rooms, reverse=True):
-        if mem > steps_mem[-1]:
-            steps_cpus.append(cpus)
-            steps_mem.append(mem)
-    steps_cpus.reverse()
-    steps_mem.reverse()
-    return [
-        s
-        for s in shapes
-        if s.mem <= steps_mem[bisect_left(steps_cpus, s.cpus)]
-        and s.gpus <= gpus
-        and s.total_cpus <= total
-    ]

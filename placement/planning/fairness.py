@@ -212,8 +212,9 @@ class Fairness:
         # Gpus that would only stand idle are no reason to stop their job.
         by_gpus = claimant.need.gpus or self._plan.pool.settings.dru_mode == "gpu"
         for user in [user for user, dru in self._drus.items() if dru > floor]:
-            share, _, _, _, usage, _ = self.standing(user)
-            if by_gpus or not usage.gpus or share.dru(usage._replace(gpus=0)) > floor:
+            standing = self.standing(user)
+            usage = standing.usage
+            if by_gpus or not usage.gpus or standing.share.dru(usage._replace(gpus=0)) > floor:
                 yield user
 
     def _merged(self, lanes: Iterable[Iterator[_Ranked]]) -> Iterator[_Ranked]:

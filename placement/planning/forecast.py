@@ -118,7 +118,7 @@ class Forecast:
     def _heap(self, entry: Entry, lasts: float) -> list[tuple[float, int]]:
         key, plan, fleet = (entry.shape(), lasts), self._plan, self._plan.fleet
         if key not in self._hosts:
-            rows = np.flatnonzero(plan.walk.hosts_of(entry))
+            rows = np.flatnonzero(plan.vetting.hosts_of(entry))
             bounds = np.where(fleet.spare().covering(entry.need), plan.now, fleet.next_ends())[rows]
             order = np.argsort(bounds, kind="stable")
             self._hosts[key] = [*zip(bounds[order].tolist(), rows[order].tolist(), strict=True)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from placement.cluster.agent import Agent
 from placement.model.devices import fit
-from placement.model.resources import NOTHING, Resources
+from placement.model.resources import NOTHING, Resources, total
 from placement.packing.amounts import BUILT_IN
 from placement.planning.placer import Slot
 from placement.planning.plan import Plan
@@ -68,7 +68,7 @@ def soonest_guard(plan: Plan, entry: Entry) -> Guard | None:
 
 def soonest_start(plan: Plan, entry: Entry) -> float:
     """Were it alone in the queue."""
-    rows = np.flatnonzero(plan.walk.hosts_of(entry)).tolist()
+    rows = np.flatnonzero(plan.vetting.hosts_of(entry)).tolist()
     openings = _choose(plan, entry, _openings(plan, entry, rows))
     return max(openings).at if openings else math.inf
 
@@ -112,12 +112,12 @@ def use_slack(binding: Iterable[Guard], slots: Sequence[Slot]) -> bool:
 
 
 def _hosts_left(plan: Plan, entry: Entry) -> list[int]:
-    fleet, known = plan.fleet, plan.walk.known_hosts(entry)
+    fleet, known = plan.fleet, plan.vetting.known_hosts(entry)
     taken = [row for guard in plan.guards for row in guard.rows]
     taken += [agent.row for agent in fleet.resting]
     if known and known.rows is not None and plan.unclaimed is None:
         return [row for row in known.rows if row not in taken] if taken else known.rows
-    left = plan.walk.hosts_of(entry)
+    left = plan.vetting.hosts_of(entry)
     left[taken] = False
     return [*np.flatnonzero(left if plan.unclaimed is None else left & plan.unclaimed).tolist()]
 
@@ -163,11 +163,19 @@ def _times(plan: Plan, entry: Entry, agent: Agent, members: int) -> list[float]:
     while len(times) < members:
         if must_end <= 0 and (held := fit(free, need)):
             times.append(at)
-            free = free.minus(held)
-        elif (end := next(ends, None)) and end[0] < math.inf:
-            at, free, must_end = max(at, end[0]), free.plus(end[1]), must_end - 1
-        else:
-            times += [math.inf] * (members - len(times))
+            if len(times) < members:
+                free = free.minus(held)
+            continue
+        # Plain numbers are quicker to add up, and settle most cases.
+        freed, cpus, mem = [free], need.cpus - free.cpus, need.mem - free.mem
+        for end, held in ends:
+            freed.append(held)
+            at, cpus, mem = end if end > at else at, cpus - held[0], mem - held[1]
+            if cpus <= 0 and mem <= 0:
+                break
+        if len(freed) == 1 or at == math.inf:
+            return times + [math.inf] * (members - len(times))
+        free, must_end = total(freed), must_end - len(freed) + 1
     return times
 
 
@@ -217,10 +225,8 @@ def _guard(plan: Plan, entry: Entry, openings: Sequence[_Opening], searched_at: 
         if len(agent.reserved) > 1:
             continue  # What looks left over may be another role's.
         free = plan.room(agent).free
-        for end, held in plan.ends(agent) if begins < math.inf else ():
-            if end > begins:
-                break
-            free = free.plus(held)
+        if begins < math.inf:
+            free = total([free, *[held for end, held in plan.ends(agent) if end <= begins]])
         for _ in range(count):
             free = free.minus(fit(free, entry.need) or entry.need)
         slack[row] = free if begins < math.inf else free.most(NOTHING)

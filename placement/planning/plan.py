@@ -1,26 +1,23 @@
 """A plan: placements, victims and guards. Nothing of it is real until it is committed."""
 
 import math
-from operator import itemgetter
+from collections.abc import Iterator
+from itertools import tee
 from typing import NamedTuple
 
-from placement.cluster.agent import Agent
+from placement.cluster.agent import Agent, Ends, in_time_order
 from placement.model.records import Stop
-from placement.model.resources import Resources
 from placement.packing.amounts import Mask
 from placement.planning.placer import Placer, Slot, both
 from placement.planning.pool import Guard, Pool
 from placement.planning.room import Room
 from placement.queue.accounts import Allowance
 from placement.queue.entry import Entry
-from placement.queue.walk import Walk
+from placement.queue.vetting import Vetting
 from placement.rules.request import Moment, Request
 
 LATE = 5.0
 """Seconds past its expected end after which a task is taken to have outlived it."""
-
-Ends = list[tuple[float, Resources]]
-_TIME = itemgetter(0)
 
 
 class Clearing(NamedTuple):
@@ -57,17 +54,34 @@ class Plan:
         self.moment = moment
         self.now = moment.now
         self.allowance = Allowance()
-        self.walk = Walk(pool.queue, moment, self.allowance)
+        self.vetting = Vetting(pool.queue, moment, self.allowance)
+        self._ranked = self.vetting.sift(pool.queue.order(self.allowance))
         self.free_cpus = fleet.offered_cpus
         """On all hosts together: a cheap way to pass over jobs that cannot fit."""
         self.unclaimed: Mask | None = None
         self._placer: Placer | None = None
+        self._ends: dict[Agent, Ends] = {}
         if fleet.claims:
             claims = fleet.claims.values()
             self.unclaimed = ~fleet.mask(agent for claim in claims for agent in claim.agents)
             for claim in claims:
                 if not claim.launched:
                     self.allowance.promise(pool.jobs[claim.job.id])
+
+    def ranked(self) -> Iterator[Entry]:
+        """The queue from its start, ranked lazily and only once. It must not change meanwhile."""
+        self._ranked, jobs = tee(self._ranked)
+        return jobs
+
+    def unplaced(self) -> Iterator[Entry]:
+        placed = self.placements
+        return (entry for entry in self.ranked() if not entry.tasks and entry not in placed)
+
+    def first_unplaced(self) -> Entry | None:
+        for entry in self.ranked():
+            if not entry.tasks and entry not in self.placements:
+                return entry
+        return None
 
     def place(self, entry: Entry, among: Mask | None = None) -> tuple[Slot, ...]:
         """Put the job on the best unclaimed hosts of `among`, if it fits there."""
@@ -94,7 +108,7 @@ class Plan:
 
     def may_fit(self, entry: Entry) -> bool:
         """False if the job could use only a few hosts, and none has the room on offer."""
-        known = self.walk.known_hosts(entry)
+        known = self.vetting.known_hosts(entry)
         if known is None or known.rows is None:
             return True
         agents, need = self.fleet.agents, entry.need
@@ -105,7 +119,7 @@ class Plan:
 
     def room(self, agent: Agent) -> Room:
         """What is free there, once this plan's jobs have started."""
-        room = Room.of(agent)
+        room = Room(agent.spare, len(agent.tasks), agent.exclusive_tasks)
         for job, held in self.moment.added.get(agent.row, ()):
             room = room.taking(job, held)
         return room
@@ -117,15 +131,14 @@ class Plan:
         return math.inf if entry.job.max_runtime is None else entry.job.max_runtime
 
     def ends(self, agent: Agent) -> Ends:
-        """When each task there is taken to end, soonest first, and what it holds."""
-        now = self.now
-        if self.learns:
-            ends = [(task.end_as_of(now), task.held) for task in agent.tasks]
-        else:
-            ends = [(task.ends_by, task.held) for task in agent.tasks]
-        for job, held in self.moment.added.get(agent.row, ()):
-            ends.append((now + self.runtime(self.pool.jobs[job.id]), held))
-        ends.sort(key=_TIME)
+        """Of the tasks there, with those of this plan. Do not change the list."""
+        now, ends = self.now, self._ends.get(agent)
+        if ends is None:
+            ends = self._ends[agent] = agent.expected_ends(now) if self.learns else agent.limits()
+        if added := self.moment.added.get(agent.row):
+            jobs = self.pool.jobs
+            more = [(now + self.runtime(jobs[job.id]), held) for job, held in added]
+            return in_time_order(ends + more)
         return ends
 
     def _place(self, entry: Entry, among: Mask | None) -> tuple[Slot, ...]:

@@ -2,7 +2,8 @@
 
 from itertools import islice
 
-from placement.planning.backfill import Backfill, fitting
+from placement.planning.backfill import Backfill
+from placement.planning.fitting import fitting
 from placement.planning.plan import LATE, Plan
 from placement.planning.reclaim import plan_reclaim
 from placement.queue.entry import Entry
@@ -25,7 +26,7 @@ def plan_cycle(plan: Plan) -> None:
         return
     in_turn = [*plan.placements][on_claims:]
     if in_turn and pool.policy.express:
-        head = _let_short_jobs_pass(plan, head, in_turn) or head
+        head = _let_short_jobs_pass(plan, in_turn) or head
     if head is pool.queue.head:
         plan_reclaim(plan, head)  # First, or a job could start there only to be killed.
     ahead = len(in_turn) + (pool.queue.head in plan.placements and pool.queue.head not in in_turn)
@@ -44,17 +45,20 @@ def _place_in_turn(plan: Plan) -> Entry | None:
     """Returns the first job that does not fit."""
     window = plan.pool.window
     most = window.size if plan.pool.policy.guards_all else window.max
-    for count, entry in enumerate(plan.walk.unplaced()):
-        if count >= most:
+    for entry in plan.ranked():
+        if entry.tasks or entry in plan.placements:
+            continue
+        if not most:
             plan.more_to_try = True
             break
+        most -= 1
         plan.considered += 1
         if not plan.place(entry):
             return entry
     return None
 
 
-def _let_short_jobs_pass(plan: Plan, blocked: Entry, in_turn: list[Entry]) -> Entry | None:
+def _let_short_jobs_pass(plan: Plan, in_turn: list[Entry]) -> Entry | None:
     """Take back long jobs that would shut short ones out, unless they were passed long enough."""
     longest = plan.pool.settings.backfill.express
     long = [entry for entry in in_turn if plan.runtime(entry) > longest]
@@ -78,9 +82,9 @@ def _let_short_jobs_pass(plan: Plan, blocked: Entry, in_turn: list[Entry]) -> En
     for entry in long:
         plan.take_back(entry)
     for *_, entry in sorted(short, key=lambda job: job[:2])[: plan.pool.window.max]:
-        if plan.walk.takes(entry) and plan.place(entry, theirs):
+        if plan.vetting.takes(entry) and plan.place(entry, theirs):
             plan.express.append(entry)
     for entry in long:
         if not plan.place(entry):
             plan.passed.append(entry)
-    return next(plan.walk.unplaced(), blocked)
+    return plan.first_unplaced()

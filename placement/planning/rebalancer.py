@@ -124,7 +124,7 @@ class Rebalancer:
 
     def _below_share(self) -> Iterator[Entry]:
         if self.fairness.anyone_beyond:
-            yield from islice(self._plan.walk.unplaced(), self._rules.max_claimants)
+            yield from islice(self._plan.unplaced(), self._rules.max_claimants)
 
     def _urgent(self) -> Iterator[Entry]:
         """Jobs that outrank a task of their owner. A quota may have kept them out of the queue."""
@@ -136,7 +136,7 @@ class Rebalancer:
             for job in islice(waiting, self._rules.max_victims):
                 if job.priority <= lowest:
                     break
-                if plan.walk.has_a_host(job):
+                if plan.vetting.has_a_host(job):
                     yield job
 
     def _for_priority(self, claimant: Entry) -> Decision | None:

@@ -1,8 +1,8 @@
 """Reclaim: a head that has waited long takes its room back from backfilled jobs, if that pays."""
 
 import math
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Reversible, Sequence
+from itertools import accumulate, takewhile
 
 from placement.cluster.agent import Agent
 from placement.cluster.fleet import SPARE_LIFETIME
@@ -30,23 +30,27 @@ def plan_reclaim(plan: Plan, head: Entry) -> None:
     if now < due:
         plan.reclaim_at = min(plan.reclaim_at, due)
         return
-    candidates = _candidates(plan, head)
-    if not candidates or _lacks_cpus(plan, head, candidates):
+    backfilled = _backfilled_where_it_could_run(plan, head)
+    least = _least_loss(plan, head, backfilled)
+    if least == math.inf:
         return
     scales = Scales(plan)
     affordable = _affordable_loss(plan, head, scales.size(head))
-    candidates = sorted(
-        (job for job in candidates if scales.loss(job) <= affordable), key=scales.loss
-    )
-    if not candidates or _lacks_cpus(plan, head, candidates):
+    if least > affordable:
         return
+    candidates = [
+        job for job in _candidates(plan, head, backfilled) if scales.loss(job) <= affordable
+    ]
+    if not candidates or _least_loss(plan, head, candidates) > affordable:
+        return
+    candidates.sort(key=scales.loss)
     snapshot, hosts = Snapshot.of(plan), clearable(plan, head)
     way = find_way(snapshot, head, hosts, candidates if head.job.gang > 1 else (), scales)
     if way and not way.victims:
         plan.reclaim_at = min(plan.reclaim_at, _written_off_at(plan))  # It needs only the offer.
         return
     if head.job.gang == 1:
-        way = _cheapest_way(snapshot, head, hosts, candidates, scales)
+        way = _cheapest_way(snapshot, head, hosts, candidates, scales, affordable)
     if way and scales.losses(way.victims) <= affordable:
         waited = format_duration(queue.head_wait(now))
         reason = f"it was backfilled, and the head of the queue had waited {waited}"
@@ -55,14 +59,22 @@ def plan_reclaim(plan: Plan, head: Entry) -> None:
         plan.clear(Clearing(head, way.agents, way.victims, stop))
 
 
-def _candidates(plan: Plan, head: Entry) -> list[Entry]:
-    due_for_upgrade = plan.walk.before(head)
-    found, known = [], plan.walk.known_hosts(head) if head.rules else None
+def _backfilled_where_it_could_run(plan: Plan, head: Entry) -> Reversible[Entry]:
+    """In order of launch."""
+    known = plan.vetting.known_hosts(head) if head.rules else None
     backfilled = plan.pool.queue.backfilled
-    if known and known.rows is not None and len(known.rows) < len(backfilled):
-        tasks = (task for row in known.rows for task in plan.fleet.agents[row].tasks)
-        jobs = (plan.pool.jobs[task.job.id] for task in tasks)
-        backfilled = {job: None for job in jobs if job in backfilled}
+    if not known or known.rows is None or len(known.rows) >= len(backfilled):
+        return backfilled
+    tasks = (task for row in known.rows for task in plan.fleet.agents[row].tasks)
+    return sorted(backfilled.keys() & {plan.pool.jobs[t.job.id] for t in tasks}, key=_launch_order)
+
+
+def _launch_order(job: Entry) -> tuple[float, int]:
+    return job.tasks[0].launched_at, job.number
+
+
+def _candidates(plan: Plan, head: Entry, backfilled: Iterable[Entry]) -> list[Entry]:
+    found, due_for_upgrade = [], {*takewhile(lambda job: job is not head, plan.ranked())}
     for job in backfilled:
         task = job.tasks[0]
         if task.safe_until > plan.now:
@@ -72,14 +84,25 @@ def _candidates(plan: Plan, head: Entry) -> list[Entry]:
     return found
 
 
-def _lacks_cpus(plan: Plan, head: Entry, candidates: Sequence[Entry]) -> bool:
-    """A quick way to see that killing all of them would not do."""
+def _least_loss(plan: Plan, head: Entry, oldest_first: Reversible[Entry]) -> float:
+    """A quick bound: the loss if the youngest could give up just the cpus that the head lacks."""
     if head.job.gang > 1 or plan.fleet.dying:
-        return False
-    cpus: dict[Agent, int] = {}
-    for task in (task for job in candidates for task in job.tasks):
-        cpus[task.agent] = cpus.get(task.agent, task.agent.spare.cpus) + task.held.cpus
-    return max(cpus.values()) < head.need.cpus
+        return 0
+    least, now = math.inf, plan.now
+    so_far: dict[Agent | None, tuple[int, float]] = {}
+    agent, lack, loss = None, 0, 0.0
+    for job in reversed(oldest_first):
+        for task in job.tasks:
+            if task.agent is not agent:
+                so_far[agent], agent = (lack, loss), task.agent
+                lack, loss = so_far.get(agent) or (head.need.cpus - agent.spare.cpus, 0)
+            cpus = task.held.cpus
+            if cpus >= lack:
+                least = min(least, loss + max(lack, 0) * (now - task.launched_at))
+                if len(plan.fleet.agents) == 1:
+                    return least
+            lack, loss = lack - cpus, loss + cpus * (now - task.launched_at)
+    return least
 
 
 def _affordable_loss(plan: Plan, head: Entry, size: float) -> float:
@@ -103,7 +126,12 @@ def _written_off_at(plan: Plan) -> float:
 
 
 def _cheapest_way(
-    snapshot: Snapshot, head: Entry, hosts: Mask, candidates: Sequence[Entry], scales: Scales
+    snapshot: Snapshot,
+    head: Entry,
+    hosts: Mask,
+    candidates: Sequence[Entry],
+    scales: Scales,
+    affordable: float,
 ) -> Way | None:
     """`candidates` go by ascending loss."""
     by_host: dict[Agent, dict[Entry, float]] = {}
@@ -113,7 +141,7 @@ def _cheapest_way(
                 by_host.setdefault(task.agent, {})[job] = scales.loss(job)
     best, least = None, (math.inf, 0)
     for agent, losses in by_host.items():
-        victims = _cheapest_on(agent, snapshot.room(agent), head, losses, least[0])
+        victims = _cheapest_on(agent, snapshot.room(agent), head, losses, min(least[0], affordable))
         if victims and (cost := (sum(map(losses.__getitem__, victims)), len(victims))) < least:
             best, least = Way((agent,), victims), cost
     return best and best._replace(victims=needed(snapshot, head, best.agents, best.victims) or [])
@@ -135,7 +163,7 @@ def _cheapest_on(
             best.append(job)
     if not cleared.fit(head):
         return None
-    bound = min(to_beat, sum(losses[job] for job in best))
+    bound = min(math.nextafter(to_beat, math.inf), sum(losses[job] for job in best))
     stack: list[tuple[int, Room, float, tuple[Entry, ...]]] = [(0, room, 0.0, ())]
     # What the jobs from each index on could free at most, to leave dead ends early.
     cpus_from = [*accumulate(job.total.cpus for job in reversed(jobs))][::-1]

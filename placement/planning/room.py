@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from placement.cluster.agent import Agent
 from placement.model.devices import fit
 from placement.model.jobs import Job
 from placement.model.resources import Resources
@@ -16,10 +15,6 @@ class Room(NamedTuple):
     free: Resources
     tasks: int
     exclusive_tasks: int
-
-    @classmethod
-    def of(cls, agent: Agent) -> Room:
-        return cls(agent.spare, len(agent.tasks), agent.exclusive_tasks)
 
     def fit(self, request: Request) -> Resources | None:
         """What one task of the job would hold here, if there is room for it."""

@@ -51,7 +51,7 @@ class Scales:
 
 def clearable(plan: Plan, claimant: Entry) -> Mask:
     """The hosts on which it makes sense to preempt for this job."""
-    fleet, settings, mask = plan.fleet, plan.pool.settings, plan.walk.hosts_of(claimant)
+    fleet, settings, mask = plan.fleet, plan.pool.settings, plan.vetting.hosts_of(claimant)
     if any(not c.launched and are_peers(claimant, c.job) for c in fleet.claims.values()):
         return np.zeros_like(mask)  # Where that peer starts decides where this job may.
     if fleet.any_maintenance:

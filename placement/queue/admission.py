@@ -182,9 +182,9 @@ def _places_for(entry: Entry, group: Group, waiting: int) -> int:
 def _too_much_work(entry: Entry) -> bool:
     """Patterns are tried on every host, so thousands of new ones would hold up the event."""
     queue, index = entry.queue, entry.queue.fleet.attributes
-    if queue.vetting[0] != queue.effects.events:
-        queue.vetting = queue.effects.events, index.effort
-    spent = index.effort - queue.vetting[1]
+    if queue.effort_before[0] != queue.effects.events:
+        queue.effort_before = queue.effects.events, index.effort
+    spent = index.effort - queue.effort_before[1]
     return spent > _EFFORT_PER_EVENT and not index.knows(entry.job.constraints)
 
 

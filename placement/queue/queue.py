@@ -1,10 +1,10 @@
 """One pool's jobs by status, with their order and their owners' usage."""
 
 import math
+from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-
-from sortedcontainers import SortedKeyList
+from operator import itemgetter
 
 from placement.alarms import Alarm
 from placement.cluster.agent import LiveTask
@@ -29,7 +29,7 @@ from placement.rules.request import Moment
 from placement.settings import Extender
 
 _, _, _BACKOFF, _PARKED, _ASKING, _QUEUED, _BACKFILLED, _RUNNING, _CAPPED, _CROWDED_OUT = Status
-_SET_ASIDE = _BACKOFF, _PARKED, _ASKING, _CAPPED, _CROWDED_OUT
+_set_aside = itemgetter(_BACKOFF, _PARKED, _ASKING, _CAPPED, _CROWDED_OUT)
 
 
 class Queue:
@@ -53,15 +53,16 @@ class Queue:
         self.runtimes = runtimes
         self.parking = Parking()
         self.counts = [0] * len(Status)
+        self.queued = 0
         self.groups: dict[tuple[str, str], Members] = {}
         """By owner and id."""
         self.holding_back: dict[Members, None] = {}
         """The groups that may have members outside the queue."""
-        self.front: SortedKeyList[Entry, tuple[float, float, int]] = SortedKeyList(key=_front_order)
+        self.front: list[Entry] = []
         """Promoted jobs, which go before all others."""
         self.unvetted: dict[Entry, None] = {}
         """Jobs whose constraints are left for a later event to test."""
-        self.vetting = -1, 0
+        self.effort_before = -1, 0
         """An event's number, and the attribute index's effort when it began."""
         self.backfilled: dict[Entry, None] = {}
         self.head: Entry | None = None
@@ -76,14 +77,9 @@ class Queue:
         """No job has been launched since the engine began."""
 
     @property
-    def queued(self) -> int:
-        return self.counts[_QUEUED]
-
-    @property
     def wants_offers(self) -> bool:
         """Parked jobs count: they must not suppress the offers that would wake them."""
-        counts = self.counts
-        return bool(counts[_QUEUED]) or any(counts[status] for status in _SET_ASIDE)
+        return self.queued > 0 or any(_set_aside(self.counts))
 
     def order(self, allowance: Allowance) -> Iterator[Entry]:
         ranked = self.ranking.order(allowance)
@@ -128,8 +124,9 @@ class Queue:
         old, entry.status = entry.status, status
         self.counts[old] -= 1
         self.counts[status] += 1
+        self.queued, account = self.counts[_QUEUED], entry.account
         if old is _QUEUED:
-            entry.account.queued -= 1
+            account.queued -= 1
         elif old is _BACKFILLED:
             del self.backfilled[entry]
         elif old is _PARKED:
@@ -137,17 +134,17 @@ class Queue:
         elif old is _BACKOFF:
             self.unvetted.pop(entry, None)
         if status is _QUEUED:
-            if not (entry.account.queued or entry.preemptions):
-                entry.account.waits_since = self.effects.events
-            entry.account.queued += 1
+            if not (account.queued or entry.preemptions):
+                account.waits_since = self.effects.events
+            account.queued += 1
             entry.queued_at = self.effects.now
             self.arrivals += 1
         elif status is _BACKFILLED:
             self.backfilled[entry] = None
-        if entry.account.queued or entry.account.tasks:
-            self.accounts.active[entry.account] = None
+        if account.queued or account.tasks:
+            self.accounts.active[account] = None
         else:
-            self.accounts.active.pop(entry.account, None)
+            self.accounts.active.pop(account, None)
         self._refile(entry, old, status)
         if status is _QUEUED:
             self._changes.note()
@@ -273,7 +270,11 @@ class Queue:
             self.backlog.unfiled[entry] = None
         self.ranking.move(entry, old, new)
         if entry.promoted_at is not None and (old in RANKED) != (new in RANKED):
-            (self.front.add if new in RANKED else self.front.remove)(entry)
+            if new in RANKED:
+                insort(self.front, entry, key=_front_order)
+            else:
+                first = bisect_left(self.front, _front_order(entry), key=_front_order)
+                del self.front[self.front.index(entry, first)]
         if members := entry.members:
             members.unfile(entry, old)
             members.file(entry, new)

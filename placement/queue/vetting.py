@@ -1,4 +1,4 @@
-"""The queue as one plan sees it."""
+"""Which queued jobs one plan may consider, and on which hosts."""
 
 from collections.abc import Hashable, Iterator
 
@@ -18,63 +18,41 @@ from placement.rules.request import Moment
 _FEW = 64
 
 
-class Walk:
-    """Ranked lazily, and remembered for the next walk. The ranking must not change meanwhile.
-
-    Jobs that free resources cannot help are left out as they come up, by which time the jobs
-    placed earlier in the plan count against quotas and groups.
-    """
-
+class Vetting:
     def __init__(self, queue: Queue, moment: Moment, allowance: Allowance) -> None:
         self.turned_away: list[Entry] = []
         self._fleet = queue.fleet
         self._shape_of = queue.backlog.shape_of
         self._moment = moment
         self._allowance = allowance
-        self._unseen = queue.order(allowance)
-        self._seen: list[Entry] = []
         self._judged: dict[Hashable, tuple[bool, int]] = {}
 
-    def __iter__(self) -> Iterator[Entry]:
-        seen, index = self._seen, 0
-        while index < len(seen) or self._advance():
-            yield seen[index]
-            index += 1
+    def sift(self, ranked: Iterator[Entry]) -> Iterator[Entry]:
+        """Leave out the jobs that free resources cannot help.
 
-    def _advance(self) -> bool:
+        Each is judged as it comes up, when those placed earlier count against quotas and groups.
+        """
         fleet, allowance = self._fleet, self._allowance
         # Maintenance draws nearer by itself, so while any is planned no vetting lasts.
         version = None if fleet.any_maintenance else fleet.version
-        for entry in self._unseen:
-            if not entry.tasks and entry not in allowance.started:
-                if entry.account.capped and not allowance.admits(entry):
-                    continue
-                if entry.vetted != version and not self.has_a_host(entry):
+        for entry in ranked:
+            in_doubt = entry.vetted != version or entry.account.capped
+            if not in_doubt or entry.tasks or entry in allowance.started:
+                yield entry
+            elif allowance.admits(entry):
+                if entry.vetted == version or self.has_a_host(entry):
+                    yield entry
+                else:
                     self.turned_away.append(entry)
-                    continue
-            self._seen.append(entry)
-            return True
-        return False
 
     def takes(self, entry: Entry) -> bool:
-        """Whether a walk that got so far would yield this job as unplaced."""
+        """Whether this job is unplaced, and would pass `sift` if it came up now."""
         fleet, allowance = self._fleet, self._allowance
         if entry in allowance.started or (entry.account.capped and not allowance.admits(entry)):
             return False
         return (entry.vetted == fleet.version and not fleet.any_maintenance) or self.has_a_host(
             entry
         )
-
-    def before(self, entry: Entry) -> list[Entry]:
-        return self._seen[: self._seen.index(entry)]
-
-    def unplaced(self) -> Iterator[Entry]:
-        seen, started, index = self._seen, self._allowance.started, 0
-        while index < len(seen) or self._advance():
-            entry = seen[index]
-            index += 1
-            if not entry.tasks and entry not in started:
-                yield entry
 
     def has_a_host(self, entry: Entry) -> bool:
         """Jobs of one shape get one answer, until a placement may have changed it."""
