@@ -1,7 +1,7 @@
 """Constraints as masks over host rows, so that constrained jobs stay on the compiled path."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fnmatch import translate
 from typing import Generic, TypeVar
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from placement.model.constraints import Constraint, Operator
-from placement.model.hosts import Host
+from placement.model.hosts import Host, values_of
 from placement.packing.amounts import Mask
 
 Scores = NDArray[np.float64]
@@ -52,10 +52,10 @@ class AttributeIndex:
     A cached result catches up with changed rows when it is next asked for.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, hosts: Iterable[Host] = ()) -> None:
         self.effort = 0
         """Values tested one by one so far, by which a caller can spread the work over events."""
-        self._hosts: list[Host] = []
+        self._hosts = [*hosts]
         self._changed: list[int] = []
         self._columns: dict[str, _Cached[_Column]] = {}
         self._masks: dict[Constraint, _Cached[Mask]] = {}
@@ -149,7 +149,8 @@ class AttributeIndex:
         column, known.changes = known.value, len(self._changed)
         if rows:
             column.codes = np.pad(column.codes, (0, len(hosts) - len(column.codes)))
-            column.codes[rows] = [_code(column, hosts[row].values(attribute)) for row in rows]
+            found = values_of([hosts[row] for row in rows], attribute)
+            column.codes[rows] = [column.numbers.get(each) or _code(column, each) for each in found]
             self.effort += 4 * len(rows)
         return column
 

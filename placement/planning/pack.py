@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from placement.errors import InputError
 from placement.model.devices import number_of
-from placement.model.hosts import Host
+from placement.model.hosts import Host, values_of
 from placement.model.jobs import DEFAULT_POOL, Job
 from placement.model.phrases import RuledOut
 from placement.model.resources import Resources, total
@@ -81,8 +81,7 @@ def _by_pool(
     if all_have(hosts, "attributes", ()) and all_have(jobs, "pool", DEFAULT_POOL):
         return {DEFAULT_POOL: (hosts, jobs)}
     pools: Mapping[str, tuple[list[Host], list[Job]]] = defaultdict(lambda: ([], []))
-    for host in hosts:
-        named = host.values(attribute) if host.attributes else ()
+    for host, named in zip(hosts, values_of(hosts, attribute), strict=True):
         pools[named[0] if named else DEFAULT_POOL][0].append(host)
     for job in jobs:
         pools[job.pool][1].append(job)

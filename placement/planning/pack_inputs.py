@@ -86,7 +86,7 @@ class ListedHosts(Hosts):
         self._hosts = hosts
         self.names = [host.name for host in hosts]
         self.sizes = _checked("host", self.names, hosts)
-        self.attributes = AttributeIndex()
+        self.attributes = AttributeIndex(hosts)
         self.present = self.usable = np.ones(len(hosts), np.bool_)
         self.unavailable_at = np.full(len(hosts), math.inf)
         self.versions = np.zeros(len(hosts), np.int64)
@@ -97,10 +97,6 @@ class ListedHosts(Hosts):
 
     def have_gpus(self) -> bool:
         return bool(self.sizes.numbers or self.sizes.column("gpus").any())
-
-    def read_attributes(self) -> None:
-        for row, host in enumerate(self._hosts):
-            self.attributes.set(row, host)
 
     def free(self, *, share_plain_gpus: bool) -> Amounts:
         """What is free at the start. It first brings `sizes` into the same form."""

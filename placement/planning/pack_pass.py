@@ -39,8 +39,6 @@ class Member(NamedTuple):
 class Pass:
     def __init__(self, hosts: ListedHosts, jobs: ListedJobs, fitness: FitnessName) -> None:
         self.jobs, self._hosts = jobs, hosts
-        if any(jobs.kinds) or jobs.singles:
-            hosts.read_attributes()
         free = hosts.free(share_plain_gpus=jobs.want_parts)
         self.offered = free.total()
         self._table = HostTable.filled(fitness, free, hosts.sizes, jobs.needs)
