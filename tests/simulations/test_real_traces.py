@@ -1,4 +1,4 @@
-"""Whole public traces, against independent results where there are any."""
+"""Public traces, against independent results where there are any."""
 
 import csv
 import gzip
@@ -120,13 +120,17 @@ def test_learned_run_times_beat_easy_on_kth(simulate, policy, wait, slowdown, lo
 
 
 def test_the_kth_log_as_gangs_gives_every_job_its_fcfs_wait(simulate, shared, tmp_path):
-    hosts = tmp_path / "hosts.csv"
+    """Its first weeks will do, since under FCFS no job's wait depends on a later one."""
+    log, hosts = tmp_path / "log.swf", tmp_path / "hosts.csv"
+    with gzip.open(shared / "data" / KTH[0], "rt") as lines:
+        log.write_text("".join(islice(lines, 4000)))
     hosts.write_text("host,cpus,mem\n" + "".join(f"h{n},1,1000000\n" for n in range(100)))
-    simulate(*KTH, "--hosts", hosts, "--gangs", "--set", "policy=fcfs", "--out", tmp_path)
+    simulate(log, *KTH[1:], "--hosts", hosts, "--gangs", "--set", "policy=fcfs", "--out", tmp_path)
     ours = {
         r["job"]: float(r["start"]) - float(r["submit"]) for r in rows(tmp_path / "attempts.csv")
     }
-    reference = rows(shared / "data/swf/KTH-SP2-filtered-waits.csv.gz")
+    reference = rows(shared / "data/swf/KTH-SP2-filtered-waits.csv.gz")[: len(ours)]
+    assert len(ours) > 3900
     assert ours == {row["job"]: float(row["fcfs_wait"]) for row in reference}
 
 

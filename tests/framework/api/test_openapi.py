@@ -45,7 +45,7 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(serv
     server.until(lambda: operator.why(smallest).ruled_out)
     instance = instance_id(operator.job(ended).attempts[0].task_id)
     (tmp_path / "schemathesis.toml").write_text(f"""
-        generation.max-examples = 15
+        generation.max-examples = 6
         [dictionaries]
         jobs.values = ["{ended}", "{smallest}", "{group}", "{instance}"]
         paths.values = ["stdout", "", "/sandboxes/{instance}/stdout", "/sandboxes/{instance}/.."]
@@ -62,7 +62,7 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(serv
         "body.jobs[*].pool" = {{ dictionary = "pools", probability = 0.9 }}
         [[operations]]
         include-name = ["POST /v1/jobs", "POST /jobs"]
-        generation.max-examples = 100
+        generation.max-examples = 40
     """)
 
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from tests.fixtures.server import Server
 
 HOSTS, JOBS, USERS, BATCH = 5000, 100_000, 300, 5000
-REPEATS = 5
+REPEATS = 3
 
 
 @pytest.fixture

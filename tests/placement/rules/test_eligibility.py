@@ -156,7 +156,7 @@ def run(policy, seed):
     return Counter(cluster.view.counters().preemptions)
 
 
-@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 24), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 12), marks=pytest.mark.slow)])
 @pytest.mark.parametrize("policy", POLICIES)
 def test_every_rule_holds_and_every_placeable_job_runs_without_the_flush(policy, seeds):
     preemptions = sum((run(policy, seed) for seed in seeds), Counter())

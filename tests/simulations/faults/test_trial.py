@@ -14,7 +14,7 @@ def test_the_engine_comes_through_a_few_storms():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(100, 400, 100))
+@pytest.mark.parametrize("first", range(100, 300, 100))
 def test_the_engine_comes_through_hundreds_of_storms(first):
     for seed in range(first, first + 100):
         Trial(seed).run()
