@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from operator import itemgetter
 from typing import NamedTuple
 
 MILLI = 1000
 
 Scalars = tuple[tuple[str, int], ...]
 
+_AMOUNT = itemgetter(1)
 _new = tuple.__new__  # Skips argument parsing; every offer and task does this arithmetic.
 
 
@@ -131,4 +133,4 @@ def _merge(left: Scalars, right: Scalars, sign: int) -> Scalars:
 
 
 def _tidy(scalars: Mapping[str, int]) -> Scalars:
-    return tuple(sorted(item for item in scalars.items() if item[1]))
+    return tuple(sorted(filter(_AMOUNT, scalars.items())))

@@ -153,16 +153,16 @@ class Allocator:
         if room.host is None or not (room.open or any(each.ours for each in held)):
             return None
         daemons = total(each.resources for each in held if each.permanent)
-        size = _at_least_nothing(room.host.resources.minus(daemons))
-        return room.host._replace(resources=size._replace(ports=_count((self._ports,))))
+        size = _left_of(room.host.resources, daemons, (self._ports,))
+        return Host(room.host.name, size, *room.host[2:])
 
     def _free(self, room: _Room) -> Part:
         if room.host is None or not room.open:
             return Part(NOTHING)
         held = room.holdings.values()
-        free = _at_least_nothing(room.host.resources.minus(total(each.resources for each in held)))
         ports = _without((self._ports,), [(port, port) for each in held for port in each.ports])
-        return Part(free._replace(ports=_count(ports)), ports)
+        taken = total([each.resources for each in held])
+        return Part(_left_of(room.host.resources, taken, ports), ports)
 
     def _offer(self, room: _Room, host: Host, free: Part, now: float) -> Offer | None:
         if self._suppressed or self._paused_until:
@@ -200,11 +200,11 @@ def _holds(free: Part, offered: Iterable[Part]) -> bool:
     )
 
 
-def _at_least_nothing(amount: Resources) -> Resources:
-    """Pods that name their node, as ours do, can ask for more than it has."""
-    cpus, mem, disk, gpus, ports = (max(each, 0) for each in amount[:5])
-    scalars = tuple(each for each in amount.scalars if each[1] > 0)
-    return Resources(cpus, mem, disk, gpus, ports, scalars)
+def _left_of(size: Resources, taken: Resources, ports: PortRanges) -> Resources:
+    """Never less than nothing: pods that name their node, as ours do, can overfill it."""
+    cpus, mem, disk, gpus, _, scalars = size.minus(taken)
+    scalars = tuple([each for each in scalars if each[1] > 0])
+    return Resources(max(cpus, 0), max(mem, 0), max(disk, 0), max(gpus, 0), _count(ports), scalars)
 
 
 def _without(ranges: PortRanges, taken: Iterable[tuple[int, int]]) -> PortRanges:

@@ -20,6 +20,7 @@ _GATHER_SECONDS = 0.01  # Events cost less in batches.
 _THROTTLED_TRIES = 4
 _LONGEST_RETRY_AFTER = 5
 _MERGE_PATCH = "application/strategic-merge-patch+json"
+_ONLY_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json"
 
 Query = Mapping[str, str | int]
 
@@ -102,6 +103,10 @@ class Api:
             # One that ends at once must not spin.
             await asyncio.sleep(began + 1 - time.monotonic())
 
+    async def create_pod(self, pod: Json) -> None:
+        """At the least cost to the server. The template's fields were checked at the start."""
+        await self.call("POST", self.pods, pod, fieldValidation="Ignore")
+
     async def patch_pod(self, name: str, uid: str, patch: Json) -> None:
         """Like the next two, it passes over a pod that is gone."""
         metadata = {**patch.get("metadata", {}), "uid": uid}
@@ -150,6 +155,8 @@ class Api:
         """Try again with new credentials after a 401, and after the wait that a 429 names."""
         data = None if body is None else msgspec.json.encode(body)
         kind = {"Content-Type": _MERGE_PATCH} if method == "PATCH" else {}
+        if method != "GET" and path.startswith(self.pods):
+            kind["Accept"] = _ONLY_METADATA  # We read no such answer, and this is the cheapest.
         refused: Access | None = None
         throttled = 0
         while True:

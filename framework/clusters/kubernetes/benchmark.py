@@ -5,6 +5,7 @@ control plane that has kube-scheduler and no nodes. It makes some up, and remove
 """
 
 import asyncio
+import json
 import secrets
 import statistics
 import sys
@@ -25,6 +26,9 @@ from placement.wire.mesos.fields import Json
 _NODES = "/api/v1/nodes"
 _AT_ONCE = 32  # As many as the driver makes.
 _PATIENCE_SECONDS = 300
+_QUIET_SECONDS = 2
+_POLL_SECONDS = 0.1
+_MOST_BINDINGS_PER_SECOND = 2000
 
 
 @click.command(context_settings={"show_default": True})
@@ -74,7 +78,7 @@ async def _time_kube_scheduler(api: Api, count: int) -> float:
         {"metadata": {"name": f"pod-{number}"}, "spec": spec} for number in range(count)
     ]
     try:
-        return await _time_until_bound(api, count, lambda: _create(api, api.pods, pods))
+        return await _time_until_bound(api, count, lambda: _each(api.create_pod, pods))
     finally:
         await _each(lambda pod: api.delete_pod(pod["metadata"]["name"], 0), pods)
 
@@ -90,26 +94,41 @@ async def _time_offerpack(api: Api, source: str, count: int) -> float:
 
 
 async def _time_until_bound(api: Api, count: int, begin: Callable[[], Awaitable[None]]) -> float:
-    await asyncio.sleep(2)  # Let the last turn's work die down.
-    version = await api.list(api.pods, lambda _: None)
-    bound: set[str] = set()
-    all_bound = asyncio.Event()
+    """It polls, since a watch would add a tenth to the work that it is there to time."""
+    await _until_quiet(api)
+    async with asyncio.timeout(_PATIENCE_SECONDS):
+        began_at = time.perf_counter()
+        await begin()
+        while await _count_pods(api) < count:
+            await asyncio.sleep(_POLL_SECONDS)
+        while unbound := await _count_unbound(api):
+            # A long list is itself work for the server, so it is asked for less often.
+            await asyncio.sleep(max(_POLL_SECONDS, unbound / _MOST_BINDINGS_PER_SECOND))
+        seconds = time.perf_counter() - began_at
+    pods: list[Json] = []
+    await api.list(api.pods, pods.append, fieldSelector="spec.nodeName!=")
+    if len(pods) != count:
+        raise InputError(f"{len(pods):,} pods had a node when the clock stopped, not {count:,}")
+    return seconds
 
-    def note(pod: Json, _: bool) -> None:
-        bound.add(pod["metadata"]["name"])
-        if len(bound) == count:
-            all_bound.set()
 
-    try:
-        async with asyncio.timeout(_PATIENCE_SECONDS), asyncio.TaskGroup() as tasks:
-            watching = api.watch(api.pods, version, note, fieldSelector="spec.nodeName!=")
-            watch, began_at = tasks.create_task(watching), time.perf_counter()
-            await begin()
-            await all_bound.wait()
-            watch.cancel()
-            return time.perf_counter() - began_at
-    except ExceptionGroup as group:
-        raise group.exceptions[0] from None
+async def _count_pods(api: Api) -> int:
+    page = json.loads(await api.call("GET", api.pods, limit=1))
+    return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))
+
+
+async def _count_unbound(api: Api) -> int:
+    """From the API server's cache, which has an index for this."""
+    page = await api.call("GET", api.pods, fieldSelector="spec.nodeName=", resourceVersion=0)
+    return len(json.loads(page)["items"])
+
+
+async def _until_quiet(api: Api) -> None:
+    """kube-scheduler goes on writing events after its turn, which must not count against ours."""
+    last = None
+    while (version := await api.list(api.pods, lambda _: None)) != last:
+        last = version
+        await asyncio.sleep(_QUIET_SECONDS)
 
 
 @asynccontextmanager

@@ -122,7 +122,7 @@ class Launcher:
         for pause in _PAUSES_BETWEEN_TRIES:
             try:
                 async with self._slots:
-                    await self._api.call("POST", self._api.pods, pod)
+                    await self._api.create_pod(pod)
                 return
             except ApiError as error:
                 if error.reason == "AlreadyExists":

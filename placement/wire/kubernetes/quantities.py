@@ -66,7 +66,9 @@ def pod_request(pod: Json) -> Resources:
     if "resources" in spec:
         whole = read_amounts(spec["resources"].get("requests", {}))
         need = need._replace(cpus=whole.cpus or need.cpus, mem=whole.mem or need.mem)
-    return need.plus(read_amounts(spec.get("overhead", {}))).plus(_ONE_POD)
+    if "overhead" in spec:
+        need = need.plus(read_amounts(spec["overhead"]))
+    return need.plus(_ONE_POD)
 
 
 def _container_request(container: Json, granted: Mapping[str, Json]) -> Resources:

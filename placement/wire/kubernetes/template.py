@@ -116,7 +116,9 @@ class PodTemplate:
         """With the pod that it takes among its resources. Raises `RefusedError`."""
         if refusal := self._refusal_of_resources(job.resources) or self._refusal_of_content(job):
             raise RefusedError(job.id, *refusal)
-        return job._replace(resources=with_a_pod(job.resources))
+        return (
+            job if job.resources.scalar(PODS) else job._replace(resources=with_a_pod(job.resources))
+        )
 
     def write_pod(self, task: Task, owner: str, node: str, grace_seconds: float) -> Json:
         job = task.job
@@ -159,7 +161,7 @@ class PodTemplate:
             limits.pop("cpu", None)
         # The pod as a whole asks for what was booked.
         own = job.resources.minus(self._beside_task)
-        requests = write_amounts(own._replace(gpus=0, scalars=()))
+        requests = write_amounts(Resources(own.cpus, own.mem, own.disk))
         container = {
             **self._container,
             "image": job.image or self.image,
