@@ -21,6 +21,7 @@ class Changes:
         """Counts those that parked jobs were told of, so that none is missed during an inquiry."""
         self.cycle_due = False
         self.last_cycle = -math.inf
+        self._next_cycle = -math.inf
         self._effects = effects
         self._pool = pool
 
@@ -33,9 +34,11 @@ class Changes:
     def request_cycle(self) -> None:
         if not self.cycle_due:
             self.cycle_due = True
-            at = max(self._effects.now, self.last_cycle + self.interval)
+            at = max(self._effects.now, self._next_cycle)
             self._effects.alarms.set(Alarm.CYCLE, self._pool, at)
 
-    def cycle_ran(self) -> None:
+    def cycle_ran(self, *, revived: bool) -> None:
+        """One that had to ask for offers first does not hold up the one that gets them."""
         self.last_cycle = self._effects.now
+        self._next_cycle = self.last_cycle + (0 if revived else self.interval)
         self.cycle_due = False

@@ -90,8 +90,9 @@ def _close(state: State, plan: Plan, *, new_head: bool) -> None:
     set_deadlines(state, plan, starves_at, new_head=new_head)
     if pool.kept_offers:
         review_kept_offers(state, pool)
+    was_idle = pool.idle
     match_demand(state, pool)
-    pool.changes.cycle_ran()
+    pool.changes.cycle_ran(revived=was_idle and not pool.idle)
     untried = pool.changes.untried and pool.fleet.offering and not queue.paused
     # A promoted job is the new head, which may reclaim even with no offer in hand.
     if queue.queued and queue.head and (untried or len(queue.front) > promoted):
