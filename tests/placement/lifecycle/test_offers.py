@@ -92,6 +92,17 @@ def test_new_work_revives(cluster):
     assert "j" in cluster.live()
 
 
+def test_the_cycle_that_revives_does_not_hold_up_the_one_that_gets_the_offers():
+    cluster = Cluster(cycle={"interval": 5})
+    cluster.add_host("a", 8)
+    cluster.wait(20)
+    cluster.submit(job("first"))
+    cluster.submit(job("second"))
+    assert cluster.live() == {"first": "a"}
+    cluster.wait(5)
+    assert cluster.live() == {"first": "a", "second": "a"}
+
+
 def test_an_offer_that_comes_after_suppress_does_not_prevent_a_revive(cluster):
     cluster.add_host("a", 8)
     cluster.wait(2)
