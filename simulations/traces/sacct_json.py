@@ -52,7 +52,7 @@ def _record(job: JsonObject) -> Record:
     for field, key in (("start", "start"), ("end", "end"), ("elapsedraw", "elapsed")):
         if key in times:
             record[field] = _value(times, key) or None
-    return {field: as_text(value) for field, value in record.items()}
+    return {field: as_text(value).strip() for field, value in record.items()}
 
 
 def _value(entry: Any, *path: str) -> Any:

@@ -28,7 +28,7 @@ _AT_ONCE = 32  # As many as the driver makes.
 _PATIENCE_SECONDS = 300
 _QUIET_SECONDS = 2
 _POLL_SECONDS = 0.1
-_MOST_BINDINGS_PER_SECOND = 2000
+_MOST_PODS_PER_SECOND = 2000
 
 
 @click.command(context_settings={"show_default": True})
@@ -99,11 +99,9 @@ async def _time_until_bound(api: Api, count: int, begin: Callable[[], Awaitable[
     async with asyncio.timeout(_PATIENCE_SECONDS):
         began_at = time.perf_counter()
         await begin()
-        while await _count_pods(api) < count:
-            await asyncio.sleep(_POLL_SECONDS)
-        while unbound := await _count_unbound(api):
-            # A long list is itself work for the server, so it is asked for less often.
-            await asyncio.sleep(max(_POLL_SECONDS, unbound / _MOST_BINDINGS_PER_SECOND))
+        while left := count - await _count_pods(api) or await _count_unbound(api):
+            # Asking is work for the server too, so it is rare while the end is far off.
+            await asyncio.sleep(max(_POLL_SECONDS, left / _MOST_PODS_PER_SECOND))
         seconds = time.perf_counter() - began_at
     pods: list[Json] = []
     await api.list(api.pods, pods.append, fieldSelector="spec.nodeName!=")

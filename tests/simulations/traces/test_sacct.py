@@ -175,6 +175,11 @@ def test_sacct_json_reads_alike_in_every_version(saved, version):
     assert read_jobs(path, split_to=Resources.of(8), gangs=True).jobs[0].job.gang == 2
 
 
+def test_spaces_around_a_value_of_sacct_json_are_no_part_of_it(saved):
+    document = json.dumps({"jobs": [slurm_job("25.05", 1) | {"user": " ann "}]})
+    assert [entry.job.user for entry in read_jobs(saved(document)).jobs] == ["ann"]
+
+
 def test_sacct_json_may_be_far_larger_than_a_line_but_not_cut_short(saved):
     document = json.dumps({"jobs": [slurm_job("25.05", n, script="x" * 9999) for n in range(300)]})
     assert len(read_jobs(saved(document)).jobs) == 300
