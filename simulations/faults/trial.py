@@ -93,11 +93,18 @@ class Trial:
             rescues = self._scheduler.flush_rescues + engine.view.counters().flush_rescues
             require(not rescues, f"only the flush woke {rescues} jobs")
             self._done = True
-        elif engine and now > STORM_SECONDS + CALM_SECONDS:
+        elif engine and now > self._deadline():
             explanations = (engine.view.why(job_id, now) for job_id in self.store.records)
             reasons = [f"{why.job_id}: {why.summary}" for why in explanations if why]
             require(False, f"after the calm, {', '.join(left)} ({' '.join(reasons)})")
         self._clock.at(now + 10, self._check_progress, None)
+
+    def _deadline(self) -> float:
+        """Beside a stream, an owner's big jobs starve one after another, each in its own time."""
+        records = (self.store.records.get(job_id) for job_id in self.plan.jobs)
+        last_end = max((record.ended_at or 0 for record in records if record), default=0)
+        patience = 2 * self.plan.settings.queue.starve_after if self.plan.stream else 0
+        return max(STORM_SECONDS + CALM_SECONDS, last_end + patience)
 
     # Users and operators, who ask again until they are answered
 
