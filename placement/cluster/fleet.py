@@ -127,6 +127,8 @@ class Fleet(AgentRows):
             offers.received_at = received_at
             expiry = received_at + self.settings.offers.hold
             self._effects.alarms.set(Alarm.OFFER_EXPIRY, offers, expiry)
+        if offer.role not in self._tables:
+            self._add_table(offer.role)
         agent.url = offer.url
         offers.offers[offer.id] = offer
         self._recount(offers)

@@ -102,10 +102,6 @@ class AgentRows(Hosts):
         tables = self._tables
         for agent in self._stale_tables:
             offers = agent.offers if agent.offers and agent.open else None
-            for role in offers or ():
-                if role not in tables:
-                    tables[role] = HostTable(self.fitness)
-                    tables[role].grow(len(self.agents))
             for role, table in tables.items():
                 if offers and role in offers:
                     table.set(agent.row, offers[role].resources, agent.offered.plus(agent.used))
@@ -139,6 +135,11 @@ class AgentRows(Hosts):
         self._refresh_totals()
         return self._supply
 
+    def _add_table(self, role: str) -> None:
+        """Not on demand, or a mere question could change the order in which roles are tried."""
+        self._tables[role] = HostTable(self.fitness)
+        self._tables[role].grow(len(self.agents))
+
     def _grow(self) -> None:
         rows = len(self.agents)
         if rows > len(self._columns[0]):
@@ -159,7 +160,8 @@ class AgentRows(Hosts):
         self.sizes.set(row, agent.reach)
         if agent.size.gpus and self.fitness != self.settings.fitness_for(gpus=True):
             self.fitness = self.settings.fitness_for(gpus=True)
-            self._tables.clear()
+            for role in self._tables:
+                self._add_table(role)
             self._stale_tables |= self.offering
         self.attributes.set(row, agent.host)
         self._stale_tables[agent] = self._stale_totals[agent] = None

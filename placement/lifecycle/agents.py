@@ -24,15 +24,18 @@ def on_agents_reported(state: State, event: AgentsReported) -> None:
         # Not offered plus used: an offer may hold what a task freed, before the news of its end.
         size = most(agent.fleet.for_tasks(host.resources), agent.offered)
         describe(state, agent, host.attributes, size, reported=True)
+        state.unlisted.discard(agent_id)
     if event.complete:
-        for agent in [a for a in state.agents.values() if a.id not in event.agents]:
-            if not agent.tasks and not agent.offers:
-                _lose(state, agent)
+        state.unlisted = state.agents.keys() - event.agents
+        for agent in [a for a in state.agents.values() if a.id in state.unlisted]:
+            forget_if_gone(state, agent)
 
 
 def on_agent_lost(state: State, event: AgentLost) -> None:
     if agent := state.agents.get(event.agent_id):
-        _lose(state, agent)
+        drop_all(state, agent, "rescinded")
+        _withdraw(state, agent)
+        forget_if_gone(state, agent)
         confirm(state, agent.tasks)
 
 
@@ -96,18 +99,17 @@ def on_maintenance_over(state: State, agent: Agent) -> None:
 
 
 def forget_if_gone(state: State, agent: Agent) -> None:
-    """A lost agent is kept until the last of our tasks on it is accounted for."""
-    if not agent.present and not agent.tasks and state.agents.get(agent.id) is agent:
+    """A lost or unlisted agent is kept until the last of our tasks on it is accounted for."""
+    if agent.tasks or state.agents.get(agent.id) is not agent:
+        return
+    if agent.present and agent.id in state.unlisted and not agent.offers:
+        _withdraw(state, agent)
+    if not agent.present:
         del state.agents[agent.id]
+        state.unlisted.discard(agent.id)
         state.failures.pop(agent, None)
         agent.fleet.remove(agent)
         state.alarms.cancel(Alarm.MAINTENANCE_OVER, agent)
-
-
-def _lose(state: State, agent: Agent) -> None:
-    drop_all(state, agent, "rescinded")
-    _withdraw(state, agent)
-    forget_if_gone(state, agent)
 
 
 def _withdraw(state: State, agent: Agent) -> None:

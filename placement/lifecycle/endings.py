@@ -170,7 +170,7 @@ def _leave_agent(state: State, entry: Entry, task: LiveTask) -> None:
     if state.unconfirmed:
         state.unconfirmed.pop(task, None)
     announce(queue, ChangeKind.TASK_ENDED, task.agent, entry.job)
-    if not task.agent.present:
+    if not task.agent.tasks:
         forget_if_gone(state, task.agent)
 
 

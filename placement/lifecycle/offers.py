@@ -76,6 +76,7 @@ def review_kept_offers(state: State, pool: Pool) -> None:
 
 def _receive(state: State, offer: Offer) -> None:
     agent = locate(state, offer.agent_id, offer.hostname, offer.attributes)
+    state.unlisted.discard(agent.id)
     pool = state.pools[agent.fleet.pool]
     offers = state.offers[offer.id] = pool.fleet.take_offer(agent, offer, state.now)
     # An offer can overtake the news of a task's end, so trust the master's report over the sum.

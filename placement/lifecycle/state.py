@@ -62,6 +62,8 @@ class State(Effects):
         self.quotas: dict[tuple[str | None, str], Quota] = {}
 
         self.agents: dict[str, Agent] = {}
+        self.unlisted: set[str] = set()
+        """The ids of those that the last full report left out."""
         self.failures: dict[Agent, Failures] = {}
         self.cordons: dict[str, HostCordoned] = {}
         """By hostname."""

@@ -129,9 +129,8 @@ class Backfill:
                 for shape in plan.pool.queue.backlog.shapes()
                 if shape not in seen
             ]
-            for entry in filter(
-                plan.vetting.takes, heapq.nsmallest(_NEAR_THE_FRONT, firsts, _NUMBER)
-            ):
+            oldest = heapq.nsmallest(_NEAR_THE_FRONT, firsts, _NUMBER)
+            for entry in filter(plan.vetting.takes, oldest):
                 self._guards_ahead[entry] = len(plan.guards)
                 yield entry
 

@@ -98,7 +98,8 @@ def _settings(random: Random) -> dict[str, Any]:
         "extenders": pick(([], [], [], [_EXTENDER])),
         "cycle": {"interval": pick((0, 0.5, 3))},
         "queue": {"starve_after": pick((20, 600))},
-        "backfill": {"reclaim_after": pick((0, 5, 60))},
+        # A head may be passed for `express`, which must end well within the calm.
+        "backfill": {"reclaim_after": pick((0, 5, 60)), "express": 300},
         "preemption": {"grace": pick((0, 10)), "hold": pick((5, 60))},
         "rebalancer": {"interval": pick((3, 15))},
         "offers": {"hold": pick((5, 15, 60))},

@@ -1,5 +1,7 @@
 """Agents coming, changing and going, and the pools that they belong to."""
 
+import pytest
+
 from placement import actions
 from placement.events import AgentLost, AgentsReported
 from placement.model.hosts import Host
@@ -101,3 +103,16 @@ def test_a_complete_report_forgets_only_the_idle_agents_that_it_leaves_out(clust
     assert set(known(cluster)) == {"busy", "offering", "idle", "listed"}
     report(cluster, complete=True, listed=4)
     assert set(known(cluster)) == {"busy", "offering", "listed"}
+
+
+@pytest.mark.parametrize(("listed_again", "left"), [(False, set()), (True, {"busy"})])
+def test_an_agent_that_a_full_report_left_out_goes_with_its_last_task(cluster, listed_again, left):
+    cluster.add_host("busy", 1, 1)
+    cluster.submit(job("j"))
+    cluster.withheld.add("busy")
+    report(cluster, complete=True)
+    if listed_again:
+        report(cluster, busy=1)
+    assert set(known(cluster)) == {"busy"}
+    cluster.fail("j", TaskState.GONE)
+    assert set(known(cluster)) == left

@@ -208,6 +208,20 @@ def test_a_table_takes_as_many_tasks_as_it_has_slots_and_again_once_they_are_giv
     assert slots == [sum(row == each for row, _ in rounds[0]) for each in range(rows)]
 
 
+@given(st.sampled_from([5, 300]), SEEDS)
+@settings(max_examples=30)
+def test_a_need_has_room_somewhere_just_if_one_of_the_roomiest_covers_it(rows, seed):
+    rng = random.Random(seed)
+    free = [Resources(rng.randrange(20), rng.randrange(20)) for _ in range(rows)]
+    table = table_of("best-fit", [(each, each) for each in free])
+    kept = rng.sample(range(rows), rng.randrange(6))
+    for row in set(range(rows)).difference(kept):
+        table.clear(row)
+    rooms = [Resources(cpus, mem) for cpus, mem, _ in table.roomiest()]
+    for need in (Resources(cpus, mem) for cpus in range(21) for mem in range(21)):
+        assert any(room.covers(need) for room in rooms) == any(free[r].covers(need) for r in kept)
+
+
 @pytest.mark.parametrize("rows", [1, 300])
 def test_giving_back_to_a_row_without_an_offer_does_not_reopen_it(rows):
     table = table_of("best-fit", [(CPU_RICH, CPU_RICH)] * rows)
