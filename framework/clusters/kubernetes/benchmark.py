@@ -20,11 +20,11 @@ import click
 
 from framework.clusters.kubernetes.api import Api, ApiError
 from framework.clusters.kubernetes.credentials import Kubeconfig
+from framework.clusters.kubernetes.launcher import AT_ONCE
 from placement.errors import InputError
 from placement.wire.mesos.fields import Json
 
 _NODES = "/api/v1/nodes"
-_AT_ONCE = 32  # As many as the driver makes.
 _PATIENCE_SECONDS = 300
 _QUIET_SECONDS = 2
 _POLL_SECONDS = 0.1
@@ -178,7 +178,7 @@ async def _each(call: Callable[[Json], Awaitable[object]], items: Iterable[Json]
         for item in remaining:
             await call(item)
 
-    await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
+    await asyncio.gather(*(work() for _ in range(AT_ONCE)))
 
 
 def _node(run: str, number: int) -> Json:
