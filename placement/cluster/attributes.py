@@ -129,7 +129,7 @@ class AttributeIndex:
         elif constraint.operator not in _BY_NAME:
             passing = [value for value in column.codes_with if constraint.accepts((value,))]
             self.effort += 4 * len(column.codes_with)
-        self.effort += _MASKING
+        self.effort += _MASKING + len(passing)
         named = np.zeros(len(column.numbers), np.bool_)
         named[[code for value in passing for code in column.codes_with.get(value, ())]] = True
         mask = named[column.codes]

@@ -16,7 +16,8 @@ from placement.rules.filters import EXTENDERS, GROUP
 from placement.rules.request import Moment
 
 _NONE_LAST_TIME = "its last try found no host"
-_EFFORT_PER_EVENT = 300_000
+_EFFORT_PER_EVENT = 50_000
+"""Some hundredths of a second. A request takes several turns of the loop, each behind an event."""
 _JUDGED_AT_ONCE = 300
 
 
