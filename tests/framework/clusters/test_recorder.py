@@ -5,8 +5,10 @@ import subprocess
 import pytest
 
 from framework.clusters.recorder import appending_to
+from placement.actions import Kill
 from placement.errors import InputError
 from placement.events import AgentsReported
+from placement.model.lifecycle import TaskState
 from placement.model.offers import Part
 from placement.model.resources import Resources
 from placement.wire.mesos.events import read_event
@@ -25,7 +27,10 @@ def test_a_trace_shows_supply_as_if_our_own_work_were_not_there(connect, tmp_pat
     scheduler = connect(record=trace)
     scheduler.take(AgentsReported)
     scheduler.start("sleep 600", "long", Resources.of(1, 64, ports=2), env=(("A", "hunter2"),))
-    scheduler.start("true", "short", Resources.of(2, 64, ports=1))
+    short = scheduler.start("sleep 600", "short", Resources.of(2, 64, ports=1))
+    scheduler.follow("short.1", until=TaskState.RUNNING)
+    scheduler.offer()  # Before it ends, so that what it frees is offered apart.
+    scheduler.send(Kill("short.1", short.agent_id, 0))
     scheduler.follow("short.1")
     while scheduler.offer().parts[0].resources.mem != 64_000:
         pass
