@@ -81,3 +81,5 @@ class Cluster:
 
     Raises `CallFailedError` or `SessionEndedError`.
     """
+    calls_per_worker: int = 1
+    """More for a cluster that answers a call only once it has carried it out."""

@@ -113,10 +113,12 @@ class Term:
                 ids = await self._store.read(entries.stored_framework_ids)
                 self.framework_id = ids.get(setup.cluster.kind)
             self._in_session = False
+            broker = setup.service_settings.broker
+            workers = broker.workers * setup.cluster.calls_per_worker
             self.shell = Shell(
                 engine,
                 setup.settings,
-                setup.service_settings.broker,
+                broker.model_copy(update={"workers": workers}),
                 self.journal,
                 self._driver,
                 extenders,

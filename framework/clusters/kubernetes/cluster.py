@@ -42,7 +42,9 @@ def open_kubernetes(
         return f"Removed {count} pod{'' if count == 1 else 's'} from namespace {api.namespace}."
 
     driver = KubernetesDriver(api, template, settings, state_dir / "kubernetes-logs")
-    return Cluster(ClusterKind.KUBERNETES, driver, template.admit, forbids, tear_down)
+    return Cluster(
+        ClusterKind.KUBERNETES, driver, template.admit, forbids, tear_down, calls_per_worker=4
+    )
 
 
 def _read_template(settings: KubernetesSettings, operator: str, allow_root: bool) -> PodTemplate:

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from http import HTTPStatus
 
 from framework.clusters.driver import CallFailedError
@@ -25,7 +24,6 @@ from placement.wire.mesos.fields import Json
 
 AT_ONCE = 64
 """Creations. An API server and its etcd spend less on each when they get many together."""
-_LONGEST_WAIT_SECONDS = 1
 _PAUSES_BETWEEN_TRIES = (0.2, 1.0, 0.0)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0
 
@@ -49,8 +47,6 @@ class Launcher:
         self._chores = chores
         self._emit = emit
         self._slots = asyncio.Semaphore(AT_ONCE)
-        self._unanswered = 0
-        self._keeping_pace = asyncio.Event()
         self._waiting_updates: dict[str, list[TaskUpdated]] = {}
         self._pause = _FIRST_PAUSE
         self._paused_until = 0.0
@@ -64,7 +60,7 @@ class Launcher:
         else:
             self._emit(update)
 
-    def start(self, launch: Launch, has_pod: Callable[[str], bool]) -> None:
+    def start(self, launch: Launch, has_pod: Callable[[str], bool]) -> asyncio.Task[None]:
         """Raises `CallFailedError` if nothing was done. Any other outcome is told as events."""
         left = self._allocator.accept(launch.agent_id, launch.offer_ids)
         if left is None:
@@ -86,22 +82,8 @@ class Launcher:
                     task, Holding(launch.agent_id, need, port_numbers(task.parts), ours=True)
                 )
                 booked.append(task)
-        self._count(len(booked))
         self.under_way[launch.id] = self._chores.start(self._finish(launch, booked, refused))
-
-    async def keep_pace(self) -> None:
-        """Wait while the API server has its hands full. A slow one must not hold up kills."""
-        if not self._keeping_pace.is_set():
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
-                    await self._keeping_pace.wait()
-
-    def _count(self, more: int) -> None:
-        self._unanswered += more
-        if self._unanswered > AT_ONCE:
-            self._keeping_pace.clear()
-        else:
-            self._keeping_pace.set()
+        return self.under_way[launch.id]
 
     async def _finish(self, launch: Launch, booked: list[Task], refused: dict[str, str]) -> None:
         reasons = await asyncio.gather(*(self._create(task, launch) for task in booked))
@@ -133,8 +115,6 @@ class Launcher:
                 return str(error)
         else:
             self._pause = _FIRST_PAUSE
-        finally:
-            self._count(-1)
         return None
 
     async def _post(self, task: Task, pod: Json) -> None:

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 _NODES, _PODS = "/api/v1/nodes", "/api/v1/pods"
 _TICK_SECONDS = 0.2
 _GATHER_SECONDS = 0.02  # Many changes to a node then make one offer.
+_LAUNCH_WAIT_SECONDS = 1
 _REFUSING_NODE_SECONDS = 2
 
 
@@ -109,10 +110,11 @@ class Session:
                 self._reconcile(call.tasks or self._tasks.all())
 
     async def _launch(self, call: Launch) -> None:
-        self._launcher.start(call, lambda task_id: self.pod_of(task_id) is not None)
+        creating = self._launcher.start(call, lambda task_id: self.pod_of(task_id) is not None)
         for task in call.tasks:
             self._logs.discard(task.id)
-        await self._launcher.keep_pace()
+        # Long enough to keep launches to the API server's pace. A slow one must not hold up kills.
+        await asyncio.wait([creating], timeout=_LAUNCH_WAIT_SECONDS)
 
     async def _fence(self, call: Fence) -> None:
         self._allocator.decline(call.offer_ids, 0)
