@@ -1,7 +1,8 @@
 """Reads one field of many hosts or jobs. In Python that takes as long as packing them does."""
 
 from collections.abc import Sequence
-from operator import attrgetter, countOf
+from operator import attrgetter, countOf, itemgetter
+from typing import Any
 
 from placement.model.hosts import Host
 from placement.model.jobs import Job
@@ -9,6 +10,10 @@ from placement.model.resources import NOTHING
 from placement.packing.amounts import Amounts
 
 _FEWEST_COMPILED = 1000
+
+
+def column_of(rows: Sequence[Host] | Sequence[Job], field: str) -> list[Any]:
+    return [*map(itemgetter(rows[0]._fields.index(field)), rows)] if rows else []
 
 
 def all_have(rows: Sequence[Host] | Sequence[Job], field: str, value: object) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
 
 from placement.errors import InputError
 from placement.model.devices import number_of
@@ -78,10 +79,11 @@ def pack_pools(
 def _by_pool(
     hosts: Sequence[Host], jobs: Sequence[Job], attribute: str
 ) -> Mapping[str, tuple[Sequence[Host], Sequence[Job]]]:
-    if all_have(hosts, "attributes", ()) and all_have(jobs, "pool", DEFAULT_POOL):
+    values = [] if all_have(hosts, "attributes", ()) else values_of(hosts, attribute)
+    if not any(values) and all_have(jobs, "pool", DEFAULT_POOL):
         return {DEFAULT_POOL: (hosts, jobs)}
     pools: Mapping[str, tuple[list[Host], list[Job]]] = defaultdict(lambda: ([], []))
-    for host, named in zip(hosts, values_of(hosts, attribute), strict=True):
+    for host, named in zip_longest(hosts, values):
         pools[named[0] if named else DEFAULT_POOL][0].append(host)
     for job in jobs:
         pools[job.pool][1].append(job)

@@ -26,7 +26,7 @@ from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.resources import MILLI, NOTHING, Resources
 from placement.packing.amounts import Amounts, Mask
-from placement.packing.columns import all_have, resources_of
+from placement.packing.columns import all_have, column_of, resources_of
 
 _MOST = 10**12 * MILLI
 """The kernel compares amounts as floats, which are exact up to here."""
@@ -37,7 +37,7 @@ _NO_ROWS = np.zeros(0, np.intp)
 class ListedJobs:
     def __init__(self, jobs: Sequence[Job]) -> None:
         self.jobs = jobs
-        self.ids = [job.id for job in jobs]
+        self.ids: list[str] = column_of(jobs, "id")
         self.needs = _checked("job", self.ids, jobs)
         self.want_parts = bool((self.needs.column("gpus") % MILLI).any())
         if self.want_parts or self.needs.numbers:
@@ -49,8 +49,14 @@ class ListedJobs:
         """The distinct sets of constraints."""
         self.kind_of = np.zeros(len(jobs), np.intp)
         if not all_have(jobs, "constraints", ()):
+            # Hashing constraints is slow, and many jobs share one object.
+            held = column_of(jobs, "constraints")
+            objects = dict(zip(map(id, held), held, strict=True))
             numbers: dict[tuple[Constraint, ...], int] = {}
-            self.kind_of[:] = [numbers.setdefault(job.constraints, len(numbers)) for job in jobs]
+            by_object = {
+                key: numbers.setdefault(kind, len(numbers)) for key, kind in objects.items()
+            }
+            self.kind_of[:] = [*map(by_object.__getitem__, map(id, held))]
             self.kinds = [*numbers]
 
         self.singles = sorted(self._singles())
@@ -84,7 +90,7 @@ class ListedHosts(Hosts):
 
     def __init__(self, hosts: Sequence[Host]) -> None:
         self._hosts = hosts
-        self.names = [host.name for host in hosts]
+        self.names: list[str] = column_of(hosts, "name")
         self.sizes = _checked("host", self.names, hosts)
         self.attributes = AttributeIndex(hosts)
         self.present = self.usable = np.ones(len(hosts), np.bool_)
