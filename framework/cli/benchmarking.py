@@ -44,8 +44,8 @@ def bench(
 
     These need no files: place-m, place-l, constraints, aligned, tightness, cycle, parked, gang
     and rebalancer. These read public traces from --data: alibaba, shared-gpus, waits, kth,
-    estimates and
-    scale. With no NAME, all run that can. A missed target is marked, and is not a failure.
+    estimates and scale. With no NAME, all run that can. A missed target is marked, and is not a
+    failure.
     """
     from simulations.benchmarks.figures import BenchmarkError
     from simulations.benchmarks.suite import SUITE

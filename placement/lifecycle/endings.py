@@ -46,7 +46,7 @@ def end_attempt(
         _conclude(state, entry, failed._replace(failures=record.failures + 1))
     elif entry.tasks:
         state.save(entry, record)
-    elif outcome is AttemptState.FINISHED and (task.job.gang == 1 or _all_finished(record)):
+    elif all(member.state is AttemptState.FINISHED for member in record.latest):
         learn_run_time(state, record)
         _conclude(state, entry, record.ended(JobState.SUCCEEDED, now))
     else:
@@ -109,10 +109,6 @@ def _ended(
 ) -> JobRecord:
     record = entry.record.ended(end, max(state.now, entry.record.submitted_at), reason)
     return record._replace(failed_by=failed_by)
-
-
-def _all_finished(record: JobRecord) -> bool:
-    return all(member.state is AttemptState.FINISHED for member in record.latest)
 
 
 def _blame(entry: Entry, attempt: Attempt) -> str:

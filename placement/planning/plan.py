@@ -78,10 +78,7 @@ class Plan:
         return (entry for entry in self.ranked() if not entry.tasks and entry not in placed)
 
     def first_unplaced(self) -> Entry | None:
-        for entry in self.ranked():
-            if not entry.tasks and entry not in self.placements:
-                return entry
-        return None
+        return next(self.unplaced(), None)
 
     def place(self, entry: Entry, among: Mask | None = None) -> tuple[Slot, ...]:
         """Put the job on the best unclaimed hosts of `among`, if it fits there."""

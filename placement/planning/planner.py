@@ -45,13 +45,10 @@ def _place_in_turn(plan: Plan) -> Entry | None:
     """Returns the first job that does not fit."""
     window = plan.pool.window
     most = window.size if plan.pool.policy.guards_all else window.max
-    for entry in plan.ranked():
-        if entry.tasks or entry in plan.placements:
-            continue
-        if not most:
+    for count, entry in enumerate(plan.unplaced()):
+        if count >= most:
             plan.more_to_try = True
             break
-        most -= 1
         plan.considered += 1
         if not plan.place(entry):
             return entry

@@ -88,20 +88,17 @@ def _least_loss(plan: Plan, head: Entry, oldest_first: Reversible[Entry]) -> flo
     """A quick bound: the loss if the youngest could give up just the cpus that the head lacks."""
     if head.job.gang > 1 or plan.fleet.dying:
         return 0
-    least, now = math.inf, plan.now
-    so_far: dict[Agent | None, tuple[int, float]] = {}
-    agent, lack, loss = None, 0, 0.0
+    least = math.inf
+    so_far: dict[Agent, tuple[int, float]] = {}
     for job in reversed(oldest_first):
         for task in job.tasks:
-            if task.agent is not agent:
-                so_far[agent], agent = (lack, loss), task.agent
-                lack, loss = so_far.get(agent) or (head.need.cpus - agent.spare.cpus, 0)
-            cpus = task.held.cpus
+            lack, loss = so_far.get(task.agent) or (head.need.cpus - task.agent.spare.cpus, 0)
+            cpus, age = task.held.cpus, plan.now - task.launched_at
             if cpus >= lack:
-                least = min(least, loss + max(lack, 0) * (now - task.launched_at))
+                least = min(least, loss + max(lack, 0) * age)
                 if len(plan.fleet.agents) == 1:
                     return least
-            lack, loss = lack - cpus, loss + cpus * (now - task.launched_at)
+            so_far[task.agent] = lack - cpus, loss + cpus * age
     return least
 
 

@@ -154,7 +154,7 @@ class Allocator:
             return None
         daemons = total(each.resources for each in held if each.permanent)
         size = _left_of(room.host.resources, daemons, (self._ports,))
-        return Host(room.host.name, size, *room.host[2:])
+        return room.host._replace(resources=size)
 
     def _free(self, room: _Room) -> Part:
         if room.host is None or not room.open:

@@ -116,9 +116,7 @@ class PodTemplate:
         """With the pod that it takes among its resources. Raises `RefusedError`."""
         if refusal := self._refusal_of_resources(job.resources) or self._refusal_of_content(job):
             raise RefusedError(job.id, *refusal)
-        return (
-            job if job.resources.scalar(PODS) else job._replace(resources=with_a_pod(job.resources))
-        )
+        return job._replace(resources=with_a_pod(job.resources))
 
     def write_pod(self, task: Task, owner: str, node: str, grace_seconds: float) -> Json:
         job = task.job
