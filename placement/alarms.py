@@ -1,9 +1,10 @@
 """The engine's deadlines. It keeps many, and asks the shell for one timer of each kind."""
 
-import heapq
 import math
 from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
+from heapq import heappop, heappush
 from itertools import count
 
 from placement.actions import Action, SetTimer, Timer
@@ -65,14 +66,23 @@ _Key = tuple[Alarm, Hashable]
 _Deadline = tuple[float, int, _Key]
 
 
+@dataclass(slots=True)
+class _Agenda:
+    """The deadlines behind one timer. Those that were replaced or cancelled are dropped late."""
+
+    timer: Timer
+    heap: list[_Deadline] = field(default_factory=list)
+    asked_for: float = math.inf
+
+
 class Alarms:
     """At most one deadline for each pair of alarm and subject."""
 
     def __init__(self, actions: list[Action]) -> None:
         self._actions = actions
         self._current: dict[_Key, _Deadline] = {}
-        self._heaps: dict[Timer, list[_Deadline]] = {timer: [] for timer in Timer}
-        self._asked_for = dict.fromkeys(Timer, math.inf)
+        self._by_timer = {timer: _Agenda(timer) for timer in Timer}
+        self._by_alarm = {alarm: self._by_timer[timer] for alarm, timer in _TIMERS.items()}
         self._order = count()
 
     def set(self, alarm: Alarm, subject: Hashable, at: float) -> None:
@@ -80,15 +90,14 @@ class Alarms:
         if at == math.inf:
             self._current.pop(key, None)
             return
-        timer = _TIMERS[alarm]
-        heap = self._heaps[timer]
+        agenda = self._by_alarm[alarm]
         deadline = self._current[key] = (at, next(self._order), key)
-        heapq.heappush(heap, deadline)
-        if len(heap) > 2 * len(self._current) + 64:
-            heap[:] = sorted(item for item in heap if self._current.get(item[2]) is item)
-        if at < self._asked_for[timer]:
-            self._asked_for[timer] = at
-            self._actions.append(SetTimer(timer, at))
+        heappush(agenda.heap, deadline)
+        if at < agenda.asked_for:
+            agenda.asked_for = at
+            self._actions.append(SetTimer(agenda.timer, at))
+        elif len(agenda.heap) > 2 * len(self._current) + 64:
+            self._drop_replaced(agenda.heap)
 
     def ensure(self, alarm: Alarm, subject: Hashable, at: float) -> None:
         """Set it unless it is set already."""
@@ -106,20 +115,24 @@ class Alarms:
 
     def ring(self, timer: Timer, now: float) -> Iterator[_Key]:
         """What is due. Deadlines set meanwhile wait for the next firing, so this always ends."""
-        heap, current = self._heaps[timer], self._current
+        agenda, current = self._by_timer[timer], self._current
+        heap = agenda.heap
         due: list[_Deadline] = []
         while heap and heap[0][0] <= now and len(due) < _MOST_AT_ONCE:
-            due.append(heapq.heappop(heap))
-        self._asked_for[timer] = -math.inf
+            due.append(heappop(heap))
+        agenda.asked_for = -math.inf
         for deadline in due:
-            if current.get(deadline[2]) is deadline:
-                del current[deadline[2]]
-                yield deadline[2]
+            if current.get(key := deadline[2]) is deadline:
+                del current[key]
+                yield key
         while heap and current.get(heap[0][2]) is not heap[0]:
-            heapq.heappop(heap)
-        self._asked_for[timer] = heap[0][0] if heap else math.inf
+            heappop(heap)
+        agenda.asked_for = heap[0][0] if heap else math.inf
         if heap:
-            self._actions.append(SetTimer(timer, heap[0][0]))
+            self._actions.append(SetTimer(timer, agenda.asked_for))
+
+    def _drop_replaced(self, heap: list[_Deadline]) -> None:
+        heap[:] = sorted(item for item in heap if self._current.get(item[2]) is item)
 
 
 def doubled(first: float, times: int, limit: float) -> float:

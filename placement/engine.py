@@ -1,6 +1,7 @@
 """Events in, actions out. The same events give the same actions, on any run."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from placement import events
@@ -91,7 +92,7 @@ _ON_EVENT: dict[type, _Handler] = {
     events.AgentsReported: agents.on_agents_reported,
     events.AgentLost: agents.on_agent_lost,
     events.InverseOfferReceived: agents.on_inverse_offer,
-    events.TaskUpdated: lambda state, event: updates.on_update(state, event, fault_of),
+    events.TaskUpdated: partial(updates.on_update, fault_of),
     events.LaunchFailed: stash.on_launch_failed,
     events.FenceConfirmed: stash.on_fence_confirmed,
     events.JobsSubmitted: jobs.on_submitted,

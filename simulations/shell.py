@@ -38,6 +38,7 @@ class Shell:
         clock: Clock,
         jobs: Mapping[str, TraceJob],
         simulation: SimulationSettings,
+        offers_hold: float,
         seed: int,
         ask_extender: AskExtender | None,
         progress: Callable[[int], None] | None,
@@ -58,7 +59,7 @@ class Shell:
         self._progress = progress
         self._idle_since = math.inf
         self._timers = [math.inf] * len(_TIMERS)
-        self._lulls = Lulls(self.master.allocator)
+        self._lulls = Lulls(self.master.allocator, offers_hold)
         allocator = self.master.allocator
         self._carry_out: dict[type, Callable[[Any], object]] = {
             actions.Save: self._save,

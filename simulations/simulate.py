@@ -19,7 +19,7 @@ from placement.model.jobs import Job
 from placement.model.phrases import counted
 from placement.model.records import JobRecord
 from placement.model.resources import MILLI, NOTHING, Resources, total
-from placement.settings import Settings, overlay
+from placement.settings import PoolSettings, Settings, overlay
 from simulations.aliases import aliases_for, disguised, unmasked
 from simulations.cluster.agent import Agent
 from simulations.cluster.clock import Clock
@@ -73,7 +73,8 @@ def simulate(
         clock = Clock(trace.jobs[0].submit)
         played, hopeless = _with_bounded_retries(played)
         jobs = {entry.job.id: entry for entry in played.jobs}
-        shell = Shell(running, clock, jobs, simulation, seed, ask_extender, progress)
+        hold = min(pool.offers.hold for pool in _pools(settings))
+        shell = Shell(running, clock, jobs, simulation, hold, seed, ask_extender, progress)
         if isinstance(hosts, OfferTrace):
             supply = _replay(shell, clock, hosts.on_clock_of(clock.now, trace.jobs[-1].submit))
             hosts = hosts.hosts()
@@ -132,10 +133,14 @@ def _adapted(settings: Settings, instant: bool) -> Settings:
     return Settings.model_validate(overlay(settings.model_dump(exclude_unset=True), changes))
 
 
+def _pools(settings: Settings) -> list[PoolSettings]:
+    return [settings, *map(settings.for_pool, settings.pools)]
+
+
 def _patience(settings: Settings, simulation: SimulationSettings) -> float:
     """How long an idle cluster may go without a launch before no timer can bring one."""
     delays = [simulation.latency.offer]
-    for pool in (settings, *map(settings.for_pool, settings.pools)):
+    for pool in _pools(settings):
         delays += [pool.window.stall_limit, pool.cycle.interval, pool.bad_hosts.max_rest]
         delays += [pool.queue.flush_after, pool.queue.max_backoff, pool.queue.starve_after]
         delays += [pool.offers.refuse, pool.preemption.grace, pool.preemption.hold]

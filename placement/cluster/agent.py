@@ -6,13 +6,14 @@ Only the fleet writes to these.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from placement.model.hosts import Attributes, Host
 from placement.model.jobs import Job
-from placement.model.offers import Offer
+from placement.model.offers import Offer, Part
 from placement.model.resources import NOTHING, Resources
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ class OfferSet:
     role: str
     received_at: float
     offers: dict[str, Offer] = field(default_factory=dict)
+    parts: Sequence[Part] = ()
+    """Of all of them, with one for each reservation."""
     resources: Resources = NOTHING
     stashed: bool = False
 

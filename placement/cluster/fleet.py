@@ -1,6 +1,7 @@
 """A pool's agents: what each is, what is offered of it, and what runs or is claimed there."""
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import reduce
 from operator import attrgetter
 
@@ -12,14 +13,14 @@ from placement.cluster.rows import AgentRows
 from placement.effects import Effects
 from placement.model.devices import as_offered, with_devices
 from placement.model.hosts import Attributes
-from placement.model.offers import Offer
+from placement.model.offers import Offer, Part, merge
 from placement.model.resources import NOTHING, Resources, to_milli, total
 from placement.settings import PoolSettings
 
 SPARE_LIFETIME = 30.0
 """Seconds, beyond our own decline filter, after which resources that were not offered again are
 taken to be another framework's."""
-_RESERVATION = attrgetter("reservation")
+_RESERVATION, _RESOURCES = attrgetter("reservation"), attrgetter("resources")
 
 
 class Fleet(AgentRows):
@@ -36,6 +37,8 @@ class Fleet(AgentRows):
         """By job."""
         self.dying: dict[LiveTask, None] = {}
         """Tasks of this pool's jobs that are being killed."""
+        self.turnover = 0
+        """Counts the changes to what runs or is claimed, and to what we could have."""
 
         self._effects = effects
         self.changes = changes
@@ -131,7 +134,7 @@ class Fleet(AgentRows):
             self._add_table(offer.role)
         agent.url = offer.url
         offers.offers[offer.id] = offer
-        self._recount(offers)
+        self._recount(offers, (*offers.parts, *offer.parts))
         if len(agent.offers) > 1 or agent.reserved or any(map(_RESERVATION, offer.parts)):
             _note_reserved(agent)
         return offers
@@ -152,14 +155,14 @@ class Fleet(AgentRows):
     def rescind(self, offers: OfferSet, offer_id: str) -> None:
         del offers.offers[offer_id]
         offers.agent.tried_epoch = -1
-        self._recount(offers)
+        self._recount(offers, [part for offer in offers.offers.values() for part in offer.parts])
 
     def let_go(self, offers: OfferSet, tried: Resources | None) -> dict[str, Offer]:
         """Take the offers out of hand. If `tried` comes back, that is no news."""
         agent, taken = offers.agent, offers.offers
         agent.tried, agent.tried_epoch = tried or NOTHING, self.changes.epoch if tried else -1
         offers.offers = {}
-        self._recount(offers)
+        self._recount(offers, ())
         return taken
 
     def for_tasks(self, offered: Resources) -> Resources:
@@ -180,6 +183,7 @@ class Fleet(AgentRows):
             del self.awaited[agent]
             if agent.spare.cpus:  # The rest is declined for long.
                 agent.spare = agent.offered
+                self.turnover += 1
                 self._stale_totals[agent] = None
 
     # What runs. The task's job is of this pool, though its agent may have moved to another.
@@ -187,6 +191,7 @@ class Fleet(AgentRows):
     def occupy(self, task: LiveTask, *, offered: bool = True) -> None:
         """`offered` is false for a task that was running before we heard of its agent."""
         job, agent = task.job, task.agent
+        self.turnover += 1
         agent.tasks[task] = None
         agent.used = agent.used.plus(task.held)
         if offered:
@@ -203,6 +208,7 @@ class Fleet(AgentRows):
 
     def vacate(self, task: LiveTask) -> None:
         job, agent, now = task.job, task.agent, self._effects.now
+        self.turnover += 1
         del agent.tasks[task]
         if task.dying:
             del self.dying[task]
@@ -252,6 +258,7 @@ class Fleet(AgentRows):
 
     def release(self, job_id: str) -> None:
         if claim := self.claims.pop(job_id, None):
+            self.turnover += 1
             for agent in claim.agents:
                 agent.claims.pop(claim, None)
             self._effects.alarms.cancel(Alarm.CLAIM_EXPIRY, job_id)
@@ -265,35 +272,32 @@ class Fleet(AgentRows):
         self._write_row(agent)
         self.changes.note()
 
-    def _recount(self, offers: OfferSet) -> None:
+    def _recount(self, offers: OfferSet, parts: Sequence[Part]) -> None:
         """Bring the sums up to date after offers joined or left the set."""
-        agent, resources, offered = offers.agent, NOTHING, NOTHING
-        for offer in offers.offers.values():
-            for part in offer.parts:
-                resources = (
-                    part.resources if resources is NOTHING else resources.plus(part.resources)
-                )
+        agent, offered = offers.agent, NOTHING
+        offers.parts = parts = merge(parts) if len(parts) > 1 else parts
         if offers.offers:
-            offers.resources = self.for_tasks(resources)
+            summed = parts[0].resources if len(parts) == 1 else total(map(_RESOURCES, parts))
+            offered = offers.resources = self.for_tasks(summed)
+            self.offering[agent] = None
         else:
             del agent.offers[offers.role]
             self._effects.alarms.cancel(Alarm.OFFER_EXPIRY, offers)
-        for other in agent.offers.values():
-            offered = other.resources if offered is NOTHING else offered.plus(other.resources)
+        if not agent.offers:
+            del self.offering[agent]
+        elif len(agent.offers) > 1 or not offers.offers:
+            offered = total(map(_RESOURCES, agent.offers.values()))
         self.offered_cpus += offered.cpus - agent.offered.cpus
         agent.offered = offered
-        if agent.offers:
-            self.offering[agent] = None
-        else:
-            del self.offering[agent]
-        if offered.covers(agent.spare):
-            agent.spare = offered
+        self._stale_tables[agent] = None
+        if offered != agent.spare and agent.offers and not agent.spare.covers(offered):
+            agent.spare = offered if offered.covers(agent.spare) else most(agent.spare, offered)
+            self._stale_totals[agent] = None
+            self.turnover += 1
+        if offered == agent.spare:
             self.awaited.pop(agent, None)
         else:
-            if not agent.spare.covers(offered):
-                agent.spare = most(agent.spare, offered)
             self.awaited.setdefault(agent, self._effects.now)
-        self._stale_tables[agent] = self._stale_totals[agent] = None
 
 
 def most(one: Resources, other: Resources) -> Resources:
@@ -309,7 +313,6 @@ def _note_reserved(agent: Agent) -> None:
     # An idle agent that comes in several roles' offers at once is divided too, by quota.
     divided = len(agent.offers) > 1 and not agent.tasks
     for role, offers in agent.offers.items():
-        parts = [part for offer in offers.offers.values() for part in offer.parts]
-        if own := [part.resources for part in parts if divided or part.reservation]:
+        if own := [part.resources for part in offers.parts if divided or part.reservation]:
             agent.reserved[role] = most(agent.reserved.get(role, NOTHING), with_devices(total(own)))
         agent.widest = most(agent.widest, offers.resources)

@@ -59,6 +59,7 @@ def rebalance(state: State, pool: Pool) -> None:
         commit(state, plan)
         pool.idle_passes = 0 if plan.clearings else pool.idle_passes + 1
         pool.last_rebalanced = pool.reasons_to_rebalance()
+        pool.turnover_at_last_pass = pool.fleet.turnover
         again_at = max(plan.retry_at, state.now + pool.settings.rebalancer.interval)
         state.alarms.set(Alarm.REBALANCE, pool, again_at)
 

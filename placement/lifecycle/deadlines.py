@@ -26,14 +26,17 @@ def set_deadlines(state: State, plan: Plan, starves_at: float, *, new_head: bool
     retry_at = plan.retry_at if head else math.inf
     if head and pool.fleet.any_maintenance:
         retry_at = min(retry_at, MAINTENANCE.next_closing(head.job, pool.fleet, now))
-    alarms.set(Alarm.REVIEW, pool, review_at)
+    set_alarm = alarms.bring_forward if plan.partial else alarms.set
+    set_alarm(Alarm.REVIEW, pool, review_at)
     if plan.considered or retry_at < math.inf:
-        alarms.set(Alarm.RETRY, pool, retry_at)
+        set_alarm(Alarm.RETRY, pool, retry_at)
 
 
 def _until_next_pass(pool: Pool) -> float:
-    """While the same jobs wait for the same hosts and passes find nothing, they grow rarer."""
+    """While only tasks come and go and passes find nothing, they grow rarer."""
     interval = pool.settings.rebalancer.interval
     if pool.reasons_to_rebalance() != pool.last_rebalanced:
         pool.idle_passes = 0
+    elif pool.fleet.turnover == pool.turnover_at_last_pass:
+        return max(interval, _RAREST_PASS)
     return max(interval, doubled(interval, 2 * pool.idle_passes, _RAREST_PASS))

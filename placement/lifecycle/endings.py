@@ -1,6 +1,7 @@
 """The end of an attempt, what it means for its job, and the end of a job for those that wait."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from placement.alarms import Alarm
 from placement.cluster.agent import LiveTask
@@ -16,6 +17,7 @@ from placement.queue.entry import Entry, Status
 from placement.queue.hints import announce
 
 _REMEMBERED_ENDS = 100_000
+_FINISHED, _STATE = frozenset({AttemptState.FINISHED}), attrgetter("state")
 
 
 def end_attempt(
@@ -46,7 +48,7 @@ def end_attempt(
         _conclude(state, entry, failed._replace(failures=record.failures + 1))
     elif entry.tasks:
         state.save(entry, record)
-    elif all(member.state is AttemptState.FINISHED for member in record.latest):
+    elif _FINISHED.issuperset(map(_STATE, record.latest)):
         learn_run_time(state, record)
         _conclude(state, entry, record.ended(JobState.SUCCEEDED, now))
     else:

@@ -29,7 +29,7 @@ class _Accept:
     __slots__ = ("left", "ports", "tasks", "unused")
 
     def __init__(self, offers: OfferSet) -> None:
-        self.left: Sequence[Part] = [p for offer in offers.offers.values() for p in offer.parts]
+        self.left = offers.parts
         self.unused = offers.agent.offered
         self.ports = offers.resources.ports
         """Those that no placement needs."""

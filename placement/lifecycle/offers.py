@@ -19,6 +19,7 @@ from placement.rules.request import Moment
 
 _EXPIRIES_PER_SECOND = 200
 """Each costs a decline and a new offer, so a very large pool keeps its offers longer."""
+_USELESS_SECONDS = 3600.0
 
 
 def on_offers(state: State, event: OffersReceived) -> None:
@@ -62,7 +63,8 @@ def on_offer_expiry(state: State, offers: OfferSet) -> None:
         decline(state, offers, rules.refuse)
     else:
         # No job could use it. Once cpus come free there, the offer is larger and is not filtered.
-        decline(state, offers, max(rules.refuse, UNWANTED_SECONDS))
+        pool.refused_without_cpus = True
+        decline(state, offers, max(rules.refuse, _USELESS_SECONDS))
 
 
 def review_kept_offers(state: State, pool: Pool) -> None:
@@ -81,15 +83,17 @@ def _receive(state: State, offer: Offer) -> None:
     offers = state.offers[offer.id] = pool.fleet.take_offer(agent, offer, state.now)
     # An offer can overtake the news of a task's end, so trust the master's report over the sum.
     seen = agent.offered if agent.reported else agent.offered.plus(agent.used)
-    size = agent.size if agent.size.covers(seen) else most(agent.size, seen)
-    describe(state, agent, offer.attributes, size)
+    if not agent.size.covers(seen):
+        describe(state, agent, offer.attributes, most(agent.size, seen))
+    elif not agent.present or agent.reserved or agent.attributes != offer.attributes:
+        describe(state, agent, offer.attributes, agent.size)
     if agent.unavailable_at != offer.unavailable_at or pool.fleet.in_maintenance:
         plan_maintenance(state, agent, offer.unavailable_at, offer.unavailable_until)
 
     if agent.cordoned or (pool.idle and not pool.queue.wants_offers):
         decline(state, offers, UNWANTED_SECONDS)
         return
-    if pool.fleet.has_news(agent):
+    if (agent.offered.cpus or not pool.queue.needs_cpus) and pool.fleet.has_news(agent):
         announce_host(state, agent, ChangeKind.LARGER_OFFER)
     if pool.changes.untried and pool.queue.queued:
         pool.changes.request_cycle()

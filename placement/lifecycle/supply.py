@@ -52,8 +52,9 @@ def match_demand(state: State, pool: Pool) -> None:
     """With nothing waiting, decline and suppress; revive for new work."""
     if pool.queue.wants_offers:
         state.alarms.cancel(Alarm.IDLE, pool)
-        if pool.idle or state.suppressed:
-            pool.idle = False
+        refused_in_vain = pool.refused_without_cpus and not pool.queue.needs_cpus
+        if pool.idle or state.suppressed or refused_in_vain:
+            pool.idle = pool.refused_without_cpus = False
             revive(state)
     elif not pool.idle:
         state.alarms.ensure(Alarm.IDLE, pool, state.now + pool.settings.offers.linger)

@@ -24,6 +24,7 @@ _MAX_SETUP_FAILURES = 3
 """However few hosts they were on."""
 
 _ALIVE = frozenset({TaskState.STAGING, TaskState.STARTING, TaskState.RUNNING, TaskState.KILLING})
+_STAGING, _RUNNING = AttemptState.STAGING, AttemptState.RUNNING
 
 _STOPPED = {
     StopCause.USER: AttemptState.KILLED,
@@ -41,7 +42,7 @@ _OUTCOMES = dict.fromkeys(Fault, AttemptState.FAILED) | {
 }
 
 
-def on_update(state: State, update: TaskUpdated, fault_of: Callable[[TaskUpdated], Fault]) -> None:
+def on_update(fault_of: Callable[[TaskUpdated], Fault], state: State, update: TaskUpdated) -> None:
     if task := state.tasks.get(update.task_id):
         _apply(state, task, update, fault_of)
     elif update.state in _ALIVE:
@@ -89,49 +90,50 @@ def on_unreachable_too_long(state: State, task: LiveTask) -> None:
 def _apply(
     state: State, task: LiveTask, update: TaskUpdated, fault_of: Callable[[TaskUpdated], Fault]
 ) -> None:
-    reconciled = task in state.unconfirmed
+    news, reconciled = update.state, task in state.unconfirmed
     if reconciled:
         del state.unconfirmed[task]
     if task in state.launching:
         note_launch(state, task.agent)
         settle(state, state.launching[task])
-    elif reconciled and update.state in _ALIVE and task.dying:
+    elif reconciled and news in _ALIVE and task.dying:
         send_kill(state, task)
-    if update.state in _ALIVE:
-        _mark_alive(state, task, update.state)
-    elif update.state is TaskState.UNREACHABLE:
-        _move(state, task, AttemptState.UNREACHABLE)
-        watch_unreachable(state, task)
-    elif update.state is TaskState.FINISHED:
+    if news in _ALIVE:
+        _mark_alive(state, task, news)
+    elif news is TaskState.FINISHED:
         note_success(state, task.agent)
-        end_attempt(state, task, AttemptState.FINISHED, exit_code=update.exit_code)
+        end_attempt(state, task, AttemptState.FINISHED, "", update.exit_code)
+    elif news is TaskState.UNREACHABLE:
+        _mark_unreachable(state, task)
     else:
         _end_badly(state, task, update, update.fault or fault_of(update))
 
 
-def _mark_alive(state: State, task: LiveTask, task_state: TaskState) -> None:
+def _mark_alive(state: State, task: LiveTask, news: TaskState) -> None:
     entry, agent = state.jobs[task.job.id], task.agent
-    is_back = entry.record.attempt_of(task.member).state is AttemptState.UNREACHABLE
+    attempt = entry.record.attempt_of(task.member)
+    is_back = attempt.state is not _STAGING and attempt.state is not _RUNNING
     if is_back:
         state.alarms.cancel(Alarm.UNREACHABLE, task)
         if agent.reported:
             describe(state, agent, agent.attributes, agent.size)
-    if task_state is TaskState.RUNNING or is_back:
-        _move(state, task, AttemptState.RUNNING)
+    if is_back or (attempt.state is _STAGING and news is TaskState.RUNNING):
+        started_at = attempt.started_at
+        if started_at is None:
+            started_at = max(state.now, attempt.launched_at)
+            watch_limit(state, task, started_at)
+        state.save(entry, entry.record.with_latest(attempt.moved(_RUNNING, started_at)))
     entry.queue.fleet.release(entry.id)
     entry.came_alive()
 
 
-def _move(state: State, task: LiveTask, to: AttemptState) -> None:
+def _mark_unreachable(state: State, task: LiveTask) -> None:
     entry = state.jobs[task.job.id]
-    record = entry.record
-    attempt = record.attempt_of(task.member)
-    if attempt.state is not to:
-        started_at = attempt.started_at
-        if started_at is None and to is AttemptState.RUNNING:
-            started_at = max(state.now, attempt.launched_at)
-            watch_limit(state, task, started_at)
-        state.save(entry, record.with_latest(attempt.moved(to, started_at)))
+    attempt = entry.record.attempt_of(task.member)
+    if attempt.state is not AttemptState.UNREACHABLE:
+        attempt = attempt._replace(state=AttemptState.UNREACHABLE)
+        state.save(entry, entry.record.with_latest(attempt))
+    watch_unreachable(state, task)
 
 
 def _end_badly(state: State, task: LiveTask, update: TaskUpdated, fault: Fault) -> None:

@@ -71,12 +71,13 @@ class Attempt(NamedTuple):
         return None if self.state in LIVE else self.state.value
 
     def moved(self, state: AttemptState, started_at: float | None) -> Attempt:
-        return _new(Attempt, (*self[:_STATE], state, started_at, *self[_STATE + 2 :]))
+        life = state, started_at
+        return _new(Attempt, self[:_STATE] + life + self[_STATE + 2 :])
 
     def ended(self, state: AttemptState, at: float, reason: str, exit_code: int | None) -> Attempt:
-        *launch, _, started_at, upgraded_at, _, stop, _, _, member, devices = self
-        life = state, started_at, upgraded_at, at, stop, reason, exit_code
-        return _new(Attempt, (*launch, *life, member, devices))
+        _, started_at, upgraded_at, _, stop, _, _, member, devices = self[_STATE:]
+        life = state, started_at, upgraded_at, at, stop, reason, exit_code, member, devices
+        return _new(Attempt, self[:_STATE] + life)
 
 
 _STATE = Attempt._fields.index("state")

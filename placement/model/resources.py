@@ -11,7 +11,9 @@ MILLI = 1000
 Scalars = tuple[tuple[str, int], ...]
 
 _AMOUNT = itemgetter(1)
-_new = tuple.__new__  # Skips argument parsing; every offer and task does this arithmetic.
+# Every offer and task does this arithmetic. So it skips argument parsing, and it unpacks `a + b`,
+# since a plain tuple comes apart much faster than two named ones.
+_new = tuple.__new__
 
 
 def to_milli(amount: float) -> int:
@@ -53,8 +55,9 @@ class Resources(NamedTuple):
         )
 
     def plus(self, other: Resources) -> Resources:
-        cpus, mem, disk, gpus, ports, scalars = self
-        cpus2, mem2, disk2, gpus2, ports2, scalars2 = other
+        cpus, mem, disk, gpus, ports, scalars, cpus2, mem2, disk2, gpus2, ports2, scalars2 = (
+            self + other
+        )
         if scalars2:
             scalars = _merge(scalars, scalars2, 1)
         return _new(
@@ -64,8 +67,9 @@ class Resources(NamedTuple):
 
     def minus(self, other: Resources) -> Resources:
         """The difference, which is negative where `other` is larger."""
-        cpus, mem, disk, gpus, ports, scalars = self
-        cpus2, mem2, disk2, gpus2, ports2, scalars2 = other
+        cpus, mem, disk, gpus, ports, scalars, cpus2, mem2, disk2, gpus2, ports2, scalars2 = (
+            self + other
+        )
         if scalars2:
             scalars = _merge(scalars, scalars2, -1)
         return _new(
@@ -74,14 +78,10 @@ class Resources(NamedTuple):
         )
 
     def covers(self, need: Resources) -> bool:
-        return (
-            self.cpus >= need.cpus
-            and self.mem >= need.mem
-            and self.disk >= need.disk
-            and self.gpus >= need.gpus
-            and self.ports >= need.ports
-            and (not need.scalars or all(self.scalar(name) >= n for name, n in need.scalars))
-        )
+        cpus, mem, disk, gpus, ports, _, cpus2, mem2, disk2, gpus2, ports2, scalars2 = self + need
+        if cpus < cpus2 or mem < mem2 or disk < disk2 or gpus < gpus2 or ports < ports2:
+            return False
+        return not scalars2 or self._has(scalars2)
 
     def most(self, other: Resources) -> Resources:
         """The larger of each amount."""
@@ -110,13 +110,15 @@ class Resources(NamedTuple):
             **{name: amount / MILLI for name, amount in self.scalars},
         }
 
+    def _has(self, scalars: Scalars) -> bool:
+        return all(self.scalar(name) >= amount for name, amount in scalars)
+
 
 NOTHING = Resources()
 
 
-def total(amounts: Iterable[Resources]) -> Resources:
-    cpus = mem = disk = gpus = ports = 0
-    scalars: Scalars = ()
+def total(amounts: Iterable[Resources], start: Resources = NOTHING) -> Resources:
+    cpus, mem, disk, gpus, ports, scalars = start
     for cpus2, mem2, disk2, gpus2, ports2, scalars2 in amounts:
         cpus, mem, disk = cpus + cpus2, mem + mem2, disk + disk2
         gpus, ports = gpus + gpus2, ports + ports2

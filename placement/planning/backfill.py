@@ -1,9 +1,9 @@
 """Who may start while an earlier job cannot: guards are set, and the rest goes around them."""
 
-import heapq
 import math
 from collections.abc import Iterator
-from itertools import chain, dropwhile, islice
+from heapq import heappop, heappush, nsmallest
+from itertools import dropwhile, islice
 from operator import attrgetter
 
 import numpy as np
@@ -13,16 +13,19 @@ from placement.packing.amounts import Mask
 from placement.planning.fitting import fitting
 from placement.planning.guards import closed_to, guard_for, use_slack
 from placement.planning.placer import both
-from placement.planning.plan import Plan
+from placement.planning.plan import LATE, Plan
 from placement.planning.pool import Guard
 from placement.queue.accounts import Account
-from placement.queue.backlog import Shape
+from placement.queue.backlog import Alike, Shape
 from placement.queue.entry import Entry
 
 _NUMBER = attrgetter("number")
 _MOST_GUARDS = 6
 _NEAR_THE_FRONT = 32
 """So many jobs behind the head may guard in their exact order. The rest are taken by shape."""
+
+_Next = tuple[tuple[float, int] | None, float, int, str, float, Shape, Alike, int]
+"""A job's turn by its owner, its work and its age; how long it runs; and where it is filed."""
 
 
 class Backfill:
@@ -43,18 +46,32 @@ class Backfill:
         self._refused_from: dict[Shape, float] = {}
         """The earliest end with which a job of the shape found only guarded room."""
         self._misses = 0
+        self._kept_out = False
+        """Whether some job was refused room that it may have once it is within the window."""
+        self._delayed_a_guard = False
 
-    def run(self) -> None:
+    def run(self, untried: list[Shape]) -> None:
         plan, policy = self._plan, self._plan.pool.policy
         self.set_guards(placing=policy.least_work_first)
+        if plan.partial:
+            self.open = {shape: None for shape in untried if shape in self.open}
         if not policy.least_work_first:
-            for entry in islice(self._behind(), self._window):
-                if self._shape_of.get(entry) in self.open:
-                    self._try(entry)
-                    if not self.open:
-                        return
-        if policy.least_work_first or (policy.sees_all and plan.pool.queue.queued > self._window):
+            self._try_in_order()
+        beyond_window = plan.pool.queue.queued > self._window + 1
+        if policy.least_work_first or (policy.sees_all and beyond_window):
             self._try_by_shape()
+        if not self.open:
+            return
+        if plan.placements:
+            window = plan.pool.window
+            widens = window.size > 1 or plan.pool.queue.head in plan.placements
+            cut_short = len(plan.placements) >= window.max or (
+                beyond_window and not policy.least_work_first
+            )
+            plan.more_to_try |= self._delayed_a_guard or cut_short or (self._kept_out and widens)
+        for guard in plan.guards if plan.learns else ():
+            if plan.now < guard.begins < plan.retry_at - LATE:
+                plan.retry_at = guard.begins + LATE
 
     def set_guards(self, *, placing: bool) -> None:
         """If `placing`, a job near the front first gets any host that no earlier one guards."""
@@ -129,7 +146,7 @@ class Backfill:
                 for shape in plan.pool.queue.backlog.shapes()
                 if shape not in seen
             ]
-            oldest = heapq.nsmallest(_NEAR_THE_FRONT, firsts, _NUMBER)
+            oldest = nsmallest(_NEAR_THE_FRONT, firsts, _NUMBER)
             for entry in filter(plan.vetting.takes, oldest):
                 self._guards_ahead[entry] = len(plan.guards)
                 yield entry
@@ -148,68 +165,83 @@ class Backfill:
                 return True
         return False
 
+    def _try_in_order(self) -> None:
+        for entry in islice(self._behind(), self._window):
+            if self._shape_of.get(entry) in self.open:
+                self._try(entry, self._plan.runtime(entry))
+                if not self.open:
+                    return
+
     def _try_by_shape(self) -> None:
         """Of jobs that are alike, the next is tried only once the last was placed."""
         plan, policy = self._plan, self._plan.pool.policy
         usage_rank = plan.pool.queue.ranking.usage_rank() if policy.by_owner else None
         taken: dict[Account, Resources] = {}
-        heap: list[tuple[tuple[float, int], float, int, str, Entry, Shape, Iterator[Entry]]] = []
+        heap: list[_Next] = []
 
-        def push(shape: Shape, rest: Iterator[Entry]) -> None:
-            for entry in rest:
-                if entry not in plan.placements:
-                    if entry.may_backfill and entry not in self._tried:
-                        work = (
-                            plan.runtime(entry) * (shape.total_cpus or 1)
-                            if policy.least_work_first
-                            else 0
-                        )
-                        heapq.heappush(
-                            heap, (turn(entry), work, entry.number, entry.id, entry, shape, rest)
-                        )
+        def push(shape: Shape, alike: Alike, index: int) -> None:
+            while alike[index] in plan.placements:
+                index += 1
+                if index == len(alike):
                     return
-
-        def turn(entry: Entry) -> tuple[float, int]:
-            return usage_rank(entry, taken.get(entry.account, NOTHING)) if usage_rank else (0, 0)
+            entry = alike[index]
+            if entry.may_backfill and entry not in self._tried:
+                turn = usage_rank(entry, taken.get(entry.account, NOTHING)) if usage_rank else None
+                lasts = plan.runtime(entry)
+                work = lasts * (shape.total_cpus or 1) if policy.least_work_first else 0
+                heappush(heap, (turn, work, entry.number, entry.id, lasts, shape, alike, index))
 
         for shape in self.open:
             for alike in shape.alike.values():
-                push(shape, iter(alike))
+                push(shape, alike, 0)
         while heap and self.open and len(plan.placements) < plan.pool.window.max:
-            was, _, _, _, entry, shape, rest = heapq.heappop(heap)
+            turn, _, _, _, lasts, shape, alike, index = heappop(heap)
+            entry = alike[index]
             if shape not in self.open:
                 continue
-            if entry.account in taken and turn(entry) != was:
-                push(shape, chain([entry], rest))
-            elif plan.vetting.takes(entry) and self._try(entry):
-                taken[entry.account] = taken.get(entry.account, NOTHING).plus(entry.total)
-                push(shape, rest)
+            more = taken.get(entry.account)
+            if usage_rank and more and usage_rank(entry, more) != turn:
+                push(shape, alike, index)
+            elif plan.vetting.takes(entry) and self._try(entry, lasts):
+                taken[entry.account] = more.plus(entry.total) if more else entry.total
+                push(shape, alike, index)
 
-    def _try(self, entry: Entry) -> bool:
+    def _try(self, entry: Entry, lasts: float) -> bool:
         plan, shape, policy = self._plan, self._shape_of[entry], self._plan.pool.policy
         self._tried.add(entry)
         plan.considered += 1
-        if entry.total.cpus > plan.free_cpus:
+        if shape.total_cpus > plan.free_cpus:
             del self.open[shape]
             return False
         if not entry.may_backfill:
             return False
-        ends_at = plan.now + plan.runtime(entry)
+        ends_at = plan.now + lasts
         in_window = policy.guards_all and self._is_in_window(entry)
-        closed, binding = closed_to(
-            plan, self.guards_for(entry), entry, ends_at, in_window=in_window
-        )
+        guards = self.guards_for(entry) if self._guards_ahead else plan.guards
+        closed, binding = closed_to(plan, guards, entry, ends_at, in_window=in_window)
         # Room that costs no guard anything comes first, also for a job that may have any.
         refused = binding and shape in self._refused_from and ends_at >= self._refused_from[shape]
         if len(closed) < len(plan.fleet.agents) and not refused:
             if self._place_around(entry, closed, binding):
                 return True
             self._missed(shape, ends_at if binding else None)
-        strict = [g for g in binding if not policy.may_take(g.begins, ends_at, in_window=True)]
-        if len(strict) < len(binding) and shape in self.open and self._is_in_window(entry):
-            if plan.place(entry, self._unguarded_by(strict)):
-                return True
-            self._missed(shape, ends_at if strict else None)
+        return shape in self.open and self._take_guarded_room(entry, ends_at, binding)
+
+    def _take_guarded_room(self, entry: Entry, ends_at: float, binding: list[Guard]) -> bool:
+        """That of the guards which yield to a job within the window."""
+        plan, strict = self._plan, []
+        for guard in binding:
+            if not plan.pool.policy.may_take(guard.begins, ends_at, in_window=True):
+                strict.append(guard)
+        if len(strict) == len(binding):
+            return False
+        if not self._is_in_window(entry):
+            self._kept_out = True
+        elif plan.place(entry, self._unguarded_by(strict)):
+            self._delayed_a_guard = True
+            return True
+        else:
+            self._missed(self._shape_of[entry], ends_at if strict else None)
         return False
 
     def _place_around(self, entry: Entry, closed: list[int], binding: list[Guard]) -> bool:

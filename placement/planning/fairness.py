@@ -140,8 +140,7 @@ class Fairness:
         self._backfilling = dict.fromkeys(job.account for job in plan.pool.queue.backfilled)
         for task in plan.fleet.dying:
             self.standing(plan.pool.jobs[task.job.id].account)
-        claims = plan.fleet.claims
-        self.move_on([plan.pool.jobs[key] for key in claims if not claims[key].launched], ())
+        self.move_on(plan.claimants, ())
         self._unasked = [user for user, dru in self._drus.items() if dru > self._safe]
         self._first_beyond = math.inf
         """The first event since which some user is beyond their share, of those asked so far."""

@@ -2,22 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from placement.cluster.agent import Agent
 from placement.model.devices import fit
-from placement.model.resources import NOTHING, Resources, total
+from placement.model.resources import Resources
 from placement.packing.amounts import BUILT_IN
+from placement.planning.openings import Opening, left_over, openings, start_times
 from placement.planning.placer import Slot
 from placement.planning.plan import Plan
 from placement.planning.pool import Guard
 from placement.queue.entry import Entry
 from placement.rules.eligibility import capable
 from placement.rules.filters import are_peers
-from placement.rules.gangs import hard_layout, most_per_host
+from placement.rules.gangs import hard_layout
 
 _MOST_HOSTS = 48
 """In a larger pool, only those that lack least and those whose next task ends first are weighed."""
@@ -25,15 +24,6 @@ _SEARCH_AFTER = 20.0
 """Seconds for which a guard stays where it is without a look at other hosts."""
 _CLEARLY_BETTER = 0.75
 """A guard moves only if that cuts its wait, or what it lacks, to this much."""
-
-
-class _Opening(NamedTuple):
-    """Room for one member. They sort best first."""
-
-    at: float
-    lack: float
-    """Of what the member needs, the share that is missing now, if `at` is not known."""
-    row: int
 
 
 def guard_for(plan: Plan, entry: Entry) -> Guard | None:
@@ -46,31 +36,32 @@ def guard_for(plan: Plan, entry: Entry) -> Guard | None:
 def soonest_guard(plan: Plan, entry: Entry) -> Guard | None:
     fleet = plan.fleet
     if len(fleet.agents) == 1 and entry.job.gang == 1 and not fleet.any_maintenance:
-        # Any job in the queue could use the only host.
-        free = (
-            fleet.agents[0].usable and not (plan.guards or fleet.resting) and plan.unclaimed is None
-        )
-        at = _times(plan, entry, fleet.agents[0], 1)[0] if free else None
-        return None if at is None else _guard(plan, entry, [_Opening(at, 0, 0)], plan.now)
+        [agent] = fleet.agents  # Any job in the queue could use the only host.
+        if plan.guards or fleet.resting or plan.unclaimed is not None or not agent.usable:
+            return None
+        return _guard(plan, entry, {0: 1}, start_times(plan, entry, agent, 1)[0], plan.now)
     left = _hosts_left(plan, entry)
     if not left:
         return None
     known, kept = plan.pool.guards.get(entry), None
     if known and entry.job.gang == 1 and known.rows[0] in left:
-        kept = _openings(plan, entry, known.rows)
+        kept = openings(plan, entry, known.rows)
         if kept and plan.now < known.searched_at + _SEARCH_AFTER:
-            return _guard(plan, entry, kept, known.searched_at)
-    best = _choose(plan, entry, _openings(plan, entry, _promising(plan, entry, left)))
+            return _guard(plan, entry, {kept[0].row: 1}, kept[0].at, known.searched_at)
+    best = _choose(plan, entry, openings(plan, entry, _promising(plan, entry, left)))
     if kept and not (best and _is_clearly_better(best[0], kept[0], plan.now)):
         best = kept
-    return _guard(plan, entry, best, plan.now) if best else None
+    if not best:
+        return None
+    members = Counter(each.row for each in best) if len(best) > 1 else {best[0].row: 1}
+    return _guard(plan, entry, members, max(best).at, plan.now)
 
 
 def soonest_start(plan: Plan, entry: Entry) -> float:
     """Were it alone in the queue."""
     rows = np.flatnonzero(plan.vetting.hosts_of(entry)).tolist()
-    openings = _choose(plan, entry, _openings(plan, entry, rows))
-    return max(openings).at if openings else math.inf
+    chosen = _choose(plan, entry, openings(plan, entry, rows))
+    return max(chosen).at if chosen else math.inf
 
 
 def closed_to(
@@ -84,15 +75,13 @@ def closed_to(
         if may_take(guard.begins, ends_at, in_window=in_window):
             continue
         binding.append(guard)
-        if (
-            not guard.slack
-            or entry.job.exclusive
-            or (entry.rules and are_peers(guard.entry, entry.job))
-        ):
+        shuts_out = entry.job.exclusive or (entry.rules and are_peers(guard.entry, entry.job))
+        if shuts_out or not guard.slack:
             rows += guard.rows
-        else:
-            slack, need = guard.slack, entry.need
-            rows += [row for row in guard.rows if row not in slack or not fit(slack[row], need)]
+            continue
+        for row in guard.rows:
+            if row not in guard.slack or not fit(guard.slack[row], entry.need):
+                rows.append(row)
     return rows, binding
 
 
@@ -138,67 +127,16 @@ def _promising(plan: Plan, entry: Entry, left: list[int]) -> list[int]:
     return left
 
 
-def _openings(plan: Plan, entry: Entry, rows: Iterable[int]) -> list[_Opening]:
-    found = []
-    job, most = entry.job, most_per_host(entry.job)
-    sizes = plan.fleet.slots(entry.need) if most > 1 else None
-    for row in rows:
-        agent = plan.fleet.agents[row]
-        times = _times(plan, entry, agent, most if sizes is None else min(most, sizes[row]))
-        for member, at in enumerate(times):
-            if at == math.inf:
-                found.append(_Opening(at, member + _lack(plan, entry, agent), row))
-            elif at + (job.max_runtime or 0) <= agent.unavailable_at:
-                found.append(_Opening(at, 0, row))
-    return found
-
-
-def _times(plan: Plan, entry: Entry, agent: Agent, members: int) -> list[float]:
-    """When each of so many members could start there."""
-    times: list[float] = []
-    need, at = entry.need, plan.now
-    free, tasks, exclusive_tasks = plan.room(agent)
-    must_end = tasks if entry.job.exclusive or exclusive_tasks else 0
-    ends = iter(plan.ends(agent))
-    while len(times) < members:
-        if must_end <= 0 and (held := fit(free, need)):
-            times.append(at)
-            if len(times) < members:
-                free = free.minus(held)
-            continue
-        # Plain numbers are quicker to add up, and settle most cases.
-        freed, cpus, mem = [free], need.cpus - free.cpus, need.mem - free.mem
-        for end, held in ends:
-            freed.append(held)
-            at, cpus, mem = end if end > at else at, cpus - held[0], mem - held[1]
-            if cpus <= 0 and mem <= 0:
-                break
-        if len(freed) == 1 or at == math.inf:
-            return times + [math.inf] * (members - len(times))
-        free, must_end = total(freed), must_end - len(freed) + 1
-    return times
-
-
-def _lack(plan: Plan, entry: Entry, agent: Agent) -> float:
-    room, need = plan.room(agent), entry.need
-    if entry.job.exclusive or room.exclusive_tasks:
-        return room.tasks
-    pairs = [*zip(need[:5], room.free[:5], strict=True)]
-    pairs += [(amount, room.free.scalar(name)) for name, amount in need.scalars]
-    missing = [1 - free / wanted for wanted, free in pairs if wanted > max(free, 0)]
-    return max(missing, default=0) + sum(missing) / 1000
-
-
-def _choose(plan: Plan, entry: Entry, openings: list[_Opening]) -> list[_Opening]:
+def _choose(plan: Plan, entry: Entry, found: list[Opening]) -> list[Opening]:
     """One for each member, or none."""
     members, same = entry.job.gang, hard_layout(entry.job).same
     if members == 1:
-        return [min(openings)] if openings else []
+        return [min(found)] if found else []
     codes = plan.fleet.attributes.codes(same) if same else None
     known = plan.pool.guards.get(entry)
     guarded = set(known.rows if known else ())
-    by_value: dict[int, list[_Opening]] = {}
-    for opening in sorted(openings, key=lambda each: (*each[:2], each.row not in guarded)):
+    by_value: dict[int, list[Opening]] = {}
+    for opening in sorted(found, key=lambda each: (*each[:2], each.row not in guarded)):
         by_value.setdefault(1 if codes is None else codes[opening.row], []).append(opening)
     enough = [each for value, each in by_value.items() if value and len(each) >= members]
     if not enough:
@@ -211,23 +149,19 @@ def _choose(plan: Plan, entry: Entry, openings: list[_Opening]) -> list[_Opening
     return [opening for opening in best if opening.at <= begins][-members:]
 
 
-def _is_clearly_better(new: _Opening, old: _Opening, now: float) -> bool:
+def _is_clearly_better(new: Opening, old: Opening, now: float) -> bool:
     if new.at < math.inf:
         return new.at - now < (old.at - now) * _CLEARLY_BETTER
     return old.at == math.inf and new.lack < old.lack * _CLEARLY_BETTER
 
 
-def _guard(plan: Plan, entry: Entry, openings: Sequence[_Opening], searched_at: float) -> Guard:
-    begins, slack = max(openings).at, {}
-    members = Counter(each.row for each in openings) if len(openings) > 1 else {openings[0].row: 1}
+def _guard(
+    plan: Plan, entry: Entry, members: Mapping[int, int], begins: float, searched_at: float
+) -> Guard:
+    """`members` says how many go on each row."""
+    slack = {}
     for row, count in members.items() if not entry.job.exclusive else ():
         agent = plan.fleet.agents[row]
-        if len(agent.reserved) > 1:
-            continue  # What looks left over may be another role's.
-        free = plan.room(agent).free
-        if begins < math.inf:
-            free = total([free, *[held for end, held in plan.ends(agent) if end <= begins]])
-        for _ in range(count):
-            free = free.minus(fit(free, entry.need) or entry.need)
-        slack[row] = free if begins < math.inf else free.most(NOTHING)
+        if len(agent.reserved) < 2:  # Or what looks left over may be another role's.
+            slack[row] = left_over(plan, entry, agent, count, begins)
     return Guard(entry, [*members], begins, slack, searched_at)

@@ -1,7 +1,7 @@
 """A plan: placements, victims and guards. Nothing of it is real until it is committed."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import tee
 from typing import NamedTuple
 
@@ -43,6 +43,8 @@ class Plan:
         self.considered = 0
         self.more_to_try = False
         """Whether another plan could place more, once this one is committed."""
+        self.partial = False
+        """Only new jobs were tried, and what the last plan found about the others stands."""
         self.retry_at = math.inf
         """When the passing of time alone may call for a new plan."""
         self.reclaim_at = math.inf
@@ -55,27 +57,28 @@ class Plan:
         self.now = moment.now
         self.allowance = Allowance()
         self.vetting = Vetting(pool.queue, moment, self.allowance)
-        self._ranked = self.vetting.sift(pool.queue.order(self.allowance))
+        [unread] = tee(self.vetting.sift(pool.queue.order(self.allowance)), 1)
+        self.ranked: Callable[[], Iterator[Entry]] = unread.__copy__  # type: ignore[attr-defined]
+        """The queue from its start, ranked lazily and only once. It must not change meanwhile."""
         self.free_cpus = fleet.offered_cpus
         """On all hosts together: a cheap way to pass over jobs that cannot fit."""
         self.unclaimed: Mask | None = None
         self._placer: Placer | None = None
         self._ends: dict[Agent, Ends] = {}
+        self.claimants: Sequence[Entry] = ()
+        """The jobs that hosts are held for, and that have yet to be launched."""
         if fleet.claims:
             claims = fleet.claims.values()
             self.unclaimed = ~fleet.mask(agent for claim in claims for agent in claim.agents)
-            for claim in claims:
-                if not claim.launched:
-                    self.allowance.promise(pool.jobs[claim.job.id])
-
-    def ranked(self) -> Iterator[Entry]:
-        """The queue from its start, ranked lazily and only once. It must not change meanwhile."""
-        self._ranked, jobs = tee(self._ranked)
-        return jobs
+            self.claimants = [pool.jobs[claim.job.id] for claim in claims if not claim.launched]
+            for claimant in self.claimants:
+                self.allowance.promise(claimant)
 
     def unplaced(self) -> Iterator[Entry]:
         placed = self.placements
-        return (entry for entry in self.ranked() if not entry.tasks and entry not in placed)
+        for entry in self.ranked():
+            if not entry.tasks and entry not in placed:
+                yield entry
 
     def first_unplaced(self) -> Entry | None:
         return next(self.unplaced(), None)
@@ -117,8 +120,9 @@ class Plan:
     def room(self, agent: Agent) -> Room:
         """What is free there, once this plan's jobs have started."""
         room = Room(agent.spare, len(agent.tasks), agent.exclusive_tasks)
-        for job, held in self.moment.added.get(agent.row, ()):
-            room = room.taking(job, held)
+        if agent.row in self.moment.added:
+            for job, held in self.moment.added[agent.row]:
+                room = room.taking(job, held)
         return room
 
     def runtime(self, entry: Entry) -> float:

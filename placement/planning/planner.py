@@ -4,16 +4,15 @@ from itertools import islice
 
 from placement.planning.backfill import Backfill
 from placement.planning.fitting import fitting
-from placement.planning.plan import LATE, Plan
+from placement.planning.plan import Plan
 from placement.planning.reclaim import plan_reclaim
 from placement.queue.entry import Entry
 
 
 def plan_cycle(plan: Plan) -> None:
     pool = plan.pool
-    for job_id, claim in pool.fleet.claims.items():
-        if not claim.launched:
-            plan.considered += bool(plan.place_on_claim(pool.jobs[job_id]))
+    for claimant in plan.claimants:
+        plan.considered += bool(plan.place_on_claim(claimant))
     if pool.fleet.fitness == "aligned":
         for table in pool.fleet.tables().values():
             table.expect(
@@ -27,18 +26,19 @@ def plan_cycle(plan: Plan) -> None:
     in_turn = [*plan.placements][on_claims:]
     if in_turn and pool.policy.express:
         head = _let_short_jobs_pass(plan, in_turn) or head
-    if head is pool.queue.head:
+    backlog, changes = pool.queue.backlog, pool.changes
+    plan.partial = changes.only_arrivals and not plan.placements
+    if head is pool.queue.head and not plan.partial:
         plan_reclaim(plan, head)  # First, or a job could start there only to be killed.
-    ahead = len(in_turn) + (pool.queue.head in plan.placements and pool.queue.head not in in_turn)
-    backlog = pool.queue.backlog
-    if shapes := fitting(plan, backlog.shapes()):
-        backfill = Backfill(plan, head, shapes, max(0, pool.window.size - ahead - 1))
-        backfill.run()
-        plan.more_to_try = bool(backfill.open and plan.placements)
-        for guard in plan.guards if backfill.open and pool.learns else ():
-            if guard.begins > plan.now:
-                plan.retry_at = min(plan.retry_at, guard.begins + LATE)
-    plan.more_to_try |= bool(backlog.unfiled)
+    shapes = untried = fitting(plan, backlog.shapes())
+    if plan.partial:
+        untried = [shape for shape in shapes if shape.queued_in > changes.last_cycle_in]
+    if untried:
+        first = pool.queue.head
+        ahead = len(in_turn) + (first in plan.placements and first not in in_turn)
+        Backfill(plan, head, shapes, max(0, pool.window.size - ahead - 1)).run(untried)
+    if backlog.unfiled:
+        plan.more_to_try = True
 
 
 def _place_in_turn(plan: Plan) -> Entry | None:

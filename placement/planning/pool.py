@@ -58,6 +58,9 @@ class Pool:
         self.idle_passes = 0
         """The rebalancer's passes in a row that preempted nothing."""
         self.last_rebalanced = self.reasons_to_rebalance()
+        self.turnover_at_last_pass = -1
+        self.refused_without_cpus = False
+        """Such offers are declined for long, so a job that needs no cpus has to ask for them."""
         self.idle = False
         """Nothing waits, and its offers have been declined."""
 

@@ -57,8 +57,7 @@ class Rebalancer:
         self.snapshot = Snapshot.of(plan)
         self.fairness = Fairness(plan, self._scales)
         self._forecast = Forecast(plan, _MAX_STEPS // 10)
-        claims = plan.fleet.claims
-        self._unbooked = [plan.pool.jobs[key] for key in claims if not claims[key].launched]
+        self._unbooked = [*plan.claimants]
         """Jobs that have room already, which the forecast must not give away again."""
         self._steps_left = _MAX_STEPS
         self._cleared: dict[Agent, None] = {}

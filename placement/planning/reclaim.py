@@ -88,17 +88,17 @@ def _least_loss(plan: Plan, head: Entry, oldest_first: Reversible[Entry]) -> flo
     """A quick bound: the loss if the youngest could give up just the cpus that the head lacks."""
     if head.job.gang > 1 or plan.fleet.dying:
         return 0
-    least = math.inf
+    least, now, need = math.inf, plan.now, head.need.cpus
     so_far: dict[Agent, tuple[int, float]] = {}
     for job in reversed(oldest_first):
         for task in job.tasks:
-            lack, loss = so_far.get(task.agent) or (head.need.cpus - task.agent.spare.cpus, 0)
-            cpus, age = task.held.cpus, plan.now - task.launched_at
+            agent, cpus, age = task.agent, task.held.cpus, now - task.launched_at
+            lack, loss = so_far[agent] if agent in so_far else (need - agent.spare.cpus, 0)
             if cpus >= lack:
                 least = min(least, loss + max(lack, 0) * age)
                 if len(plan.fleet.agents) == 1:
                     return least
-            so_far[task.agent] = lack - cpus, loss + cpus * age
+            so_far[agent] = lack - cpus, loss + cpus * age
     return least
 
 

@@ -34,10 +34,9 @@ class Snapshot(NamedTuple):
             snapshot = snapshot._with(
                 task.agent, snapshot.room(task.agent).freeing(task.job, task.held)
             )
-        for job_id, claim in fleet.claims.items():
-            claimant = plan.pool.jobs[job_id]
-            if not (claim.launched or claimant is but_for or claimant in plan.placements):
-                snapshot = snapshot.taking(claimant, claim.agents)
+        for claimant in plan.claimants:
+            if not (claimant is but_for or claimant in plan.placements):
+                snapshot = snapshot.taking(claimant, fleet.claims[claimant.id].agents)
         return snapshot
 
     def room(self, agent: Agent) -> Room:

@@ -25,7 +25,7 @@ class CapableHosts(NamedTuple):
 class Shape:
     """Jobs that fit the same hosts."""
 
-    __slots__ = ("alike", "cpus", "gpus", "hosts", "key", "mem", "ruled", "total_cpus")
+    __slots__ = ("alike", "cpus", "gpus", "hosts", "key", "mem", "queued_in", "ruled", "total_cpus")
 
     def __init__(self, key: Hashable, entry: Entry) -> None:
         self.key = key
@@ -34,6 +34,8 @@ class Shape:
         self.total_cpus = entry.total.cpus
         self.ruled = bool(entry.rules) and not (entry.filters or entry.extenders)
         """Built-in rules narrow its hosts."""
+        self.queued_in = entry.queued_in
+        """The number of the event with which the latest of them joined the queue."""
         self.hosts: CapableHosts | None = None
         self.alike: dict[Hashable, Alike] = {}
 
@@ -70,6 +72,8 @@ class Backlog:
             shape = self._shapes.get(key)
             if shape is None:
                 shape = self._shapes[key] = Shape(key, entry)
+            elif entry.queued_in > shape.queued_in:
+                shape.queued_in = entry.queued_in
             likeness = self._likeness[entry] = entry.likeness()
             self.shape_of[entry] = shape
             insort(shape.alike.setdefault(likeness, []), entry, key=self._order)

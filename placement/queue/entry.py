@@ -98,7 +98,8 @@ class Entry(Request):
         self.vetted = -1
         """The fleet's version when some host was last found that could ever take it."""
         self.may_backfill = True
-        self.queued_at = 0.0
+        self.queued_at, self.queued_in = 0.0, -1
+        """When it last joined the queue, and the number of that event."""
         self.started_in = -1
         """The number of the event that launched it, or -1 if that was before a restart."""
         self._kind: Hashable = None

@@ -137,7 +137,7 @@ class Queue:
             if not (account.queued or entry.preemptions):
                 account.waits_since = self.effects.events
             account.queued += 1
-            entry.queued_at = self.effects.now
+            entry.queued_at, entry.queued_in = self.effects.now, self.effects.events
             self.arrivals += 1
         elif status is _BACKFILLED:
             self.backfilled[entry] = None
@@ -147,11 +147,9 @@ class Queue:
             self.accounts.active.pop(account, None)
         self._refile(entry, old, status)
         if status is _QUEUED:
-            self._changes.note()
+            self._changes.note_arrival()
         # With the queue empty, the end of a running task leaves a cycle nothing to do.
-        elif not self._changes.cycle_due and (
-            old is not _RUNNING or self.queued or self.backfilled
-        ):
+        elif old is not _RUNNING or self.queued or self.backfilled:
             self._changes.request_cycle()
 
     def start(self, entry: Entry, tasks: tuple[LiveTask, ...], *, backfilled: bool) -> None:
@@ -190,6 +188,7 @@ class Queue:
     def reconsider(self, entry: Entry) -> None:
         """Something that only this job's rules can see has changed."""
         if entry.status is _QUEUED:
+            self.arrivals += 1
             self._changes.note()
 
     def set_priority(self, entry: Entry, priority: int) -> None:

@@ -1,6 +1,7 @@
 """When each agent's free resources are offered: allocation ticks, filters and suppression."""
 
 import math
+from collections.abc import Container, Iterator
 from heapq import heappop, heappush
 from itertools import count
 
@@ -46,11 +47,13 @@ class Allocator:
         if time < self.next_at and not self._suppressed:
             self.next_at = time
 
-    def last_due(self, offered_by: float) -> float:
-        """When every agent whose last offer was made by that time will have had its next."""
-        waiting = (agent for agents in self._due.values() for agent in agents)
-        times = (agent.offer_due for agent in waiting if agent.offered_at <= offered_by)
-        return max((time for time in times if time < math.inf), default=-math.inf)
+    def times_due(self, but_for: Container[Agent]) -> Iterator[float]:
+        """The times at which some other agent is to be offered."""
+        for time, agents in self._due.items():
+            for agent in agents:
+                if agent.offer_due == time and agent not in but_for:
+                    yield time
+                    break
 
     def suppress(self) -> None:
         self._suppressed = True

@@ -28,6 +28,7 @@ def test_what_the_head_will_not_need_is_given_away_only_once():
 
 def test_a_harmless_job_passes_whatever_the_window():
     cluster = waiting_until_100(window={"max": 2})
+    cluster.submit(job("wide", 5))
     assert cluster.pool().window == 1
     cluster.submit(job("short", 2, max_runtime=10))
     assert cluster.attempt("short").backfilled

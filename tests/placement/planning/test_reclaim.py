@@ -88,7 +88,7 @@ def test_no_small_job_takes_the_space_in_between():
     cluster.submit(job("eager"))
     cluster.wait(5)
     assert set(cluster.live()) == {"two"}
-    assert cluster.sent(ReportCycle)[-1].considered == cluster.pool().queued == 3
+    assert cluster.sent(ReportCycle)[-1].considered == 2 and cluster.pool().queued == 3
     cluster.fail("two", TaskState.KILLED)
     assert set(cluster.live()) == {"head"}
 
