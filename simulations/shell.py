@@ -158,7 +158,8 @@ class Shell:
             self.master.accept(launch)
 
     def _decline(self, decline: actions.Decline) -> None:
-        self._lulls.declined += self.master.decline(decline.offer_ids, decline.refuse_seconds)
+        self._lulls.before_decline(decline.offer_ids)
+        self.master.decline(decline.offer_ids, decline.refuse_seconds)
 
     def _call_extender(self, call: actions.CallExtender) -> None:
         assert self._ask_extender, "checked before the run"

@@ -16,8 +16,10 @@ _NO_TURNS = Turns()
 def commit(state: State, plan: Plan, turns: Turns = _NO_TURNS, *, tried: bool = False) -> int:
     """Returns how many jobs were backfilled. One that starts on its claim never is."""
     pool, fleet = plan.pool, plan.fleet
-    if tried and (plan.guards or plan.placements):
-        pool.guards = {guard.entry: guard for guard in plan.guards}
+    if plan.placements or (tried and plan.guards):
+        pool.guards.clear()
+    for guard in plan.guards:
+        pool.guards[guard.entry] = guard
     for request in plan.questions:
         state.inquiries.ask_again(request, fleet)
     for clearing in plan.clearings:

@@ -52,16 +52,16 @@ def run_cycle(state: State, pool: Pool) -> None:
 
 
 def rebalance(state: State, pool: Pool) -> None:
-    if state.connected and not pool.queue.paused and pool.queue.queued and pool.rebalances:
-        pool.fleet.write_off_unoffered(state.revived_at)
-        plan = Plan(pool, pool.queue.moment())
-        plan_rebalance(plan)
-        commit(state, plan)
-        pool.idle_passes = 0 if plan.clearings else pool.idle_passes + 1
-        pool.last_rebalanced = pool.reasons_to_rebalance()
-        pool.turnover_at_last_pass = pool.fleet.turnover
-        again_at = max(plan.retry_at, state.now + pool.settings.rebalancer.interval)
-        state.alarms.set(Alarm.REBALANCE, pool, again_at)
+    queue, passes = pool.queue, pool.passes
+    if not (state.connected and pool.rebalances and queue.queued) or queue.paused:
+        passes.call_off()
+        return
+    pool.fleet.write_off_unoffered(state.revived_at)
+    plan = Plan(pool, queue.moment())
+    plan_rebalance(plan, None if state.now >= passes.full_at else queue.news)
+    commit(state, plan)
+    passes.ran(state.now, preempted=bool(plan.clearings), retry_at=plan.retry_at)
+    state.alarms.set(Alarm.REBALANCE, pool, passes.full_at)
 
 
 def _catch_up(state: State, pool: Pool) -> None:
@@ -87,7 +87,7 @@ def _close(state: State, plan: Plan, *, new_head: bool) -> None:
     pool, queue, starves_at = plan.pool, plan.pool.queue, math.inf
     promoted = len(queue.front)
     if isinstance(queue.ranking, DruRanking):
-        starves_at = promote_starved(queue, queue.ranking)
+        starves_at = promote_starved(queue, queue.ranking, short_first=pool.policy.least_work_first)
     set_deadlines(state, plan, starves_at, new_head=new_head)
     if pool.kept_offers:
         review_kept_offers(state, pool)

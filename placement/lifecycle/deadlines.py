@@ -2,14 +2,11 @@
 
 import math
 
-from placement.alarms import Alarm, doubled
+from placement.alarms import Alarm
 from placement.lifecycle.stall import watch_for_stall
 from placement.lifecycle.state import State
 from placement.planning.plan import Plan
-from placement.planning.pool import Pool
 from placement.rules.filters import MAINTENANCE
-
-_RAREST_PASS = 900.0
 
 
 def set_deadlines(state: State, plan: Plan, starves_at: float, *, new_head: bool) -> None:
@@ -17,7 +14,7 @@ def set_deadlines(state: State, plan: Plan, starves_at: float, *, new_head: bool
     pool, queue, now, alarms = plan.pool, plan.pool.queue, state.now, state.alarms
     head, review_at = queue.head, min(starves_at, plan.reclaim_at)
     if queue.queued and pool.rebalances:
-        alarms.bring_forward(Alarm.REBALANCE, pool, now + _until_next_pass(pool))
+        alarms.bring_forward(Alarm.REBALANCE, pool, pool.passes.schedule(now))
     if head and pool.window.shrinks and state.connected and not queue.paused:
         if queue.backfilled and (new_head or plan.placements):
             due = now + pool.settings.backfill.reclaim_after - queue.head_wait(now)
@@ -30,13 +27,3 @@ def set_deadlines(state: State, plan: Plan, starves_at: float, *, new_head: bool
     set_alarm(Alarm.REVIEW, pool, review_at)
     if plan.considered or retry_at < math.inf:
         set_alarm(Alarm.RETRY, pool, retry_at)
-
-
-def _until_next_pass(pool: Pool) -> float:
-    """While only tasks come and go and passes find nothing, they grow rarer."""
-    interval = pool.settings.rebalancer.interval
-    if pool.reasons_to_rebalance() != pool.last_rebalanced:
-        pool.idle_passes = 0
-    elif pool.fleet.turnover == pool.turnover_at_last_pass:
-        return max(interval, _RAREST_PASS)
-    return max(interval, doubled(interval, 2 * pool.idle_passes, _RAREST_PASS))

@@ -49,7 +49,9 @@ def end_attempt(
     elif entry.tasks:
         state.save(entry, record)
     elif _FINISHED.issuperset(map(_STATE, record.latest)):
-        learn_run_time(state, record)
+        seconds = now - attempt.launched_at  # That is how long the room is taken.
+        state.runtimes.learn(entry.kind, entry.account.user, seconds)
+        entry.batch.learn(seconds)
         _conclude(state, entry, record.ended(JobState.SUCCEEDED, now))
     else:
         _retry_or_fail(state, entry, record, now)
@@ -85,14 +87,6 @@ def end_job(
     state: State, entry: Entry, end: JobState, reason: str, failed_by: str | None = None
 ) -> None:
     _conclude(state, entry, _ended(state, entry, end, reason, failed_by))
-
-
-def learn_run_time(state: State, record: JobRecord) -> None:
-    """From launch to end, since that is how long the room is taken."""
-    latest = record.latest
-    ended_at = latest[0].ended_at if len(latest) == 1 else max(a.ended_at or 0 for a in latest)
-    if ended_at is not None:
-        state.runtimes.learn(record.job, ended_at - latest[0].launched_at)
 
 
 def watch_start(state: State, entry: Entry) -> None:

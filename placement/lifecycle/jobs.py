@@ -14,7 +14,7 @@ from placement.events import (
     PriorityChanged,
 )
 from placement.lifecycle.agents import register
-from placement.lifecycle.endings import end_job, learn_run_time, prerequisite_failure, watch_start
+from placement.lifecycle.endings import end_job, prerequisite_failure, watch_start
 from placement.lifecycle.launching import begin_task, watch_gang
 from placement.lifecycle.operators import drain
 from placement.lifecycle.reconciliation import confirm
@@ -27,6 +27,7 @@ from placement.model.lifecycle import JOB_ENDS, AttemptState, JobState
 from placement.model.records import JobRecord, Stop, StopCause
 from placement.queue.admission import enqueue
 from placement.queue.entry import Entry, Status
+from placement.queue.runtimes import kind_of
 
 
 def on_submitted(state: State, event: JobsSubmitted) -> None:
@@ -46,7 +47,9 @@ def on_stored(state: State, event: JobsStored) -> None:
 def on_recalled(state: State, event: JobsRecalled) -> None:
     for record in event.records:
         if record.state is JobState.SUCCEEDED and record.attempts:
-            learn_run_time(state, record)
+            job, members = record.job, record.latest
+            if ends := [each.ended_at for each in members if each.ended_at is not None]:
+                state.runtimes.learn(kind_of(job), job.user, max(ends) - members[0].launched_at)
 
 
 def on_kill(state: State, event: KillRequested) -> None:

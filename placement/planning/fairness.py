@@ -6,7 +6,7 @@ import heapq
 import math
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import chain, takewhile
+from itertools import chain, takewhile, tee
 from typing import NamedTuple
 
 from placement.model.resources import NOTHING, Resources, total
@@ -138,6 +138,8 @@ class Fairness:
         self.passed_over_spared = False
         self._highest: list[Account] = []
         self._backfilling = dict.fromkeys(job.account for job in plan.pool.queue.backfilled)
+        self._backfilled: Iterator[_Ranked] | None = None
+        """In the order in which they yield, which is the same for all until the next decision."""
         for task in plan.fleet.dying:
             self.standing(plan.pool.jobs[task.job.id].account)
         self.move_on(plan.claimants, ())
@@ -159,6 +161,7 @@ class Fairness:
             self._set(victim.account, self.standing(victim.account).losing(victim))
         for claimant in claimants:
             self._set(claimant.account, self.standing(claimant.account).gaining(claimant))
+        self._backfilled = None
         self._highest = heapq.nlargest(2, self._drus, key=self._drus.__getitem__)
 
     def floor(self, claimant: Entry) -> float:
@@ -194,12 +197,12 @@ class Fairness:
 
     def candidates(self, claimant: Entry, floor: float, *, shut_out: bool) -> Iterator[Entry]:
         """Backfilled jobs whatever their DRU, then the others down to `floor`. Least loss first."""
-        backfilled = (
-            self.standing(u).by_descending_dru(backfilled=True) for u in self._backfilling
-        )
+        if self._backfilled is None:
+            lanes = (self.standing(u).by_descending_dru(backfilled=True) for u in self._backfilling)
+            self._backfilled = self._merged(lanes)
+        self._backfilled, backfilled = tee(self._backfilled)
         beyond = (self.standing(u).beyond(floor, self._safe) for u in self._over(claimant, floor))
-        ranked = chain(self._merged(backfilled), self._merged(beyond))
-        return self._yielding(claimant, ranked, shut_out=shut_out)
+        return self._yielding(claimant, chain(backfilled, self._merged(beyond)), shut_out=shut_out)
 
     def less_urgent(self, victim: Entry, claimant: Entry, floor: float) -> Iterator[Entry]:
         """The candidates in turn that the victim's owner cares less about."""

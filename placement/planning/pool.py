@@ -9,6 +9,7 @@ from placement.cluster.changes import Changes
 from placement.cluster.fleet import Fleet
 from placement.effects import Effects
 from placement.model.resources import Resources
+from placement.planning.passes import Passes
 from placement.planning.policies import policy_for
 from placement.planning.waste import Waste
 from placement.planning.window import Window
@@ -55,18 +56,11 @@ class Pool:
         """The rows that the head guards, and when that was worked out."""
         self.kept_offers: dict[OfferSet, None] = {}
         """Those that are kept past `offers.hold`, since they gather for a job."""
-        self.idle_passes = 0
-        """The rebalancer's passes in a row that preempted nothing."""
-        self.last_rebalanced = self.reasons_to_rebalance()
-        self.turnover_at_last_pass = -1
+        self.passes = Passes(self.queue)
         self.refused_without_cpus = False
         """Such offers are declined for long, so a job that needs no cpus has to ask for them."""
         self.idle = False
         """Nothing waits, and its offers have been declined."""
-
-    def reasons_to_rebalance(self) -> tuple[int, int, int]:
-        """It changes with whatever may give the rebalancer new work, but for the ends of tasks."""
-        return self.queue.arrivals, self.fleet.version, len(self.fleet.resting)
 
     def change_settings(self, settings: PoolSettings) -> None:
         self.settings = self.fleet.settings = settings

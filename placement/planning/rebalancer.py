@@ -1,6 +1,6 @@
 """The rebalancer: preempts for users who are far below their share, and for urgent jobs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from functools import reduce
 from itertools import chain, islice
 from typing import NamedTuple
@@ -27,9 +27,9 @@ class Decision(NamedTuple):
     reason: str
 
 
-def plan_rebalance(plan: Plan) -> None:
+def plan_rebalance(plan: Plan, only_for: Set[Entry] | None = None) -> None:
     rebalancer = Rebalancer(plan)
-    decisions = list(rebalancer.decide())
+    decisions = list(rebalancer.decide(only_for))
     snapshot = rebalancer.snapshot
     # A large victim of a later claim may free enough for an earlier one on that host too.
     for claimant, way, _ in reversed(decisions):
@@ -62,11 +62,14 @@ class Rebalancer:
         self._steps_left = _MAX_STEPS
         self._cleared: dict[Agent, None] = {}
 
-    def decide(self) -> Iterator[Decision]:
+    def decide(self, only_for: Set[Entry] | None = None) -> Iterator[Decision]:
         plan, victims_left, served = self._plan, self._rules.max_victims, set()
         decided: set[Entry] = set()
         waiting: set[object] = set()
-        for claimant in chain(self._below_share(), self._urgent()):
+        for claimant in self._claimants(only_for):
+            alike = claimant.account, claimant.priority, claimant.shape()
+            if alike in waiting:
+                continue
             if not victims_left or self._steps_left <= 0:
                 plan.retry_at = plan.now
                 return
@@ -78,9 +81,6 @@ class Rebalancer:
             if group in served or claimant in decided or plan.is_claiming(claimant):
                 continue
             decided.add(claimant)
-            alike = claimant.account, claimant.priority, claimant.shape()
-            if alike in waiting:
-                continue
             decision = self.for_fair_share(claimant) or self._for_priority(claimant)
             if (
                 decision
@@ -121,9 +121,13 @@ class Rebalancer:
             claimant, way, f"fair share: with that job, {owner} is at {dru:.0%} of their share"
         )
 
-    def _below_share(self) -> Iterator[Entry]:
-        if self.fairness.anyone_beyond:
-            yield from islice(self._plan.unplaced(), self._rules.max_claimants)
+    def _claimants(self, only_for: Set[Entry] | None) -> Iterable[Entry]:
+        most = self._rules.max_claimants if self.fairness.anyone_beyond else 0
+        in_rank, urgent = islice(self._plan.unplaced(), most), self._urgent()
+        if only_for is None:
+            return chain(in_rank, urgent)
+        is_wanted = only_for.__contains__
+        return chain(islice(filter(is_wanted, in_rank), len(only_for)), filter(is_wanted, urgent))
 
     def _urgent(self) -> Iterator[Entry]:
         """Jobs that outrank a task of their owner. A quota may have kept them out of the queue."""
@@ -194,7 +198,8 @@ class Rebalancer:
             return True
         if self._scales.size(claimant) * saved >= rules.payoff * loss:
             return True
-        plan.retry_at = min(plan.retry_at, plan.now + saved + rules.interval)
+        # Its room may not come when expected. The longer it has waited, the less a moment matters.
+        plan.retry_at = min(plan.retry_at, plan.now + max(saved, waited / 10) + rules.interval)
         return False
 
     def _hosts_for(self, claimant: Entry) -> Mask:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from placement.cluster.agent import Agent, LiveTask
 from placement.model.devices import fit
 from placement.model.jobs import Job
 from placement.model.resources import Resources
@@ -24,6 +26,8 @@ class Room(NamedTuple):
 
     def members(self, request: Request) -> int:
         """How many of the job's members there is room for."""
+        if self.free.cpus < request.need.cpus:
+            return 0
         room, most, count = self, most_per_host(request.job), 0
         while count < most and (held := room.fit(request)):
             count += 1
@@ -36,3 +40,11 @@ class Room(NamedTuple):
 
     def taking(self, job: Job, held: Resources) -> Room:
         return Room(self.free.minus(held), self.tasks + 1, self.exclusive_tasks + job.exclusive)
+
+    def keeping(self, tasks: Iterable[LiveTask], agent: Agent) -> Room:
+        """With those of the tasks put back that run on this agent and were counted as freed."""
+        room = self
+        for task in tasks:
+            if task.agent is agent and not task.dying:
+                room = room.taking(task.job, task.held)
+        return room

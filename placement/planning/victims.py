@@ -171,8 +171,11 @@ class _Places:
         value, claimant = self.value_of(agent), self._claimant
         victims = [*self._taken[value]]
         if claimant.job.gang == 1:
-            if len(victims) > 1:
-                victims = needed(self._snapshot, claimant, (agent,), victims) or victims
+            room = self._rooms[agent]
+            for victim in victims[-2::-1]:  # The last is needed, since only it made room.
+                if (trial := room.keeping(victim.tasks, agent)).fit(claimant):
+                    room = trial
+                    victims.remove(victim)
             return Way((agent,), victims)
         # Any hosts will do for a gang, so a victim is spared if the rest leave enough.
         for victim in victims[::-1]:

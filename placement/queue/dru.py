@@ -7,6 +7,7 @@ so a cycle pays for the jobs that it looks at, not for all that wait.
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from operator import itemgetter
 
 from sortedcontainers import SortedKeyList, SortedList
@@ -28,6 +29,8 @@ class Lane:
 
     def __init__(self, account: Account, first: Resources) -> None:
         self.entries: SortedKeyList[Entry, OwnOrder] = SortedKeyList(key=own_order)
+        self.stand_in: Entry | None = None
+        """The job that last went to the front in place of the first."""
         self._account = account
         self._smallest = first
 
@@ -79,7 +82,9 @@ class DruRanking:
     def order(self, allowance: Allowance) -> Iterator[Entry]:
         if len(self.lanes) == 1:
             return iter(next(iter(self.lanes.values())).eligible(allowance))
-        return map(itemgetter(3), self.scored(allowance)) if self.lanes else iter(())
+        # It begins only once asked, since many a plan gets no further than the promoted jobs.
+        scored = chain.from_iterable(map(self.scored, [allowance] if self.lanes else []))
+        return map(itemgetter(3), scored)
 
     def scored(self, allowance: Allowance) -> Iterator[Scored]:
         """The queue by ascending DRU, or a fixed multiple of it, without the promoted jobs."""

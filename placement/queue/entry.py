@@ -69,6 +69,8 @@ class Entry(Request):
     head_time = 0.0
     promoted_at: float | None = None
     """When it went to the front of the queue."""
+    gives_way = 0.0
+    """There, jobs that follow within so many seconds still go first."""
     unprepared_on: tuple[str, ...] = ()
     """For each attempt that lacked a file, image or account, its agent."""
     preemptions = 0
@@ -102,7 +104,8 @@ class Entry(Request):
         """When it last joined the queue, and the number of that event."""
         self.started_in = -1
         """The number of the event that launched it, or -1 if that was before a restart."""
-        self._kind: Hashable = None
+        self.kind = kind_of(record.job)
+        self.batch = queue.batches.join(self.kind, record.submitted_at)
 
     def update(self, record: JobRecord) -> None:
         self.record, self.job = record, record.job
@@ -160,20 +163,21 @@ class Entry(Request):
         self.vetoed_on = ()
 
     def expected_runtime(self) -> float:
-        if self._kind is None:
-            self._kind = kind_of(self.job)
-        expected = self.queue.runtimes.expect(self.job, self._kind)
+        job, expected = self.job, self.batch.mean_run
+        if expected is None:
+            expected = self.queue.runtimes.expect(job, self.kind)
+            if self.batch.jobs > 1:
+                expected = max(expected, self.batch.run_time(self.queue.effects.now))
         if expected < self.longest_run:  # It has outlived that before.
-            return min(2 * self.longest_run, self.job.max_runtime or math.inf)
-        return expected
+            expected = 2 * self.longest_run
+        limit = job.max_runtime
+        return expected if limit is None or expected < limit else limit
 
     def likeness(self) -> Hashable:
         """Equal for jobs of one shape that a plan cannot tell apart."""
-        if self._kind is None:
-            self._kind = kind_of(self.job)
         if self.record.attempts or self.promoted_at is not None:
             return self.id
-        return self._kind, self.job.expected_runtime, self.may_backfill
+        return self.batch, self.job.expected_runtime, self.may_backfill
 
     def was_passed(self, now: float) -> None:
         self.passed_at = min(self.passed_at, now)

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, filterfalse
 from operator import itemgetter
 
 from placement.alarms import Alarm
@@ -17,6 +17,7 @@ from placement.model.resources import total
 from placement.plugins import Plugin
 from placement.queue.accounts import Accounts, Allowance
 from placement.queue.backlog import Backlog
+from placement.queue.batches import Batches
 from placement.queue.dru import DruRanking
 from placement.queue.entry import RANKED, Entry, Status
 from placement.queue.fifo import FifoRanking
@@ -51,6 +52,7 @@ class Queue:
         )
         self.backlog = Backlog(self.ranking.own_order)
         self.runtimes = runtimes
+        self.batches = Batches()
         self.parking = Parking()
         self.counts = [0] * len(Status)
         self.queued = 0
@@ -68,11 +70,14 @@ class Queue:
         self.head: Entry | None = None
         self.head_since = 0.0
         self.paused = False
-        self.arrivals = 0
-        """Counts new reasons to preempt: jobs queued or reordered, and terms changed."""
+        self.news: set[Entry] = set()
+        """The jobs that were queued or moved since the rebalancer last ran."""
+        self.terms_version = 0
+        """Counts the changes to shares, quotas, settings and priorities."""
         self.needs_cpus = True
         """Whether every job so far has."""
         self._changes = fleet.changes
+        self._in_front: set[Entry] = set()
         self._restored = True
         """No job has been launched since the engine began."""
 
@@ -85,7 +90,7 @@ class Queue:
         ranked = self.ranking.order(allowance)
         if not self.front:
             return ranked
-        return chain(self.front, (entry for entry in ranked if entry.promoted_at is None))
+        return chain(self.front, filterfalse(self._in_front.__contains__, ranked))
 
     def moment(self) -> Moment:
         return Moment(self.fleet, self.effects.now, self.effects, self._group_size)
@@ -114,6 +119,7 @@ class Queue:
 
     def forget(self, entry: Entry) -> None:
         self.accounts.leave(entry.account)
+        self.batches.leave(entry.kind, entry.batch)
         if members := entry.members:
             members.count -= 1
             if not members.count:
@@ -138,7 +144,6 @@ class Queue:
                 account.waits_since = self.effects.events
             account.queued += 1
             entry.queued_at, entry.queued_in = self.effects.now, self.effects.events
-            self.arrivals += 1
         elif status is _BACKFILLED:
             self.backfilled[entry] = None
         if account.queued or account.tasks:
@@ -156,6 +161,7 @@ class Queue:
         entry.tasks = tasks
         entry.forget_extenders()
         entry.account.start(entry)
+        entry.batch.start(tasks[0].launched_at)
         self.accounts.running[entry.account] = None
         if entry.status is _QUEUED:
             self._restored, entry.started_in = False, self.effects.events
@@ -169,6 +175,7 @@ class Queue:
         entry.tasks = entry.tasks[:index] + entry.tasks[index + 1 :]
         if not entry.tasks:
             entry.account.stop(entry)
+            entry.batch.stop()
             if not entry.account.tasks:
                 del self.accounts.running[entry.account]
             self.move(entry, Status.NONE)
@@ -188,25 +195,27 @@ class Queue:
     def reconsider(self, entry: Entry) -> None:
         """Something that only this job's rules can see has changed."""
         if entry.status is _QUEUED:
-            self.arrivals += 1
+            self.news.add(entry)
             self._changes.note()
 
     def set_priority(self, entry: Entry, priority: int) -> None:
         self._refile(entry, entry.status, Status.NONE)
         entry.priority = priority
-        self.arrivals += 1
+        self.terms_version += 1
         self._refile(entry, Status.NONE, entry.status)
         self._changes.note()
 
-    def promote(self, entry: Entry, fronted: JobRecord | None = None) -> None:
+    def promote(self, entry: Entry, fronted: JobRecord | None = None, gives_way: float = 0) -> None:
         """Send it to the front: for having starved, or with the record of an operator's order."""
         self._refile(entry, entry.status, Status.NONE)
-        entry.promoted_at = self.effects.now
+        entry.promoted_at, entry.gives_way = self.effects.now, gives_way
         entry.update(fronted or entry.record)
-        self.arrivals += 1
         self._refile(entry, Status.NONE, entry.status)
         if entry is not self.head:
             self._changes.note()
+
+    def clear_news(self) -> None:
+        self.news = set()
 
     def pause(self, paused: bool) -> None:
         self.paused = paused
@@ -216,7 +225,7 @@ class Queue:
         self.settings = self.accounts.settings = self.fleet.settings
         self.accounts.reload_terms()
         self.ranking.terms_changed()
-        self.arrivals += 1
+        self.terms_version += 1
         self._changes.note()
 
     def set_head(self, entry: Entry | None, *, tried: bool) -> None:
@@ -265,15 +274,19 @@ class Queue:
     def _refile(self, entry: Entry, old: Status, new: Status) -> None:
         if old is _QUEUED:
             self.backlog.remove(entry)
+            self.news.discard(entry)
         if new is _QUEUED:
             self.backlog.unfiled[entry] = None
+            self.news.add(entry)
         self.ranking.move(entry, old, new)
         if entry.promoted_at is not None and (old in RANKED) != (new in RANKED):
             if new in RANKED:
                 insort(self.front, entry, key=_front_order)
+                self._in_front.add(entry)
             else:
                 first = bisect_left(self.front, _front_order(entry), key=_front_order)
                 del self.front[self.front.index(entry, first)]
+                self._in_front.remove(entry)
         if members := entry.members:
             members.unfile(entry, old)
             members.file(entry, new)
@@ -284,4 +297,5 @@ class Queue:
 def _front_order(entry: Entry) -> tuple[float, float, int]:
     """The operator's latest choice first, then the jobs that starved first."""
     fronted_at = entry.record.fronted_at
-    return math.inf if fronted_at is None else -fronted_at, entry.promoted_at or 0, entry.number
+    due = (entry.promoted_at or 0) + entry.gives_way
+    return math.inf if fronted_at is None else -fronted_at, due, entry.number

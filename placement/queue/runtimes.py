@@ -25,10 +25,10 @@ class RunTimes:
         self._older: dict[Hashable, _LastTwo] = {}
         """Both by kind and by owner. When the first fills up, it replaces the second."""
 
-    def learn(self, job: Job, seconds: float) -> None:
+    def learn(self, kind: Hashable, user: str, seconds: float) -> None:
         if len(self._recent) >= _MOST_KINDS // 2:
             self._recent, self._older = {}, self._recent
-        for key in (kind_of(job), job.user):
+        for key in (kind, user):
             known = self._recent.get(key) or self._older.get(key)
             self._recent[key] = (seconds + known[1]) / 2 if known else seconds, seconds
 
@@ -36,11 +36,10 @@ class RunTimes:
         return user in self._recent or user in self._older
 
     def expect(self, job: Job, kind: Hashable) -> float:
-        """Seconds, or infinity if nothing is known. Never more than the limit."""
-        limit = math.inf if job.max_runtime is None else job.max_runtime
+        """Seconds, or infinity if nothing is known."""
         known = self._recent.get(kind) or self._older.get(kind)
         if known is None:
             if job.expected_runtime is not None:
-                return min(job.expected_runtime, limit)
+                return job.expected_runtime
             known = self._recent.get(job.user) or self._older.get(job.user)
-        return known[0] if known and known[0] < limit else limit
+        return known[0] if known else math.inf

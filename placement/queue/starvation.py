@@ -1,15 +1,20 @@
 """DRU alone ranks a big job behind small ones for ever. This finds those to send to the front."""
 
 import math
+from itertools import islice
 
 from placement.model.records import StopCause
 from placement.queue.accounts import Allowance
-from placement.queue.dru import DruRanking
-from placement.queue.entry import Entry
+from placement.queue.dru import DruRanking, Lane
+from placement.queue.entry import Entry, Status
 from placement.queue.queue import Queue
 
+_GIVES_WAY = 50
+"""A starved job lets later ones go first for so many times what its batch has shown to take."""
+_LONGEST_GIVING_WAY = 7 * 86400.0
 
-def promote_starved(queue: Queue, ranking: DruRanking) -> float:
+
+def promote_starved(queue: Queue, ranking: DruRanking, *, short_first: bool) -> float:
     """Promote each user's long-standing first job. Returns when the next one falls due."""
     now, accounts, starved = queue.effects.now, queue.accounts, []
     if ranking.moved:
@@ -22,11 +27,38 @@ def promote_starved(queue: Queue, ranking: DruRanking) -> float:
         split = split or accounts.equal_split(queue.fleet.supply())
         if accounts.divisors(account, split).dru(ranking.running(account)) < 1:
             starved.append(entry)
-    for entry in starved:
-        entry.note(now, "went to the front, having been its owner's first job for so long")
-        queue.promote(entry)
+    for first in starved:
+        lane = ranking.lanes[first.account]
+        entry, gives_way = _most_pressing(first, lane, now) if short_first else (first, 0)
+        cause = "having been its owner's first job for so long"
+        if entry is not first:
+            lane.stand_in, cause = entry, f"in place of job {first.id}, whose batch runs longer"
+        entry.note(now, f"went to the front, {cause}")
+        queue.promote(entry, gives_way=gives_way)
         del ranking.firsts[entry.account]
     return next_due
+
+
+def _most_pressing(first: Entry, lane: Lane, now: float) -> tuple[Entry, float]:
+    """Of the owner's jobs that are as urgent as the first. Also for how long it gives way."""
+    if first.record.attempts:
+        return first, 0
+    best, least = first, _gives_way(first, now)
+    for entry in islice(lane.eligible(Allowance()), first.queue.settings.window.max):
+        if entry.tasks or entry.promoted_at is not None:
+            continue
+        sooner_by = best.record.submitted_at + least - entry.record.submitted_at
+        if entry.priority < first.priority or sooner_by <= 0:
+            break
+        # Much smaller jobs get by as backfill, and a stream of them must not use up its turns.
+        if _gives_way(entry, now) < sooner_by and entry.total.plus(entry.total).covers(first.total):
+            best, least = entry, _gives_way(entry, now)
+    return best, least
+
+
+def _gives_way(entry: Entry, now: float) -> float:
+    """By its batch alone: one that was judged by earlier jobs might never get to show itself."""
+    return min(_GIVES_WAY * entry.batch.run_time(now), _LONGEST_GIVING_WAY)
 
 
 def _note_firsts(queue: Queue, ranking: DruRanking) -> None:
@@ -37,6 +69,9 @@ def _note_firsts(queue: Queue, ranking: DruRanking) -> None:
             if not entry.tasks:
                 first = entry
                 break
+        stand_in = first and ranking.lanes[account].stand_in
+        if stand_in and stand_in.status is Status.QUEUED and stand_in.promoted_at is not None:
+            first = stand_in
         known = ranking.firsts.get(account)
         if known is None or known[0] is not first or first.promoted_at is not None:
             ranking.firsts.pop(account, None)

@@ -1,7 +1,6 @@
 """When each agent's free resources are offered: allocation ticks, filters and suppression."""
 
 import math
-from collections.abc import Container, Iterator
 from heapq import heappop, heappush
 from itertools import count
 
@@ -20,6 +19,8 @@ class Allocator:
         """When `allocate` should next be called."""
         self.offered: dict[str, Agent] = {}
         """The agent of each offer that is still good."""
+        self.awaiting: set[Agent] = set()
+        """Those with an offer due."""
         self._clock = clock
         self._interval = interval
         self._suppressed = False
@@ -39,6 +40,7 @@ class Allocator:
         if time == agent.offer_due and time in self._due:
             return
         agent.offer_due = time
+        self.awaiting.add(agent)
         if time in self._due:
             self._due[time].append(agent)
             return
@@ -46,14 +48,6 @@ class Allocator:
         heappush(self._times, time)
         if time < self.next_at and not self._suppressed:
             self.next_at = time
-
-    def times_due(self, but_for: Container[Agent]) -> Iterator[float]:
-        """The times at which some other agent is to be offered."""
-        for time, agents in self._due.items():
-            for agent in agents:
-                if agent.offer_due == time and agent not in but_for:
-                    yield time
-                    break
 
     def suppress(self) -> None:
         self._suppressed = True
@@ -79,6 +73,7 @@ class Allocator:
             if agent.offer_due != now:
                 continue
             agent.offer_due = math.inf
+            self.awaiting.remove(agent)
             free = merge(agent.free) if len(agent.free) > 1 else agent.free
             agent.free = []
             by_role: dict[str, list[Part]] = {}

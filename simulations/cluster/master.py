@@ -67,15 +67,12 @@ class Master:
             agent.free += offered
             allocator.offer_at(agent, allocator.tick(self._clock.now))
 
-    def decline(self, offer_ids: Iterable[str], refuse_seconds: float) -> list[Agent]:
-        """Returns the agents whose offers this ended."""
+    def decline(self, offer_ids: Iterable[str], refuse_seconds: float) -> None:
         allocator = self.allocator
-        agents = [agent for agent in map(allocator.take_back, offer_ids) if agent]
         due = allocator.tick(self._clock.now + refuse_seconds)
-        for agent in agents:
+        for agent in filter(None, map(allocator.take_back, offer_ids)):
             # A filter hides only what was declined, so it does not put off an offer of more.
             allocator.offer_at(agent, min(due, agent.offer_due))
-        return agents
 
     def kill(self, kill: Kill) -> None:
         task = self.tasks.get(kill.task_id)

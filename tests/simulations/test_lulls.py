@@ -1,3 +1,5 @@
+from random import Random
+
 import pytest
 
 from placement.engine import Engine
@@ -38,6 +40,23 @@ def test_skipping_lulls_changes_nothing_that_happens(seed, events):
     (fewer, skipping), (more, plodding) = run(True), run(False)
     assert skipping == plodding
     assert fewer < more
+
+
+def starts(jobs, hosts, skip):
+    done = simulated(jobs, hosts, skip_lulls=skip, validate=False)
+    return [(s.job.id, s.attempt.host, round(s.start, 6)) for s in done.stints]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_offer_that_a_revive_brings_between_two_ticks_is_not_taken_for_a_whole_round(seed):
+    random, jobs = Random(seed), []
+    for burst in range(12):
+        at = burst * 4000 + round(random.random(), 2)
+        jobs += [entry(f"j{burst}-{n}", at, random.uniform(300, 900), cpus=3) for n in range(3)]
+        jobs.append(entry(f"late{burst}", at + random.uniform(100, 280), 5))
+    hosts = [host("a"), host("b", cpus=1), host("c")]
+    jobs.sort(key=lambda job: job.submit)
+    assert starts(jobs, hosts, True) == starts(jobs, hosts, False)
 
 
 @pytest.mark.parametrize("instant", [True, False])

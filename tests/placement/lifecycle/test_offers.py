@@ -206,3 +206,16 @@ def test_an_offer_is_tried_once_however_briefly_it_may_be_held():
     cluster.add_host("h", 1)
     cluster.wait(100)
     assert cluster.live() == {"a": "h"} and len(cluster.sent(SetTimer)) < 500
+
+
+def test_an_offer_with_no_cpus_is_declined_for_long_until_a_job_needs_none():
+    cluster = waiting_for_a_full_host()
+    cluster.offer("full", part(0))
+    cluster.wait(15)
+    assert [decline.refuse_seconds for decline in cluster.sent(Decline)] == [3600]
+    cluster.hosts["full"], cluster.withheld = (Resources.of(0, 1000), {}), {"full"}
+    revives = len(cluster.sent(Revive))
+    cluster.submit(job("needs-cpus", 55))
+    assert len(cluster.sent(Revive)) == revives
+    cluster.submit(job("needs-none", 0, where="hostname=full"))
+    assert len(cluster.sent(Revive)) == revives + 1

@@ -1,5 +1,6 @@
 import pytest
 
+from placement.actions import ReportCycle
 from placement.events import HostCordoned, KillRequested, PriorityChanged
 from tests.fixtures.cluster import Cluster, job
 
@@ -107,3 +108,14 @@ def test_being_drained_is_not_held_against_it():
     cluster.send(HostCordoned("a", drain=True))
     cluster.add_host("b", 1)
     assert cluster.outcomes("small") == ["preempted", None]
+
+
+def test_a_new_job_does_not_have_those_tried_again_that_were_refused():
+    cluster = Cluster(policy="lookahead")
+    cluster.add_host("a", 8)
+    cluster.submit(job("early", 4, max_runtime=100), job("head", 8))
+    cluster.submit(*(job(f"long-{cpus}", cpus, max_runtime=999) for cpus in (2, 3, 4)))
+    assert cluster.sent(ReportCycle)[-1].considered == 4
+    cluster.submit(job("short", max_runtime=10))
+    assert cluster.sent(ReportCycle)[-1].considered == 2
+    assert set(cluster.live()) == {"early", "short"}

@@ -1,4 +1,7 @@
-from tests.fixtures.cluster import Cluster, job
+import pytest
+
+from placement.events import MovedToFront
+from tests.fixtures.cluster import Cluster, job, jobs_of
 
 SHARES = {"default": {"cpus": 4, "mem": 99}}
 
@@ -47,3 +50,52 @@ def test_a_job_that_keeps_being_preempted_starves_too_and_then_finishes(cluster)
             cluster.finish(f"small-{minute}")
         cluster.wait(40)
     assert set(cluster.live()) == {"big"} and cluster.attempt("big").launched_at <= 660
+
+
+def two_batches_behind_a_full_host(second_cpus=4, **settings):
+    """One of Alice's first batch has run for an hour. Her second batch has yet to show itself."""
+    cluster = Cluster(rebalancer={"enabled": False}, **settings)
+    cluster.add_host("a", 4)
+    cluster.submit(*jobs_of("alice", 3, 4, name="long"))
+    cluster.wait(3590)
+    cluster.submit(job("other", 4, user="bob"))
+    cluster.send(MovedToFront("other"))
+    cluster.submit(job("new", second_cpus, user="alice"))
+    cluster.wait(10)
+    cluster.finish("alice-0")
+    cluster.wait(600)
+    assert set(cluster.live()) == {"other"}
+    return cluster
+
+
+def test_a_job_starves_in_place_of_its_owners_first_if_that_is_known_to_be_long():
+    cluster = two_batches_behind_a_full_host()
+    assert cluster.pool().head == "new"
+    assert "in place of job alice-1" in cluster.why("new").story[-1][1]
+    cluster.wait(3600)
+    cluster.finish("other")
+    assert set(cluster.live()) == {"new"} and not cluster.attempt("new").backfilled
+
+
+def test_a_much_smaller_job_does_not_take_the_turn_of_its_owners_first():
+    assert two_batches_behind_a_full_host(second_cpus=1).pool().head == "alice-1"
+
+
+@pytest.mark.parametrize("policy", ["fcfs", "easy", "greedy"])
+def test_the_baselines_keep_a_users_jobs_in_order(policy):
+    assert two_batches_behind_a_full_host(policy=policy).pool().head == "alice-1"
+
+
+@pytest.mark.parametrize(("later", "head"), [(49, "carol"), (51, "alice-1")])
+def test_a_starved_job_gives_way_for_fifty_times_its_batchs_run_time(later, head):
+    cluster = Cluster(rebalancer={"enabled": False})
+    cluster.add_host("a", 4)
+    cluster.submit(*jobs_of("alice", 2, 4))
+    cluster.submit(job("other", 4, user="bob"))
+    cluster.send(MovedToFront("other"))
+    cluster.wait(100)
+    cluster.finish("alice-0")
+    cluster.wait(later * 100 - 100)
+    cluster.submit(job("carol", 4, user="carol"))
+    cluster.wait(601)
+    assert cluster.pool().head == head
