@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from placement import actions, events
-from placement.actions import Timer
+from placement.actions import Save, SetTimer, Timer
 from placement.engine import Engine
 from placement.errors import RefusedError
 from placement.events import Event
@@ -62,8 +62,6 @@ class Shell:
         self._lulls = Lulls(self.master.allocator, offers_hold)
         allocator = self.master.allocator
         self._carry_out: dict[type, Callable[[Any], object]] = {
-            actions.Save: self._save,
-            actions.SetTimer: self._set_timer,
             actions.ReportCycle: self.cycles.append,
             actions.Launch: self._launch,
             actions.Decline: self._decline,
@@ -104,18 +102,23 @@ class Shell:
                 lulls.skip(clock.now, horizon=min(clock.next_at, *timers[:_OFFERS]))
 
     def deliver(self, event: Event) -> None:
-        carry_out = self._carry_out
         for action in self._engine.handle(event, self._clock.now):
-            carry_out[type(action)](action)
+            # Two thirds of all actions are of the first two kinds.
+            if type(action) is Save:
+                if action.record.ended_at is not None:
+                    self._note_end(action.record)
+            elif type(action) is SetTimer:
+                self._timers[_POSITION[action.timer]] = action.at
+            else:
+                self._carry_out[type(action)](action)
 
     def submit(self, jobs: Sequence[Job]) -> None:
         """Submit the jobs together. One that is refused takes only its dependants with it."""
-        ended = {
-            name: state
-            for job in jobs
-            for name in job.after + job.after_any
-            if (state := self._end(name))
-        }
+        ended = {}
+        for job in jobs:
+            for name in job.after + job.after_any:
+                if state := self._end(name):
+                    ended[name] = state
         try:
             records = self._engine.admit(jobs, self._clock.now, ended)
         except RefusedError as error:
@@ -139,15 +142,10 @@ class Shell:
         next_at = min(self._clock.next_at, self.master.allocator.next_at, *self._timers)
         return next_at > self._idle_since + patience
 
-    def _save(self, save: actions.Save) -> None:
-        record = save.record
-        if record.ended_at is not None:
-            self.ended[record.job.id] = record
-            if self._progress and not len(self.ended) % _PROGRESS_STEP:
-                self._progress(len(self.ended))
-
-    def _set_timer(self, timer: actions.SetTimer) -> None:
-        self._timers[_POSITION[timer.timer]] = timer.at
+    def _note_end(self, record: JobRecord) -> None:
+        self.ended[record.job.id] = record
+        if self._progress and not len(self.ended) % _PROGRESS_STEP:
+            self._progress(len(self.ended))
 
     def _launch(self, launch: actions.Launch) -> None:
         self._idle_since = math.inf

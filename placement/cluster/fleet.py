@@ -14,7 +14,7 @@ from placement.effects import Effects
 from placement.model.devices import as_offered, with_devices
 from placement.model.hosts import Attributes
 from placement.model.offers import Offer, Part, merge
-from placement.model.resources import NOTHING, Resources, to_milli, total
+from placement.model.resources import NOTHING, Resources, total
 from placement.settings import PoolSettings
 
 SPARE_LIFETIME = 30.0
@@ -40,9 +40,15 @@ class Fleet(AgentRows):
         self.turnover = 0
         """Counts the changes to what runs or is claimed, and to what we could have."""
 
+        self.follow(settings)
         self._effects = effects
         self.changes = changes
         self._vacant_rows: list[int] = []
+
+    def follow(self, settings: PoolSettings) -> None:
+        self.settings, headroom = settings, settings.offers.headroom
+        wanted = headroom.cpus or headroom.mem
+        self._headroom = Resources.of(headroom.cpus, headroom.mem) if wanted else None
 
     # What the agents are
 
@@ -168,11 +174,7 @@ class Fleet(AgentRows):
     def for_tasks(self, offered: Resources) -> Resources:
         """What the master offers or reports, with devices counted as gpus and less the headroom."""
         resources = with_devices(offered) if offered.scalars else offered
-        headroom = self.settings.offers.headroom
-        if not (headroom.cpus or headroom.mem):
-            return resources
-        left = resources.minus(Resources(to_milli(headroom.cpus), to_milli(headroom.mem)))
-        return left.most(NOTHING)
+        return resources.minus(self._headroom).most(NOTHING) if self._headroom else resources
 
     def write_off_unoffered(self, revived_at: float) -> None:
         lifetime = SPARE_LIFETIME + self.settings.offers.refuse

@@ -77,8 +77,12 @@ def _resize_window(state: State, plan: Plan, head: Entry, backfilled: int) -> No
     window, head_placed = plan.pool.window, head in plan.placements
     used, placed = window.size, len(plan.placements)
     window.resize(head_placed=head_placed)
-    figures = used, max(plan.considered, placed), placed, backfilled, head.id, head_placed
-    state.emit(ReportCycle(state.now, plan.pool.name, *figures, window.size))
+    considered, name = max(plan.considered, placed), plan.pool.name
+    state.emit(
+        ReportCycle(
+            state.now, name, used, considered, placed, backfilled, head.id, head_placed, window.size
+        )
+    )
     if plan.more_to_try:
         plan.pool.changes.note()
 

@@ -1,7 +1,7 @@
 """Jobs arriving, new or from the store, and what their owners ask for."""
 
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from placement.actions import Refuse, Save
 from placement.errors import RefusedError
@@ -81,15 +81,16 @@ def on_moved_to_front(state: State, event: MovedToFront) -> None:
 
 def _take_in(state: State, records: Sequence[JobRecord], ended: Mapping[str, JobState]) -> None:
     # All are known, and all live tasks counted, before any is judged against the others.
-    entries = [
-        _register(state, record)
-        for record in records
-        if record.job.id not in state.jobs and not record.settled
-    ]
-    if live := [(entry, task) for entry in entries if (task := entry.record.live_attempt)]:
-        # In order of launch, since a user's youngest task is the first to be preempted.
-        for entry, _ in sorted(live, key=lambda pair: pair[1].launched_at):
-            _adopt(state, entry)
+    entries, live = [], []
+    for record in records:
+        attempt = record.live_attempt if record.attempts else None
+        if record.job.id not in state.jobs and (attempt or record.state not in JOB_ENDS):
+            entries.append(_register(state, record))
+            if attempt:
+                live.append((attempt.launched_at, entries[-1]))
+    # In order of launch, since a user's youngest task is the first to be preempted.
+    for _, entry in sorted(live, key=itemgetter(0)) if live else ():
+        _adopt(state, entry)
     blocked = []
     for entry in entries:
         if not entry.tasks:
@@ -108,7 +109,8 @@ def _take_in(state: State, records: Sequence[JobRecord], ended: Mapping[str, Job
 def _register(state: State, record: JobRecord) -> Entry:
     queue = state.pool(record.job.pool).queue
     entry = state.jobs[record.job.id] = queue.add(record, state.plugins, state.settings.extenders)
-    state.next_number = max(state.next_number, record.number + 1)
+    if record.number >= state.next_number:
+        state.next_number = record.number + 1
     return entry
 
 

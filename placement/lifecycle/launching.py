@@ -61,11 +61,11 @@ def launch(
 
 
 def begin_task(state: State, entry: Entry, attempt: Attempt, held: Resources) -> LiveTask:
-    limit = entry.job.max_runtime
-    ends_by = math.inf if limit is None else attempt.launched_at + limit
-    agent = state.agents[attempt.agent_id]
-    times = attempt.launched_at, ends_by, attempt.launched_at + entry.expected_runtime()
-    task = LiveTask(attempt.task_id, entry.job, agent, held, *times, attempt.member)
+    at, limit, agent = attempt.launched_at, entry.job.max_runtime, state.agents[attempt.agent_id]
+    ends_by, expected_end = math.inf if limit is None else at + limit, at + entry.expected_runtime()
+    task = LiveTask(
+        attempt.task_id, entry.job, agent, held, at, ends_by, expected_end, attempt.member
+    )
     state.tasks[task.id] = task
     return task
 

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from functools import lru_cache
 
 from placement.errors import RefusedError
 from placement.lifecycle.state import State
@@ -12,9 +13,9 @@ from placement.model.jobs import Job
 from placement.model.lifecycle import JobState
 from placement.model.phrases import beyond_quota
 from placement.model.records import JobRecord
-from placement.model.resources import total
+from placement.model.resources import Resources, total
 from placement.model.units import format_duration
-from placement.queue.accounts import Accounts
+from placement.queue.accounts import Account, Accounts
 from placement.queue.dependencies import refuse_cycles
 from placement.settings import Runtime
 
@@ -40,36 +41,40 @@ def screen(
         _check_values(job)
         if job.pool not in accounts:
             accounts[job.pool] = state.accounts(job.pool)
-        job = _limited(job, accounts[job.pool].settings.runtime)
-        _check_quota(job, accounts[job.pool])
+        pool = accounts[job.pool]
+        job = _limited(job, pool.settings.runtime)
+        if (account := pool.of(job.user)).capped:
+            _check_quota(job, account)
         if job.group:
             _check_group(state, job, groups.setdefault((job.user, job.group.id), job.group))
+        record = JobRecord(job, state.next_number + len(records), now)
         if job.after or job.after_any:
             waiting.append(job)
-        awaiting = tuple(dict.fromkeys(job.after + job.after_any)) if waiting else ()
-        records.append(JobRecord(job, state.next_number + len(records), now, awaiting=awaiting))
-    checked = set(ids)
+            record = record._replace(awaiting=tuple(dict.fromkeys(job.after + job.after_any)))
+        records.append(record)
+    if waiting:
+        _check_prerequisites(state, waiting, ids, ended)
+    return tuple(records)
+
+
+def _check_prerequisites(
+    state: State, waiting: Sequence[Job], batch: Set[str], ended: Mapping[str, JobState]
+) -> None:
+    checked = set(batch)
     for job in waiting:
         for other in sorted({*job.after, *job.after_any} - checked):
             checked.add(other)
             if not any(other in known for known in (state.jobs, ended, state.recently_ended)):
                 raise RefusedError(job.id, "after", f"there is no job {other}")
-    if waiting:
-        refuse_cycles(waiting)
-    return tuple(records)
+    refuse_cycles(waiting)
 
 
 def _check_values(job: Job) -> None:
     if not _ID.fullmatch(job.id) or len(job.id.encode()) > _MAX_ID_BYTES:
         reason = f"an id has 1 to {_MAX_ID_BYTES} bytes, with no slash or control character"
         raise RefusedError(job.id, "id", reason)
-    amounts: tuple[int, ...] = job.resources[:5]
-    if job.resources.scalars:
-        amounts += tuple(dict(job.resources.scalars).values())
-    if min(amounts) < 0 or max(amounts) > _MAX_AMOUNT:
-        raise RefusedError(job.id, "resources", "an amount is negative or absurdly large")
-    if (job.resources.gpus or job.resources.scalars) and (cause := refusal(job.resources)):
-        raise RefusedError(job.id, "gpus", cause)
+    if fault := _fault_in(job.resources):
+        raise RefusedError(job.id, *fault)
     if not 1 <= job.gang <= _MAX_GANG:
         raise RefusedError(job.id, "gang", f"a gang has 1 to {_MAX_GANG:,} members")
     if job.gang > 1 and job.group and job.group.rule is not GroupRule.ANY:
@@ -86,6 +91,16 @@ def _check_values(job: Job) -> None:
         raise RefusedError(job.id, "max_runtime", "it must be a number of seconds")
 
 
+@lru_cache(maxsize=4096)
+def _fault_in(need: Resources) -> tuple[str, str] | None:
+    """The field and the cause."""
+    amounts = *need[:5], *dict(need.scalars).values()
+    if min(amounts) < 0 or max(amounts) > _MAX_AMOUNT:
+        return "resources", "an amount is negative or absurdly large"
+    cause = refusal(need) if need.gpus or need.scalars else None
+    return ("gpus", cause) if cause else None
+
+
 def _limited(job: Job, rules: Runtime) -> Job:
     if job.max_runtime is None:
         limit = min(rules.default or math.inf, rules.max or math.inf)
@@ -96,10 +111,7 @@ def _limited(job: Job, rules: Runtime) -> Job:
     return job
 
 
-def _check_quota(job: Job, accounts: Accounts) -> None:
-    account = accounts.of(job.user)
-    if not account.capped:
-        return
+def _check_quota(job: Job, account: Account) -> None:
     need = total([job.resources] * job.gang)
     if part := account.excess(need, job.gang):
         reason = beyond_quota(need, job.gang, job.user, part, getattr(account.quota, part))

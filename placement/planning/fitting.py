@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 
+from placement.cluster.fleet import Fleet
 from placement.planning.plan import Plan
 from placement.queue.backlog import Shape
 
@@ -10,10 +11,15 @@ def fitting(plan: Plan, shapes: list[Shape]) -> list[Shape]:
     """The shapes that may fit. No other does."""
     free_cpus, fleet = plan.free_cpus, plan.fleet
     shapes = [shape for shape in shapes if shape.total_cpus <= free_cpus]
+    if not shapes:
+        return shapes
     found: list[Shape] = []
     roomy: set[int] = set()
     unchanged = None if fleet.any_maintenance else (fleet.version, None)
-    for shape in shapes and _within_offers(plan, shapes):
+    steps_cpus, steps_mem, most_gpus = _staircase(fleet)
+    for shape in shapes:
+        if shape.mem > steps_mem[bisect_left(steps_cpus, shape.cpus)] or shape.gpus > most_gpus:
+            continue
         if shape.ruled:
             known = shape.hosts
             if shape.cpus and known and known.rows is not None and known.versions == unchanged:
@@ -26,19 +32,18 @@ def fitting(plan: Plan, shapes: list[Shape]) -> list[Shape]:
     return found
 
 
-def _within_offers(plan: Plan, shapes: list[Shape]) -> list[Shape]:
-    """Those for which some host has the cpus and memory on offer, and some the gpus."""
-    rooms = [room for table in plan.fleet.tables().values() for room in table.roomiest()]
-    # The hosts that no other beats in both, by ascending cpus and so descending memory.
+def _staircase(fleet: Fleet) -> tuple[list[int], list[int], int]:
+    """The offers that no other beats in both cpus and memory, by ascending cpus; and most gpus."""
+    rooms: list[tuple[int, int, int]] = []
+    for table in fleet.tables().values():
+        rooms += table.roomiest()
+    rooms.sort(reverse=True)
     steps_cpus: list[int] = []
     steps_mem, most_gpus = [-1], 0
-    for cpus, mem, gpus in sorted(rooms, reverse=True):
-        most_gpus = max(most_gpus, gpus)
+    for cpus, mem, gpus in rooms:
+        if gpus > most_gpus:
+            most_gpus = gpus
         if mem > steps_mem[0]:
             steps_cpus.insert(0, cpus)
             steps_mem.insert(0, mem)
-    return [
-        shape
-        for shape in shapes
-        if shape.mem <= steps_mem[bisect_left(steps_cpus, shape.cpus)] and shape.gpus <= most_gpus
-    ]
+    return steps_cpus, steps_mem, most_gpus

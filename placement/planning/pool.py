@@ -63,7 +63,8 @@ class Pool:
         """Nothing waits, and its offers have been declined."""
 
     def change_settings(self, settings: PoolSettings) -> None:
-        self.settings = self.fleet.settings = settings
+        self.settings = settings
+        self.fleet.follow(settings)
         self.changes.interval = settings.cycle.interval
         self._follow(settings)
         self.queue.reload_terms()

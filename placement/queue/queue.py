@@ -29,7 +29,7 @@ from placement.rules.inquiries import Inquiries
 from placement.rules.request import Moment
 from placement.settings import Extender
 
-_, _, _BACKOFF, _PARKED, _ASKING, _QUEUED, _BACKFILLED, _RUNNING, _CAPPED, _CROWDED_OUT = Status
+_NONE, _, _BACKOFF, _PARKED, _ASKING, _QUEUED, _BACKFILLED, _RUNNING, _CAPPED, _CROWDED_OUT = Status
 _set_aside = itemgetter(_BACKOFF, _PARKED, _ASKING, _CAPPED, _CROWDED_OUT)
 
 
@@ -102,7 +102,7 @@ class Queue:
         entry = Entry(record, self, self.accounts.join(job.user))
         if plugins or extenders or has_wishes(job):
             attach_rules(entry, self.moment(), plugins, extenders)
-        entry.total = entry.need if job.gang == 1 else total([entry.need] * job.gang)
+            entry.total = entry.need if job.gang == 1 else total([entry.need] * job.gang)
         if not entry.need.cpus:
             self.needs_cpus = False
         if job.group:
@@ -171,18 +171,20 @@ class Queue:
 
     def end_task(self, entry: Entry, task: LiveTask) -> None:
         """A gang counts in full until its last member has ended."""
-        index = entry.tasks.index(task)
-        entry.tasks = entry.tasks[:index] + entry.tasks[index + 1 :]
-        if not entry.tasks:
+        if len(entry.tasks) > 1:
+            index = entry.tasks.index(task)
+            entry.tasks = entry.tasks[:index] + entry.tasks[index + 1 :]
+        else:
+            entry.tasks = ()
             entry.account.stop(entry)
             entry.batch.stop()
             if not entry.account.tasks:
                 del self.accounts.running[entry.account]
-            self.move(entry, Status.NONE)
+            self.move(entry, _NONE)
         if entry.members:
             entry.members.version += 1
-        outside_rules = entry.filters or entry.extenders
-        if entry.account.capped or entry.job.exclusive or outside_rules or self._frees_peers(entry):
+        frees_more = entry.account.capped or entry.job.exclusive or entry.filters or entry.extenders
+        if frees_more or (entry.members and self._frees_peers(entry, entry.members)):
             self._changes.note()  # No offer will show what this frees.
 
     def withdraw(self, entry: Entry, status: Status) -> None:
@@ -257,16 +259,13 @@ class Queue:
         ends = (attempt.ended_at or 0 for attempt in record.latest)
         return min(now, max([record.submitted_at, *starts, *ends]))
 
-    def _frees_peers(self, entry: Entry) -> bool:
+    def _frees_peers(self, entry: Entry, members: Members) -> bool:
         """Whether the end of its task, which is still counted, could let another member start."""
-        group = entry.job.group
-        if group is None or group.max_running:
-            return group is not None
-        if group.rule is GroupRule.SAME:
-            return len(self.fleet.peers(entry.job)) < 2 or bool(
-                entry.members and entry.members.crowded_out
-            )
-        return group.rule is not GroupRule.ANY
+        if members.group.max_running:
+            return True
+        if members.group.rule is GroupRule.SAME:
+            return len(self.fleet.peers(entry.job)) < 2 or bool(members.crowded_out)
+        return members.group.rule is not GroupRule.ANY
 
     def _group_size(self, job: Job) -> int:
         return self.groups[job.user, job.group.id].count if job.group else 1

@@ -2,7 +2,6 @@
 
 import math
 from heapq import heappop, heappush
-from itertools import count
 
 from placement.model.offers import Offer, Part, merge
 from placement.model.resources import NOTHING
@@ -26,7 +25,7 @@ class Allocator:
         self._suppressed = False
         self._due: dict[float, list[Agent]] = {}
         self._times: list[float] = []
-        self._ids = map("O{}".format, count(1))
+        self._made = 0
 
     def tick(self, time: float) -> float:
         """The first allocation at or after this time."""
@@ -76,18 +75,19 @@ class Allocator:
             self.awaiting.remove(agent)
             free = merge(agent.free) if len(agent.free) > 1 else agent.free
             agent.free = []
-            by_role: dict[str, list[Part]] = {}
+            by_role: dict[str, tuple[Part, ...]] = {}
             for part in free:
                 if part.resources != NOTHING:
                     role = agent.other_roles.get(part.reservation, agent.role)
-                    by_role.setdefault(role, []).append(part)
+                    by_role[role] = (*by_role[role], part) if role in by_role else (part,)
             for role, parts in by_role.items():
-                offer_id = next(self._ids)
+                self._made += 1
+                offer_id = f"O{self._made}"
                 agent.offers[offer_id] = offer = Offer(
                     offer_id,
                     agent.id,
                     agent.hostname,
-                    tuple(parts),
+                    parts,
                     role,
                     agent.attributes,
                     agent.unavailable_at,
