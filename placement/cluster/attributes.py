@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fnmatch import translate
+from itertools import count
+from operator import attrgetter
 from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from placement.model.constraints import Constraint, Operator
-from placement.model.hosts import Host, values_of
+from placement.model.hosts import HOSTNAME, Attributes, Host
 from placement.packing.amounts import Mask
 
 Scores = NDArray[np.float64]
@@ -57,6 +59,8 @@ class AttributeIndex:
         """Values tested one by one so far, by which a caller can spread the work over events."""
         self._hosts = [*hosts]
         self._changed: list[int] = []
+        self._first_alike: NDArray[np.intp] | None = None
+        """For each row, the first with the same attributes."""
         self._columns: dict[str, _Cached[_Column]] = {}
         self._masks: dict[Constraint, _Cached[Mask]] = {}
         self._hard: dict[tuple[Constraint, ...], _Cached[Mask]] = {}
@@ -67,6 +71,7 @@ class AttributeIndex:
         if known is None or known.name != host.name or known.attributes != host.attributes:
             self._hosts[row : row + 1] = [host]
             self._changed.append(row)
+            self._first_alike = None
             if len(self._changed) > 4 * len(self._hosts) + 64:
                 for stale in (self._changed, self._columns, self._masks, self._hard):
                     stale.clear()
@@ -140,18 +145,29 @@ class AttributeIndex:
         if known is None:
             if len(self._columns) >= _MAX_COLUMNS:
                 self._columns.clear()
-            known = self._columns[attribute] = _Cached(
-                _Column({(): 0}, np.zeros(0, np.intp), {}), 0
-            )
-            rows = [*range(len(hosts))]
-        else:
-            rows = self._changed[known.changes :]
-        column, known.changes = known.value, len(self._changed)
-        if rows:
+            known = self._columns[attribute] = _Cached(self._new_column(attribute), 0)
+        elif rows := self._changed[known.changes :]:
+            column = known.value
             column.codes = np.pad(column.codes, (0, len(hosts) - len(column.codes)))
-            found = values_of([hosts[row] for row in rows], attribute)
-            column.codes[rows] = [column.numbers.get(each) or _code(column, each) for each in found]
+            column.codes[rows] = [_code(column, hosts[row].values(attribute)) for row in rows]
             self.effort += 4 * len(rows)
+        known.changes = len(self._changed)
+        return known.value
+
+    def _new_column(self, attribute: str) -> _Column:
+        """Many hosts have the same attributes, and only the first of them is searched."""
+        hosts, column = self._hosts, _Column({(): 0}, np.zeros(len(self._hosts), np.intp), {})
+        self.effort += 4 * len(hosts)
+        if attribute.lower() == HOSTNAME:
+            column.codes[:] = [_code(column, (host.name,)) for host in hosts]
+            return column
+        if self._first_alike is None:
+            first: dict[Attributes, int] = {}
+            rows = map(first.setdefault, map(attrgetter("attributes"), hosts), count())
+            self._first_alike = np.fromiter(rows, np.intp, len(hosts))
+        for row in np.flatnonzero(self._first_alike == np.arange(len(hosts))).tolist():
+            column.codes[row] = _code(column, hosts[row].values(attribute))
+        column.codes = column.codes[self._first_alike]
         return column
 
 

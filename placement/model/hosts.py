@@ -1,7 +1,6 @@
 """A machine, as the packer, plugins, extenders and host files see it."""
 
 import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from placement.model.resources import NOTHING, Resources
@@ -27,16 +26,3 @@ class Host(NamedTuple):
         if attribute.lower() == HOSTNAME:
             return (self.name,)
         return tuple(value for name, value in self.attributes if name == attribute)
-
-
-def values_of(hosts: Iterable[Host], attribute: str) -> list[tuple[str, ...]]:
-    """`Host.values` of each. Many have the same attributes, and those are searched once."""
-    if attribute.lower() == HOSTNAME:
-        return [(host.name,) for host in hosts]
-    known: dict[Attributes, tuple[str, ...]] = {}
-    return [
-        values
-        if (values := known.get(host.attributes)) is not None
-        else known.setdefault(host.attributes, host.values(attribute))
-        for host in hosts
-    ]

@@ -5,8 +5,9 @@ from __future__ import annotations
 import heapq
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from itertools import chain, takewhile, tee
+from collections.abc import Iterable, Iterator, Set
+from itertools import chain, filterfalse, takewhile, tee
+from operator import attrgetter, indexOf
 from typing import NamedTuple
 
 from placement.model.resources import NOTHING, Resources, total
@@ -15,6 +16,7 @@ from placement.planning.victims import Scales
 from placement.queue.accounts import Account, Divisors
 from placement.queue.entry import SPARED_AFTER, Entry, Status
 
+_PRIORITY, _TOTAL = attrgetter("priority"), attrgetter("total")
 _ROUNDING = 1e-9
 _FAR_BEYOND = 2.0
 """The DRU from which not even a job that was preempted often is spared, if a newcomer waits."""
@@ -36,18 +38,16 @@ class Standing(NamedTuple):
     """The part of both that waiting jobs make up."""
 
     @classmethod
-    def of(cls, account: Account, share: Divisors) -> Standing:
-        in_turn, backfilled, dying = [], [], []
-        for job in sorted(account.tasks, key=lambda job: -job.priority):
-            if job.tasks[0].dying:
-                dying.append(job.total)
-            elif job.status is Status.BACKFILLED:
-                backfilled.append(job)
-            else:
-                in_turn.append(job)
-        usage = account.used.minus(total(dying))
-        in_turn_usage = usage.minus(total(job.total for job in backfilled))
-        return cls(share, tuple(in_turn), tuple(backfilled), in_turn_usage, usage)
+    def of(cls, account: Account, share: Divisors, odd: Set[Entry]) -> Standing:
+        """`odd` are those of the user's jobs that are backfilled or being killed."""
+        jobs = sorted(account.tasks, key=_PRIORITY, reverse=True)
+        if not odd:
+            return cls(share, tuple(jobs), (), account.used, account.used)
+        backfilled = [job for job in filter(odd.__contains__, jobs) if not job.tasks[0].dying]
+        usage = account.used.minus(total(job.total for job in odd if job.tasks[0].dying))
+        in_turn = tuple(filterfalse(odd.__contains__, jobs))
+        in_turn_usage = usage.minus(total(map(_TOTAL, backfilled)))
+        return cls(share, in_turn, tuple(backfilled), in_turn_usage, usage)
 
     @property
     def dru(self) -> float:
@@ -137,11 +137,18 @@ class Fairness:
         }
         self.passed_over_spared = False
         self._highest: list[Account] = []
-        self._backfilling = dict.fromkeys(job.account for job in plan.pool.queue.backfilled)
+        self._odd: dict[Account, set[Entry]] = {}
+        for job in plan.pool.queue.backfilled:
+            self._odd.setdefault(job.account, set()).add(job)
+        self._backfilling = [*self._odd]
         self._backfilled: Iterator[_Ranked] | None = None
         """In the order in which they yield, which is the same for all until the next decision."""
-        for task in plan.fleet.dying:
-            self.standing(plan.pool.jobs[task.job.id].account)
+        dying = [plan.pool.jobs[task.job.id] for task in plan.fleet.dying]
+        for job in dying:
+            if job.tasks[0].dying:
+                self._odd.setdefault(job.account, set()).add(job)
+        for job in dying:
+            self.standing(job.account)
         self.move_on(plan.claimants, ())
         self._unasked = [user for user, dru in self._drus.items() if dru > self._safe]
         self._first_beyond = math.inf
@@ -153,7 +160,8 @@ class Fairness:
 
     def standing(self, account: Account) -> Standing:
         if account not in self._standings:
-            self._set(account, Standing.of(account, self._accounts.divisors(account, self._split)))
+            share = self._accounts.divisors(account, self._split)
+            self._set(account, Standing.of(account, share, self._odd.get(account, frozenset())))
         return self._standings[account]
 
     def move_on(self, claimants: Iterable[Entry], victims: Iterable[Entry]) -> None:
@@ -245,5 +253,5 @@ class Fairness:
 
 
 def _without(jobs: tuple[Entry, ...], job: Entry) -> tuple[Entry, ...]:
-    index = jobs.index(job)
+    index = len(jobs) - 1 - indexOf(reversed(jobs), job)  # Victims are near the end.
     return jobs[:index] + jobs[index + 1 :]

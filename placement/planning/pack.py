@@ -2,15 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from itertools import zip_longest
 
 from placement.errors import InputError
 from placement.model.devices import number_of
-from placement.model.hosts import Host, values_of
+from placement.model.hosts import Host
 from placement.model.jobs import DEFAULT_POOL, Job
 from placement.model.phrases import RuledOut
 from placement.model.resources import Resources, total
-from placement.packing.columns import all_have
+from placement.packing.columns import all_have, column_of
 from placement.planning.pack_inputs import ListedHosts, ListedJobs
 from placement.planning.pack_pass import Member, Pass
 from placement.settings import FitnessName
@@ -79,15 +78,21 @@ def pack_pools(
 def _by_pool(
     hosts: Sequence[Host], jobs: Sequence[Job], attribute: str
 ) -> Mapping[str, tuple[Sequence[Host], Sequence[Job]]]:
-    values = [] if all_have(hosts, "attributes", ()) else values_of(hosts, attribute)
-    if not any(values) and all_have(jobs, "pool", DEFAULT_POOL):
+    if not _any_has(hosts, attribute) and all_have(jobs, "pool", DEFAULT_POOL):
         return {DEFAULT_POOL: (hosts, jobs)}
     pools: Mapping[str, tuple[list[Host], list[Job]]] = defaultdict(lambda: ([], []))
-    for host, named in zip_longest(hosts, values):
-        pools[named[0] if named else DEFAULT_POOL][0].append(host)
+    for host in hosts:
+        pools[next(iter(host.values(attribute)), DEFAULT_POOL)][0].append(host)
     for job in jobs:
         pools[job.pool][1].append(job)
     return pools
+
+
+def _any_has(hosts: Sequence[Host], attribute: str) -> bool:
+    if all_have(hosts, "attributes", ()):
+        return any(host.values(attribute) for host in hosts[:1])
+    unlike = dict(zip(column_of(hosts, "attributes"), hosts, strict=True))
+    return any(host.values(attribute) for host in unlike.values())
 
 
 def _fractions(part: Resources, whole: Resources) -> dict[str, float]:
