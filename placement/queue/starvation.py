@@ -30,11 +30,12 @@ def promote_starved(queue: Queue, ranking: DruRanking, *, short_first: bool) -> 
     for first in starved:
         lane = ranking.lanes[first.account]
         entry, gives_way = _most_pressing(first, lane, now) if short_first else (first, 0)
-        cause = "having been its owner's first job for so long"
-        if entry is not first:
-            lane.stand_in, cause = entry, f"in place of job {first.id}, whose batch runs longer"
-        entry.note(now, f"went to the front, {cause}")
-        queue.promote(entry, gives_way=gives_way)
+        if entry.promoted_at is None:
+            cause = "having been its owner's first job for so long"
+            if entry is not first:
+                lane.stand_in, cause = entry, f"in place of job {first.id}, whose batch runs longer"
+            entry.note(now, f"went to the front, {cause}")
+            queue.promote(entry, gives_way=gives_way)
         del ranking.firsts[entry.account]
     return next_due
 
@@ -73,9 +74,12 @@ def _note_firsts(queue: Queue, ranking: DruRanking) -> None:
         if stand_in and stand_in.status is Status.QUEUED and stand_in.promoted_at is not None:
             first = stand_in
         known = ranking.firsts.get(account)
-        if known is None or known[0] is not first or first.promoted_at is not None:
+        # One that gives way at the front may yet be joined by a shorter job of its owner.
+        if first and first.promoted_at is not None and not first.gives_way:
+            first = None
+        if known is None or known[0] is not first:
             ranking.firsts.pop(account, None)
-            if first is not None and first.promoted_at is None:
+            if first is not None:
                 ranking.firsts[account] = first, (since := _first_since(queue, first))
                 out_of_order |= since < queue.effects.now
     ranking.moved.clear()

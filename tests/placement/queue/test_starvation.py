@@ -99,3 +99,17 @@ def test_a_starved_job_gives_way_for_fifty_times_its_batchs_run_time(later, head
     cluster.submit(job("carol", 4, user="carol"))
     cluster.wait(601)
     assert cluster.pool().head == head
+
+
+def test_a_job_that_gives_way_at_the_front_does_not_hold_up_its_owners_later_ones():
+    cluster = Cluster(rebalancer={"enabled": False})
+    cluster.add_host("a", 4)
+    cluster.submit(*jobs_of("alice", 2, 4, name="long"), job("other", 4, user="bob", priority=1))
+    cluster.send(MovedToFront("other"))
+    cluster.wait(3600)
+    cluster.finish("alice-0")
+    cluster.wait(3600)
+    assert cluster.pool().head == "alice-1"
+    cluster.submit(job("new", 4, user="alice"))
+    cluster.wait(600)
+    assert cluster.pool().head == "new"
