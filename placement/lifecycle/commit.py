@@ -16,10 +16,10 @@ _NO_TURNS = Turns()
 def commit(state: State, plan: Plan, turns: Turns = _NO_TURNS, *, tried: bool = False) -> int:
     """Returns how many jobs were backfilled. One that starts on its claim never is."""
     pool, fleet = plan.pool, plan.fleet
-    if plan.placements or (tried and plan.guards):
-        pool.guards.clear()
-    for guard in plan.guards:
-        pool.guards[guard.entry] = guard
+    if plan.guards or plan.placements:
+        # A plan that tried no offers has looked at the head's guard alone.
+        kept = () if tried else (g for g in pool.guards.values() if g.entry.status is Status.QUEUED)
+        pool.guards = {guard.entry: guard for guard in (*kept, *plan.guards)}
     for request in plan.questions:
         state.inquiries.ask_again(request, fleet)
     for clearing in plan.clearings:

@@ -57,10 +57,13 @@ def rebalance(state: State, pool: Pool) -> None:
         passes.call_off()
         return
     pool.fleet.write_off_unoffered(state.revived_at)
-    plan = Plan(pool, queue.moment())
-    plan_rebalance(plan, None if state.now >= passes.full_at else queue.news)
+    plan, for_all = Plan(pool, queue.moment()), state.now >= passes.full_at
+    plan_rebalance(plan, None if for_all else queue.news)
+    if plan.clearings and not for_all:  # Jobs that have waited longer may have the better claim.
+        plan, for_all = Plan(pool, queue.moment()), True
+        plan_rebalance(plan)
     commit(state, plan)
-    passes.ran(state.now, preempted=bool(plan.clearings), retry_at=plan.retry_at)
+    passes.ran(state.now, for_all=for_all, preempted=bool(plan.clearings), retry_at=plan.retry_at)
     state.alarms.set(Alarm.REBALANCE, pool, passes.full_at)
 
 

@@ -69,6 +69,9 @@ def on_settings(state: State, event: SettingsChanged) -> None:
     for name, pool in state.pools.items():
         pool.change_settings(_keeping_fixed(state.settings.for_pool(name), pool.settings))
         announce(pool.queue, ChangeKind.QUOTA_CHANGED)
+    # With less headroom, what was declined for having no cpus may have some.
+    if not state.suppressed and any(pool.refused_without_cpus for pool in state.pools.values()):
+        revive(state)
 
 
 def _keeping_fixed(new: _Settings, old: _Settings) -> _Settings:

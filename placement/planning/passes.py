@@ -32,9 +32,9 @@ class Passes:
         self.full_at = min(self.full_at, now + max(wait, interval))
         return min(self.full_at, now + interval) if queue.news else self.full_at
 
-    def ran(self, now: float, *, preempted: bool, retry_at: float) -> None:
+    def ran(self, now: float, *, for_all: bool, preempted: bool, retry_at: float) -> None:
         again_at = max(retry_at, now + self._queue.settings.rebalancer.interval)
-        if now >= self.full_at:
+        if for_all:
             self._terms, self._turnover = self._current_terms(), self._queue.fleet.turnover
             self._idle += 1
             self.full_at = math.inf

@@ -84,4 +84,7 @@ def _let_short_jobs_pass(plan: Plan, in_turn: list[Entry]) -> Entry | None:
     for entry in long:
         if not plan.place(entry):
             plan.passed.append(entry)
-    return plan.first_unplaced()
+    head = plan.first_unplaced()
+    if head and head not in plan.passed:
+        plan.more_to_try = True  # It may be one that has yet to be tried in turn.
+    return head

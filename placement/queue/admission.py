@@ -125,7 +125,7 @@ def back_off(entry: Entry, reason: str) -> None:
 
 def back_off_after_failure(entry: Entry, tries: int, reason: str) -> None:
     """Or a job that fails at once would go round and round at the front of the queue."""
-    entry.promoted_at, entry.setbacks = None, tries - 1
+    entry.promoted_at, entry.gives_way, entry.setbacks = None, 0, tries - 1
     back_off(entry, f"attempt {tries} ended: {reason}")
 
 

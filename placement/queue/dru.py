@@ -29,8 +29,8 @@ class Lane:
 
     def __init__(self, account: Account, first: Resources) -> None:
         self.entries: SortedKeyList[Entry, OwnOrder] = SortedKeyList(key=own_order)
-        self.stand_in: Entry | None = None
-        """The job that last went to the front in place of the first."""
+        self.went_ahead: Entry | None = None
+        """The job that last went to the front because the first gives way there."""
         self._account = account
         self._smallest = first
 

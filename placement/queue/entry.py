@@ -107,6 +107,11 @@ class Entry(Request):
         self.kind = kind_of(record.job)
         self.batch = queue.batches.join(self.kind, record.submitted_at)
 
+    @property
+    def due_at_front(self) -> float:
+        """What orders the promoted jobs."""
+        return (self.promoted_at or 0) + self.gives_way
+
     def update(self, record: JobRecord) -> None:
         self.record, self.job = record, record.job
 

@@ -296,5 +296,4 @@ class Queue:
 def _front_order(entry: Entry) -> tuple[float, float, int]:
     """The operator's latest choice first, then the jobs that starved first."""
     fronted_at = entry.record.fronted_at
-    due = (entry.promoted_at or 0) + entry.gives_way
-    return math.inf if fronted_at is None else -fronted_at, due, entry.number
+    return math.inf if fronted_at is None else -fronted_at, entry.due_at_front, entry.number

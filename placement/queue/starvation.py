@@ -4,6 +4,7 @@ import math
 from itertools import islice
 
 from placement.model.records import StopCause
+from placement.model.resources import total
 from placement.queue.accounts import Allowance
 from placement.queue.dru import DruRanking, Lane
 from placement.queue.entry import Entry, Status
@@ -28,33 +29,36 @@ def promote_starved(queue: Queue, ranking: DruRanking, *, short_first: bool) -> 
         if accounts.divisors(account, split).dru(ranking.running(account)) < 1:
             starved.append(entry)
     for first in starved:
+        if first.promoted_at is None:
+            first.note(now, "went to the front, having been its owner's first job for so long")
+            gives_way = _gives_way(first, now) if short_first and not first.record.attempts else 0
+            queue.promote(first, gives_way=gives_way)
         lane = ranking.lanes[first.account]
-        entry, gives_way = _most_pressing(first, lane, now) if short_first else (first, 0)
-        if entry.promoted_at is None:
-            cause = "having been its owner's first job for so long"
-            if entry is not first:
-                lane.stand_in, cause = entry, f"in place of job {first.id}, whose batch runs longer"
-            entry.note(now, f"went to the front, {cause}")
-            queue.promote(entry, gives_way=gives_way)
-        del ranking.firsts[entry.account]
+        if first.gives_way and (shorter := _shorter_job(first, lane, now)):
+            shorter.note(now, f"went to the front, before job {first.id}, whose batch runs longer")
+            queue.promote(shorter, gives_way=_gives_way(shorter, now))
+            lane.went_ahead = shorter
+        del ranking.firsts[first.account]
     return next_due
 
 
-def _most_pressing(first: Entry, lane: Lane, now: float) -> tuple[Entry, float]:
-    """Of the owner's jobs that are as urgent as the first. Also for how long it gives way."""
-    if first.record.attempts:
-        return first, 0
-    best, least = first, _gives_way(first, now)
+def _shorter_job(first: Entry, lane: Lane, now: float) -> Entry | None:
+    """An equally urgent job of its owner that would come before it at the front."""
+    room = first.due_at_front - now
+    if lane.went_ahead and lane.went_ahead.status is Status.QUEUED:
+        room = min(room, lane.went_ahead.due_at_front - now)
+    best, best_due = None, math.inf
     for entry in islice(lane.eligible(Allowance()), first.queue.settings.window.max):
         if entry.tasks or entry.promoted_at is not None:
             continue
-        sooner_by = best.record.submitted_at + least - entry.record.submitted_at
-        if entry.priority < first.priority or sooner_by <= 0:
+        if entry.priority < first.priority or entry.record.submitted_at >= best_due:
             break
+        gives_way = _gives_way(entry, now)
+        due = entry.record.submitted_at + gives_way
         # Much smaller jobs get by as backfill, and a stream of them must not use up its turns.
-        if _gives_way(entry, now) < sooner_by and entry.total.plus(entry.total).covers(first.total):
-            best, least = entry, _gives_way(entry, now)
-    return best, least
+        if gives_way < room and due < best_due and total([entry.total] * 2).covers(first.total):
+            best, best_due = entry, due
+    return best
 
 
 def _gives_way(entry: Entry, now: float) -> float:
@@ -70,13 +74,10 @@ def _note_firsts(queue: Queue, ranking: DruRanking) -> None:
             if not entry.tasks:
                 first = entry
                 break
-        stand_in = first and ranking.lanes[account].stand_in
-        if stand_in and stand_in.status is Status.QUEUED and stand_in.promoted_at is not None:
-            first = stand_in
-        known = ranking.firsts.get(account)
         # One that gives way at the front may yet be joined by a shorter job of its owner.
         if first and first.promoted_at is not None and not first.gives_way:
             first = None
+        known = ranking.firsts.get(account)
         if known is None or known[0] is not first:
             ranking.firsts.pop(account, None)
             if first is not None:

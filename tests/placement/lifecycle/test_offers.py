@@ -1,9 +1,16 @@
 import pytest
 
 from placement.actions import Decline, Launch, Revive, SetTimer, Suppress
-from placement.events import Disconnected, JobsSubmitted, OfferRescinded, OffersReceived
+from placement.events import (
+    Disconnected,
+    JobsSubmitted,
+    OfferRescinded,
+    OffersReceived,
+    SettingsChanged,
+)
 from placement.model.offers import Offer, Part
 from placement.model.resources import Resources, set_item, total
+from placement.settings import Settings
 from tests.fixtures.cluster import Cluster, job
 
 
@@ -219,3 +226,13 @@ def test_an_offer_with_no_cpus_is_declined_for_long_until_a_job_needs_none():
     assert len(cluster.sent(Revive)) == revives
     cluster.submit(job("needs-none", 0, where="hostname=full"))
     assert len(cluster.sent(Revive)) == revives + 1
+
+
+def test_an_offer_that_had_no_cpus_but_the_headroom_is_asked_for_again_once_that_goes():
+    cluster = Cluster(offers={"headroom": {"cpus": 1}})
+    cluster.add_host("a", 4)
+    cluster.submit(job("first", 3), job("second"))
+    cluster.wait(400)
+    cluster.send(SettingsChanged(Settings()))
+    cluster.wait(1)
+    assert "second" in cluster.live()

@@ -80,3 +80,16 @@ def test_no_baseline_reclaims(policy):
     cluster.finish("early")
     cluster.wait(99)
     assert cluster.outcomes("small") == [None]
+
+
+def test_the_job_behind_a_head_that_went_as_an_express_is_tried_too():
+    cluster = Cluster(policy="lookahead")
+    cluster.add_host("small", 4, rack="r0")
+    cluster.add_host("large", 8, rack="r1")
+    cluster.submit(job("run", 3, user="b", max_runtime=90_000, where="rack=r0"))
+    cluster.submit(
+        job("long", user="a"),
+        job("short", user="c", max_runtime=100, where="rack=r0"),
+        job("behind", user="a", max_runtime=5000),
+    )
+    assert set(cluster.live()) == {"run", "long", "short", "behind"}

@@ -35,3 +35,19 @@ def test_new_shares_give_the_jobs_that_waited_a_pass_within_the_interval():
     cluster.send(ShareSet("bob", Share(cpus=7)))
     cluster.wait(15)
     assert cluster.tasks_by_user()["bob"] > 4
+
+
+def test_a_new_job_does_not_preempt_ahead_of_an_older_one_like_it():
+    cluster = Cluster(shares={"default": {"cpus": 4}}, queue={"starve_after": "inf"})
+    cluster.add_host("a", 8)
+    cluster.submit(job("run", 2, user="bob"), *jobs_of("alice", 3, 2))
+    cluster.submit(job("old", 4, user="bob"))
+    for change in range(8):  # Each brings a pass that finds nothing.
+        cluster.wait(1000)
+        cluster.send(ShareSet("absent", Share(cpus=1 + change)))
+    cluster.wait(20)
+    cluster.submit(job("fill", 2, user="alice", priority=90))
+    cluster.finish("run")
+    cluster.submit(job("young", 4, user="bob"))
+    cluster.wait(15)
+    assert "old" in cluster.live() and "young" not in cluster.live()

@@ -68,10 +68,10 @@ def two_batches_behind_a_full_host(second_cpus=4, **settings):
     return cluster
 
 
-def test_a_job_starves_in_place_of_its_owners_first_if_that_is_known_to_be_long():
+def test_a_job_goes_before_its_owners_starved_first_if_that_is_known_to_be_long():
     cluster = two_batches_behind_a_full_host()
     assert cluster.pool().head == "new"
-    assert "in place of job alice-1" in cluster.why("new").story[-1][1]
+    assert "before job alice-1" in cluster.why("new").story[-1][1]
     cluster.wait(3600)
     cluster.finish("other")
     assert set(cluster.live()) == {"new"} and not cluster.attempt("new").backfilled
@@ -113,3 +113,28 @@ def test_a_job_that_gives_way_at_the_front_does_not_hold_up_its_owners_later_one
     cluster.submit(job("new", 4, user="alice"))
     cluster.wait(600)
     assert cluster.pool().head == "new"
+
+
+def test_however_many_shorter_jobs_its_owner_has_it_gives_way_no_longer():
+    cluster = Cluster(rebalancer={"enabled": False})
+    cluster.add_host("a", 4)
+    cluster.submit(*jobs_of("alice", 2, 4, name="long"), job("other", 4, user="bob"))
+    cluster.send(MovedToFront("other"))
+    cluster.submit(*(job(f"short-{n}", 4, user="alice") for n in range(30)))
+    cluster.wait(60)
+    cluster.finish("alice-0")
+    cluster.wait(550)
+    assert cluster.pool().head == "short-0"
+    cluster.wait(50 * 60)
+    cluster.finish("other")
+    for _ in range(2):
+        cluster.wait(10)
+        cluster.finish(*(name for name in cluster.live() if name.startswith("short")))
+    assert set(cluster.live()) == {"alice-1"}
+
+
+def test_an_urgent_job_starves_whatever_its_owner_has_at_the_front():
+    cluster = two_batches_behind_a_full_host()
+    cluster.submit(job("urgent", 4, user="alice", priority=90))
+    cluster.wait(600)
+    assert "went to the front" in cluster.why("urgent").story[-1][1]
