@@ -38,6 +38,8 @@ def promote_starved(queue: Queue, ranking: DruRanking, *, short_first: bool) -> 
             shorter.note(now, f"went to the front, before job {first.id}, whose batch runs longer")
             queue.promote(shorter, gives_way=_gives_way(shorter, now))
             lane.went_ahead = shorter
+        elif lane.went_ahead and lane.went_ahead.status is not Status.QUEUED:
+            lane.went_ahead = None
         del ranking.firsts[first.account]
     return next_due
 
@@ -81,7 +83,10 @@ def _note_firsts(queue: Queue, ranking: DruRanking) -> None:
         if known is None or known[0] is not first:
             ranking.firsts.pop(account, None)
             if first is not None:
-                ranking.firsts[account] = first, (since := _first_since(queue, first))
+                since = _first_since(queue, first)
+                if first.gives_way and ranking.lanes[account].went_ahead:
+                    since -= queue.settings.queue.starve_after  # The next follows without a pause.
+                ranking.firsts[account] = first, since
                 out_of_order |= since < queue.effects.now
     ranking.moved.clear()
     if out_of_order:

@@ -133,6 +133,20 @@ def test_however_many_shorter_jobs_its_owner_has_it_gives_way_no_longer():
     assert set(cluster.live()) == {"alice-1"}
 
 
+def test_shorter_jobs_follow_each_other_to_the_front_without_starving_anew():
+    cluster = Cluster(rebalancer={"enabled": False}, shares={"alice": {"cpus": 16, "mem": 99}})
+    cluster.add_host("a", 4)
+    cluster.submit(*jobs_of("alice", 2, 4, name="long"), job("other", 4, user="bob"))
+    cluster.send(MovedToFront("other"))
+    cluster.submit(*(job(f"short-{n}", 4, user="alice") for n in range(3)))
+    cluster.wait(3600)
+    cluster.finish("alice-0")
+    cluster.wait(600)
+    cluster.finish("other")
+    cluster.wait(10)
+    assert set(cluster.live()) == {"short-0"} and cluster.pool().head == "short-1"
+
+
 def test_an_urgent_job_starves_whatever_its_owner_has_at_the_front():
     cluster = two_batches_behind_a_full_host()
     cluster.submit(job("urgent", 4, user="alice", priority=90))
