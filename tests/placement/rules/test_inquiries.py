@@ -288,3 +288,16 @@ def test_nothing_is_killed_on_a_host_that_the_filter_has_not_seen():
     cluster.send(events.AgentsReported({name: cluster.host(name) for name in cluster.hosts}))
     cluster.wait(30)
     assert [kill.task_id for kill in cluster.sent(actions.Kill)] == ["b2.1"]
+
+
+def test_a_head_reclaims_as_soon_as_its_stale_verdict_is_renewed():
+    cluster = Cluster(extenders=[extender("x", "filter")], window={"scaleback": 1}, ranking="fifo")
+    cluster.extender = passing
+    cluster.add_host("a", 4)
+    cluster.submit(job("first", 3))
+    cluster.submit(job("head", 4))
+    cluster.submit(job("small"))
+    cluster.wait(100)
+    cluster.finish("first")
+    cluster.wait(1)
+    assert cluster.killed() == ["small"]

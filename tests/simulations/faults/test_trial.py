@@ -80,7 +80,7 @@ def test_a_broken_engine_is_caught_and_its_seed_is_printed(monkeypatch, sabotage
 
 
 def test_a_stream_that_starves_a_job_is_caught(monkeypatch):
-    monkeypatch.setattr("placement.lifecycle.cycle.promote_starved", lambda *_: math.inf)
+    monkeypatch.setattr("placement.lifecycle.cycle.promote_starved", lambda *_, **__: math.inf)
     with pytest.raises(TrialFailedError, match=r"after the calm, j\d+ has not ended"):
         for trial in map(Trial, range(100)):
             if trial.plan.stream and trial.plan.settings.ranking == "dru":
