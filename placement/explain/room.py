@@ -8,6 +8,7 @@ from placement.explain.outlook import Outlook
 from placement.model.phrases import RuledOut
 from placement.packing.amounts import Mask
 from placement.planning.guards import closed_to
+from placement.planning.overdue import open_to
 from placement.planning.pool import Guard
 from placement.queue.entry import Entry
 from placement.rules.filters import counted_as
@@ -53,6 +54,8 @@ def obstacles(outlook: Outlook, entry: Entry, capable: Mask, *, in_window: bool)
     for guard in outlook.guards_ahead_of(entry):
         rows = np.zeros_like(left)
         rows[closed_to(plan, [guard], entry, ends_at, in_window=in_window)[0]] = True
+        if (not_kept := open_to(plan, guard.entry, entry)) is not None:
+            rows |= ~not_kept
         if found := counted_as(rows & (slots > 0), f"guarded for job {guard.entry.id}"):
             guarded += found
             guards.append(guard)

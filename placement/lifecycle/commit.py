@@ -20,6 +20,7 @@ def commit(state: State, plan: Plan, turns: Turns = _NO_TURNS, *, tried: bool = 
         # A plan that tried no offers has looked at the head's guard alone.
         kept = () if tried else (g for g in pool.guards.values() if g.entry.status is Status.QUEUED)
         pool.guards = {guard.entry: guard for guard in (*kept, *plan.guards)}
+        pool.kept_hosts = plan.kept_hosts or pool.kept_hosts
     for request in plan.questions:
         state.inquiries.ask_again(request, fleet)
     for clearing in plan.clearings:

@@ -12,7 +12,8 @@ from placement.model.resources import NOTHING, Resources
 from placement.packing.amounts import Mask
 from placement.planning.fitting import fitting
 from placement.planning.guards import closed_to, guard_for, use_slack
-from placement.planning.placer import both
+from placement.planning.overdue import next_look, open_to
+from placement.planning.placer import Slot, both
 from placement.planning.plan import LATE, Plan
 from placement.planning.pool import Guard
 from placement.queue.accounts import Account
@@ -45,6 +46,8 @@ class Backfill:
         self._guards_ahead: dict[Entry, int] = {}
         self._refused_from: dict[Shape, float] = {}
         """The earliest end with which a job of the shape found only guarded room."""
+        self._kept_off: set[Entry] = set()
+        """Those that an overdue batch of their owner left only some hosts."""
         self._misses = 0
         self._kept_out = False
         """Whether some job was refused room that it may have once it is within the window."""
@@ -62,6 +65,8 @@ class Backfill:
             self._try_by_shape()
         if not self.open:
             return
+        if self._kept_off:
+            plan.retry_at = min(plan.retry_at, next_look(plan))
         if plan.placements:
             window = plan.pool.window
             widens = window.size > 1 or plan.pool.queue.head in plan.placements
@@ -122,7 +127,7 @@ class Backfill:
         among = self._unguarded_by(plan.guards)
         if placing and entry.may_backfill:
             plan.considered += 1
-            return bool(plan.place(entry, among))
+            return bool(self._place(entry, among))
         slots = plan.fleet.spare().slots(entry.need)[both(plan.vetting.hosts_of(entry), among)]
         return bool(slots.sum() >= entry.job.gang)
 
@@ -224,7 +229,7 @@ class Backfill:
         if len(closed) < len(plan.fleet.agents) and not refused:
             if self._place_around(entry, closed, binding):
                 return True
-            self._missed(shape, ends_at if binding else None)
+            self._missed(entry, ends_at if binding else None)
         return shape in self.open and self._take_guarded_room(entry, ends_at, binding)
 
     def _take_guarded_room(self, entry: Entry, ends_at: float, binding: list[Guard]) -> bool:
@@ -237,26 +242,34 @@ class Backfill:
             return False
         if not self._is_in_window(entry):
             self._kept_out = True
-        elif plan.place(entry, self._unguarded_by(strict)):
+        elif self._place(entry, self._unguarded_by(strict)):
             self._delayed_a_guard = True
             return True
         else:
-            self._missed(self._shape_of[entry], ends_at if strict else None)
+            self._missed(entry, ends_at if strict else None)
         return False
 
     def _place_around(self, entry: Entry, closed: list[int], binding: list[Guard]) -> bool:
         """On unguarded hosts, or in what the guards leave over on theirs."""
-        plan = self._plan
-        slots = plan.place(entry, self._without(closed))
+        slots = self._place(entry, self._without(closed))
         if not slots or use_slack(binding, slots):
             return bool(slots)
-        plan.take_back(entry)
-        return bool(plan.place(entry, self._unguarded_by(binding)))
+        self._plan.take_back(entry)
+        return bool(self._place(entry, self._unguarded_by(binding)))
 
-    def _missed(self, shape: Shape, ends_at: float | None) -> None:
-        """`ends_at` is None if no guard stood in the way."""
+    def _place(self, entry: Entry, among: Mask | None) -> tuple[Slot, ...]:
         plan = self._plan
-        if not plan.fleet.any_maintenance:  # Or its limit may be the cause.
+        for guard in plan.guards:
+            if (left := open_to(plan, guard.entry, entry)) is not None:
+                among = both(among, left)
+                self._kept_off.add(entry)
+        return plan.place(entry, among)
+
+    def _missed(self, entry: Entry, ends_at: float | None) -> None:
+        """`ends_at` is None if no guard stood in the way."""
+        plan, shape = self._plan, self._shape_of[entry]
+        # Otherwise its limit or its owner may be the cause, which says nothing of its shape.
+        if not (plan.fleet.any_maintenance or entry in self._kept_off):
             if ends_at is None:
                 self.open.pop(shape, None)
             else:

@@ -20,7 +20,7 @@ from placement.rules.gangs import hard_layout
 
 _MOST_HOSTS = 48
 """In a larger pool, only those that lack least and those whose next task ends first are weighed."""
-_SEARCH_AFTER = 20.0
+SEARCH_AFTER = 20.0
 """Seconds for which a guard stays where it is without a look at other hosts."""
 _CLEARLY_BETTER = 0.75
 """A guard moves only if that cuts its wait, or what it lacks, to this much."""
@@ -46,9 +46,11 @@ def soonest_guard(plan: Plan, entry: Entry) -> Guard | None:
     known, kept = plan.pool.guards.get(entry), None
     if known and entry.job.gang == 1 and known.rows[0] in left:
         kept = openings(plan, entry, known.rows)
-        if kept and plan.now < known.searched_at + _SEARCH_AFTER:
+        if kept and plan.now < known.searched_at + SEARCH_AFTER:
             return _guard(plan, entry, {kept[0].row: 1}, kept[0].at, known.searched_at)
-    best = _choose(plan, entry, openings(plan, entry, _promising(plan, entry, left)))
+    if len(left) > _MOST_HOSTS and entry.job.gang == 1 and plan.pool.policy.learns:
+        left = promising(plan, entry, left, _MOST_HOSTS // 2 // (1 + len(plan.guards)) + 1)
+    best = _choose(plan, entry, openings(plan, entry, left))
     if kept and not (best and _is_clearly_better(best[0], kept[0], plan.now)):
         best = kept
     if not best:
@@ -62,6 +64,20 @@ def soonest_start(plan: Plan, entry: Entry) -> float:
     rows = np.flatnonzero(plan.vetting.hosts_of(entry)).tolist()
     chosen = _choose(plan, entry, openings(plan, entry, rows))
     return max(chosen).at if chosen else math.inf
+
+
+def promising(plan: Plan, entry: Entry, among: list[int], count: int) -> list[int]:
+    """So many rows that lack least, and as many whose next task ends first."""
+    fleet, rows = plan.fleet, np.array(among, np.intp)
+    lack = fleet.task_counts()[rows].astype(np.float64)
+    if not entry.job.exclusive:
+        spare, lack = fleet.spare(), np.zeros(len(rows))
+        for name, wanted in zip(BUILT_IN, entry.need[:5], strict=True):
+            if wanted:
+                lack += np.maximum(wanted - spare.room(name, wanted)[rows], 0) / wanted
+    nearest = np.argsort(lack, kind="stable")[:count]
+    soonest = np.argsort(fleet.next_ends()[rows], kind="stable")[:count]
+    return sorted({*rows[nearest].tolist(), *rows[soonest].tolist()})
 
 
 def closed_to(
@@ -109,22 +125,6 @@ def _hosts_left(plan: Plan, entry: Entry) -> list[int]:
     left = plan.vetting.hosts_of(entry)
     left[taken] = False
     return [*np.flatnonzero(left if plan.unclaimed is None else left & plan.unclaimed).tolist()]
-
-
-def _promising(plan: Plan, entry: Entry, left: list[int]) -> list[int]:
-    if len(left) > _MOST_HOSTS and entry.job.gang == 1 and plan.pool.policy.learns:
-        rows = np.array(left)
-        fleet, half = plan.fleet, _MOST_HOSTS // 2 // (1 + len(plan.guards))
-        lack = fleet.task_counts()[rows].astype(np.float64)
-        if not entry.job.exclusive:
-            spare, lack = fleet.spare(), np.zeros(len(rows))
-            for name, wanted in zip(BUILT_IN, entry.need[:5], strict=True):
-                if wanted:
-                    lack += np.maximum(wanted - spare.room(name, wanted)[rows], 0) / wanted
-        nearest = np.argsort(lack, kind="stable")[: half + 1]
-        soonest = np.argsort(fleet.next_ends()[rows], kind="stable")[: half + 1]
-        return sorted({*rows[nearest].tolist(), *rows[soonest].tolist()})
-    return left
 
 
 def _choose(plan: Plan, entry: Entry, found: list[Opening]) -> list[Opening]:

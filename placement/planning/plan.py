@@ -9,9 +9,10 @@ from placement.cluster.agent import Agent, Ends, in_time_order
 from placement.model.records import Stop
 from placement.packing.amounts import Mask
 from placement.planning.placer import Placer, Slot, both
-from placement.planning.pool import Guard, Pool
+from placement.planning.pool import Guard, KeptHosts, Pool
 from placement.planning.room import Room
 from placement.queue.accounts import Allowance
+from placement.queue.batches import Batch
 from placement.queue.entry import Entry
 from placement.queue.vetting import Vetting
 from placement.rules.request import Moment, Request
@@ -34,6 +35,7 @@ class Plan:
         self.placements: dict[Entry, tuple[Slot, ...]] = {}
         self.clearings: list[Clearing] = []
         self.guards: list[Guard] = []
+        self.kept_hosts: dict[Batch, KeptHosts | None] = {}
         self.express: list[Entry] = []
         """Short jobs that pass a head that fits."""
         self.passed: list[Entry] = []

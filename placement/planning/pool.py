@@ -4,6 +4,9 @@ import math
 from collections.abc import Mapping, Set
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from placement.cluster.agent import OfferSet
 from placement.cluster.changes import Changes
 from placement.cluster.fleet import Fleet
@@ -14,6 +17,7 @@ from placement.planning.policies import policy_for
 from placement.planning.waste import Waste
 from placement.planning.window import Window
 from placement.queue.accounts import Accounts
+from placement.queue.batches import Batch
 from placement.queue.entry import Entry
 from placement.queue.queue import Queue
 from placement.queue.runtimes import RunTimes
@@ -31,6 +35,16 @@ class Guard(NamedTuple):
     slack: dict[int, Resources]
     """By row, what the job will not need, and so any other may have."""
     searched_at: float
+
+
+class KeptHosts(NamedTuple):
+    """What an overdue batch keeps from its owner's later jobs."""
+
+    begins: NDArray[np.float64]
+    """By row, when one of its jobs could start there. Infinity where the host is not kept."""
+    searched_at: float
+    version: int
+    """Of the fleet."""
 
 
 class Pool:
@@ -52,6 +66,7 @@ class Pool:
         self._follow(settings)
         self.guards: dict[Entry, Guard] = {}
         """As last planned, so that a guard stays put unless another host is clearly better."""
+        self.kept_hosts: dict[Batch, KeptHosts | None] = {}
         self.gathering: tuple[float, Set[int]] = -math.inf, frozenset()
         """The rows that the head guards, and when that was worked out."""
         self.kept_offers: dict[OfferSet, None] = {}
