@@ -8,7 +8,7 @@ from placement.explain.outlook import Outlook
 from placement.model.phrases import RuledOut
 from placement.packing.amounts import Mask
 from placement.planning.guards import closed_to
-from placement.planning.overdue import open_to
+from placement.planning.overdue import OverdueBatches
 from placement.planning.pool import Guard
 from placement.queue.entry import Entry
 from placement.rules.filters import counted_as
@@ -50,12 +50,11 @@ def obstacles(outlook: Outlook, entry: Entry, capable: Mask, *, in_window: bool)
         return min(job.gang, int(together(hard_layout(job), fleet, slots).max(initial=0)))
 
     fitting, guarded, guards = members(), [], []
-    ends_at = plan.now + plan.runtime(entry)
+    ends_at, overdue = plan.now + plan.runtime(entry), OverdueBatches(plan)
     for guard in outlook.guards_ahead_of(entry):
         rows = np.zeros_like(left)
         rows[closed_to(plan, [guard], entry, ends_at, in_window=in_window)[0]] = True
-        if (not_kept := open_to(plan, guard.entry, entry)) is not None:
-            rows |= ~not_kept
+        rows |= ~overdue.open_to(entry, overdue.ahead_of(entry, [guard]))
         if found := counted_as(rows & (slots > 0), f"guarded for job {guard.entry.id}"):
             guarded += found
             guards.append(guard)

@@ -84,14 +84,14 @@ class Amounts:
         if need.mem:
             mask &= self.matrix[1, : self.rows] >= need.mem
         if any(need[2:]):
-            for name, amount in _wanted(need._replace(cpus=0, mem=0)):
+            for name, amount in wanted(need._replace(cpus=0, mem=0)):
                 mask &= self.room(name, amount) >= amount
         return mask
 
     def slots(self, need: Resources) -> NDArray[np.int64]:
         """How many tasks of this need each row has room for, up to `MOST_SLOTS`."""
         counts = np.where(self.covering(need), MOST_SLOTS, 0)
-        for name, amount in _wanted(need):
+        for name, amount in wanted(need):
             if name == "gpus" and self.numbers:
                 devices = self.devices[: self.rows]
                 if amount < MILLI:
@@ -114,7 +114,7 @@ class Amounts:
         if len(rows) < 2:
             return int(rows[0]) if len(rows) else -1
         worst, summed = np.zeros((2, len(rows)))
-        for name, amount in _wanted(need):
+        for name, amount in wanted(need):
             missing = np.maximum(amount - self.room(name, amount)[rows], 0) / amount
             np.maximum(worst, missing, out=worst)
             summed += missing
@@ -176,5 +176,5 @@ def _enlarged(matrix: NDArray[np.int64], height: int, width: int) -> NDArray[np.
     return larger
 
 
-def _wanted(need: Resources) -> Iterator[tuple[str, int]]:
+def wanted(need: Resources) -> Iterator[tuple[str, int]]:
     return (item for item in (*zip(BUILT_IN, need[:5], strict=True), *need.scalars) if item[1])

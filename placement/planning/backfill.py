@@ -12,7 +12,7 @@ from placement.model.resources import NOTHING, Resources
 from placement.packing.amounts import Mask
 from placement.planning.fitting import fitting
 from placement.planning.guards import closed_to, guard_for, use_slack
-from placement.planning.overdue import next_look, open_to
+from placement.planning.overdue import Overdue, OverdueBatches
 from placement.planning.placer import Slot, both
 from placement.planning.plan import LATE, Plan
 from placement.planning.pool import Guard
@@ -46,8 +46,9 @@ class Backfill:
         self._guards_ahead: dict[Entry, int] = {}
         self._refused_from: dict[Shape, float] = {}
         """The earliest end with which a job of the shape found only guarded room."""
-        self._kept_off: set[Entry] = set()
-        """Those that an overdue batch of their owner left only some hosts."""
+        self._overdue = OverdueBatches(plan)
+        self._behind_overdue: dict[tuple[Shape, Overdue], float] = {}
+        """The same for jobs that had to leave hosts to these overdue batches."""
         self._misses = 0
         self._kept_out = False
         """Whether some job was refused room that it may have once it is within the window."""
@@ -65,8 +66,8 @@ class Backfill:
             self._try_by_shape()
         if not self.open:
             return
-        if self._kept_off:
-            plan.retry_at = min(plan.retry_at, next_look(plan))
+        if plan.kept_hosts:
+            plan.retry_at = min(plan.retry_at, self._overdue.next_look())
         if plan.placements:
             window = plan.pool.window
             widens = window.size > 1 or plan.pool.queue.head in plan.placements
@@ -127,7 +128,10 @@ class Backfill:
         among = self._unguarded_by(plan.guards)
         if placing and entry.may_backfill:
             plan.considered += 1
-            return bool(self._place(entry, among))
+            overdue = self._overdue.ahead_of(entry, plan.guards)
+            placed = bool(self._place(entry, among, overdue))
+            if placed or not overdue:  # Or it would guard the room that it must leave to them.
+                return placed
         slots = plan.fleet.spare().slots(entry.need)[both(plan.vetting.hosts_of(entry), among)]
         return bool(slots.sum() >= entry.job.gang)
 
@@ -212,7 +216,7 @@ class Backfill:
                 push(shape, alike, index)
 
     def _try(self, entry: Entry, lasts: float) -> bool:
-        plan, shape, policy = self._plan, self._shape_of[entry], self._plan.pool.policy
+        plan, shape = self._plan, self._shape_of[entry]
         self._tried.add(entry)
         plan.considered += 1
         if shape.total_cpus > plan.free_cpus:
@@ -220,19 +224,33 @@ class Backfill:
             return False
         if not entry.may_backfill:
             return False
-        ends_at = plan.now + lasts
-        in_window = policy.guards_all and self._is_in_window(entry)
+        ends_at, overdue = plan.now + lasts, self._overdue.ahead_of(entry, plan.guards)
+        if not overdue:
+            return self._try_around_guards(entry, ends_at, overdue)
+        refused_from = self._behind_overdue.get((shape, overdue))
+        if refused_from is not None and ends_at >= refused_from:
+            return False
+        placed = self._try_around_guards(entry, ends_at, overdue)
+        if not (placed or plan.fleet.any_maintenance):
+            self._behind_overdue[shape, overdue] = ends_at
+        return placed
+
+    def _try_around_guards(self, entry: Entry, ends_at: float, overdue: Overdue) -> bool:
+        plan, shape = self._plan, self._shape_of[entry]
+        in_window = plan.pool.policy.guards_all and self._is_in_window(entry)
         guards = self.guards_for(entry) if self._guards_ahead else plan.guards
         closed, binding = closed_to(plan, guards, entry, ends_at, in_window=in_window)
         # Room that costs no guard anything comes first, also for a job that may have any.
         refused = binding and shape in self._refused_from and ends_at >= self._refused_from[shape]
         if len(closed) < len(plan.fleet.agents) and not refused:
-            if self._place_around(entry, closed, binding):
+            if self._place_around(entry, closed, binding, overdue):
                 return True
-            self._missed(entry, ends_at if binding else None)
-        return shape in self.open and self._take_guarded_room(entry, ends_at, binding)
+            self._missed(shape, ends_at if binding else None, overdue)
+        return shape in self.open and self._take_guarded_room(entry, ends_at, binding, overdue)
 
-    def _take_guarded_room(self, entry: Entry, ends_at: float, binding: list[Guard]) -> bool:
+    def _take_guarded_room(
+        self, entry: Entry, ends_at: float, binding: list[Guard], overdue: Overdue
+    ) -> bool:
         """That of the guards which yield to a job within the window."""
         plan, strict = self._plan, []
         for guard in binding:
@@ -242,34 +260,33 @@ class Backfill:
             return False
         if not self._is_in_window(entry):
             self._kept_out = True
-        elif self._place(entry, self._unguarded_by(strict)):
+        elif self._place(entry, self._unguarded_by(strict), overdue):
             self._delayed_a_guard = True
             return True
         else:
-            self._missed(entry, ends_at if strict else None)
+            self._missed(self._shape_of[entry], ends_at if strict else None, overdue)
         return False
 
-    def _place_around(self, entry: Entry, closed: list[int], binding: list[Guard]) -> bool:
+    def _place_around(
+        self, entry: Entry, closed: list[int], binding: list[Guard], overdue: Overdue
+    ) -> bool:
         """On unguarded hosts, or in what the guards leave over on theirs."""
-        slots = self._place(entry, self._without(closed))
+        slots = self._place(entry, self._without(closed), overdue)
         if not slots or use_slack(binding, slots):
             return bool(slots)
         self._plan.take_back(entry)
-        return bool(self._place(entry, self._unguarded_by(binding)))
+        return bool(self._place(entry, self._unguarded_by(binding), overdue))
 
-    def _place(self, entry: Entry, among: Mask | None) -> tuple[Slot, ...]:
-        plan = self._plan
-        for guard in plan.guards:
-            if (left := open_to(plan, guard.entry, entry)) is not None:
-                among = both(among, left)
-                self._kept_off.add(entry)
-        return plan.place(entry, among)
+    def _place(self, entry: Entry, among: Mask | None, overdue: Overdue) -> tuple[Slot, ...]:
+        if overdue:
+            among = both(among, self._overdue.open_to(entry, overdue))
+        return self._plan.place(entry, among)
 
-    def _missed(self, entry: Entry, ends_at: float | None) -> None:
+    def _missed(self, shape: Shape, ends_at: float | None, overdue: Overdue) -> None:
         """`ends_at` is None if no guard stood in the way."""
-        plan, shape = self._plan, self._shape_of[entry]
+        plan = self._plan
         # Otherwise its limit or its owner may be the cause, which says nothing of its shape.
-        if not (plan.fleet.any_maintenance or entry in self._kept_off):
+        if not (plan.fleet.any_maintenance or overdue):
             if ends_at is None:
                 self.open.pop(shape, None)
             else:

@@ -11,6 +11,7 @@ from placement.packing.amounts import Mask
 from placement.planning.fairness import Fairness, Standing
 from placement.planning.forecast import Forecast
 from placement.planning.guards import soonest_guard
+from placement.planning.overdue import OverdueBatches
 from placement.planning.plan import Clearing, Plan
 from placement.planning.snapshot import Snapshot
 from placement.planning.victims import Scales, Way, clearable, find_way, needed
@@ -57,6 +58,7 @@ class Rebalancer:
         self.snapshot = Snapshot.of(plan)
         self.fairness = Fairness(plan, self._scales)
         self._forecast = Forecast(plan, _MAX_STEPS // 10)
+        self._overdue = OverdueBatches(plan)
         self._unbooked = [*plan.claimants]
         """Jobs that have room already, which the forecast must not give away again."""
         self._steps_left = _MAX_STEPS
@@ -203,9 +205,11 @@ class Rebalancer:
         return False
 
     def _hosts_for(self, claimant: Entry) -> Mask:
-        """Not those that gather for a starved head, or small claims would keep eating that."""
+        """Not those that gather for a starved head or an overdue batch: claims would eat that."""
         plan, head = self._plan, self._plan.pool.queue.head
         hosts = clearable(plan, claimant)
+        if overdue := self._overdue.ahead_of(claimant, plan.pool.guards.values()):
+            hosts &= self._overdue.open_to(claimant, overdue)
         waits = head and head.status is Status.QUEUED and not plan.is_claiming(head)
         if head and waits and head is not claimant and head.promoted_at is not None:
             if not plan.guards:
