@@ -2,31 +2,27 @@
 
 import math
 from collections.abc import Iterator
-from heapq import heappop, heappush, nsmallest
+from heapq import nsmallest
 from itertools import dropwhile, islice
 from operator import attrgetter
 
 import numpy as np
 
-from placement.model.resources import NOTHING, Resources
 from placement.packing.amounts import Mask
 from placement.planning.fitting import fitting
 from placement.planning.guards import closed_to, guard_for, use_slack
 from placement.planning.overdue import Overdue, OverdueBatches
+from placement.planning.passing import in_passing_order
 from placement.planning.placer import Slot, both
 from placement.planning.plan import LATE, Plan
 from placement.planning.pool import Guard
-from placement.queue.accounts import Account
-from placement.queue.backlog import Alike, Shape
+from placement.queue.backlog import Shape
 from placement.queue.entry import Entry
 
 _NUMBER = attrgetter("number")
 _MOST_GUARDS = 6
 _NEAR_THE_FRONT = 32
 """So many jobs behind the head may guard in their exact order. The rest are taken by shape."""
-
-_Next = tuple[tuple[float, int] | None, float, int, str, float, Shape, Alike, int]
-"""A job's turn by its owner, its work and its age; how long it runs; and where it is filed."""
 
 
 class Backfill:
@@ -182,58 +178,26 @@ class Backfill:
                     return
 
     def _try_by_shape(self) -> None:
-        """Of jobs that are alike, the next is tried only once the last was placed."""
-        plan, policy = self._plan, self._plan.pool.policy
-        usage_rank = plan.pool.queue.ranking.usage_rank() if policy.by_owner else None
-        taken: dict[Account, Resources] = {}
-        heap: list[_Next] = []
+        plan = self._plan
+        for entry, lasts in in_passing_order(plan, self.open, self._tried):
+            if len(plan.placements) >= plan.pool.window.max:
+                return
+            if plan.vetting.takes(entry):
+                self._try(entry, lasts)
 
-        def push(shape: Shape, alike: Alike, index: int) -> None:
-            while alike[index] in plan.placements:
-                index += 1
-                if index == len(alike):
-                    return
-            entry = alike[index]
-            if entry.may_backfill and entry not in self._tried:
-                turn = usage_rank(entry, taken.get(entry.account, NOTHING)) if usage_rank else None
-                lasts = plan.runtime(entry)
-                work = lasts * (shape.total_cpus or 1) if policy.least_work_first else 0
-                heappush(heap, (turn, work, entry.number, entry.id, lasts, shape, alike, index))
-
-        for shape in self.open:
-            for alike in shape.alike.values():
-                push(shape, alike, 0)
-        while heap and self.open and len(plan.placements) < plan.pool.window.max:
-            turn, _, _, _, lasts, shape, alike, index = heappop(heap)
-            entry = alike[index]
-            if shape not in self.open:
-                continue
-            more = taken.get(entry.account)
-            if usage_rank and more and usage_rank(entry, more) != turn:
-                push(shape, alike, index)
-            elif plan.vetting.takes(entry) and self._try(entry, lasts):
-                taken[entry.account] = more.plus(entry.total) if more else entry.total
-                push(shape, alike, index)
-
-    def _try(self, entry: Entry, lasts: float) -> bool:
+    def _try(self, entry: Entry, lasts: float) -> None:
         plan, shape = self._plan, self._shape_of[entry]
         self._tried.add(entry)
         plan.considered += 1
         if shape.total_cpus > plan.free_cpus:
             del self.open[shape]
-            return False
-        if not entry.may_backfill:
-            return False
-        ends_at, overdue = plan.now + lasts, self._overdue.ahead_of(entry, plan.guards)
-        if not overdue:
-            return self._try_around_guards(entry, ends_at, overdue)
-        refused_from = self._behind_overdue.get((shape, overdue))
-        if refused_from is not None and ends_at >= refused_from:
-            return False
-        placed = self._try_around_guards(entry, ends_at, overdue)
-        if not (placed or plan.fleet.any_maintenance):
-            self._behind_overdue[shape, overdue] = ends_at
-        return placed
+        elif entry.may_backfill:
+            ends_at, overdue = plan.now + lasts, self._overdue.ahead_of(entry, plan.guards)
+            refused_from = self._behind_overdue.get((shape, overdue)) if overdue else None
+            if refused_from is None or ends_at < refused_from:
+                placed = self._try_around_guards(entry, ends_at, overdue)
+                if overdue and not (placed or plan.fleet.any_maintenance):
+                    self._behind_overdue[shape, overdue] = ends_at
 
     def _try_around_guards(self, entry: Entry, ends_at: float, overdue: Overdue) -> bool:
         plan, shape = self._plan, self._shape_of[entry]

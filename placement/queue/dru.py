@@ -113,14 +113,13 @@ class DruRanking:
         self._stale.clear()
         return _merge(iter(self._by_first), lane)
 
-    def usage_rank(self) -> Callable[[Entry, Resources], tuple[float, int]]:
-        """Ranks a job by its owner's DRU, once `more` of theirs has started, then by priority."""
+    def usage_rank(self) -> Callable[[Account, Resources], float]:
+        """Ranks a user by their DRU, once `more` of theirs has started."""
         accounts = self._accounts
         scale = accounts.scale(self._fleet.supply())
 
-        def rank(entry: Entry, more: Resources) -> tuple[float, int]:
-            usage = entry.account.used if more is NOTHING else entry.account.used.plus(more)
-            return accounts.divisors(entry.account, scale).dru(usage), -entry.priority
+        def rank(account: Account, more: Resources) -> float:
+            return accounts.divisors(account, scale).dru(account.used.plus(more))
 
         return rank
 
