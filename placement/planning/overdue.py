@@ -119,7 +119,7 @@ def _waiting(plan: Plan, guarding: Entry) -> int:
     if shape is None:
         return 0
     count = sum(len(alike) for alike in shape.alike.values() if alike[0].batch is batch)
-    count -= sum(job.batch is batch for job in plan.placements)
+    count = min(count, batch.jobs) - sum(job.batch is batch for job in plan.placements)
 
     def exceeds(jobs: int) -> bool:
         return bool(guarding.account.excess(total([guarding.need] * jobs), jobs))

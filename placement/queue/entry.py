@@ -182,7 +182,11 @@ class Entry(Request):
         """Equal for jobs of one shape that a plan cannot tell apart."""
         if self.record.attempts or self.promoted_at is not None:
             return self.id
-        return self.batch, self.job.expected_runtime, self.may_backfill
+        job, batch = self.job, self.batch
+        # With nothing like it, such as by a name of its own, it goes by its owner's other jobs.
+        alone = batch.jobs == 1 and not self.queue.runtimes.knows(self.kind)
+        judged_by = (job.user, job.max_runtime) if alone else batch
+        return judged_by, job.expected_runtime, self.may_backfill
 
     def was_passed(self, now: float) -> None:
         self.passed_at = min(self.passed_at, now)

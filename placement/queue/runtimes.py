@@ -32,8 +32,8 @@ class RunTimes:
             known = self._recent.get(key) or self._older.get(key)
             self._recent[key] = (seconds + known[1]) / 2 if known else seconds, seconds
 
-    def knows(self, user: str) -> bool:
-        return user in self._recent or user in self._older
+    def knows(self, kind_or_user: Hashable) -> bool:
+        return kind_or_user in self._recent or kind_or_user in self._older
 
     def expect(self, job: Job, kind: Hashable) -> float:
         """Seconds, or infinity if nothing is known."""

@@ -1,7 +1,7 @@
 import pytest
 
 from placement.actions import ReportCycle
-from placement.events import HostCordoned, KillRequested, PriorityChanged
+from placement.events import HostCordoned, KillRequested, MovedToFront, PriorityChanged
 from tests.fixtures.cluster import Cluster, job
 
 
@@ -119,3 +119,24 @@ def test_a_new_job_does_not_have_those_tried_again_that_were_refused():
     cluster.submit(job("short", max_runtime=10))
     assert cluster.sent(ReportCycle)[-1].considered == 2
     assert set(cluster.live()) == {"early", "short"}
+
+
+def test_jobs_that_differ_only_by_name_are_refused_as_one():
+    cluster = Cluster(ranking="fifo", policy="lookahead")
+    cluster.add_host("a", 4)
+    cluster.submit(job("first", 3, max_runtime=100), job("head", 4))
+    cluster.submit(*(job(name, name=name, max_runtime=500) for name in "abcdefghijklmnop"))
+    cluster.wait(1)
+    assert set(cluster.live()) == {"first"}
+    assert cluster.sent(ReportCycle)[-1].considered <= 2
+
+
+def test_each_job_that_passes_counts_against_its_owner_at_once():
+    cluster = Cluster(rebalancer={"enabled": False})
+    cluster.add_host("a", 5)
+    cluster.submit(job("first", user="carol"), job("head", 5, user="dave"))
+    cluster.send(MovedToFront("head"))
+    jobs = [job(f"{user}-{n}", user=user, max_runtime=n + 1) for user in "xy" for n in range(4)]
+    cluster.submit(*jobs)
+    cluster.wait(0.5)
+    assert set(cluster.live()) == {"first", "x-0", "x-1", "y-0", "y-1"}

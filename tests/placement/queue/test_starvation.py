@@ -115,14 +115,19 @@ def test_a_job_that_gives_way_at_the_front_does_not_hold_up_its_owners_later_one
     assert cluster.pool().head == "new"
 
 
-def test_however_many_shorter_jobs_its_owner_has_it_gives_way_no_longer():
-    cluster = Cluster(rebalancer={"enabled": False})
+def short_jobs_behind_a_long_one(count, long_run, **settings):
+    cluster = Cluster(rebalancer={"enabled": False}, **settings)
     cluster.add_host("a", 4)
     cluster.submit(*jobs_of("alice", 2, 4, name="long"), job("other", 4, user="bob"))
     cluster.send(MovedToFront("other"))
-    cluster.submit(*(job(f"short-{n}", 4, user="alice") for n in range(30)))
-    cluster.wait(60)
+    cluster.submit(*(job(f"short-{n}", 4, user="alice") for n in range(count)))
+    cluster.wait(long_run)
     cluster.finish("alice-0")
+    return cluster
+
+
+def test_however_many_shorter_jobs_its_owner_has_it_gives_way_no_longer():
+    cluster = short_jobs_behind_a_long_one(30, 60)
     cluster.wait(550)
     assert cluster.pool().head == "short-0"
     cluster.wait(50 * 60)
@@ -134,13 +139,7 @@ def test_however_many_shorter_jobs_its_owner_has_it_gives_way_no_longer():
 
 
 def test_shorter_jobs_follow_each_other_to_the_front_without_starving_anew():
-    cluster = Cluster(rebalancer={"enabled": False}, shares={"alice": {"cpus": 16, "mem": 99}})
-    cluster.add_host("a", 4)
-    cluster.submit(*jobs_of("alice", 2, 4, name="long"), job("other", 4, user="bob"))
-    cluster.send(MovedToFront("other"))
-    cluster.submit(*(job(f"short-{n}", 4, user="alice") for n in range(3)))
-    cluster.wait(3600)
-    cluster.finish("alice-0")
+    cluster = short_jobs_behind_a_long_one(3, 3600, shares={"alice": {"cpus": 16, "mem": 99}})
     cluster.wait(600)
     cluster.finish("other")
     cluster.wait(10)
