@@ -41,7 +41,10 @@ def on_inquiry_done(state: State, inquiry: Inquiry) -> None:
         verdict = inquiry.conclude(state.now)
         if inquiry.refusals:
             state.alarms.set(Alarm.VERDICT_STALE, entry, verdict.stale_at)
+        kept_its_place = entry.status is Status.QUEUED
         enqueue(entry)
+        if kept_its_place:  # It is no mere arrival: as the head, it may now reclaim.
+            entry.queue.reconsider(entry)
         missed_a_change = inquiry.announced != inquiry.fleet.changes.announced
         if missed_a_change and EXTENDERS in entry.rejected_by:
             wake(entry)

@@ -191,13 +191,16 @@ class Backfill:
         plan.considered += 1
         if shape.total_cpus > plan.free_cpus:
             del self.open[shape]
-        elif entry.may_backfill:
-            ends_at, overdue = plan.now + lasts, self._overdue.ahead_of(entry, plan.guards)
-            refused_from = self._behind_overdue.get((shape, overdue)) if overdue else None
-            if refused_from is None or ends_at < refused_from:
-                placed = self._try_around_guards(entry, ends_at, overdue)
-                if overdue and not (placed or plan.fleet.any_maintenance):
-                    self._behind_overdue[shape, overdue] = ends_at
+            return
+        if not entry.may_backfill:
+            return
+        ends_at, overdue = plan.now + lasts, self._overdue.ahead_of(entry, plan.guards)
+        refused_from = self._behind_overdue.get((shape, overdue)) if overdue else None
+        if refused_from is not None and ends_at >= refused_from:
+            return
+        placed = self._try_around_guards(entry, ends_at, overdue)
+        if overdue and not (placed or plan.fleet.any_maintenance):
+            self._behind_overdue[shape, overdue] = ends_at
 
     def _try_around_guards(self, entry: Entry, ends_at: float, overdue: Overdue) -> bool:
         plan, shape = self._plan, self._shape_of[entry]

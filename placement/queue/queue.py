@@ -151,9 +151,7 @@ class Queue:
         else:
             self.accounts.active.pop(account, None)
         self._refile(entry, old, status)
-        if status is _QUEUED and old is _QUEUED:
-            self._changes.note()  # An extender has answered, perhaps for a head that may reclaim.
-        elif status is _QUEUED:
+        if status is _QUEUED:
             self._changes.note_arrival()
         # With the queue empty, the end of a running task leaves a cycle nothing to do.
         elif old is not _RUNNING or self.queued or self.backfilled:
