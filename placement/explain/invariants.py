@@ -76,6 +76,9 @@ def _check_pool(pool: Pool, entries: list[Entry]) -> None:
     assert {*backlog.unfiled, *backlog.shape_of} == {
         e for e in entries if e.status is Status.QUEUED
     }
+    if pool.queue.vetted == pool.fleet.version:
+        queued = [*backlog.unfiled, *backlog.shape_of]
+        assert all(e.vetted == pool.fleet.version and not e.account.capped for e in queued)
     assert 1 <= pool.window.size <= pool.window.max, pool.name
     assert pool.fleet.offered_cpus == sum(agent.offered.cpus for agent in pool.fleet.offering)
     ranking = pool.queue.ranking

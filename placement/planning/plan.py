@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from itertools import tee
+from itertools import filterfalse, tee
+from operator import attrgetter
 from typing import NamedTuple
 
 from placement.cluster.agent import Agent, Ends, in_time_order
@@ -19,6 +20,7 @@ from placement.rules.request import Moment, Request
 
 LATE = 5.0
 """Seconds past its expected end after which a task is taken to have outlived it."""
+_TASKS = attrgetter("tasks")
 
 
 class Clearing(NamedTuple):
@@ -59,7 +61,10 @@ class Plan:
         self.now = moment.now
         self.allowance = Allowance()
         self.vetting = Vetting(pool.queue, moment, self.allowance)
-        [unread] = tee(self.vetting.sift(pool.queue.order(self.allowance)), 1)
+        ranked = pool.queue.order(self.allowance)
+        if pool.queue.vetted != fleet.version or fleet.any_maintenance:
+            ranked = self.vetting.sift(ranked)
+        [unread] = tee(ranked, 1)
         self.ranked: Callable[[], Iterator[Entry]] = unread.__copy__  # type: ignore[attr-defined]
         """The queue from its start, ranked lazily and only once. It must not change meanwhile."""
         self.free_cpus = fleet.offered_cpus
@@ -77,10 +82,7 @@ class Plan:
                 self.allowance.promise(claimant)
 
     def unplaced(self) -> Iterator[Entry]:
-        placed = self.placements
-        for entry in self.ranked():
-            if not entry.tasks and entry not in placed:
-                yield entry
+        return filterfalse(self.placements.__contains__, filterfalse(_TASKS, self.ranked()))
 
     def first_unplaced(self) -> Entry | None:
         return next(self.unplaced(), None)

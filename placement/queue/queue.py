@@ -56,6 +56,8 @@ class Queue:
         self.parking = Parking()
         self.counts = [0] * len(Status)
         self.queued = 0
+        self.vetted = -1
+        """The fleet's version, if every queued job has a host in it and no quota. Else -1."""
         self.groups: dict[tuple[str, str], Members] = {}
         """By owner and id."""
         self.holding_back: dict[Members, None] = {}
@@ -144,6 +146,8 @@ class Queue:
                 account.waits_since = self.effects.events
             account.queued += 1
             entry.queued_at, entry.queued_in = self.effects.now, self.effects.events
+            like_the_rest = self.queued == 1 or entry.vetted == self.vetted
+            self.vetted = entry.vetted if like_the_rest and not account.capped else -1
         elif status is _BACKFILLED:
             self.backfilled[entry] = None
         if account.queued or account.tasks:
@@ -227,6 +231,7 @@ class Queue:
         self.settings = self.accounts.settings = self.fleet.settings
         self.accounts.reload_terms()
         self.ranking.terms_changed()
+        self.vetted = -1
         self.terms_version += 1
         self._changes.note()
 
