@@ -1,7 +1,7 @@
 """Who may start while an earlier job cannot: guards are set, and the rest goes around them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from heapq import nsmallest
 from itertools import dropwhile, islice
 from operator import attrgetter
@@ -16,6 +16,7 @@ from placement.planning.passing import in_passing_order
 from placement.planning.placer import Slot, both
 from placement.planning.plan import LATE, Plan
 from placement.planning.pool import Guard
+from placement.planning.refusals import Refusals
 from placement.queue.backlog import Shape
 from placement.queue.entry import Entry
 
@@ -40,11 +41,10 @@ class Backfill:
         self._rest_of_window: Iterator[Entry] | None = None
         self._tried: set[Entry] = {head}
         self._guards_ahead: dict[Entry, int] = {}
-        self._refused_from: dict[Shape, float] = {}
-        """The earliest end with which a job of the shape found only guarded room."""
+        self._guards_yield = False
+        """Whether a job within the window may have room that others may not."""
         self._overdue = OverdueBatches(plan)
-        self._behind_overdue: dict[tuple[Shape, Overdue], float] = {}
-        """The same for jobs that had to leave hosts to these overdue batches."""
+        self._refusals = Refusals()
         self._misses = 0
         self._kept_out = False
         """Whether some job was refused room that it may have once it is within the window."""
@@ -53,6 +53,8 @@ class Backfill:
     def run(self, untried: list[Shape]) -> None:
         plan, policy = self._plan, self._plan.pool.policy
         self.set_guards(placing=policy.least_work_first)
+        for guard in plan.guards:
+            self._guards_yield |= policy.may_take(guard.begins, math.inf, in_window=True)
         if plan.partial:
             self.open = {shape: None for shape in untried if shape in self.open}
         if not policy.least_work_first:
@@ -182,56 +184,47 @@ class Backfill:
         for entry, lasts in in_passing_order(plan, self.open, self._tried):
             if len(plan.placements) >= plan.pool.window.max:
                 return
-            if plan.vetting.takes(entry):
-                self._try(entry, lasts)
+            self._try(entry, lasts)
 
     def _try(self, entry: Entry, lasts: float) -> None:
         plan, shape = self._plan, self._shape_of[entry]
+        if not plan.vetting.takes(entry):
+            return
         self._tried.add(entry)
         plan.considered += 1
         if shape.total_cpus > plan.free_cpus:
-            del self.open[shape]
+            self._close([each for each in self.open if each.total_cpus > plan.free_cpus])
             return
         if not entry.may_backfill:
             return
-        ends_at, overdue = plan.now + lasts, self._overdue.ahead_of(entry, plan.guards)
-        refused_from = self._behind_overdue.get((shape, overdue)) if overdue else None
-        if refused_from is not None and ends_at >= refused_from:
-            return
-        placed = self._try_around_guards(entry, ends_at, overdue)
-        if overdue and not (placed or plan.fleet.any_maintenance):
-            self._behind_overdue[shape, overdue] = ends_at
-
-    def _try_around_guards(self, entry: Entry, ends_at: float, overdue: Overdue) -> bool:
-        plan, shape = self._plan, self._shape_of[entry]
-        in_window = plan.pool.policy.guards_all and self._is_in_window(entry)
-        guards = self.guards_for(entry) if self._guards_ahead else plan.guards
-        closed, binding = closed_to(plan, guards, entry, ends_at, in_window=in_window)
         # Room that costs no guard anything comes first, also for a job that may have any.
-        refused = binding and shape in self._refused_from and ends_at >= self._refused_from[shape]
-        if len(closed) < len(plan.fleet.agents) and not refused:
+        at_once = plan.pool.policy.guards_all and self._is_in_window(entry)
+        if self._offer_room(entry, plan.now + lasts, in_window=at_once):
+            return
+        if self._guards_yield and shape in self.open and not at_once:
+            if not self._is_in_window(entry):
+                self._kept_out = True
+            elif self._offer_room(entry, plan.now + lasts, in_window=True):
+                self._delayed_a_guard = True
+
+    def _offer_room(self, entry: Entry, ends_at: float, *, in_window: bool) -> bool:
+        """Place the job, if it fits in what the guards and the overdue batches leave to it."""
+        plan, shape, guards = self._plan, self._shape_of[entry], self.guards_for(entry)
+        overdue = self._overdue.ahead_of(entry, plan.guards)
+        terms = None if entry.plain else shape, len(guards), overdue, in_window
+        if self._refusals.rule_out(terms, entry.need, ends_at):
+            return False
+        closed, binding = closed_to(plan, guards, entry, ends_at, in_window=in_window)
+        if len(closed) < len(plan.fleet.agents):
             if self._place_around(entry, closed, binding, overdue):
                 return True
-            self._missed(shape, ends_at if binding else None, overdue)
-        return shape in self.open and self._take_guarded_room(entry, ends_at, binding, overdue)
-
-    def _take_guarded_room(
-        self, entry: Entry, ends_at: float, binding: list[Guard], overdue: Overdue
-    ) -> bool:
-        """That of the guards which yield to a job within the window."""
-        plan, strict = self._plan, []
-        for guard in binding:
-            if not plan.pool.policy.may_take(guard.begins, ends_at, in_window=True):
-                strict.append(guard)
-        if len(strict) == len(binding):
-            return False
-        if not self._is_in_window(entry):
-            self._kept_out = True
-        elif self._place(entry, self._unguarded_by(strict), overdue):
-            self._delayed_a_guard = True
-            return True
+            self._note_miss()
+        if plan.fleet.any_maintenance:
+            return False  # Its limit may be the cause, which says nothing of other jobs.
+        if binding or overdue:
+            self._refusals.add(terms, entry.need, ends_at)
         else:
-            self._missed(self._shape_of[entry], ends_at if strict else None, overdue)
+            self._close([shape])
         return False
 
     def _place_around(
@@ -249,20 +242,17 @@ class Backfill:
             among = both(among, self._overdue.open_to(entry, overdue))
         return self._plan.place(entry, among)
 
-    def _missed(self, shape: Shape, ends_at: float | None, overdue: Overdue) -> None:
-        """`ends_at` is None if no guard stood in the way."""
+    def _note_miss(self) -> None:
+        """After enough of them, it pays to look again at which shapes may fit at all."""
         plan = self._plan
-        # Otherwise its limit or its owner may be the cause, which says nothing of its shape.
-        if not (plan.fleet.any_maintenance or overdue):
-            if ends_at is None:
-                self.open.pop(shape, None)
-            else:
-                self._refused_from[shape] = min(ends_at, self._refused_from.get(shape, math.inf))
         self._misses += 1
         if self._misses > 4 + len(plan.fleet.offering) // 16 and plan.placements:
             self._misses = -len(self.open) // 16
-            for gone in self.open.keys() - fitting(plan, [*self.open]):
-                del self.open[gone]
+            self._close(self.open.keys() - fitting(plan, [*self.open]))
+
+    def _close(self, shapes: Iterable[Shape]) -> None:
+        for shape in shapes:
+            self.open.pop(shape, None)
 
     def _unguarded_by(self, guards: list[Guard]) -> Mask | None:
         return self._without([row for guard in guards for row in guard.rows])

@@ -140,3 +140,31 @@ def test_each_job_that_passes_counts_against_its_owner_at_once():
     cluster.submit(*jobs)
     cluster.wait(0.5)
     assert set(cluster.live()) == {"first", "x-0", "x-1", "y-0", "y-1"}
+
+
+def refusing_long_jobs():
+    """Until `early` ends, only 100 MB of the host is not guarded."""
+    cluster = Cluster(policy="lookahead")
+    cluster.add_host("a", 16, mem=1000)
+    cluster.submit(job("early", mem=500, max_runtime=100), job("head", mem=900))
+    return cluster
+
+
+def test_a_refusal_does_not_keep_out_a_job_that_needs_less_of_something():
+    cluster = refusing_long_jobs()
+    cluster.submit(job("fat", 1, 200, max_runtime=999), job("lean", 2, 100, max_runtime=999))
+    assert set(cluster.live()) == {"early", "lean"}
+
+
+def test_nor_a_larger_one_that_ends_sooner():
+    cluster = refusing_long_jobs()
+    cluster.submit(job("long", 1, 200, max_runtime=101), job("short", 2, 300, max_runtime=99))
+    assert set(cluster.live()) == {"early", "short"}
+
+
+def test_nor_one_that_may_use_other_hosts():
+    cluster = refusing_long_jobs()
+    cluster.add_host("b", 16, mem=300, rack="far")
+    here = job("here", 1, 200, max_runtime=999, where="rack!=far")
+    cluster.submit(here, job("anywhere", 2, 300, max_runtime=999))
+    assert cluster.live() == {"early": "a", "anywhere": "b"}
