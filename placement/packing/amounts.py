@@ -104,22 +104,6 @@ class Amounts:
             np.minimum(counts, np.maximum(here, 0), out=counts)
         return counts
 
-    def nearest(self, need: Resources, allowed: Mask) -> int:
-        """The allowed row that lacks least, or -1 if none is allowed.
-
-        A row lacks the largest fraction that it misses of any one resource; ties go to the smaller
-        sum of those fractions, and then to the first row.
-        """
-        rows = allowed.nonzero()[0]
-        if len(rows) < 2:
-            return int(rows[0]) if len(rows) else -1
-        worst, summed = np.zeros((2, len(rows)))
-        for name, amount in wanted(need):
-            missing = np.maximum(amount - self.room(name, amount)[rows], 0) / amount
-            np.maximum(worst, missing, out=worst)
-            summed += missing
-        return int(rows[np.where(worst == worst.min(), summed, np.inf).argmin()])
-
     def room(self, resource: str, wanted: int) -> NDArray[np.int64]:
         """Each row's amount of a resource, as far as it serves one task that wants this much.
 

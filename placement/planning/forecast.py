@@ -20,7 +20,7 @@ class _Timeline:
     """What is free on one host from each time on."""
 
     def __init__(self, plan: Plan, agent: Agent) -> None:
-        self.times, self.free = [plan.now], [plan.room(agent).free]
+        self.times, self.free = [plan.now], [plan.free_on(agent)]
         self.agent = agent
         for end, held in plan.ends(agent):
             if end == math.inf:

@@ -69,7 +69,7 @@ def start_times(plan: Plan, entry: Entry, agent: Agent, members: int) -> list[fl
 
 def left_over(plan: Plan, entry: Entry, agent: Agent, members: int, start: float) -> Resources:
     """What is free there once so many members have started. With no known start, of today's."""
-    free, need = plan.room(agent).free, entry.need
+    free, need = plan.free_on(agent), entry.need
     if start < math.inf:
         ends = plan.ends(agent)
         free = total(map(_HELD, ends[: bisect_right(ends, start, key=_TIME)]), free)

@@ -77,7 +77,7 @@ class OverdueBatches:
         spare = self._spare = self._spare or plan.fleet.spare().copy()
         for slots in islice(plan.placements.values(), self._counted, None):
             for slot in slots:
-                spare.set(slot.row, plan.room(plan.fleet.agents[slot.row]).free)
+                spare.set(slot.row, plan.free_on(plan.fleet.agents[slot.row]))
         self._counted = len(plan.placements)
         roomy, theirs = np.ones(spare.rows, np.bool_), dict(wanted(guarding.need))
         for name, own in wanted(entry.need):

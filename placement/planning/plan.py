@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from placement.cluster.agent import Agent, Ends, in_time_order
 from placement.model.records import Stop
+from placement.model.resources import Resources
 from placement.packing.amounts import Mask
 from placement.planning.placer import Placer, Slot, both
 from placement.planning.pool import Guard, KeptHosts, Pool
@@ -117,9 +118,12 @@ class Plan:
             return True
         agents, need = self.fleet.agents, entry.need
         return any(
-            agents[row].offered.covers(need) and self.room(agents[row]).free.covers(need)
+            agents[row].offered.covers(need) and self.free_on(agents[row]).covers(need)
             for row in known.rows
         )
+
+    def free_on(self, agent: Agent) -> Resources:
+        return self.room(agent).free if agent.row in self.moment.added else agent.spare
 
     def room(self, agent: Agent) -> Room:
         """What is free there, once this plan's jobs have started."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Set
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,8 @@ from placement.rules.inquiries import Inquiries
 from placement.settings import PoolSettings
 
 
-class Guard(NamedTuple):
+@dataclass(slots=True)
+class Guard:
     """The room that a blocked job is gathering."""
 
     entry: Entry

@@ -1,12 +1,13 @@
 """The backfill flag: who starts out of turn, and whose turn has since come."""
 
 from collections.abc import Container, Iterable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from placement.queue.entry import Entry
 
 
-class Turns(NamedTuple):
+@dataclass(slots=True)
+class Turns:
     in_turn: Sequence[Entry] = ()
     """Just placed, with no unplaced job ahead. Any other placed job is backfilled."""
     upgrades: Sequence[Entry] = ()

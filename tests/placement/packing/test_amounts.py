@@ -19,7 +19,7 @@ def test_rows_come_back_with_their_devices():
     assert amounts.total(np.arange(9) == 1) == ROWS[1]
 
 
-def test_the_nearest_row_is_judged_by_the_device_and_not_by_the_sum():
-    amounts, anywhere = Amounts.of(ROWS), np.ones(3, bool)
-    assert amounts.nearest(Resources.of(gpus=0.5), anywhere) == 1
-    assert amounts.nearest(Resources.of(gpus=1), anywhere) == 2
+def test_room_for_gpus_is_judged_by_the_device_and_not_by_the_sum():
+    amounts = Amounts.of(ROWS)
+    assert amounts.room("gpus", 500).tolist() == [400, 450, 0]
+    assert amounts.room("gpus", 1000).tolist() == [0, 0, 1000]
