@@ -5,7 +5,7 @@ Room only shrinks within a pass. So a job that needs as much, for as long, need 
 
 from collections.abc import Hashable
 
-from placement.model.resources import Resources
+from placement.model.resources import MILLI, Resources
 
 _REMEMBERED = 16
 
@@ -23,6 +23,11 @@ class Refusals:
 
     def rule_out(self, terms: Hashable, need: Resources, ends_at: float) -> bool:
         for refused, until in self._by_terms.get(terms, ()):
-            if until <= ends_at and need.covers(refused):
+            if until <= ends_at and _is_as_hard(need, refused):
                 return True
         return False
+
+
+def _is_as_hard(need: Resources, other: Resources) -> bool:
+    # Gpus with no device numbers serve a whole one, but not a part of one.
+    return need.covers(other) and (need.gpus < MILLI or not other.gpus % MILLI)

@@ -19,3 +19,10 @@ def test_a_refusal_covers_as_much_for_as_long_on_the_same_terms(terms, need, end
     refusals.add("same", Resources.of(2, 200), 50)
     refusals.add("same", Resources.of(9, 1), 10)
     assert refusals.rule_out(terms, need, ends_at) == ruled_out
+
+
+def test_a_refused_part_of_a_gpu_covers_larger_parts_but_no_whole_gpu():
+    refusals = Refusals()
+    refusals.add("same", Resources.of(gpus=0.5), 50)
+    assert refusals.rule_out("same", Resources.of(gpus=0.75), 50)
+    assert not refusals.rule_out("same", Resources.of(gpus=1), 50)
