@@ -72,12 +72,9 @@ def _check_agent(state: State, agent: Agent) -> None:
 def _check_pool(pool: Pool, entries: list[Entry]) -> None:
     counts = Counter(entry.status for entry in entries)
     assert all(pool.queue.counts[place] == counts[place] for place in Status if place), pool.name
-    backlog = pool.queue.backlog
-    assert {*backlog.unfiled, *backlog.shape_of} == {
-        e for e in entries if e.status is Status.QUEUED
-    }
+    backlog, queued = pool.queue.backlog, {e for e in entries if e.status is Status.QUEUED}
+    assert {*backlog.unfiled, *backlog.shape_of} == queued
     if pool.queue.vetted == pool.fleet.version:
-        queued = [*backlog.unfiled, *backlog.shape_of]
         assert all(e.vetted == pool.fleet.version and not e.account.capped for e in queued)
     assert 1 <= pool.window.size <= pool.window.max, pool.name
     assert pool.fleet.offered_cpus == sum(agent.offered.cpus for agent in pool.fleet.offering)

@@ -62,10 +62,7 @@ class Plan:
         self.now = moment.now
         self.allowance = Allowance()
         self.vetting = Vetting(pool.queue, moment, self.allowance)
-        ranked = pool.queue.order(self.allowance)
-        if pool.queue.vetted != fleet.version or fleet.any_maintenance:
-            ranked = self.vetting.sift(ranked)
-        [unread] = tee(ranked, 1)
+        [unread] = tee(self.vetting.sift(pool.queue.order(self.allowance)), 1)
         self.ranked: Callable[[], Iterator[Entry]] = unread.__copy__  # type: ignore[attr-defined]
         """The queue from its start, ranked lazily and only once. It must not change meanwhile."""
         self.free_cpus = fleet.offered_cpus

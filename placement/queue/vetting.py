@@ -21,6 +21,7 @@ _FEW = 64
 class Vetting:
     def __init__(self, queue: Queue, moment: Moment, allowance: Allowance) -> None:
         self.turned_away: list[Entry] = []
+        self._queue = queue
         self._fleet = queue.fleet
         self._shape_of = queue.backlog.shape_of
         self._moment = moment
@@ -32,9 +33,12 @@ class Vetting:
 
         Each is judged as it comes up, when those placed earlier count against quotas and groups.
         """
-        fleet, allowance = self._fleet, self._allowance
         # Maintenance draws nearer by itself, so while any is planned no vetting lasts.
-        version = None if fleet.any_maintenance else fleet.version
+        version = None if self._fleet.any_maintenance else self._fleet.version
+        return ranked if self._queue.vetted == version else self._sift_each(ranked, version)
+
+    def _sift_each(self, ranked: Iterator[Entry], version: int | None) -> Iterator[Entry]:
+        allowance = self._allowance
         for entry in ranked:
             in_doubt = entry.vetted != version or entry.account.capped
             if not in_doubt or entry.tasks or entry in allowance.started:
