@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 
 import aiohttp
-import msgspec
+from pydantic_core import from_json, to_json
 
 from framework.clusters.kubernetes.credentials import Access, Kubeconfig
 from placement.errors import InputError
@@ -153,7 +153,7 @@ class Api:
         timeout: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
         """Try again with new credentials after a 401, and after the wait that a 429 names."""
-        data = None if body is None else msgspec.json.encode(body)
+        data = None if body is None else to_json(body)
         kind = {"Content-Type": _MERGE_PATCH} if method == "PATCH" else {}
         if method != "GET" and path.startswith(self.pods):
             kind["Accept"] = _ONLY_METADATA  # We read no such answer, and this is the cheapest.
@@ -215,8 +215,8 @@ async def whole_lines(response: aiohttp.ClientResponse) -> AsyncIterator[list[by
 
 
 def _decoded(text: bytes) -> Json:
-    with suppress(msgspec.DecodeError):
-        if isinstance(document := msgspec.json.decode(text), dict):
+    with suppress(ValueError):
+        if isinstance(document := from_json(text, allow_inf_nan=False), dict):
             return document
     raise ApiError("the answer is not Kubernetes's JSON")
 
