@@ -1,14 +1,12 @@
 """Offers, and how a task's resources are cut from their reserved and unreserved parts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from placement.model.hosts import Attributes
-from placement.model.resources import NOTHING, Resources
-
-PortRanges = tuple[tuple[int, int], ...]
-"""Both ends are included."""
+from placement.model.ports import PortRanges, count_ports, join_ports, ports_without, split_ports
+from placement.model.resources import NOTHING, Resources, total
 
 
 class Part(NamedTuple):
@@ -49,7 +47,7 @@ def carve(parts: Sequence[Part], need: Resources) -> tuple[tuple[Part, ...], lis
     for whole, ports, reservation in sorted(parts, key=lambda part: not part.reservation):
         cut = whole.least(need)
         need = need.minus(cut)
-        taken_ports, left_ports = _split_ports(ports, cut.ports)
+        taken_ports, left_ports = split_ports(ports, cut.ports)
         if cut != NOTHING:
             taken.append(Part(cut, taken_ports, reservation))
         left.append(Part(whole.minus(cut), left_ports, reservation))
@@ -63,7 +61,7 @@ def merge(parts: Sequence[Part]) -> list[Part]:
         known = merged.get(part.reservation)
         if known:
             ports = known.port_ranges + part.port_ranges
-            ports = ports and _join_ports(ports)
+            ports = ports and join_ports(ports)
             part = Part(known.resources.plus(part.resources), ports, part.reservation)
         merged[part.reservation] = part
     return list(merged.values())
@@ -75,22 +73,10 @@ def port_numbers(parts: Sequence[Part]) -> tuple[int, ...]:
     )
 
 
-def _split_ports(ranges: PortRanges, count: int) -> tuple[PortRanges, PortRanges]:
-    taken, left = [], []
-    for begin, end in ranges:
-        cut = min(count, end - begin + 1)
-        count -= cut
-        if cut:
-            taken.append((begin, begin + cut - 1))
-        if begin + cut <= end:
-            left.append((begin + cut, end))
-    return tuple(taken), tuple(left)
-
-
-def _join_ports(ranges: PortRanges) -> PortRanges:
-    joined: list[tuple[int, int]] = []
-    for begin, end in sorted(ranges):
-        if joined and joined[-1][1] + 1 == begin:
-            begin = joined.pop()[0]
-        joined.append((begin, end))
-    return tuple(joined)
+def left_of(whole: Part, taken: Collection[Part]) -> Part:
+    """Never less than nothing: a host can shrink, or be overfilled by others."""
+    cpus, mem, disk, gpus, _, scalars = whole.resources.minus(total([p.resources for p in taken]))
+    ports = ports_without(whole.port_ranges, [span for p in taken for span in p.port_ranges])
+    amounts = max(cpus, 0), max(mem, 0), max(disk, 0), max(gpus, 0), count_ports(ports)
+    named = tuple([each for each in scalars if each[1] > 0])
+    return Part(Resources(*amounts, named), ports, whole.reservation)

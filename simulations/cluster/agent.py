@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from placement.events import TaskUpdated
 from placement.model.hosts import Attributes, Host
 from placement.model.lifecycle import TaskState
-from placement.model.offers import Offer, Part, PortRanges, merge
+from placement.model.offers import Offer, Part, left_of, merge
+from placement.model.ports import count_ports, ports_without
 from placement.model.resources import NOTHING, total
 
 _FIRST_PORT = 31000
@@ -54,13 +55,10 @@ class Agent:
         held += [part for offer in self.offers.values() for part in offer.parts]
         self.overdrawn = subtract(self.supply, held) is None
         taken = {part.reservation: part for part in merge(held)}
-        self.free = []
-        for whole, ports, reservation in merge(self.supply):
-            if reservation in taken:
-                ports = _ports_without(ports, taken[reservation].port_ranges)
-                whole = whole.minus(taken[reservation].resources).most(NOTHING)
-                whole = whole._replace(ports=_count(ports))
-            self.free.append(Part(whole, ports, reservation))
+        self.free = [
+            left_of(part, [taken[part.reservation]]) if part.reservation in taken else part
+            for part in merge(self.supply)
+        ]
 
 
 @dataclass(slots=True, eq=False)
@@ -86,26 +84,15 @@ def subtract(parts: Sequence[Part], taken: Iterable[Part]) -> list[Part] | None:
             if known == reservation and whole.covers(need):
                 rest = whole.minus(need)
                 if need_ports or need.ports:
-                    ports = _ports_without(ports, need_ports)
-                    if not _count(need_ports) == need.ports == whole.ports - _count(ports):
+                    ports = ports_without(ports, need_ports)
+                    if (
+                        not count_ports(need_ports)
+                        == need.ports
+                        == whole.ports - count_ports(ports)
+                    ):
                         return None
                 left[index] = Part(rest, ports, reservation)
                 break
         else:
             return None
     return left
-
-
-def _ports_without(ranges: PortRanges, taken: PortRanges) -> PortRanges:
-    for first, last in taken:
-        ranges = tuple(
-            (low, high)
-            for begin, end in ranges
-            for low, high in ((begin, min(end, first - 1)), (max(begin, last + 1), end))
-            if low <= high
-        )
-    return ranges
-
-
-def _count(ranges: PortRanges) -> int:
-    return sum(end - begin + 1 for begin, end in ranges)

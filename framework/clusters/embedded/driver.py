@@ -9,9 +9,10 @@ from pathlib import Path
 
 from framework.clusters.driver import CallFailedError, SessionEndedError
 from framework.clusters.embedded.agent import AGENT_ID, Agent, invalid
-from framework.clusters.embedded.allocator import Allocator, this_machine
+from framework.clusters.embedded.machine import this_machine
 from framework.clusters.embedded.sandboxes import LocalSandboxes
 from framework.clusters.embedded.tasks import HEARTBEAT, POLL_SECONDS, SANDBOXES, prune_sandboxes
+from framework.clusters.offer_book import OfferBook
 from framework.clusters.settings import EmbeddedSettings
 from placement.actions import (
     Acknowledge,
@@ -24,7 +25,9 @@ from placement.actions import (
     Revive,
     Suppress,
 )
-from placement.events import AgentsReported, Disconnected, Event, OffersReceived, Subscribed
+from placement.events import AgentsReported, Disconnected, Event, Subscribed
+from placement.model.hosts import Host
+from placement.model.offers import Part, left_of
 from placement.model.resources import total
 
 FRAMEWORK_ID = "embedded"
@@ -51,7 +54,7 @@ class EmbeddedDriver:
         chores = asyncio.gather(self._beat(), self._prune())
         try:
             while True:
-                session = _Session(agent, Allocator(AGENT_ID, host, self._settings.ports))
+                session = _Session(agent, host, self._settings.ports)
                 session.outbox += Subscribed(FRAMEWORK_ID), AgentsReported({AGENT_ID: host}, True)
                 await self._hold(session, deliver)
         finally:
@@ -92,28 +95,32 @@ class EmbeddedDriver:
 
 
 class _Session:
-    def __init__(self, agent: Agent, allocator: Allocator) -> None:
+    def __init__(self, agent: Agent, host: Host, ports: tuple[int, int]) -> None:
         self.outbox: deque[Event] = deque()
         self._agent = agent
-        self._allocator = allocator
+        self._host = host
+        self._whole = Part(host.resources, (ports,))
+        self._offers = OfferBook()
 
     def advance(self, now: float) -> None:
         self.outbox += self._agent.updates(now)
-        if offer := self._allocator.offer(self._agent.used, now):
-            self.outbox.append(OffersReceived((offer,)))
+        free = left_of(self._whole, list(self._agent.used))
+        self.outbox += self._offers.set_free(AGENT_ID, self._host, free)
+        self._offers.expire(now)
+        self.outbox += self._offers.make_offers(now)
 
     def handle(self, call: Call, now: float) -> None:
         match call:
             case Launch():
                 self._launch(call)
             case Decline():
-                self._allocator.decline(call.offer_ids, now + call.refuse_seconds)
+                self._offers.decline(call.offer_ids, now + call.refuse_seconds)
             case Fence():
-                self._allocator.decline(call.offer_ids, now)
+                self._offers.decline(call.offer_ids, now)
             case Suppress():
-                self._allocator.suppressed = True
+                self._offers.suppress()
             case Revive():
-                self._allocator.revive()
+                self._offers.revive()
             case Kill():
                 self.outbox += self._agent.kill(call.task_id, call.grace_seconds)
             case Acknowledge():
@@ -122,7 +129,7 @@ class _Session:
                 self.outbox += self._agent.reconcile([task_id for task_id, _ in call.tasks])
 
     def _launch(self, call: Launch) -> None:
-        left = self._allocator.accept(call.offer_ids)
+        left = self._offers.accept(AGENT_ID, call.offer_ids)
         if left is None:
             raise CallFailedError("an offer is no longer valid", outcome_unknown=False)
         for task in call.tasks:

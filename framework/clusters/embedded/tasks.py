@@ -25,6 +25,7 @@ from framework.clusters.embedded import supervisor
 from placement.actions import Task
 from placement.model.lifecycle import Fault, TaskState
 from placement.model.offers import Part
+from placement.model.ports import single_ports
 from placement.model.resources import NOTHING, Resources, total
 from placement.wire.mesos.calls import backstop_seconds
 from placement.wire.mesos.command import kept, task_environment
@@ -61,8 +62,7 @@ class LocalTask:
 
     def start(self, task: Task, grace_seconds: float, patience_seconds: float) -> None:
         """Raises `OSError`, and then nothing runs."""
-        ports = tuple((port, port) for port in task.ports)
-        self.held = Part(total(part.resources for part in task.parts), ports)
+        self.held = Part(total(part.resources for part in task.parts), single_ports(task.ports))
         shutil.rmtree(self._sandbox, ignore_errors=True)  # Of a job long pruned, with the same id.
         self._sandbox.mkdir(parents=True)
         self._folder.mkdir(parents=True)

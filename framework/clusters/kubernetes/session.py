@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -56,7 +55,7 @@ class Session:
         self._end: str | None = None
         self._missing: dict[str, str] = {}
         self._chores = Chores()
-        self._allocator = Allocator(secrets.token_hex(4), template.selection, settings.ports)
+        self._allocator = Allocator(template.selection, settings.ports)
         self._launcher = Launcher(api, template, owner, self._allocator, self._chores, self._emit)
         self._tasks = Tasks(api, logs, self._chores, settings, self._tell)
         self.pod_of = self._tasks.pod_of

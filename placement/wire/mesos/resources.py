@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable, Iterator
 
 from placement.model.hosts import Attributes
-from placement.model.offers import Part, PortRanges, merge
+from placement.model.offers import Part, merge
+from placement.model.ports import PortRanges, count_ports
 from placement.model.resources import MILLI, NOTHING, Resources, set_item, to_milli
 from placement.wire.mesos.fields import Json, listed, text
 
@@ -50,7 +51,7 @@ def _read_amount(resource: Json) -> tuple[Resources, PortRanges]:
         ranges = _read_ranges(resource)
         if not all(0 <= begin <= end <= _MAX_PORT for begin, end in ranges):
             raise ValueError("ports has an impossible range")
-        return Resources(ports=sum(end - begin + 1 for begin, end in ranges)), ranges
+        return Resources(ports=count_ports(ranges)), ranges
     # A job cannot ask for other ranges, and a name with the sign would be sent back as a set.
     if "ranges" in resource or name == "ports" or _SET_SIGN in name:
         return NOTHING, ()
