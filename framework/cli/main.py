@@ -10,36 +10,80 @@ import click
 
 from placement.errors import InputError
 
-# Imported on demand, so that client commands start without numpy, numba or the server.
-_MODULES = {
-    "demo": ("demo",),
-    "serving": ("serve", "teardown"),
-    "backups": ("backup", "restore"),
-    "submitting": ("submit",),
-    "running": ("run",),
-    "jobs": ("wait", "show", "jobs", "kill", "why", "retry", "priority"),
-    "groups": ("group",),
-    "files": ("logs", "files", "fetch"),
-    "cluster": ("queue", "hosts", "usage"),
-    "capacity": ("capacity",),
-    "exporting": ("export",),
-    "operating": (
-        *("share", "quota", "front", "cordon", "uncordon", "drain", "pause", "resume", "token"),
-    ),
-    "accounting": ("accounting",),
-    "completion": ("completion",),
-    "placing": ("place",),
-    "simulating": ("simulate", "compare"),
-    "generating": ("generate",),
-    "recording": ("record",),
-    "benchmarking": ("bench",),
+# The help's headings, and under each the commands with their modules. Those are imported on demand,
+# so that client commands start without numpy, numba or the server.
+_TASKS = {
+    "Run jobs": {
+        "submit": "submitting",
+        "run": "running",
+        "kill": "jobs",
+        "retry": "jobs",
+        "priority": "jobs",
+    },
+    "Follow jobs": {
+        "jobs": "jobs",
+        "show": "jobs",
+        "why": "jobs",
+        "wait": "jobs",
+        "group": "groups",
+        "logs": "files",
+        "files": "files",
+        "fetch": "files",
+    },
+    "Look at the cluster": {
+        "queue": "cluster",
+        "hosts": "cluster",
+        "usage": "cluster",
+        "accounting": "accounting",
+        "capacity": "capacity",
+    },
+    "Share out the cluster": {
+        "token": "operating",
+        "share": "operating",
+        "quota": "operating",
+        "front": "operating",
+    },
+    "Operate the server and its hosts": {
+        "serve": "serving",
+        "cordon": "operating",
+        "drain": "operating",
+        "uncordon": "operating",
+        "pause": "operating",
+        "resume": "operating",
+        "backup": "backups",
+        "restore": "backups",
+        "teardown": "serving",
+    },
+    "Simulate and measure": {
+        "simulate": "simulating",
+        "compare": "simulating",
+        "place": "placing",
+        "generate": "generating",
+        "export": "exporting",
+        "record": "recording",
+        "bench": "benchmarking",
+    },
+    "Get started": {
+        "demo": "demo",
+        "completion": "completion",
+    },
 }
-_MODULE_OF = {command: module for module, commands in _MODULES.items() for command in commands}
+_MODULE_OF = {name: module for commands in _TASKS.values() for name, module in commands.items()}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULE_OF)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULE_OF))
+        room = formatter.width - width - 4
+        for task, names in _TASKS.items():
+            commands = {name.ljust(width): self.get_command(ctx, name) for name in names}
+            with formatter.section(task):
+                formatter.write_dl(
+                    [(name, it.get_short_help_str(room)) for name, it in commands.items() if it]
+                )
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULE_OF:

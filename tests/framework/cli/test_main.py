@@ -27,3 +27,12 @@ def test_every_listed_command_exists_and_says_what_it_does():
     for name in cli.list_commands(context):
         command = cli.get_command(context, name)
         assert command.name == name and command.help
+
+
+def test_the_help_lists_each_command_once_under_its_task(run_main):
+    _, printed = run_main("--help")
+    sections = [section.splitlines() for section in printed.out.split("\n\n")[3:]]
+    tasks = {heading: [row.split()[0] for row in rows] for heading, *rows in sections}
+    assert "submit" in tasks["Run jobs:"] and "logs" in tasks["Follow jobs:"]
+    listed = [name for names in tasks.values() for name in names]
+    assert listed == cli.list_commands(click.Context(cli))
