@@ -20,6 +20,7 @@ _Samples = Iterable[tuple[list[str], float]]
 
 _FATES = ("accepted", "declined", "rescinded", "disconnected")
 _CAUSES = ("reclaim", "rebalance", "drain")
+_PLACES = ("queued", "backfilled", "running", "backing_off", "parked", "over_quota", "capped")
 _POOL_GAUGES = {
     "window": ("window", "How many queued jobs the next cycle may try"),
     "window_max": ("window_max", "The window's full size"),
@@ -93,11 +94,7 @@ def _of_service(figures: Figures) -> Iterator[Metric]:
 def _of_pools(pools: list[PoolView]) -> Iterator[Metric]:
     for name, (field, meaning) in _POOL_GAUGES.items():
         yield _gauge(name, meaning, ["pool"], (([p.name], getattr(p, field)) for p in pools))
-    jobs = (
-        ([pool.name, state], getattr(pool, state))
-        for pool in pools
-        for state in ("queued", "backfilled", "running", "backing_off", "parked", "over_quota")
-    )
+    jobs = (([pool.name, state], getattr(pool, state)) for pool in pools for state in _PLACES)
     yield _gauge("jobs", "Jobs that have not ended", ["pool", "state"], jobs)
     resources = (
         ([pool.name, resource, part], amount)

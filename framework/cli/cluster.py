@@ -64,7 +64,8 @@ def _queue_row(job: JobInfo) -> tuple[str, ...]:
 
 
 def _describe_pool(pool: PoolInfo) -> None:
-    held = f", {pool.over_quota} held by a quota or a group's cap" if pool.over_quota else ""
+    limits_met = {"a quota": pool.over_quota, "their group's cap": pool.capped}
+    held = "".join(f", {jobs} held by {limit}" for limit, jobs in limits_met.items() if jobs)
     say(
         f"pool {pool.name}{' (paused)' if pool.paused else ''}: "
         f"window {pool.window} of {pool.window_max}; {pool.queued} queued, "

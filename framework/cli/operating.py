@@ -117,7 +117,7 @@ def cordon(hosts: tuple[str, ...], reason: str) -> None:
 @_hosts
 @_reason
 def drain(hosts: tuple[str, ...], reason: str) -> None:
-    """Cordon hosts, and move their tasks elsewhere at no cost in retries."""
+    """Cordon hosts, stop their tasks, and queue those jobs again at no cost in retries."""
     with connect() as client:
         for host in hosts:
             client.cordon(host, drain=True, reason=reason)

@@ -53,7 +53,9 @@ class PoolView:
     offers_held: int
     offers_stashed: int
     over_quota: int = 0
-    """Jobs that a quota or their group's cap keeps out of the queue. They are not in `queued`."""
+    """Jobs that a quota keeps out of the queue. They are not in `queued`."""
+    capped: int = 0
+    """The same for jobs whose group already runs as many as it may."""
     guards: tuple[GuardView, ...] = ()
 
 

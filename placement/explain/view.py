@@ -204,7 +204,8 @@ def _pool_view(pool: Pool, now: float) -> PoolView:
         offered=total(offers.resources for offers in in_hand),
         offers_held=sum(len(offers.offers) for offers in in_hand),
         offers_stashed=sum(len(offers.offers) for offers in in_hand if offers.stashed),
-        over_quota=over_quota + counts[Status.CAPPED],
+        over_quota=over_quota,
+        capped=counts[Status.CAPPED],
         guards=tuple(Outlook(pool, now).guards()),
     )
 

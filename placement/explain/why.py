@@ -1,6 +1,7 @@
 """Why a job is not running, in plain words. Worked out when asked, so the first asking answers."""
 
 import math
+from collections import Counter
 from itertools import islice
 from typing import NamedTuple
 
@@ -47,7 +48,7 @@ def explain(state: State, entry: Entry, now: float) -> Explanation:
     if attempt := record.live_attempt:
         summary = _of_live_job(state, entry, attempt)
     elif entry.status is Status.BLOCKED:
-        summary = _of_blocked_job(record.awaiting, entry.job)
+        summary = _of_blocked_job(state, record.awaiting, entry.job)
         estimate = Estimate(None, "it waits for other jobs")
     else:
         summary, details, position, ruled_out, estimate = _of_waiting_job(state, entry, now)
@@ -179,11 +180,19 @@ def _of_live_job(state: State, entry: Entry, attempt: Attempt) -> str:
     return f"{doing} on {attempt.host}"
 
 
-def _of_blocked_job(awaiting: tuple[str, ...], job: Job) -> str:
-    more = [f"{len(awaiting) - _MAX_NAMED:,} more"] if len(awaiting) > _MAX_NAMED else []
+def _of_blocked_job(state: State, awaiting: tuple[str, ...], job: Job) -> str:
+    group_of = {
+        entry.id: entry.job.group.id
+        for entry in map(state.jobs.get, awaiting)
+        if entry and entry.job.group
+    }
+    sizes = {group: size for group, size in Counter(group_of.values()).items() if size > 1}
+    named = [f"{size:,} jobs of group {group}" for group, size in sizes.items()]
+    if ids := [each for each in awaiting if group_of.get(each) not in sizes]:
+        named += [f"{'job' if len(ids) == 1 else 'jobs'} {ids[0]}", *ids[1:]]
+    more = [f"{len(named) - _MAX_NAMED:,} more"] if len(named) > _MAX_NAMED else []
     end = "end" if job.after_any and set(awaiting).isdisjoint(job.after) else "succeed"
-    jobs = "job" if len(awaiting) == 1 else "jobs"
-    return f"It waits for {jobs} {listed([*awaiting[:_MAX_NAMED], *more])} to {end}"
+    return f"It waits for {listed([*named[:_MAX_NAMED], *more])} to {end}"
 
 
 def _set_aside(entry: Entry, now: float) -> str | None:

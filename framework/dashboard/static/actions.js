@@ -23,7 +23,9 @@ const ACTIONS = {
     perform: (host, reason) => send("PUT", cordonPath(host), { reason }),
   },
   Drain: {
-    effect: "Nothing more will start there. Its tasks will be stopped, and start again elsewhere.",
+    effect:
+      "Nothing more will start there. Its tasks will be stopped and their jobs queued again. " +
+      "A job that no other host can take will wait until this one is uncordoned.",
     takesReason: true,
     perform: (host, reason) => send("PUT", cordonPath(host), { reason, drain: true }),
   },

@@ -105,6 +105,7 @@ function tiles(pool, busyHosts) {
       note(aside ? `and ${number(aside)} set aside` : "for a host"),
     ),
     pool.over_quota > 0 && tile("Over quota", number(pool.over_quota), note("not in the queue")),
+    pool.capped > 0 && tile("Capped", number(pool.capped), note("by their own groups")),
     tile("Window size", number(pool.window), note(`of ${number(pool.window_max)}`)),
     mainResources(pool.size).map(fill),
   );

@@ -41,10 +41,11 @@ export function queueTable(queue, pool, details = {}) {
     table(queue, ({ id }) => id, columns, "The queue is empty."),
     pool.over_quota > 0 &&
       muted(
-        "Quotas and groups' caps keep ",
+        "Quotas keep ",
         link("users", { pool: pool.name }, counted(pool.over_quota, "job")),
         " out of the queue.",
       ),
+    pool.capped > 0 && muted(`Groups' own caps hold back ${counted(pool.capped, "job")}.`),
   ];
 }
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from placement.model.constraints import Group
 from placement.model.resources import Resources
 from placement.settings import Quota, Share
 from tests.fixtures.cluster import Cluster, job
@@ -59,3 +60,23 @@ def test_a_snapshot_outlasts_changes_and_a_settled_job_leaves_the_engine(busy):
     assert before.host.used == Resources.of(3, 2)
     assert busy.view.record("running") is None
     assert busy.view.record("head") == busy.records["head"]
+
+
+@pytest.fixture
+def sweeping():
+    cluster = Cluster()
+    cluster.add_host("h", 4, 1000)
+    cluster.submit(*(job(f"fit-{n}", group=Group("sweep", max_running=2)) for n in range(9)))
+    return cluster
+
+
+def test_jobs_that_their_group_holds_back_are_not_over_quota(sweeping):
+    pool = sweeping.pool()
+    assert (pool.running, pool.capped, pool.over_quota) == (2, 7, 0)
+
+
+def test_a_job_that_waits_for_members_of_a_group_names_the_group(sweeping):
+    members = [f"fit-{n}" for n in range(9)]
+    sweeping.submit(job("fetch"), job("reduce", after=(*members, "fetch")))
+    summary = sweeping.why("reduce").summary
+    assert summary == "It waits for 9 jobs of group sweep and job fetch to succeed."
