@@ -33,6 +33,7 @@ def _new_row(record: JobRecord) -> dict[str, Any]:
         "pool": job.pool,
         "name": job.name,
         "group_id": job.group.id if job.group else None,
+        "upload": job.upload or None,
         "submitted_at": record.submitted_at,
         "job": encode_job(job),
         **_changing_columns(record),

@@ -55,6 +55,7 @@ jobs = Table(
     Column("launches", BigInteger, nullable=False, server_default="0"),
     Column("attempts", Integer, nullable=False, server_default="0"),
     Column("accounted", Integer, nullable=False, server_default="0"),
+    Column("upload", Text),
     Index("jobs_by_id", "id", unique=True),
     Index("jobs_by_state", "state", "submitted_at", "serial"),
     Index("jobs_by_owner", "owner", "state", "submitted_at", "serial"),
@@ -62,6 +63,7 @@ jobs = Table(
     _partial_index("jobs_by_end", "settled_at"),
     _partial_index("jobs_backfilled", "backfilled", "submitted_at", "serial"),
     _partial_index("jobs_by_failed_by", "failed_by"),
+    _partial_index("jobs_by_upload", "upload"),
     _partial_index("jobs_unaccounted", "serial", where="accounted < attempts"),
 )
 
@@ -93,6 +95,29 @@ accounting = Table(  # The columns are those of `accounting.Totals`.
         Column(name, Double, nullable=False)
         for name in ("cpus", "mem", "gpus", "lost_cpus", "lost_gpus", "wait", "longest_wait")
     ),
+)
+
+archives = Table(  # All that we have put in the file store. A row comes before its file.
+    "archives",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("digest", Text),  # Of an upload.
+    Column("job", _Serial, ForeignKey("jobs.serial", ondelete="SET NULL")),  # Of an output.
+    Column("member", Integer),
+    Column("size", BigInteger),  # Empty until the file is whole.
+    Column("used_at", Double, nullable=False),
+    Index("archives_by_owner", "owner", "digest"),
+    Index("archives_by_job", "job", "member"),
+)
+
+secrets = Table(
+    "secrets",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+    Column("set_at", Double, nullable=False),
 )
 
 entries = Table(  # Small JSON documents: controls, tokens, sessions and framework ids.

@@ -28,7 +28,7 @@ def stop_tasks(state: State, entry: Entry, tasks: Iterable[LiveTask], stop: Stop
 def send_kill(state: State, task: LiveTask) -> None:
     # A kill that overtook its launch would be answered TASK_UNKNOWN, and then the task would run.
     if task not in state.launching and state.connected:
-        grace = state.pools[task.job.pool].settings.preemption.grace
+        grace = task.job.grace_or(state.pools[task.job.pool].settings.preemption.grace)
         state.emit(Kill(task.id, task.agent.id, grace))
         again_at = state.now + grace + state.settings.tasks.kill_timeout
         state.alarms.set(Alarm.KILL_TIMEOUT, task, again_at)

@@ -68,3 +68,14 @@ class Job(NamedTuple):
     """An attribute, such as `rack`, of which all members' hosts have one value."""
     gang_soft: bool = False
     """If true, the last two are preferences, which never keep the gang waiting."""
+    grace: float | None = None
+    """Seconds between SIGTERM and SIGKILL, in place of its pool's."""
+    upload: str = ""
+    """The digest of the archive that its sandbox starts with."""
+    outputs: tuple[str, ...] = ()
+    """Paths in its sandbox that outlive each attempt, and that the next one starts with."""
+    secrets: tuple[str, ...] = ()
+    """Names of its owner's secrets, which it gets as variables."""
+
+    def grace_or(self, default: float) -> float:
+        return default if self.grace is None else self.grace

@@ -54,6 +54,7 @@ _time = partial(Column, parse=cells.duration, numeric=True, units=cells.duration
 _job_ids = partial(cells.items, separator="[;,]")
 
 _GPU_TRACE_HEADINGS = ("numgpu", "gpunum", "gpurequest")
+_WITHOUT_A_COLUMN = ("annotations", "start_by", "grace", "upload", "outputs", "secrets")
 _UNSTATED = {"cpus": MILLI, "mem": 0}
 """Public gpu traces often leave these out."""
 
@@ -166,8 +167,7 @@ def _jobs(sheet: Sheet, limits: list[float | None]) -> list[Job]:
         "id": sheet.keys("job"),
         "resources": sheet.resources(),
         "max_runtime": limits,
-        "annotations": [()] * len(limits),
-        "start_by": [None] * len(limits),
+        **{name: [Job._field_defaults[name]] * len(limits) for name in _WITHOUT_A_COLUMN},
     }
     if "prefer" in sheet:
         both = zip(sheet.values("constraints"), sheet.values("prefer"), strict=True)

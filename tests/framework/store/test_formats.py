@@ -1,7 +1,7 @@
 """A store written by any release must open whole in every later one. Never edit a sample."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,11 +12,11 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from hypothesis import given
 from hypothesis import strategies as st
-from sqlalchemy import inspect, select
+from sqlalchemy import create_engine, inspect, select
 
 from framework.service.restoring import stored_controls
 from framework.service.tokens import Token
-from framework.store import accounting, changes, entries, queries
+from framework.store import accounting, backups, changes, entries, queries
 from framework.store.accounting import AccountingQuery
 from framework.store.codec import decode_record, encode_job, encode_progress
 from framework.store.database import Database
@@ -32,6 +32,7 @@ from placement.model.records import Attempt, JobRecord, Stop, StopCause
 from placement.model.resources import Resources
 from placement.settings import Quota, Share
 
+SAMPLES = Path(__file__).parent / "samples"
 # Every value is spelt out, so that changing a default fails here.
 PLAIN = JobRecord(
     Job(
@@ -116,30 +117,40 @@ TOKEN = Token("0123456789ab", "ann", "laptop", 999.0)
 
 
 @pytest.fixture
-def format_1(database_url, tmp_path):
-    """The sample, in either kind of database."""
-    file = tmp_path / "offerpack.db"
-    with closing(sqlite3.connect(file)) as sample:
-        sample.executescript((Path(__file__).parent / "samples/format_1.sql").read_text())
-        with closing(Database(database_url)) as database:
+def sample(database_url, tmp_path):
+    """Opens the sample of a format, in either kind of database."""
+    with ExitStack() as stack:
+
+        def open_sample(revision):
+            source = stack.enter_context(closing(sqlite3.connect(tmp_path / "offerpack.db")))
+            source.executescript((SAMPLES / f"format_{revision}.sql").read_text())
+            database = stack.enter_context(closing(Database(database_url)))
             if not database.file:
                 with database.writing() as db:
-                    copy_format_1(sample, db)
-            yield database
+                    command.upgrade(alembic_config(db), revision)
+                    with create_engine(f"sqlite:///{tmp_path}/offerpack.db").connect() as rows:
+                        backups.replace_contents(db, rows)
+            return database
+
+        yield open_sample
 
 
-def copy_format_1(sample, db):
+@pytest.fixture
+def format_1(sample):
+    return sample("1")
+
+
+def alembic_config(db):
     config = Config(attributes={"connection": db})
     config.set_main_option("script_location", "framework.store:migrations")
-    command.upgrade(config, "1")
-    for table in ("jobs", "instances", "tallies", "entries"):
-        for row in sample.execute(f"SELECT * FROM {table}"):
-            db.exec_driver_sql(f"INSERT INTO {table} VALUES ({','.join(['%s'] * len(row))})", row)
+    return config
 
 
-def test_format_1_opens_whole(format_1):
-    format_1.prepare()
-    with format_1.reading() as db:
+@pytest.mark.parametrize("revision", ["1", "2"])
+def test_each_released_format_opens_whole(sample, revision):
+    database = sample(revision)
+    database.prepare()
+    with database.reading() as db:
         assert compare_metadata(MigrationContext.configure(db), metadata) == []
         assert queries.unsettled(db) == [PLAIN]
         assert queries.get(db, ["full"]) == {"full": FULL}
@@ -194,6 +205,10 @@ def test_every_field_comes_back_with_its_type():
             gang_unique=True,
             gang_same="rack",
             gang_soft=True,
+            grace=45.5,
+            upload="0" * 64,
+            outputs=("model.pt", "logs"),
+            secrets=("TOKEN",),
         ),
         attempts=(FULL.attempts[0]._replace(member=1, devices=(0, 3)),),
         failed_by="plain",

@@ -1,0 +1,40 @@
+"""Uploads, outputs and secrets."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "3"
+down_revision = "2"
+
+SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    _add_files_and_secrets()
+
+
+def _add_files_and_secrets() -> None:
+    op.add_column("jobs", sa.Column("upload", sa.Text))
+    where = sa.text("upload IS NOT NULL")
+    op.create_index(
+        "jobs_by_upload", "jobs", ["upload"], sqlite_where=where, postgresql_where=where
+    )
+    op.create_table(
+        "archives",
+        sa.Column("key", sa.Text, primary_key=True),
+        sa.Column("owner", sa.Text, nullable=False),
+        sa.Column("digest", sa.Text),
+        sa.Column("job", SERIAL, sa.ForeignKey("jobs.serial", ondelete="SET NULL")),
+        sa.Column("member", sa.Integer),
+        sa.Column("size", sa.BigInteger),
+        sa.Column("used_at", sa.Double, nullable=False),
+    )
+    op.create_index("archives_by_owner", "archives", ["owner", "digest"])
+    op.create_index("archives_by_job", "archives", ["job", "member"])
+    op.create_table(
+        "secrets",
+        sa.Column("owner", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("value", sa.Text, nullable=False),
+        sa.Column("set_at", sa.Double, nullable=False),
+    )
