@@ -69,7 +69,14 @@ async def with_groups_expanded(context: Context, jobs: Sequence[Job]) -> Sequenc
         groups = (members.get((user, name), [name]) for name in dict.fromkeys(names))
         return tuple(dict.fromkeys(job_id for ids in groups for job_id in ids))
 
-    return [
-        job._replace(after=expand(job.user, job.after), after_any=expand(job.user, job.after_any))
-        for job in jobs
-    ]
+    def expanded(job: Job) -> Job:
+        given = {"after": job.after, "after_any": job.after_any}
+        noted = [(name, " ".join(ids)) for name, ids in given.items() if ids]
+        return job._replace(
+            after=expand(job.user, job.after),
+            after_any=expand(job.user, job.after_any),
+            annotations=(*job.annotations, *noted),
+        )
+
+    naming_groups = {job_id for dependants in waiting.values() for job_id in dependants}
+    return [expanded(job) if job.id in naming_groups else job for job in jobs]

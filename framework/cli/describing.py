@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from framework.cli.arrays import format_indices
 from framework.cli.printing import clock, needs, print_table, say, start_of
 from placement.model.constraints import Group, GroupRule
 from placement.model.phrases import counted
@@ -43,8 +44,9 @@ def describe_job(job: JobInfo) -> None:
         "requires": "; ".join(str(test) for test in job.constraints if not test.soft),
         "prefers": "; ".join(str(test) for test in job.constraints if test.soft),
         "group": job.group and _group(job.group),
-        "after": _prerequisites(job.after, job),
-        "after any": _prerequisites(job.after_any, job),
+        "index": job.array_index is not None and str(job.array_index),
+        "after": _prerequisites(job.after_as_given, job),
+        "after any": _prerequisites(job.after_any_as_given, job),
         "image": job.image,
         "uris": ", ".join(uri.value for uri in job.uris or ()),
         "env": _pairs(job.env or {}),
@@ -70,6 +72,7 @@ def describe_group(summary: GroupSummary) -> None:
         "group": _group(summary.group),
         "user": summary.user,
         "jobs": ", ".join(f"{jobs:,} {state}" for state, jobs in states.items() if jobs),
+        "failed indices": format_indices(summary.failed_indices),
         "attempts": f"{summary.attempts:,}",
         "used": ", ".join(f"{used:,.2f} {name} hours" for name, used in hours.items() if used),
         "run time": runtimes and "{} to {}, median {}".format(*runtimes[::2], runtimes[1]),

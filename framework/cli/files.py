@@ -5,11 +5,12 @@ from pathlib import Path
 
 import click
 
-from framework.cli.connecting import connect, resolve
-from framework.cli.following import copy_files
+from framework.cli.connecting import complete_id, connect, resolve
+from framework.cli.following import copy_files, copy_files_of_many
 from framework.cli.printing import clock, json_option, note, print_json, print_table, say
-from framework.cli.selecting import job_argument
+from framework.cli.selecting import job_argument, owner_option
 from placement.errors import InputError
+from placement.model.lifecycle import JobState
 
 _attempt = click.option(
     "--attempt", type=click.IntRange(1), help="Counted from 1.  [default: the latest]"
@@ -18,7 +19,18 @@ _member = click.option("--member", type=click.IntRange(0), help="Of a gang.  [de
 
 
 @click.command()
-@job_argument
+@click.argument("job", metavar="[ID]", required=False, shell_complete=complete_id)
+@click.option(
+    "--group", metavar="ID", help="Those of its jobs that failed, each line with its index."
+)
+@click.option(
+    "--state",
+    "states",
+    type=click.Choice([state.value for state in JobState]),
+    multiple=True,
+    help="With --group, the jobs in this state.  [default: failed]",
+)
+@owner_option
 @click.option("--follow", "-f", is_flag=True, help="Go on until the job ends, through retries.")
 @click.option("--stdout", is_flag=True, help="Only its standard output.")
 @click.option("--stderr", is_flag=True, help="Only its standard error.")
@@ -28,7 +40,10 @@ _member = click.option("--member", type=click.IntRange(0), help="Of a gang.  [de
     "--member", type=click.IntRange(0), help="Of a gang.  [default: all, each line with its rank]"
 )
 def logs(
-    job: str,
+    job: str | None,
+    group: str | None,
+    states: tuple[str, ...],
+    user: str | None,
     follow: bool,
     stdout: bool,
     stderr: bool,
@@ -41,9 +56,22 @@ def logs(
     if len(only) > 1:
         raise InputError("give only one of --stdout, --stderr and --file")
     outputs = {only[0]: sys.stdout} if only else {"stdout": sys.stdout, "stderr": sys.stderr}
+    if bool(job) == bool(group):
+        raise InputError("give the id of a job, or --group; `offerpack jobs` lists them")
+    if group and (follow or attempt or member is not None):
+        raise InputError("--follow, --attempt and --member are for one job, not for --group")
+    if job and (states or user):
+        raise InputError("--state and --user go with --group")
     with connect() as client:
-        [job_id] = resolve(client, [job])
-        copy_files(client, job_id, outputs, follow=follow, attempt=attempt, member=member)
+        if job:
+            [job_id] = resolve(client, [job])
+            copy_files(client, job_id, outputs, follow=follow, attempt=attempt, member=member)
+        elif group:
+            states, owner = states or ("failed",), client.group(group, user).user
+            members = list(client.jobs(group=group, user=owner, states=states))
+            if not members:
+                note(f"no job of group {group} is {' or '.join(states)}; --state picks others")
+            copy_files_of_many(client, reversed(members), outputs)
 
 
 @click.command()

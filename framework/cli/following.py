@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, TextIO
 
 import click
@@ -26,11 +26,11 @@ _LAST_READ_SECONDS = 5
 class _Copy:
     """Of one file. A pipe gets its very bytes, and a terminal nothing that could steer it."""
 
-    def __init__(self, task: AttemptInfo, path: str, output: TextIO, *, labelled: bool) -> None:
+    def __init__(self, task: AttemptInfo, path: str, output: TextIO, label: str) -> None:
         self._task = task
         self._path = path
         self._output = output
-        self._label = f"[{task.member}] ".encode() if labelled else b""
+        self._label = f"[{label}] ".encode() if label else b""
         self._terminal = TerminalText() if output.isatty() else None
         self._offset = 0
         self._line = b""
@@ -94,6 +94,27 @@ def copy_files(
         copy.finish()
 
 
+def copy_files_of_many(
+    client: Client, jobs: Iterable[JobInfo], outputs: Mapping[str, TextIO]
+) -> None:
+    """Of each one's latest attempt, every line with its index. One that is gone stops no other."""
+    from framework.client import ApiError
+
+    for job in jobs:
+        label = job.id if job.array_index is None else str(job.array_index)
+        if not job.attempts:
+            note(f"[{label}] never started" + f": {job.reason}" * bool(job.reason))
+            continue
+        try:
+            for copy in _copies(job, job.attempts[-1].number, outputs, None, label):
+                copy.catch_up(client, job.id, missing_ok=job.gang > 1)
+                copy.finish()
+        except ApiError as error:
+            if error.status not in (404, 503):
+                raise
+            note(f"[{label}] cannot be read: {error}")
+
+
 def follow_attempts(
     client: Client,
     job: JobInfo,
@@ -152,10 +173,11 @@ def _a_moment_later(client: Client, job: JobInfo, seconds: float = _POLL_SECONDS
 
 
 def _copies(
-    job: JobInfo, number: int, outputs: Mapping[str, TextIO], member: int | None
+    job: JobInfo, number: int, outputs: Mapping[str, TextIO], member: int | None, label: str = ""
 ) -> list[_Copy]:
+    ranked = job.gang > 1 and member is None
     return [
-        _Copy(task, path, output, labelled=job.gang > 1 and member is None)
+        _Copy(task, path, output, f"{label} {task.member}".lstrip() if ranked else label)
         for task in _tasks(job, number)
         if member in (None, task.member)
         for path, output in outputs.items()

@@ -14,9 +14,11 @@ from uuid import uuid4
 import click
 
 from framework.cli.connecting import complete_id, find_group, resolve
+from framework.cli.printing import note
 from framework.cli.quantities import CPUS, DURATION, SIZE, Parsed
 from framework.cli.scripts import read_script
 from framework.cli.selecting import stacked
+from framework.cli.slurm.request import read_request
 from placement.errors import InputError
 from placement.model.constraints import Constraint, GroupRule
 from placement.model.units import parse_duration, quote
@@ -166,6 +168,19 @@ job_flags = stacked(
 )
 
 
+def with_directives(client: Client, flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags, and for those that are not given, what the script's `#SBATCH` lines ask."""
+    script = _command(flags["command"], flags["uris"]).get("script")
+    if script is None:
+        return flags
+    request = read_request(
+        flags["command"][0], script, flags, lambda: [pool.name for pool in client.pools()]
+    )
+    for remark in request.notes:
+        note(remark)
+    return request.flags
+
+
 def given_fields(client: Client, flags: dict[str, Any]) -> Fields:
     """The fields that the command line sets."""
     constraints = [asdict(test) for test in flags["constraint"]]
@@ -233,11 +248,16 @@ def _prerequisites(client: Client, flags: dict[str, Any], flag: str) -> list[str
 def _group(client: Client, flags: dict[str, Any]) -> Fields | None:
     parts = ("rule", "attribute", "minimum", "soft", "name", "max_running")
     given = {part: flags[f"group_{part}"] for part in parts if flags[f"group_{part}"]}
-    if flags["group"] is None:
-        # Named after --id if there is one, so that submitting again gives the same jobs.
-        return {"id": flags["id"] or str(uuid4()), **given} if given else None
-    known = find_group(client, flags["group"], _owner(client, flags))
-    return (asdict(known.group) if known else {"id": flags["group"]}) | given
+    if array := flags.get("array"):
+        given |= {"max_running": array.max_running} if array.max_running else {}
+    elif not given and flags["group"] is None:
+        return None
+    # Named after --id if there is one, so that submitting again gives the same jobs.
+    group_id = flags["id"] if flags["group"] is None else flags["group"]
+    if group_id is None:
+        return {"id": str(uuid4()), **given}
+    known = find_group(client, group_id, _owner(client, flags))
+    return (asdict(known.group) if known else {"id": group_id}) | given
 
 
 def _owner(client: Client, flags: dict[str, Any]) -> str:

@@ -97,4 +97,5 @@ def state_of(job: JobInfo) -> str:
 
 def title_of(job: JobInfo, width: int = 60) -> str:
     title = job.name or job.command or ""
-    return title if len(title) <= width else f"{title[: width - 3]}..."
+    title = title if len(title) <= width else f"{title[: width - 3]}..."
+    return title if job.array_index is None else f"[{job.array_index}] {title}"

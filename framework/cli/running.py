@@ -14,7 +14,7 @@ import click
 
 from framework.cli.connecting import connect
 from framework.cli.following import await_attempt, follow_attempts
-from framework.cli.job_flags import checked_spec, given_fields, job_flags
+from framework.cli.job_flags import checked_spec, given_fields, job_flags, with_directives
 from framework.cli.printing import note, start_of
 from placement.errors import InputError
 from placement.model.lifecycle import JOB_ENDS, AttemptState, JobState
@@ -43,6 +43,9 @@ def run(**flags: Any) -> None:
         raise InputError("say what to run, as in: offerpack run -- echo hello")
     job_id = flags["id"] if flags["id"] is not None else str(uuid4())
     with connect() as client:
+        flags = with_directives(client, flags)
+        if flags.get("array"):
+            raise InputError("the script asks for an array, which only `submit` takes")
         spec = checked_spec(given_fields(client, flags) | {"id": job_id})
         with _killing_on_interrupt(client, job_id):
             for warning in client.submit([spec]).warnings:

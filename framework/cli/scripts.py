@@ -7,6 +7,7 @@ from pathlib import Path
 from placement.errors import InputError
 
 _MAX_BYTES = 100_000
+_SUFFIXES = (".sh", ".sbatch", ".slurm")
 
 
 def read_script(word: str) -> str | None:
@@ -18,13 +19,13 @@ def read_script(word: str) -> str | None:
             start = file.read(_MAX_BYTES + 1).removeprefix(b"\xef\xbb\xbf")
     except OSError as error:
         return _unless_run_in_place(word, error.strerror or "it cannot be read")
-    if not (start.startswith(b"#!") or word.endswith(".sh")):
+    if not (start.startswith(b"#!") or word.endswith(_SUFFIXES)):
         return None
     if len(start) > _MAX_BYTES:
         return _unless_run_in_place(word, f"a script may have at most {_MAX_BYTES:,} bytes")
     if b"\0" in start or start.decode(errors="ignore").encode() != start:
         return _unless_run_in_place(word, "a script must be text in UTF-8")
-    if start.partition(b"\n")[0].endswith(b"\r"):
+    if b"\r" in start.partition(b"\n")[0]:
         raise InputError(f"{word}: its lines end as on Windows, which a shell cannot run")
     return start.decode()
 

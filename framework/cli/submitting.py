@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from framework.cli.arrays import Array, parse_array
 from framework.cli.connecting import connect, in_batches
-from framework.cli.job_flags import Fields, checked_spec, given_fields, job_flags
+from framework.cli.job_flags import Fields, checked_spec, given_fields, job_flags, with_directives
 from framework.cli.printing import json_option, note, print_json
 from framework.cli.quantities import Parsed
 from placement.errors import InputError
@@ -18,41 +18,23 @@ from placement.model.jobs import Job
 if TYPE_CHECKING:
     from framework.client import JobSpec
 
-_LARGEST_ARRAY = 1_000_000
-
-
-class _Array(NamedTuple):
-    indexes: range
-    max_running: int | None
-
-
-def _array(text: str) -> _Array:
-    match = re.fullmatch(r"(?:([0-9]{1,9})-)?([0-9]{1,9})(?:%([1-9][0-9]{0,8}))?", text)
-    if not match:
-        raise InputError(
-            f"{text!r} is neither a count, as in 10, nor a range, as in 1-10 or 0-299%20"
-        )
-    indexes = range(int(match[1]), int(match[2]) + 1) if match[1] else range(int(match[2]))
-    if not 0 < len(indexes) <= _LARGEST_ARRAY:
-        raise InputError(f"an array holds from 1 to {_LARGEST_ARRAY:,} jobs")
-    return _Array(indexes, int(match[3]) if match[3] else None)
-
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @job_flags
 @click.option(
     "--array",
-    type=Parsed("n|a-b[%cap]", _array),
+    type=Parsed("n|a-b[%cap]", parse_array),
     help="One job for each index, 0 to N-1 or A to B, found in OFFERPACK_ARRAY_INDEX. "
-    "At most CAP run at once.",
+    "Lists and steps work too, as in 1,5-9:2. At most CAP run at once.",
 )
 @click.option("--file", metavar="PATH", help="One job for each row. - reads standard input.")
 @json_option
-def submit(array: _Array | None, file: str | None, as_json: bool, **flags: Any) -> None:
+def submit(file: str | None, as_json: bool, **flags: Any) -> None:
     """Submit a job, and print its id.
 
     A COMMAND of one word is run by `sh -c`. Several words are a program and its arguments, passed
-    on exactly as they are. If the first names a script here, that is sent with the job:
+    on exactly as they are. If the first names a script here, that is sent with the job,
+    and its #SBATCH lines stand in for flags that you leave out:
 
     \b
       offerpack submit --cpus 2 --mem 4G -- python train.py --title "first try"
@@ -62,13 +44,12 @@ def submit(array: _Array | None, file: str | None, as_json: bool, **flags: Any) 
     With --array or --file, --id P gives the ids P-INDEX or P-JOB, and every other flag applies to
     every job.
     """
-    if array and file:
-        raise InputError("give --array or --file, not both")
     if not flags["command"] and not file:
         raise InputError("say what to run, as in: offerpack submit -- echo hello")
-    if array and array.max_running:
-        flags["group_max_running"] = array.max_running
     with connect() as client:
+        flags = with_directives(client, flags)
+        if (array := flags["array"]) and file:
+            raise InputError("give --array or --file, not both")
         given = given_fields(client, flags)
         rows = _file_rows(file, flags["id"]) if file else _array_rows(array, flags["id"])
         specs = [_spec(row, given, file) for row in rows]
@@ -84,16 +65,18 @@ def submit(array: _Array | None, file: str | None, as_json: bool, **flags: Any) 
         print_json({"ids": ids, "created": created})
     elif created < len(ids):
         note(f"{len(ids) - created} of {len(ids)} had been submitted before, and were left alone")
-    if array and array.max_running and flags["group"] is None:
+    if array and flags["group"] is None:
         note(f"their group is {given['group']['id']}")
 
 
-def _array_rows(array: _Array | None, job_id: str | None) -> list[Fields]:
+def _array_rows(array: Array | None, job_id: str | None) -> list[Fields]:
+    from framework.api.schemas.fields import ARRAY_INDEX
+
     if array is None:
         return [{"id": job_id}]
     return [
-        {"id": job_id and f"{job_id}-{index}", "env": {"OFFERPACK_ARRAY_INDEX": str(index)}}
-        for index in array.indexes
+        {"id": job_id and f"{job_id}-{index}", "env": {ARRAY_INDEX: str(index)}}
+        for index in array.indices
     ]
 
 

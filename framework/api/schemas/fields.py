@@ -17,6 +17,7 @@ MAX_AMOUNT = 10**9
 MAX_PRIORITY = 16_000_000
 MAX_OFFSET = 2**53
 GROUP_PREFIX = "group:"
+ARRAY_INDEX = "OFFERPACK_ARRAY_INDEX"
 _MAX_ID = 128
 _MAX_KEYS = 1000
 _MAX_ARGUMENT_BYTES = 128_000  # Linux refuses to run a program with one argument over 128 KiB.

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from statistics import median
 
-from framework.api.schemas.fields import Reply
+from framework.api.schemas.fields import ARRAY_INDEX, Reply
 from framework.api.schemas.wrapping import unwrap
 from placement.explain.answers import Estimate, Explanation
 from placement.model.constraints import Constraint, Group
-from placement.model.jobs import Uri
+from placement.model.jobs import Job, Uri
 from placement.model.lifecycle import AttemptState, JobState
 from placement.model.phrases import RuledOut
 from placement.model.records import Attempt, JobRecord, StopCause, culprit
@@ -121,8 +121,13 @@ class JobInfo(Reply):
     exclusive: bool
     constraints: tuple[Constraint, ...]
     group: Group | None
+    array_index: int | None = None
+    """Its place in a sweep."""
     after: tuple[str, ...]
     after_any: tuple[str, ...]
+    after_as_given: tuple[str, ...] = ()
+    """With `group:ID` where `after` has that group's members. The next is alike."""
+    after_any_as_given: tuple[str, ...] = ()
     awaiting: tuple[str, ...]
     """Prerequisites that it still waits for."""
     gang: int
@@ -148,6 +153,7 @@ class JobInfo(Reply):
         named = job.resources.amounts()
         faults = (AttemptState.FAILED, AttemptState.LOST)
         failed = culprit(each for each in latest if each.state in faults) if job.gang > 1 else None
+        noted = dict(job.annotations)
         secrets = unwrap(job) | {"uris": job.uris}
         return cls.model_validate(
             {
@@ -160,6 +166,9 @@ class JobInfo(Reply):
                 "hosts": tuple(dict.fromkeys(attempt.host for attempt in latest)),
                 "failed_member": failed.member if failed else None,
                 "gang_same": job.gang_same or None,
+                "array_index": _array_index(job),
+                "after_as_given": noted.get("after", "").split() or job.after,
+                "after_any_as_given": noted.get("after_any", "").split() or job.after_any,
                 "labels": dict(job.labels),
                 **(secrets if private else dict.fromkeys(secrets)),
                 "attempts": [
@@ -169,6 +178,11 @@ class JobInfo(Reply):
                 ],
             }
         )
+
+
+def _array_index(job: Job) -> int | None:
+    index = dict(job.env).get(ARRAY_INDEX, "")
+    return int(index) if index.isdecimal() and len(index) < 10 else None
 
 
 class JobPage(Reply):
@@ -218,6 +232,8 @@ class GroupSummary(GroupInfo):
     """The shortest, median and longest among the members that succeeded."""
     failures: list[Failures]
     """The ten commonest reasons."""
+    failed_indices: tuple[int, ...] = ()
+    """Of the members of a sweep whose state is `failed`."""
 
     @classmethod
     def of(cls, members: Sequence[JobRecord], now: float) -> GroupSummary:
@@ -233,6 +249,7 @@ class GroupSummary(GroupInfo):
         for record in members:
             if record.state in (JobState.FAILED, JobState.KILLED):
                 by_reason.setdefault(record.reason, []).append(record.job.id)
+        failed = {_array_index(each.job) for each in members if each.state is JobState.FAILED}
         commonest = sorted(by_reason.items(), key=lambda item: -len(item[1]))[:10]
         return cls.model_validate(
             {
@@ -249,6 +266,7 @@ class GroupSummary(GroupInfo):
                     Failures(reason=reason, jobs=len(ids), example=ids[0])
                     for reason, ids in commonest
                 ],
+                "failed_indices": sorted(index for index in failed if index is not None),
             }
         )
 

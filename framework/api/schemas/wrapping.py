@@ -7,6 +7,7 @@ import io
 import shlex
 from pathlib import PurePosixPath
 
+from framework.api.schemas import slurm
 from placement.model.jobs import Job
 
 # The script travels in a variable, which `ps` does not show to the host's other users.
@@ -24,6 +25,8 @@ def wrap(job: Job, script: str | None, chdir: str | None) -> Job:
         path, arguments = first_word(job.command)
         name = shlex.quote(PurePosixPath(path).name)
         path = shlex.quote(path if "/" in path else f"./{path}")
+        if slurm.MARK in dict(job.env):
+            steps += slurm.steps(job, script, folder='"${_script%/*}"')
         steps = [
             # A container may start in a folder that it cannot write.
             '_script=$PWD; [ -w "$_script" ] || _script=$(mktemp -d) || exit',

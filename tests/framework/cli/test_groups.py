@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -60,3 +61,21 @@ def test_another_users_job_does_not_stand_in_for_a_group_of_its_id(operator, sub
     assert operator.job(step).after == tuple(members)
     submit(bob, "--group", name, "--after", name, "true")
     assert operator.job(*submit(bob, "--after", name, "true")).after == (name,)
+
+
+def test_a_sweep_is_followed_by_its_indices(offerpack, operator, submit, alice):
+    command = 'n=$OFFERPACK_ARRAY_INDEX; echo "out $n"; printf "err $n" >&2; [ $n = 4 ]'
+    operator.wait(submit(alice, "--id", alice.name, "--array=0-2,4-6:2", command), timeout=90)
+    listed = offerpack("jobs", "--group", alice.name).stdout
+    assert re.findall(r"\[(\d)\] n=", listed) == ["6", "4", "2", "1", "0"]
+    assert re.search(r"failed indices +0-2,6\n", offerpack("group", alice.name).stdout)
+    logs = offerpack("logs", "--group", alice.name)
+    assert logs.stdout.splitlines() == [f"[{n}] out {n}" for n in (0, 1, 2, 6)]
+    assert logs.stderr.splitlines() == [f"[{n}] err {n}" for n in (0, 1, 2, 6)]
+    assert offerpack("logs", "--group", alice.name, "--state=succeeded").stdout == "[4] out 4\n"
+
+
+def test_a_job_that_waits_for_a_group_shows_the_group(offerpack, submit, alice):
+    submit(alice, "--group", alice.name, "--constraint=rack=nowhere", "--array=3", "true")
+    [step] = submit(alice, "--after", alice.name, "true")
+    assert re.search(rf"after +group:{alice.name}\n", offerpack("show", step).stdout)

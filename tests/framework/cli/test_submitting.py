@@ -82,7 +82,8 @@ def test_a_job_that_no_host_could_run_is_taken_with_a_warning(offerpack, operato
     done = offerpack("submit", "--user", alice.name, "--cpus=64", "--array=3", "true")
     ids = done.stdout.split()
     assert set(operator.states(ids).values()) == {"waiting"}
-    [warning] = done.stderr.splitlines()
+    warning, group = done.stderr.splitlines()
+    assert group == f"their group is {operator.job(ids[0]).group.id}"
     assert warning.startswith(f"warning: job {ids[0]} and 2 more: ") and "64 cpus" in warning
     assert offerpack("submit", "--user", alice.name, "true").stderr == ""
 
