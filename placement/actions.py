@@ -81,7 +81,6 @@ class Fence:
 
     launch_id: int
     offer_ids: tuple[str, ...]
-    task_ids: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, slots=True)

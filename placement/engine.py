@@ -1,7 +1,6 @@
 """Events in, actions out. The same events give the same actions, on any run."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from placement import events
@@ -33,7 +32,6 @@ from placement.model.records import JobRecord
 from placement.plugins import Plugin, load_plugins
 from placement.queue import admission, hints
 from placement.settings import Settings
-from placement.wire.mesos.faults import fault_of
 
 _Handler = Callable[[State, Any], None]
 
@@ -92,7 +90,7 @@ _ON_EVENT: dict[type, _Handler] = {
     events.AgentsReported: agents.on_agents_reported,
     events.AgentLost: agents.on_agent_lost,
     events.InverseOfferReceived: agents.on_inverse_offer,
-    events.TaskUpdated: partial(updates.on_update, fault_of),
+    events.TaskUpdated: updates.on_update,
     events.LaunchFailed: stash.on_launch_failed,
     events.FenceConfirmed: stash.on_fence_confirmed,
     events.JobsSubmitted: jobs.on_submitted,
@@ -123,7 +121,7 @@ _ON_ALARM: dict[Alarm, _Handler] = {
     Alarm.OFFER_EXPIRY: offers.on_offer_expiry,
     Alarm.IDLE: supply.go_idle,
     Alarm.REVIVE: supply.on_revive_unanswered,
-    Alarm.LAUNCH_TIMEOUT: stash.fence,
+    Alarm.LAUNCH_TIMEOUT: stash.on_launch_timeout,
     Alarm.RUN_LIMIT: updates.on_run_limit,
     Alarm.KILL_TIMEOUT: stopping.send_kill,
     Alarm.UNREACHABLE: updates.on_unreachable_too_long,

@@ -71,8 +71,8 @@ class TaskUpdated:
     """The cluster's own, such as Mesos's `REASON_INVALID_OFFERS`."""
     message: str = ""
     exit_code: int | None = None
-    fault: Fault | None = None
-    """For a bad end. If None, it is read from `state` and `reason` as Mesos means them."""
+    fault: Fault = Fault.JOB
+    """Whom a bad end is down to. Any other update has no use for it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +109,7 @@ class JobsStored:
     """Jobs that are in the store already: fresh from `Engine.admit`, reopened, or restored."""
 
     records: tuple[JobRecord, ...]
+    """Also those that they await which were killed, or failed, while awaiting others."""
     ended: Mapping[str, JobState] = field(default_factory=dict)
     """How each prerequisite that the engine no longer holds had ended."""
 

@@ -317,9 +317,7 @@ class Client:
         if spec is None:
             self._connection.send("DELETE", path, {"pool": pool})
             return {}
-        query = {"pool": pool, "with_dropped": True}
-        reply = self._connection.send("PUT", path, query, spec.model_dump()).content
-        return Replaced.model_validate_json(reply).dropped if reply else {}
+        return self._call(Replaced, "PUT", path, {"pool": pool}, spec.model_dump()).dropped
 
     def _call(
         self,

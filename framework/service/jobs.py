@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from itertools import filterfalse
 from typing import NamedTuple
 
 from framework.service.errors import ConflictError, NotFoundError, UnavailableError
@@ -17,8 +18,8 @@ from framework.store.queries import JobQuery, Page
 from placement.errors import RefusedError
 from placement.events import Event, KillRequested, PriorityChanged
 from placement.model.jobs import Job
-from placement.model.lifecycle import JobState
-from placement.model.records import Attempt, JobRecord
+from placement.model.lifecycle import JOB_ENDS, JobState
+from placement.model.records import EXACT_AWAITING, Attempt, JobRecord
 from placement.settings import Runtime
 
 _ON_REQUEST = "killed on request"
@@ -47,13 +48,13 @@ class Jobs(ServicePart):
             ids = [job.id for job in new]
             with shell.noting_endings() as ended:
                 awaited = {each for job in new for each in job.after + job.after_any}
-                await self._look_up_endings(ended, awaited)
+                gaps = await self._look_up_endings(ended, awaited)
                 records = term.working_shell().engine.admit(new, now(), ended)
                 await term.journal.commit(
                     partial(changes.add, records=records), undo=partial(changes.remove, ids=ids)
                 )
                 term.journal.announce(ids)
-                await shell.handle_request(in_slices(records, ended))
+                await shell.handle_request(in_slices([*gaps, *records], ended))
         return ids
 
     async def retry(
@@ -85,7 +86,8 @@ class Jobs(ServicePart):
             reopened = {record.job.id for record in old}
             with shell.noting_endings() as ended:
                 awaited = {each for record in old for each in record.awaiting}
-                await self._look_up_endings(ended, awaited - reopened)
+                gaps = await self._look_up_endings(ended, awaited - reopened)
+                gaps = [record for record in gaps if record.job.id not in reopened]
                 _check_prerequisites(shell, named, reopened, ended)
                 marks = dict.fromkeys(revived, False) | {each.job.id: True for each in others}
                 before = {job_id: not mark for job_id, mark in marks.items()}
@@ -93,7 +95,7 @@ class Jobs(ServicePart):
                     partial(changes.save_retry, records=records, revived=marks),
                     undo=partial(changes.save_retry, records=old, revived=before),
                 )
-                await shell.handle_request(in_slices(records, ended))
+                await shell.handle_request(in_slices([*gaps, *records], ended))
             # The engine at once fails a dependant that another failed prerequisite holds back.
             others = [each for each in others if shell.engine.view.record(each.job.id)]
         await term.journal.flush()
@@ -121,7 +123,11 @@ class Jobs(ServicePart):
     async def one(self, job_id: str) -> JobRecord:
         found = await self.get([job_id])
         _require([job_id], found)
-        return found[job_id]
+        record = found[job_id]
+        if len(record.awaiting) > EXACT_AWAITING and record.state not in JOB_ENDS:
+            over = await self._read(queries.endings, record.awaiting)
+            return record._replace(awaiting=tuple(filterfalse(over.__contains__, record.awaiting)))
+        return record
 
     async def states(self, ids: Collection[str]) -> dict[str, JobState]:
         return await self._read(queries.states, ids)
@@ -129,7 +135,10 @@ class Jobs(ServicePart):
     async def changes(
         self, seen: Mapping[str, JobState | None], timeout: float
     ) -> dict[str, JobState | None]:
-        """The states that differ from those seen. If none does, wait for news of these jobs."""
+        """The states that differ from those seen. If none does, wait for news of these jobs.
+
+        A job's end is news only once its tasks have gone.
+        """
         with self._term().journal.watching(seen) as news:
             if differing := await self._differing(seen):
                 return differing
@@ -166,7 +175,11 @@ class Jobs(ServicePart):
 
     async def _differing(self, seen: Mapping[str, JobState | None]) -> dict[str, JobState | None]:
         found = await self.states(seen)
-        return {each: found.get(each) for each, state in seen.items() if found.get(each) != state}
+        news = {each: found.get(each) for each, state in seen.items() if found.get(each) != state}
+        if ended := {each for each, state in news.items() if state in JOB_ENDS}:
+            for stopping in ended.difference(await self._read(queries.endings, ended)):
+                del news[stopping]
+        return news
 
     async def _request(self, ids: Collection[str], events: Sequence[Event]) -> None:
         term = self._term()
@@ -200,10 +213,15 @@ class Jobs(ServicePart):
                     reason = f"{job.group.id} exists, with another name or rule, or another cap"
                     raise RefusedError(job.id, "group", reason)
 
-    async def _look_up_endings(self, ended: dict[str, JobState], ids: Collection[str]) -> None:
-        if ids:
-            await self._term().journal.flush()
-            ended.update(await self._read(queries.endings, ids))
+    async def _look_up_endings(
+        self, ended: dict[str, JobState], ids: Collection[str]
+    ) -> list[JobRecord]:
+        """Also returns the records that the engine needs to keep their chains in order."""
+        if not ids:
+            return []
+        await self._term().journal.flush()
+        ended.update(await self._read(queries.endings, ids))
+        return await self._read(queries.ended_while_awaiting, sorted(ended))
 
 
 def _require(ids: Iterable[str], known: Collection[str]) -> None:

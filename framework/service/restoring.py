@@ -34,8 +34,9 @@ def restore(db: Connection, settings: Settings, now: float) -> Restored:
     records = queries.unsettled(db)
     gone = {job_id for record in records for job_id in record.awaiting}
     gone.difference_update(record.job.id for record in records)
-    # A prerequisite that has been pruned can no longer be shown to have succeeded.
-    ended = dict.fromkeys(gone, JobState.FAILED) | queries.endings(db, gone)
+    # Had a pruned one failed, that would have been stored along with its dependants' failure.
+    ended = dict.fromkeys(gone, JobState.SUCCEEDED) | queries.endings(db, gone)
+    records += queries.ended_while_awaiting(db, sorted(gone))
     engine = Engine(settings)
     recalled = JobsRecalled(tuple(queries.latest_successes(db, _JOBS_RECALLED)))
     events = [*stored_controls(db), recalled, JobsStored(tuple(records), ended)]

@@ -201,6 +201,7 @@ class Term:
         async def prune(key: str, priority: Priority) -> None:
             cutoff = now() - setup.service_settings.store.keep_finished
             async with self._lock:  # Not between a retry's reading of a job and its writing.
+                await self.journal.flush()  # A failure goes only once its dependants' is stored.
                 count = await self._store.write(lambda db: changes.prune(db, cutoff, _PRUNE_BATCH))
             if count == _PRUNE_BATCH:
                 lane.put(key, priority)

@@ -78,6 +78,18 @@ def endings(db: Connection, ids: Collection[str]) -> dict[str, JobState]:
     return {row.id: JobState(row.state) for row in with_ids(db, settled, ids)}
 
 
+def ended_while_awaiting(db: Connection, ids: Collection[str]) -> list[JobRecord]:
+    """Those of them that never got past their prerequisites, and likewise of those, and so on."""
+    unstarted = _RECORDS.where(jobs.c.settled_at.is_not(None), jobs.c.launches == 0)
+    found: list[JobRecord] = []
+    seen = set(ids)
+    while records := [each for each in map(_record, with_ids(db, unstarted, ids)) if each.awaiting]:
+        found += records
+        ids = sorted({job_id for record in records for job_id in record.awaiting} - seen)
+        seen.update(ids)
+    return found
+
+
 def states(db: Connection, ids: Collection[str]) -> dict[str, JobState]:
     return {row.id: JobState(row.state) for row in with_ids(db, _STATES, ids)}
 

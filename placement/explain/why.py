@@ -48,7 +48,7 @@ def explain(state: State, entry: Entry, now: float) -> Explanation:
     if attempt := record.live_attempt:
         summary = _of_live_job(state, entry, attempt)
     elif entry.status is Status.BLOCKED:
-        summary = _of_blocked_job(state, record.awaiting, entry.job)
+        summary = _of_blocked_job(state, state.dependencies.blockers(entry), entry.job)
         estimate = Estimate(None, "it waits for other jobs")
     else:
         summary, details, position, ruled_out, estimate = _of_waiting_job(state, entry, now)

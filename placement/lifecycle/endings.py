@@ -1,6 +1,6 @@
 """The end of an attempt, what it means for its job, and the end of a job for those that wait."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from operator import attrgetter
 
 from placement.alarms import Alarm
@@ -9,7 +9,7 @@ from placement.lifecycle.agents import forget_if_gone
 from placement.lifecycle.state import State
 from placement.lifecycle.stopping import stop_tasks
 from placement.model.lifecycle import ATTEMPT_MOVES, JOB_ENDS, AttemptState, JobState
-from placement.model.records import Attempt, JobRecord, Stop, StopCause, culprit
+from placement.model.records import EXACT_AWAITING, Attempt, JobRecord, Stop, StopCause, culprit
 from placement.model.units import format_duration
 from placement.plugins import ChangeKind
 from placement.queue.admission import back_off_after_failure, enqueue
@@ -45,14 +45,14 @@ def end_attempt(
             _forget(state, entry)
     elif futile:
         failed = record.ended(JobState.FAILED, now, _blame(entry, attempt))
-        _conclude(state, entry, failed._replace(failures=record.failures + 1))
+        _conclude(state, [(entry, failed._replace(failures=record.failures + 1))])
     elif entry.tasks:
         state.save(entry, record)
     elif _FINISHED.issuperset(map(_STATE, record.latest)):
         seconds = now - attempt.launched_at  # That is how long the room is taken.
         state.runtimes.learn(entry.kind, entry.account.user, seconds)
         entry.batch.learn(seconds)
-        _conclude(state, entry, record.ended(JobState.SUCCEEDED, now))
+        _conclude(state, [(entry, record.ended(JobState.SUCCEEDED, now))])
     else:
         _retry_or_fail(state, entry, record, now)
     if task.job.gang > 1 and outcome is not AttemptState.FINISHED:
@@ -83,10 +83,21 @@ def retract(state: State, tasks: Iterable[LiveTask], reason: str) -> None:
             watch_start(state, entry)
 
 
-def end_job(
-    state: State, entry: Entry, end: JobState, reason: str, failed_by: str | None = None
-) -> None:
-    _conclude(state, entry, _ended(state, entry, end, reason, failed_by))
+def end_job(state: State, entry: Entry, end: JobState, reason: str) -> None:
+    _conclude(state, [(entry, _ended(state, entry, end, reason))])
+
+
+def catch_up(state: State, prerequisites: Collection[str], ended: Mapping[str, JobState]) -> None:
+    """Account for those that ended before the jobs that await them came."""
+    failing = []
+    for job_id in prerequisites:
+        known = state.jobs.get(job_id)
+        end = known.record.state if known else state.recently_ended.get(job_id) or ended.get(job_id)
+        if end in (None, JobState.FAILED, JobState.KILLED):
+            failing += _failing_with(state, job_id, end)
+    _conclude(state, failing[::-1])
+    for job_id in prerequisites:
+        _release(state, job_id)
 
 
 def watch_start(state: State, entry: Entry) -> None:
@@ -100,11 +111,8 @@ def on_start_by(state: State, entry: Entry) -> None:
         end_job(state, entry, JobState.FAILED, f"it had not started in time, after {waited}")
 
 
-def _ended(
-    state: State, entry: Entry, end: JobState, reason: str, failed_by: str | None
-) -> JobRecord:
-    record = entry.record.ended(end, max(state.now, entry.record.submitted_at), reason)
-    return record._replace(failed_by=failed_by)
+def _ended(state: State, entry: Entry, end: JobState, reason: str) -> JobRecord:
+    return entry.record.ended(end, max(state.now, entry.record.submitted_at), reason)
 
 
 def _blame(entry: Entry, attempt: Attempt) -> str:
@@ -119,7 +127,7 @@ def _retry_or_fail(state: State, entry: Entry, record: JobRecord, now: float) ->
     reason = _blame(entry, first) if first else record.attempts[-1].reason
     record = record._replace(failures=record.failures + _costs_a_retry(state, record, first))
     if record.failures >= record.job.max_attempts:
-        _conclude(state, entry, record.ended(JobState.FAILED, now, reason))
+        _conclude(state, [(entry, record.ended(JobState.FAILED, now, reason))])
         return
     tries = len(record.attempts) // record.job.gang
     made_way = first and first.state is AttemptState.PREEMPTED and first.stop
@@ -161,41 +169,48 @@ def _leave_agent(state: State, entry: Entry, task: LiveTask) -> None:
         state.alarms.cancel(Alarm.GANG_DEADLINE, entry)
     if state.unconfirmed:
         state.unconfirmed.pop(task, None)
+    if state.unheard:
+        state.unheard.pop(task, None)
     announce(queue, ChangeKind.TASK_ENDED, task.agent, entry.job)
     if not task.agent.tasks:
         forget_if_gone(state, task.agent)
 
 
-def _conclude(state: State, entry: Entry, record: JobRecord) -> None:
-    """End the job, then every job that can no longer run. Chains may be long, so no recursion."""
-    ending = [(entry, record)]
+def _conclude(state: State, ending: list[tuple[Entry, JobRecord]]) -> None:
+    """End these, then every job that can no longer run. Chains may be long, so no recursion."""
+    gone = []
     while ending:
         entry, record = ending.pop()
         if entry.record.state in JOB_ENDS:
             continue
+        if record.awaiting:
+            record = record._replace(awaiting=tuple(state.dependencies.awaited(entry)))
         state.save(entry, record)
         _leave_queue(state, entry)
-        for dependant in state.dependencies.ended(entry.id):
-            if record.state is JobState.SUCCEEDED or entry.id not in dependant.job.after:
-                _unblock(state, dependant, entry.id)
-            else:
-                reason = prerequisite_failure(entry.id, record.state)
-                failed = _ended(state, dependant, JobState.FAILED, reason, entry.id)
-                ending.append((dependant, failed))
+        if record.state is not JobState.SUCCEEDED:
+            ending += _failing_with(state, entry.id, record.state)
         if not entry.tasks:
-            _forget(state, entry)
+            gone.append(entry)
+    for entry in gone:  # Only now, or a job that is about to fail could be let go.
+        _forget(state, entry)
 
 
-def prerequisite_failure(job_id: str, end: JobState | None) -> str:
+def _failing_with(state: State, job_id: str, end: JobState | None) -> list[tuple[Entry, JobRecord]]:
     fate = {JobState.KILLED: "was killed", None: "is not known"}.get(end, "failed")
-    return f"job {job_id}, which it waited for, {fate}"
+    reason = f"job {job_id}, which it waited for, {fate}"
+    return [
+        (entry, _ended(state, entry, JobState.FAILED, reason)._replace(failed_by=job_id))
+        for entry in state.dependencies.needing_success(job_id)
+    ]
 
 
-def _unblock(state: State, entry: Entry, ended: str) -> None:
-    awaiting = tuple(job_id for job_id in entry.record.awaiting if job_id != ended)
-    state.save(entry, entry.record._replace(awaiting=awaiting))
-    if not awaiting:
-        enqueue(entry)
+def _release(state: State, job_id: str) -> None:
+    for entry in state.dependencies.release(job_id):
+        left, stored = state.dependencies.awaited(entry), entry.record.awaiting
+        if len(stored) <= EXACT_AWAITING or 2 * len(left) <= len(stored):
+            state.save(entry, entry.record._replace(awaiting=tuple(left)))
+        if not left:
+            enqueue(entry)
 
 
 def _leave_queue(state: State, entry: Entry) -> None:
@@ -205,11 +220,16 @@ def _leave_queue(state: State, entry: Entry) -> None:
         entry.queue.withdraw(entry, Status.RUNNING if entry.tasks else Status.NONE)
 
 
-def _forget(state: State, entry: Entry) -> None:
-    del state.jobs[entry.id]
-    state.recently_ended[entry.id] = entry.record.state
+def remember_end(state: State, record: JobRecord) -> None:
+    state.recently_ended[record.job.id] = record.state
     if len(state.recently_ended) > _REMEMBERED_ENDS:
         state.recently_ended.popitem(last=False)
+
+
+def _forget(state: State, entry: Entry) -> None:
+    del state.jobs[entry.id]
+    remember_end(state, entry.record)
     if entry.job.start_by is not None:
         state.alarms.cancel(Alarm.START_BY, entry)
     entry.queue.forget(entry)
+    _release(state, entry.id)

@@ -14,7 +14,7 @@ from placement.events import (
     PriorityChanged,
 )
 from placement.lifecycle.agents import register
-from placement.lifecycle.endings import end_job, prerequisite_failure, watch_start
+from placement.lifecycle.endings import catch_up, end_job, remember_end, watch_start
 from placement.lifecycle.launching import begin_task, watch_gang
 from placement.lifecycle.operators import drain
 from placement.lifecycle.reconciliation import confirm
@@ -91,19 +91,20 @@ def _take_in(state: State, records: Sequence[JobRecord], ended: Mapping[str, Job
     # In order of launch, since a user's youngest task is the first to be preempted.
     for _, entry in sorted(live, key=itemgetter(0)) if live else ():
         _adopt(state, entry)
-    blocked = []
     for entry in entries:
         if not entry.tasks:
             watch_start(state, entry)
             if entry.record.awaiting:
                 entry.queue.move(entry, Status.BLOCKED)
                 state.dependencies.link(entry)
-                blocked.append(entry)
             else:
                 enqueue(entry)
-    for entry in blocked:
-        if entry.status is Status.BLOCKED:
-            _catch_up(state, entry, ended)
+    if waiting := [record for record in records if record.awaiting]:
+        for record in waiting:
+            if record.job.id not in state.jobs:
+                remember_end(state, record)
+                state.dependencies.leave_gap(record.job.id, record.awaiting)
+        catch_up(state, {job_id: None for each in waiting for job_id in each.awaiting}, ended)
 
 
 def _register(state: State, record: JobRecord) -> Entry:
@@ -137,22 +138,3 @@ def _adopt(state: State, entry: Entry) -> None:
         if (cordon := state.cordons.get(task.agent.hostname)) and cordon.drain:
             drain(state, task.agent, [task])
     confirm(state, tasks)
-
-
-def _catch_up(state: State, entry: Entry, ended: Mapping[str, JobState]) -> None:
-    """Account for prerequisites that ended before the job came."""
-    awaiting, must_succeed = [], set(entry.job.after)
-    for job_id in entry.record.awaiting:
-        other = state.jobs.get(job_id)
-        if other and other.record.state not in JOB_ENDS:
-            awaiting.append(job_id)
-            continue
-        end = other.record.state if other else state.recently_ended.get(job_id) or ended.get(job_id)
-        if end is not JobState.SUCCEEDED and job_id in must_succeed:
-            end_job(state, entry, JobState.FAILED, prerequisite_failure(job_id, end), job_id)
-            return
-        state.dependencies.ended(job_id)
-    if len(awaiting) < len(entry.record.awaiting):
-        state.save(entry, entry.record._replace(awaiting=tuple(awaiting)))
-    if not awaiting:
-        enqueue(entry)

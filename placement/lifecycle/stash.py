@@ -2,6 +2,7 @@
 
 from placement.actions import Fence, Log
 from placement.alarms import Alarm
+from placement.cluster.agent import LiveTask
 from placement.events import FenceConfirmed, LaunchFailed
 from placement.lifecycle.agents import forget_if_gone
 from placement.lifecycle.bad_hosts import note_failed_launch
@@ -35,11 +36,18 @@ def on_launch_failed(state: State, event: LaunchFailed) -> None:
         retract(state, refused, event.reason)
 
 
+def on_launch_timeout(state: State, pending: PendingLaunch) -> None:
+    if pending.id in state.launches:
+        fence(state, pending)
+    else:
+        confirm(state, [task for task in pending.tasks if state.unheard.pop(task, None)])
+
+
 def fence(state: State, pending: PendingLaunch) -> None:
     """Make a late launch harmless. Only then can the cluster's word on its tasks be trusted."""
     pending.fenced = True
     if state.connected:
-        state.emit(Fence(pending.id, pending.offer_ids, tuple(task.id for task in pending.tasks)))
+        state.emit(Fence(pending.id, pending.offer_ids))
         again_at = state.now + state.settings.tasks.launch_timeout
         state.alarms.set(Alarm.LAUNCH_TIMEOUT, pending, again_at)
 
@@ -58,6 +66,24 @@ def settle(state: State, pending: PendingLaunch) -> None:
     for task in pending.tasks:
         if task.dying:
             send_kill(state, task)
+
+
+def settle_by(state: State, heard: LiveTask) -> None:
+    """One update shows that the launch arrived, but not what became of its other tasks."""
+    pending = state.launching[heard]
+    settle(state, pending)
+    if len(pending.tasks) > 1:
+        pending.unheard = len(pending.tasks)
+        state.unheard |= dict.fromkeys(pending.tasks, pending)
+        ask_at = heard.launched_at + state.settings.tasks.launch_timeout
+        state.alarms.set(Alarm.LAUNCH_TIMEOUT, pending, max(ask_at, state.now))
+
+
+def note_heard(state: State, task: LiveTask) -> None:
+    if pending := state.unheard.pop(task, None):
+        pending.unheard -= 1
+        if not pending.unheard:
+            state.alarms.cancel(Alarm.LAUNCH_TIMEOUT, pending)
 
 
 def _stash(state: State, pending: PendingLaunch, reason: str) -> None:

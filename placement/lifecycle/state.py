@@ -32,6 +32,7 @@ class PendingLaunch:
     """Those that could still go to the stash."""
     tasks: list[LiveTask]
     fenced: bool = False
+    unheard: int = 0
 
 
 @dataclass(slots=True)
@@ -77,6 +78,8 @@ class State(Effects):
         """Unknown tasks that were just killed, with their agent if heard of since."""
         self.launches: dict[int, PendingLaunch] = {}
         self.launching: dict[LiveTask, PendingLaunch] = {}
+        self.unheard: dict[LiveTask, PendingLaunch] = {}
+        """Those with no update yet, though another task of their launch has had one."""
         self.next_launch = 0
 
         self.connected = False

@@ -1,7 +1,5 @@
 """Status updates. They come at least once, so a late or repeated one must be harmless."""
 
-from collections.abc import Callable
-
 from placement.actions import Acknowledge, Log
 from placement.alarms import Alarm
 from placement.cluster.agent import LiveTask
@@ -9,7 +7,7 @@ from placement.events import TaskUpdated
 from placement.lifecycle.agents import describe
 from placement.lifecycle.bad_hosts import note_failed_task, note_launch, note_success
 from placement.lifecycle.endings import end_attempt
-from placement.lifecycle.stash import settle
+from placement.lifecycle.stash import note_heard, settle_by
 from placement.lifecycle.state import State
 from placement.lifecycle.stopping import kill_orphan, send_kill, stop_tasks
 from placement.model.lifecycle import AttemptState, Fault, TaskState
@@ -42,9 +40,9 @@ _OUTCOMES = dict.fromkeys(Fault, AttemptState.FAILED) | {
 }
 
 
-def on_update(fault_of: Callable[[TaskUpdated], Fault], state: State, update: TaskUpdated) -> None:
+def on_update(state: State, update: TaskUpdated) -> None:
     if task := state.tasks.get(update.task_id):
-        _apply(state, task, update, fault_of)
+        _apply(state, task, update)
     elif update.state in _ALIVE:
         # We gave up on it, or never knew it. Any newer attempt is the one that survives.
         kill_orphan(state, update.task_id, update.agent_id)
@@ -87,17 +85,17 @@ def on_unreachable_too_long(state: State, task: LiveTask) -> None:
     end_attempt(state, task, AttemptState.LOST, f"its host was unreachable for {grace}")
 
 
-def _apply(
-    state: State, task: LiveTask, update: TaskUpdated, fault_of: Callable[[TaskUpdated], Fault]
-) -> None:
+def _apply(state: State, task: LiveTask, update: TaskUpdated) -> None:
     news, reconciled = update.state, task in state.unconfirmed
     if reconciled:
         del state.unconfirmed[task]
     if task in state.launching:
         note_launch(state, task.agent)
-        settle(state, state.launching[task])
+        settle_by(state, task)
     elif reconciled and news in _ALIVE and task.dying:
         send_kill(state, task)
+    if state.unheard:
+        note_heard(state, task)
     if news in _ALIVE:
         _mark_alive(state, task, news)
     elif news is TaskState.FINISHED:
@@ -106,7 +104,7 @@ def _apply(
     elif news is TaskState.UNREACHABLE:
         _mark_unreachable(state, task)
     else:
-        _end_badly(state, task, update, update.fault or fault_of(update))
+        _end_badly(state, task, update, update.fault)
 
 
 def _mark_alive(state: State, task: LiveTask, news: TaskState) -> None:

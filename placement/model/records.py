@@ -10,6 +10,9 @@ from placement.errors import RefusedError
 from placement.model.jobs import Job
 from placement.model.lifecycle import JOB_ENDS, JOB_MOVES, LIVE, AttemptState, JobState
 
+EXACT_AWAITING = 100
+"""A longer list of prerequisites is stored again only once it has halved."""
+
 _new = tuple.__new__  # Every task takes these steps, and `_replace` is five times as slow.
 
 
@@ -95,7 +98,7 @@ class JobRecord(NamedTuple):
     failures: int = 0
     """Attempts that counted against `max_attempts`."""
     awaiting: tuple[str, ...] = ()
-    """Prerequisites that it still waits for."""
+    """Prerequisites that it still waits for. Past `EXACT_AWAITING`, up to half may be over."""
     ended_at: float | None = None
     reason: str = ""
     """Why it failed or was killed."""

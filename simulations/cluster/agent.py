@@ -12,6 +12,7 @@ from placement.model.lifecycle import TaskState
 from placement.model.offers import Offer, Part, left_of, merge
 from placement.model.ports import count_ports, ports_without
 from placement.model.resources import NOTHING, total
+from placement.wire.mesos.faults import task_update
 
 _FIRST_PORT = 31000
 
@@ -73,7 +74,7 @@ class ModelTask:
     state: TaskState = TaskState.STAGING
 
     def status(self, state: TaskState, reason: str = "") -> TaskUpdated:
-        return TaskUpdated(self.id, state, self.agent.id, None, reason)
+        return task_update(self.id, state, self.agent.id, None, reason)
 
 
 def subtract(parts: Sequence[Part], taken: Iterable[Part]) -> list[Part] | None:

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
 from placement.actions import Kill, Launch, Reconcile, Task
-from placement.events import AgentLost, Event, OfferRescinded, TaskUpdated
+from placement.events import AgentLost, Event, OfferRescinded
 from placement.model.lifecycle import TaskState
 from placement.model.offers import Part
+from placement.wire.mesos.faults import task_update
 from simulations.cluster.agent import Agent, ModelTask, subtract
 from simulations.cluster.allocator import Allocator
 from simulations.cluster.clock import Clock
@@ -147,17 +148,17 @@ class Master:
     def _report(self, task: ModelTask, state: TaskState) -> None:
         """An update from the task's agent, as opposed to the master's own answers."""
         task.state = state
-        self._tell(TaskUpdated(task.id, state, task.agent.id))
+        self._tell(task.status(state))
 
     def _answer(self, task_id: str, agent_id: str) -> None:
         task = self.tasks.get(task_id)
         missing = TaskState.GONE if agent_id in self.agents else TaskState.UNKNOWN
         state = task.state if task else missing
-        self._soon(TaskUpdated(task_id, state, agent_id, None, "REASON_RECONCILIATION"))
+        self._soon(task_update(task_id, state, agent_id, None, "REASON_RECONCILIATION"))
 
     def _refuse(self, task: Task, launch: Launch, state: TaskState, reason: str) -> None:
         self.refusals[state] += 1
-        self._soon(TaskUpdated(task.id, state, launch.agent_id, None, reason))
+        self._soon(task_update(task.id, state, launch.agent_id, None, reason))
 
     def _soon(self, event: Event) -> None:
         self._clock.at(self._clock.now, self._tell, event)

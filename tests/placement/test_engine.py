@@ -9,6 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from placement import Engine, Offer, Part, Resources, Settings, TaskState, actions, events
 from placement.model.records import job_id_of
 from placement.model.resources import NOTHING, total
+from placement.wire.mesos.faults import task_update
 from tests.fixtures.cluster import job
 
 HOSTS = {"a": Resources.of(4, 8), "b": Resources.of(8, 4), "c": Resources.of(2, 2, gpus=1)}
@@ -93,7 +94,7 @@ class UnrulyCluster(RuleBasedStateMachine):
         return HOSTS[host].minus(total(taken))
 
     def report(self, task_id, agent_id, state, reason=""):
-        update = events.TaskUpdated(task_id, state, agent_id, f"u{next(self.ids)}", reason)
+        update = task_update(task_id, state, agent_id, f"u{next(self.ids)}", reason)
         self.updates.append(update)
         self.deliver(update)
 

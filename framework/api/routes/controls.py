@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter
 
 from framework.api.access import AsOperator, Context, SignedIn
 from framework.api.names import pool_names, require_known, require_pool
@@ -16,9 +16,6 @@ from placement.events import HostCordoned, QuotaSet, ShareSet
 from placement.settings import Quota, Share
 
 router = APIRouter(tags=["controls"])
-_SAYS_WHAT_IT_DROPS: dict[int | str, dict[str, Any]] = {
-    200: {"model": Replaced, "description": "Only if `with_dropped` is true"}
-}
 
 
 @router.get("/shares")
@@ -33,16 +30,12 @@ async def shares(
     ]
 
 
-@router.put("/shares/{user}", status_code=204, responses=_SAYS_WHAT_IT_DROPS)
+@router.put("/shares/{user}")
 async def set_share(
-    user: UserName,
-    body: ShareSpec,
-    context: AsOperator,
-    pool: PoolName | None = None,
-    with_dropped: bool = False,
-) -> Response:
+    user: UserName, body: ShareSpec, context: AsOperator, pool: PoolName | None = None
+) -> Replaced:
     """Replace a user's share, in one pool or in all. The user `default` stands for everyone."""
-    return await _replace(context, user, Share(**body.model_dump()), pool, with_dropped)
+    return await _replace(context, user, Share(**body.model_dump()), pool)
 
 
 @router.delete("/shares/{user}", status_code=204)
@@ -64,16 +57,12 @@ async def quotas(
     ]
 
 
-@router.put("/quotas/{user}", status_code=204, responses=_SAYS_WHAT_IT_DROPS)
+@router.put("/quotas/{user}")
 async def set_quota(
-    user: UserName,
-    body: QuotaSpec,
-    context: AsOperator,
-    pool: PoolName | None = None,
-    with_dropped: bool = False,
-) -> Response:
+    user: UserName, body: QuotaSpec, context: AsOperator, pool: PoolName | None = None
+) -> Replaced:
     """Replace a user's quota, in one pool or in all. The user `default` stands for everyone."""
-    return await _replace(context, user, Quota(**body.model_dump()), pool, with_dropped)
+    return await _replace(context, user, Quota(**body.model_dump()), pool)
 
 
 @router.delete("/quotas/{user}", status_code=204)
@@ -160,9 +149,7 @@ def _presentable(value: Any) -> Any:
     return "inf" if value == math.inf else value
 
 
-async def _replace(
-    context: Context, user: str, new: Share | Quota, pool: str | None, with_dropped: bool
-) -> Response:
+async def _replace(context: Context, user: str, new: Share | Quota, pool: str | None) -> Replaced:
     service = context.service
     require_pool(service, pool)
     pools = [pool] if pool else pool_names(service)
@@ -180,9 +167,7 @@ async def _replace(
     dropped = {name: was for _, name, was in sorted(before - in_force()) if name not in given}
     what = f"set the {type(new).__name__.lower()} of {_whose(user, pool)} to {_listed(given)}"
     context.log_change(f"{what}, dropping {_listed(dropped)}" if dropped else what)
-    if with_dropped:
-        return Response(Replaced(dropped=dropped).model_dump_json(), media_type="application/json")
-    return Response(status_code=204)
+    return Replaced(dropped=dropped)
 
 
 def _whose(user: str, pool: str | None) -> str:

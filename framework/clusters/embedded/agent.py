@@ -8,7 +8,7 @@ from pathlib import Path
 from framework.clusters.embedded.tasks import LocalTask, Status, find_tasks
 from placement.actions import Task
 from placement.events import TaskUpdated
-from placement.model.lifecycle import TaskState
+from placement.model.lifecycle import Fault, TaskState
 from placement.model.offers import Part
 
 AGENT_ID = "embedded"
@@ -46,7 +46,9 @@ class Agent:
         except OSError as error:
             local.forget()
             message = f"cannot start it: {error.strerror}"
-            return TaskUpdated(task.id, TaskState.DROPPED, AGENT_ID, message=message)
+            return TaskUpdated(
+                task.id, TaskState.DROPPED, AGENT_ID, message=message, fault=Fault.CLUSTER
+            )
         self._entries[task.id] = _Entry(local)
         return None
 
@@ -98,7 +100,9 @@ class Agent:
             state = TaskState.UNKNOWN
         else:
             state = TaskState.RUNNING if entry.latest else TaskState.STAGING
-        return TaskUpdated(task_id, state, AGENT_ID, reason="REASON_RECONCILIATION")
+        return TaskUpdated(
+            task_id, state, AGENT_ID, reason="REASON_RECONCILIATION", fault=Fault.CLUSTER
+        )
 
     def _fault(self, task: Task) -> str | None:
         name = task.id
@@ -113,7 +117,9 @@ class Agent:
 
 
 def invalid(task_id: str, why: str) -> TaskUpdated:
-    return TaskUpdated(task_id, TaskState.ERROR, AGENT_ID, None, "REASON_TASK_INVALID", why)
+    return TaskUpdated(
+        task_id, TaskState.ERROR, AGENT_ID, None, "REASON_TASK_INVALID", why, None, Fault.INVALID
+    )
 
 
 def _update(task_id: str, status: Status) -> TaskUpdated:

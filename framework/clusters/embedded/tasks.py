@@ -48,7 +48,7 @@ class Status(NamedTuple):
     state: TaskState
     message: str
     exit_code: int | None = None
-    fault: Fault | None = None
+    fault: Fault = Fault.JOB
 
 
 class LocalTask:
@@ -109,8 +109,10 @@ class LocalTask:
             return _ending(self._read(supervisor.OUTCOME))
         except (FileNotFoundError, *MALFORMED):
             if self.has_started:
-                return Status(TaskState.GONE, "its supervisor was killed, or the machine restarted")
-            return Status(TaskState.DROPPED, "the launch was cut short before the command started")
+                message = "its supervisor was killed, or the machine restarted"
+                return Status(TaskState.GONE, message, fault=Fault.CLUSTER)
+            message = "the launch was cut short before the command started"
+            return Status(TaskState.DROPPED, message, fault=Fault.CLUSTER)
 
     def forget(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
@@ -183,9 +185,13 @@ def _ending(outcome: Json) -> Status:
     if outcome["stopped_by"] == "limit":
         return Status(TaskState.FAILED, "killed for running past its limit", fault=Fault.LIMIT)
     if outcome["stopped_by"] == "abandonment":
-        return Status(TaskState.GONE, "stopped, since no server ran for embedded.failover_timeout")
+        message = "stopped, since no server ran for embedded.failover_timeout"
+        return Status(TaskState.GONE, message, fault=Fault.CLUSTER)
     state = TaskState.FAILED if status else TaskState.FINISHED
-    state = TaskState.KILLED if outcome["stopped_by"] else state
+    fault = Fault.JOB
+    if outcome["stopped_by"]:
+        state, fault = TaskState.KILLED, Fault.CLUSTER
     if status < 0:
-        return Status(state, f"Command terminated with signal {signal.strsignal(-status)}")
-    return Status(state, f"Command exited with status {status}", status)
+        message = f"Command terminated with signal {signal.strsignal(-status)}"
+        return Status(state, message, None, fault)
+    return Status(state, f"Command exited with status {status}", status, fault)

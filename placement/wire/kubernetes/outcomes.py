@@ -25,7 +25,7 @@ _MAY_PASS = re.compile(
 
 class Ending(NamedTuple):
     state: TaskState
-    fault: Fault | None
+    fault: Fault
     reason: str
     message: str
     exit_code: int | None = None
@@ -73,7 +73,7 @@ def read_ending(pod: Json) -> Ending:
     if cause in _NEVER_RAN + _VANISHED:
         code = None
     if code == 0 or (not ended and status["phase"] == "Succeeded"):
-        return Ending(TaskState.FINISHED, None, "", "Command exited with status 0", 0)
+        return Ending(TaskState.FINISHED, Fault.JOB, "", "Command exited with status 0", 0)
     if cause == "OOMKilled":
         return Ending(TaskState.FAILED, Fault.JOB, cause, "it ran out of memory", code)
     if code in (None, *STOPPED_STATUSES) and (stopped := _stopped_from_outside(pod)):

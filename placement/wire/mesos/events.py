@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from placement.events import (
     AgentLost,
@@ -12,12 +12,11 @@ from placement.events import (
     OfferRescinded,
     OffersReceived,
     Subscribed,
-    TaskUpdated,
 )
 from placement.model.lifecycle import TaskState
 from placement.model.offers import Offer, Part
 from placement.model.resources import NOTHING
-from placement.wire.mesos.faults import fault_of
+from placement.wire.mesos.faults import task_update
 from placement.wire.mesos.fields import (
     MALFORMED,
     NANOSECONDS,
@@ -33,16 +32,6 @@ from placement.wire.mesos.resources import read_attributes, read_parts
 
 # Only the executor's own words. An agent also quotes the status of its fetcher or launcher.
 _EXIT_STATUS = re.compile(r"(?:Command|Container) exited with status (\d{1,3})\b")
-_NOT_ENDED_BADLY = frozenset(
-    {
-        TaskState.STAGING,
-        TaskState.STARTING,
-        TaskState.RUNNING,
-        TaskState.KILLING,
-        TaskState.UNREACHABLE,
-        TaskState.FINISHED,
-    }
-)
 
 
 @dataclass(slots=True)
@@ -156,7 +145,7 @@ def _read_update(body: Json, reading: Reading) -> None:
     status = body["status"]
     state = TaskState(text(status, "state"))
     message = str(status.get("message", ""))
-    update = TaskUpdated(
+    update = task_update(
         identifier(status, "task_id"),
         state,
         identifier(status, "agent_id") if "agent_id" in status else "",
@@ -165,9 +154,7 @@ def _read_update(body: Json, reading: Reading) -> None:
         message,
         _exit_code(state, message),
     )
-    reading.events.append(
-        update if state in _NOT_ENDED_BADLY else replace(update, fault=fault_of(update))
-    )
+    reading.events.append(update)
 
 
 def _exit_code(state: TaskState, message: str) -> int | None:

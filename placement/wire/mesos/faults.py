@@ -38,17 +38,29 @@ _NOT_TO_BE_HAD = re.compile(
 _BY_STATE = {TaskState.FAILED: Fault.JOB, TaskState.ERROR: Fault.INVALID}
 
 
-def fault_of(update: TaskUpdated) -> Fault:
-    reason = update.reason.replace("_SLAVE_", "_AGENT_")
+def task_update(
+    task_id: str,
+    state: TaskState,
+    agent_id: str,
+    uuid: str | None = None,
+    reason: str = "",
+    message: str = "",
+    exit_code: int | None = None,
+) -> TaskUpdated:
+    fault = _fault_of(state, reason.replace("_SLAVE_", "_AGENT_"), message)
+    return TaskUpdated(task_id, state, agent_id, uuid, reason, message, exit_code, fault)
+
+
+def _fault_of(state: TaskState, reason: str, message: str) -> Fault:
     if reason in _HOST_AT_FAULT:
-        return Fault.SETUP if _NOT_TO_BE_HAD.search(update.message) else Fault.HOST
+        return Fault.SETUP if _NOT_TO_BE_HAD.search(message) else Fault.HOST
     if reason in _CLUSTER_AT_FAULT:
         return Fault.CLUSTER
-    if update.state is TaskState.ERROR and "duplicate ID" in update.message:
+    if state is TaskState.ERROR and "duplicate ID" in message:
         # A task that the store has forgotten holds the id. A retry gets another.
         return Fault.CLUSTER
     if reason == "REASON_MAX_COMPLETION_TIME_REACHED":
         return Fault.LIMIT
-    if reason == "REASON_RECONCILIATION" and update.state is TaskState.FAILED:
+    if reason == "REASON_RECONCILIATION" and state is TaskState.FAILED:
         return Fault.UNTOLD
-    return _BY_STATE.get(update.state, Fault.CLUSTER)
+    return _BY_STATE.get(state, Fault.CLUSTER)

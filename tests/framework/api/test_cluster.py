@@ -143,11 +143,10 @@ def test_each_change_and_each_preemption_is_logged_with_who_caused_it(api, opera
 
 
 @pytest.mark.parametrize("kind", ["shares", "quotas"])
-def test_a_replacement_answers_with_what_it_drops_only_if_asked(api, alice, kind):
+def test_a_replacement_answers_with_what_it_drops(api, alice, kind):
     path = f"/v1/{kind}/{alice.name}"
-    for amounts in ({"cpus": 2}, {"mem": 64}):
-        assert api.http.put(path, json=amounts).status_code == 204
-    reply = api.http.put(path, params={"with_dropped": True}, json={"cpus": 3})
+    assert api.http.put(path, json={"mem": 64}).json() == {"dropped": {}}
+    reply = api.http.put(path, json={"cpus": 3})
     assert (reply.status_code, reply.json()) == (200, {"dropped": {"mem": 64}})
 
 

@@ -188,3 +188,46 @@ async def test_ended_jobs_are_pruned_and_others_never(rig):
     await eventually(lambda: len(rig.sql("SELECT id FROM jobs")) == 1)
     assert list(await rig.jobs.get(["ended", "waits"])) == ["waits"]
     assert (await rig.jobs.counts())[JobState.KILLED] == 0
+
+
+async def test_a_killed_job_is_not_reported_or_followed_while_its_task_lingers(rig):
+    slow = f'trap "{rig.gated("handler")}; exit" TERM; touch {rig.folder}/up; sleep 60 & wait'
+    await rig.jobs.submit([job("a", command=slow), job("tidy", after_any=("a",))])
+    await eventually((rig.folder / "up").exists)
+    await rig.jobs.kill(["a"])
+    await eventually(lambda: rig.runs("handler"))
+    assert await rig.jobs.changes({"a": JobState.RUNNING}, 0) == {}
+    assert (await rig.jobs.one("tidy")).awaiting == ("a",)
+    rig.open_gate()
+    await rig.reaches("tidy", "succeeded")
+    assert await rig.jobs.changes({"a": JobState.RUNNING}, 0) == {"a": "killed"}
+
+
+async def test_a_chain_with_a_killed_middle_keeps_its_order_through_a_restart(rig):
+    chain = [job(name, after_any=(before,)) for before, name in ("ab", "bc", "xy", "yz")]
+    await rig.jobs.submit([job("a", cpus=TOO_BIG), job("x", cpus=TOO_BIG), *chain])
+    await rig.jobs.kill(["b", "y", "z"])
+    await rig.start()
+    await rig.jobs.submit([job("late", after_any=("z",))])
+    assert [(await rig.jobs.one(name)).awaiting for name in ("c", "late")] == [("b",), ("z",)]
+    await rig.jobs.kill(["a", "x"])
+    await rig.reaches("c", "succeeded")
+    await rig.reaches("late", "succeeded")
+
+
+async def test_a_long_list_of_prerequisites_is_shown_as_it_stands(rig):
+    sweep = [job(f"s{n}", cpus=TOO_BIG) for n in range(150)]
+    ids = tuple(each.id for each in sweep)
+    await rig.jobs.submit([*sweep, job("last", after_any=ids)])
+    await rig.jobs.kill(ids[:10])
+    assert (await rig.jobs.one("last")).awaiting == ids[10:]
+
+
+async def test_a_prerequisite_that_succeeded_and_was_pruned_fails_nobody_at_a_restart(rig):
+    sweep = [job("done"), *(job(f"s{n}", cpus=TOO_BIG) for n in range(150))]
+    await rig.jobs.submit([*sweep, job("last", after=tuple(each.id for each in sweep))])
+    await rig.reaches("done", "succeeded")
+    await rig.stop()
+    rig.sql("DELETE FROM jobs WHERE id = 'done'")
+    await rig.start()
+    assert rig.service.view.record("last").state == "waiting"

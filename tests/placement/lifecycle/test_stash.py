@@ -145,3 +145,15 @@ def test_a_kill_never_overtakes_its_launch(launching):
     launching.answers_launches = True
     launching.settle()
     assert launching.outcomes("j") == ["killed"]
+
+
+@pytest.mark.parametrize("reported", ["a", "ab"])
+def test_each_task_of_a_launch_that_goes_unreported_is_asked_about_in_time(cluster, reported):
+    cluster.answers_launches = False
+    cluster.add_host("h", 2)
+    cluster.submit(job("a"), job("b"))
+    cluster.accept(cluster.unanswered.pop())
+    for name in reported:
+        cluster.update(name, TaskState.RUNNING)
+    cluster.wait(cluster.settings.tasks.launch_timeout)
+    assert asked_about(cluster) == ["b.1"] * ("b" not in reported)

@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from placement import actions, events
+from placement.engine import Engine
 from placement.model.lifecycle import JobState
 from tests.fixtures.cluster import job
 
@@ -177,3 +178,67 @@ def test_a_long_chain_of_rising_priorities_lends_the_last_to_the_first(cluster):
     chain = [job(f"j{n}", priority=n, after=(f"j{n - 1}",) if n else ()) for n in range(3000)]
     cluster.submit(*chain)
     assert "It has priority 2999, from a job that waits for it." in cluster.why("j0").details
+
+
+@pytest.mark.parametrize("submitted", ["before", "after"])
+def test_a_killed_job_is_waited_for_until_its_task_has_gone(cluster, submitted):
+    cluster.add_host("h", 4)
+    cluster.answers_kills = False
+    tidy = job("tidy", after_any=("a",))
+    cluster.submit(job("a"), *[tidy] * (submitted == "before"))
+    cluster.send(events.KillRequested("a"))
+    cluster.submit(job("other"), *[tidy] * (submitted == "after"))
+    assert set(cluster.live()) == {"a", "other"}
+    cluster.answers_kills = True
+    cluster.settle()
+    assert set(cluster.live()) == {"tidy", "other"}
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_chain_keeps_its_order_when_jobs_in_its_middle_end(cluster, restart):
+    cluster.add_host("h", 4)
+    cluster.submit(job("a"), job("b", after_any=("a",)), job("c", after=("b",)))
+    cluster.submit(job("early", after_any=("c",)))
+    cluster.send(events.KillRequested("b"))
+    if restart:
+        cluster.restart()
+    cluster.submit(job("late", after_any=("c",)))
+    assert (set(cluster.live()), cluster.state("c")) == ({"a"}, "failed")
+    cluster.finish("a")
+    assert set(cluster.live()) == {"early", "late"}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_job_runs_beside_one_that_it_follows_however_indirectly(cluster, seed):
+    random, follows = Random(seed), {}
+    cluster.add_host("h", 100)
+    for n in range(40):
+        named = tuple(random.sample(list(follows)[-5:], min(n, 2)))
+        follows[f"j{n}"] = set(named).union(*(follows[name] for name in named))
+        new = job(f"j{n}", **{random.choice(["after", *["after_any"] * 3]): named})
+        ended = {name: each.state for name, each in cluster.records.items() if each.settled}
+        [cluster.records[new.id]] = records = cluster.engine.admit([new], 0, ended)
+        cluster.send(events.JobsStored(records, ended))
+        if random.random() < 0.4:
+            cluster.send(events.KillRequested(random.choice(list(follows))))
+        elif random.random() < 0.2:
+            cluster.restart()
+        cluster.settle()
+        assert all(follows[name].isdisjoint(cluster.live()) for name in cluster.live())
+    while live := cluster.live():
+        assert all(follows[name].isdisjoint(live) for name in live)
+        cluster.finish(random.choice(list(live)))
+    assert all(record.settled for record in cluster.records.values())
+
+
+def test_what_is_stored_of_a_long_wait_grows_in_step_with_the_sweep():
+    def stored(size):
+        engine, sweep = Engine(), [job(f"s{n}") for n in range(size)]
+        last = job("last", after_any=tuple(each.id for each in sweep))
+        answer = engine.handle(events.JobsSubmitted((*sweep, last)), 0)
+        for each in sweep:
+            answer += engine.handle(events.KillRequested(each.id), 0)
+        assert engine.view.record("last").awaiting == ()
+        return sum(len(each.record.awaiting) for each in answer if isinstance(each, actions.Save))
+
+    assert stored(5000) < 10 * stored(500)

@@ -19,7 +19,7 @@ def evicted(message):
 @pytest.mark.parametrize(
     ("status", "fault", "code"),
     [
-        (exited(0) | DISRUPTED | FAILED, None, 0),
+        (exited(0) | DISRUPTED | FAILED, Fault.JOB, 0),
         (exited(1) | DISRUPTED, Fault.JOB, 1),
         (exited(143) | DISRUPTED, Fault.EVICTED, 143),
         (exited(137, reason="OOMKilled") | DISRUPTED, Fault.JOB, 137),
@@ -45,7 +45,7 @@ def test_an_end_is_put_down_to_whoever_caused_it(status, fault, code):
     assert (ending.fault, ending.exit_code) == (fault, code)
 
 
-@pytest.mark.parametrize(("code", "fault"), [(0, None), (3, Fault.JOB), (143, Fault.EVICTED)])
+@pytest.mark.parametrize(("code", "fault"), [(0, Fault.JOB), (3, Fault.JOB), (143, Fault.EVICTED)])
 def test_deleting_a_pod_does_not_undo_a_command_that_had_ended(code, fault):
     assert read_ending({"metadata": DELETING, "status": exited(code)}).fault is fault
 

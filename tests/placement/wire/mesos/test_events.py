@@ -131,7 +131,6 @@ def test_a_malformed_offer_does_not_cost_the_others(resource):
 def test_an_update_needs_only_its_task_and_state(state, message, code):
     (read,) = read_event(update(state=state, message=message)).events
     assert read == TaskUpdated("j.1", TaskState(state), "", None, "", message, code, read.fault)
-    assert (read.fault is None) is (state in ("TASK_RUNNING", "TASK_FINISHED"))
 
 
 @pytest.mark.parametrize(
