@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from placement.model.constraints import Constraint, Group
-from placement.model.resources import Resources
+from placement.model.pods import Preemptible, Workload
+from placement.model.resources import Resources, total
 
 DEFAULT_POOL = "default"
 DEFAULT_PRIORITY = 50
@@ -61,7 +62,7 @@ class Job(NamedTuple):
     expected_runtime: float | None = None
     """Seconds. A first guess, until jobs like it have ended. It never stops a task."""
     gang: int = 1
-    """How many like members start together. `resources` are each member's."""
+    """How many members start together. `resources` are each one's, or the largest of its pods."""
     gang_unique: bool = False
     """If true, no two members share a host."""
     gang_same: str = ""
@@ -76,6 +77,24 @@ class Job(NamedTuple):
     """Paths in its sandbox that outlive each attempt, and that the next one starts with."""
     secrets: tuple[str, ...] = ()
     """Names of its owner's secrets, which it gets as variables."""
+    workload: Workload | None = None
+    """Pods that someone else created. Its launch binds them, and they run only once."""
+
+    @property
+    def preemptible(self) -> Preemptible:
+        return self.workload.preemptible if self.workload else Preemptible.YES
+
+    @property
+    def preempts(self) -> bool:
+        return self.workload is None or self.workload.preempts
+
+    @property
+    def total(self) -> Resources:
+        """Of all its members."""
+        return self.resources if self.gang == 1 else total(map(self.size_of, range(self.gang)))
+
+    def size_of(self, member: int) -> Resources:
+        return self.workload.pods[member].resources if self.workload else self.resources
 
     def grace_or(self, default: float) -> float:
         return default if self.grace is None else self.grace

@@ -28,8 +28,10 @@ from placement.events import HostCordoned, PoolPaused, QuotaSet, ShareSet
 from placement.model.constraints import Constraint, Group, GroupRule, Operator
 from placement.model.jobs import Job, Uri
 from placement.model.lifecycle import AttemptState, JobState
+from placement.model.pods import Pod, PodRules, Preemptible, Workload
 from placement.model.records import Attempt, JobRecord, Stop, StopCause
 from placement.model.resources import Resources
+from placement.model.selectors import NO_MATCH, NodeTerms, Toleration
 from placement.settings import Quota, Share
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -195,6 +197,7 @@ def test_a_store_is_not_migrated_under_an_older_leader(format_1):
 
 
 def test_every_field_comes_back_with_its_type():
+    rules = PodRules(selection=(NodeTerms((NO_MATCH,), "no"),), tolerations=(Toleration("a", ""),))
     record = FULL._replace(
         job=FULL.job._replace(
             group=replace(FULL.job.group, max_running=20),
@@ -209,6 +212,7 @@ def test_every_field_comes_back_with_its_type():
             upload="0" * 64,
             outputs=("model.pt", "logs"),
             secrets=("TOKEN",),
+            workload=Workload((Pod("p", "u", FULL.job.resources, rules),), 9.5, "", Preemptible.NO),
         ),
         attempts=(FULL.attempts[0]._replace(member=1, devices=(0, 3)),),
         failed_by="plain",
