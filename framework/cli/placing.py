@@ -97,13 +97,13 @@ def place(
 
 
 def _read(hosts_file: str, jobs_file: str) -> tuple[list[Host], list[Job]]:
-    from simulations.traces.hosts import read_hosts
+    from simulations.traces.hosts import are_partitioned, read_hosts
     from simulations.traces.jobs import read_jobs
 
     if hosts_file == jobs_file == "-":
         raise InputError("-: only one file can come from standard input")
     hosts = read_hosts(hosts_file)
-    trace = read_jobs(jobs_file, timed=False, with_hosts=True)
+    trace = read_jobs(jobs_file, timed=False, with_hosts=True, partitioned=are_partitioned(hosts))
     for remark in (*trace.notes, *(f"skipped {n:,}: {why}" for why, n in trace.skipped.items())):
         note(f"{trace.name}: {remark}")
     return hosts, [entry.job for entry in trace.jobs]

@@ -233,7 +233,7 @@ def _read(
     jobs: str, hosts: str | None, offers: str | None, split: bool, gangs: bool
 ) -> tuple[Trace, Sequence[Host] | OfferTrace]:
     from simulations.cluster.replay import OfferTrace
-    from simulations.traces.hosts import read_hosts
+    from simulations.traces.hosts import are_partitioned, read_hosts
     from simulations.traces.jobs import read_jobs
     from simulations.traces.offers import read_offer_trace
 
@@ -249,7 +249,9 @@ def _read(
         flag = "--split" if split else "--gangs"
         raise InputError(f"{flag}: give --hosts or --offers, for the size of a node")
     node = max(host.resources for host in known) if split or gangs else None
-    trace = read_jobs(jobs, split_to=node, gangs=gangs, with_hosts=bool(known))
+    trace = read_jobs(
+        jobs, split_to=node, gangs=gangs, with_hosts=bool(known), partitioned=are_partitioned(known)
+    )
     if not (known or trace.hosts):
         raise InputError(f"{jobs}: it describes no cluster; give --hosts or --offers")
     for remark in trace.notes:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from placement.errors import InputError
+from simulations.traces.sinfo import SINFO_COMMAND
 from simulations.traces.text import Text
 
 _FOR_SLURM = "give the output of sacct -P or sacct --json"
@@ -24,7 +25,17 @@ _SIGNS = (
     ("the output of squeue", r'"job_state"\s*:|^ *JOBID[ |]+PARTITION[ |]+NAME', _FOR_SLURM),
     ("Slurm's list of jobs as NAME=VALUE", r"^JobId=\d+ ", _FOR_SLURM),
     ("the output of sacct --yaml", r"^ +(?:- )?allocation_nodes: ", _FOR_SLURM),
-    ("Slurm's list of nodes", r"^NodeName=\S|^PARTITION +AVAIL|^NODELIST +NODES", ""),
+    (
+        "a list of Slurm's nodes without CPUS and MEMORY",
+        r"^NodeName=\S|^PARTITION[ |]+AVAIL|^NODELIST[ |]+(?!.*CPUS.*MEMORY)",
+        f"run {SINFO_COMMAND}",
+    ),
+    (
+        "a table of Alibaba's gpu trace of 2020",
+        r"^[0-9a-f]{24},.*,(?:Terminated|Failed|Running|Waiting),|^[0-9a-f]{24},\w+(?:,\d+){3}$"
+        r"|^job_name,(?:task_name|inst_id),|^machine,gpu_type,cap_cpu",
+        "",
+    ),
 )
 
 

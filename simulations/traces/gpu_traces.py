@@ -10,15 +10,20 @@ from simulations.traces.text import Text
 
 Row = dict[str, str]
 
+_TIMES = ("creationtime", "scheduledtime", "deletiontime")
+_REQUESTS = {"cpurequest": "cpus", "gpurequest": "gpus", "memoryrequest": "mem (GB)"}
+
 
 def in_our_columns(text: Text, batches: Iterable[Rows]) -> Iterator[Rows]:
-    """Alibaba's pods and nodes of 2023 count in thousandths. Any other table stays as it is."""
+    """Alibaba's pods and nodes of 2023, and its instances of 2025. Any other table stays."""
     for rows in batches:
         header = list(map(squeeze, rows.header))
         if {"name", "cpumilli", "numgpu", "gpumilli"}.issubset(header):
             rows = _rewritten(text, rows, header, _pod)
         elif {"sn", "cpumilli"}.issubset(header):
             rows = _rewritten(text, rows, header, _node)
+        elif {"instancesn", "appname", *_REQUESTS, *_TIMES}.issubset(header):
+            rows = _rewritten(text, rows, header, _instance)
         yield rows
 
 
@@ -34,7 +39,7 @@ def _rewritten(text: Text, rows: Rows, header: list[str], rewrite: Callable[[Row
 
 
 def _pod(pod: Row) -> Row:
-    """It runs from being scheduled until being deleted, on any of the models that it names."""
+    """It runs on any of the models that it names."""
     gpus, models = _number(pod, "numgpu"), pod.get("gpuspec", "").replace("|", ",")
     row = {
         "job": pod["name"],
@@ -42,11 +47,20 @@ def _pod(pod: Row) -> Row:
         "gpus": repr(_number(pod, "gpumilli") / 1000 if gpus == 1 else gpus),
         "constraints": models and f"model in {models}",
     }
-    if {"creationtime", "scheduledtime", "deletiontime"}.issubset(pod):
-        ran = pod["scheduledtime"] and pod["deletiontime"]
-        runtime = ran and repr(_number(pod, "deletiontime") - _number(pod, "scheduledtime"))
-        row |= {"submit": pod["creationtime"], "runtime": runtime}
-    return row
+    return row | _times(pod) if pod.keys() >= {*_TIMES} else row
+
+
+def _instance(instance: Row) -> Row:
+    sizes = {ours: instance[theirs] for theirs, ours in _REQUESTS.items()}
+    return {"job": instance["instancesn"], "user": instance["appname"], **sizes, **_times(instance)}
+
+
+def _times(row: Row) -> Row:
+    """It runs from being scheduled until being deleted. Either may lie outside the trace."""
+    if any(row[name].lower() in ("", "nan") for name in _TIMES):
+        return {"submit": "0", "runtime": ""}
+    runtime = _number(row, "deletiontime") - _number(row, "scheduledtime")
+    return {"submit": row["creationtime"], "runtime": repr(runtime)}
 
 
 def _node(node: Row) -> Row:

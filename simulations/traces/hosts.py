@@ -7,6 +7,8 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+import yaml
+
 from placement.errors import InputError
 from placement.model.devices import counting_devices, with_devices
 from placement.model.hosts import Host
@@ -20,15 +22,20 @@ from simulations.traces.gpu_traces import in_our_columns
 from simulations.traces.json_values import JsonObject, is_json, json_objects, rewritten
 from simulations.traces.server import is_server_host, server_hosts
 from simulations.traces.sheet import Sheet
+from simulations.traces.sinfo import read_sinfo
 from simulations.traces.tables import Rows, delimited_rows, json_rows
 from simulations.traces.text import Text, open_text
-from simulations.traces.trace import UniqueNames
+from simulations.traces.trace import PARTITION, UniqueNames
 
 _log = logging.getLogger(__name__)
 
 _MAX_DOCUMENT = 128 << 20
 """Room for Mesos's /slaves with 50,000 agents."""
-_EXPECTED = "a header with host, cpus and mem, or else JSON from Mesos, kubectl, Cook or offerpack"
+_EXPECTED = (
+    "a header with host, cpus and mem, or a list from Mesos, kubectl, sinfo, Cook or offerpack"
+)
+_KUBECTL_YAML = re.compile(r"^apiVersion: ", re.MULTILINE)
+_MAX_DEPTH = 100
 _REMEDY = "write it as CSV with host, cpus and mem"
 
 
@@ -52,11 +59,19 @@ HOST_COLUMNS = (
 )
 
 
+def are_partitioned(hosts: Iterable[Host]) -> bool:
+    return any(host.values(PARTITION) for host in hosts)
+
+
 def read_hosts(source: str | Path) -> list[Host]:
     """Read a path, or standard input for `-`. Raises InputError, which names the line."""
     with open_text(source) as text, naming_foreign_formats(text, _REMEDY):
         if is_json(text):
             hosts = _read_json(text)
+        elif _KUBECTL_YAML.search(text.head):
+            hosts = _read_kubernetes(text, _yaml_documents(text))
+        elif (nodes := read_sinfo(text)) is not None:
+            hosts = nodes
         else:
             batches = in_our_columns(text, delimited_rows(text, HOST_COLUMNS, _EXPECTED))
             hosts = _read_table(text, batches)
@@ -82,6 +97,32 @@ def _read_json(text: Text) -> list[Host]:
     if is_cook_host(first[1]):
         objects = rewritten(text, objects, cook_host)
     return _read_table(text, json_rows(text, objects))
+
+
+def _yaml_documents(text: Text) -> list[JsonObject]:
+    content = ""
+    for piece in text.pieces:
+        content += piece
+        if len(content) > _MAX_DOCUMENT:
+            raise InputError(f"{text.name}: it is over {_MAX_DOCUMENT >> 20} MB")
+    try:
+        depth = 0
+        for event in yaml.parse(content, yaml.CSafeLoader):  # Either would exhaust the loader.
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > _MAX_DEPTH or isinstance(event, yaml.AliasEvent):
+                raise InputError(f"{text.name}: bad YAML: too deep, or it has an alias")
+        documents = [*filter(None, yaml.load_all(content, yaml.CSafeLoader))]
+    except InputError:
+        raise
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        raise text.error(line + 1, f"bad YAML: {error.problem}") from None
+    except (yaml.YAMLError, ValueError):
+        raise InputError(f"{text.name}: bad YAML: a character or value cannot be read") from None
+    if not all(isinstance(one, dict) and is_node_document(one) for one in documents):
+        raise InputError(f"{text.name}: expected the output of kubectl get nodes -o yaml")
+    return documents
 
 
 def _read_mesos(text: Text, document: JsonObject) -> list[Host]:

@@ -1,10 +1,13 @@
 """Reads a file of jobs in any format that we know, telling which from its content."""
 
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 
 from placement.errors import InputError
+from placement.model.constraints import Constraint, Operator
+from placement.model.phrases import counted
 from placement.model.resources import Resources
 from simulations.garbage import collector_paused
 from simulations.traces.cook import cook_job, is_cook_job
@@ -19,9 +22,11 @@ from simulations.traces.splitting import gang_jobs, split_jobs
 from simulations.traces.swf import is_swf, read_swf
 from simulations.traces.tables import delimited_rows, json_rows
 from simulations.traces.text import MAX_LINE, Text, open_text
-from simulations.traces.trace import Draft, Trace
+from simulations.traces.trace import PARTITION, Draft, Trace, TraceJob
 
 _EXPECTED = "a header with job, cpus and mem, or else JSON Lines, SWF, sacct or a Cook trace"
+_LAST_DATE = 2**32
+"""Later times are in some other unit than seconds."""
 _REMEDY = "write it as CSV with job, submit, runtime, cpus and mem, or as SWF"
 
 
@@ -32,16 +37,18 @@ def read_jobs(
     split_to: Resources | None = None,
     gangs: bool = False,
     with_hosts: bool = False,
+    partitioned: bool = False,
 ) -> Trace:
     """Read a path, or standard input for `-`. Raises InputError, which names the line.
 
     With `timed` false, jobs need no times and keep the file's order. `split_to` is the size of a
     node, to cut multi-node jobs by: into jobs of their own, or with `gangs` into members.
     `with_hosts` says that the caller has a cluster, so an SWF or sacct log need not describe one.
+    `partitioned` says that its hosts name their Slurm partitions, to which jobs are then kept.
     """
     with collector_paused(), open_text(source) as text, naming_foreign_formats(text, _REMEDY):
         draft = _read(text, timed, with_hosts or not timed or split_to is not None)
-    jobs, skipped = draft.jobs, dict(+draft.skipped)
+    jobs, skipped, waits, origin = draft.jobs, dict(+draft.skipped), draft.waits, draft.origin
     if not jobs and (timed or skipped):
         reasons = ", ".join(f"{reason}: {count}" for reason, count in skipped.items())
         fault = "; ".join([f"usable jobs ({reasons})", *draft.notes]) if skipped else "jobs"
@@ -49,15 +56,36 @@ def read_jobs(
     if timed:
         jobs.sort(key=attrgetter("submit"))
         if draft.dated:
-            origin = jobs[0].submit
-            jobs = [row._replace(submit=round(row.submit - origin, 6)) for row in jobs]
+            first = jobs[0].submit
+            jobs = [row._replace(submit=round(row.submit - first, 6)) for row in jobs]
+            origin = None if draft.format == "cook" else first  # Its clock begins anywhere.
+    if partitioned and draft.partitions:
+        jobs = _kept_to(draft.partitions, jobs)
     if split_to is not None and gangs:
         jobs = gang_jobs(jobs, split_to, draft.nodes)
     elif split_to is not None:
         jobs = split_jobs(jobs, split_to, draft.nodes)
         if added := len(jobs) - len(draft.jobs):
             draft.notes.append(f"splitting multi-node jobs added {added:,} jobs")
-    return Trace(Path(text.name).name, draft.format, jobs, draft.hosts, skipped, draft.notes)
+            wholes = {row.job.id: row.job.id.rpartition(":")[0] for row in jobs}
+            waits |= {piece: waits[job] for piece, job in wholes.items() if job in waits}
+    elif timed and with_hosts and (wide := sum(n > 1 for n in (draft.nodes or {}).values())):
+        draft.notes.append(f"{counted(wide, 'job')} ran on several nodes; for that, give --gangs")
+    if origin is not None and not 0 <= origin + (jobs[-1].submit if jobs else 0) < _LAST_DATE:
+        origin = None
+    name = Path(text.name).name
+    return Trace(name, draft.format, jobs, draft.hosts, skipped, draft.notes, waits, origin)
+
+
+def _kept_to(partitions: Mapping[str, str], jobs: Iterable[TraceJob]) -> list[TraceJob]:
+    tests = {
+        names: (Constraint(PARTITION, Operator.IN, tuple(names.split(","))),) if names else ()
+        for names in {"", *partitions.values()}
+    }
+    return [
+        row._replace(job=row.job._replace(constraints=tests[partitions.get(row.job.id, "")]))
+        for row in jobs
+    ]
 
 
 def _read(text: Text, timed: bool, with_hosts: bool) -> Draft:

@@ -3,7 +3,10 @@ file, or refused: `1,024` and `01/02/2024` are never guessed."""
 
 import re
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, timezone
+
+from dateutil.parser import parse
 
 from placement.errors import InputError
 from placement.model.units import quote
@@ -24,14 +27,14 @@ _SHAPES = [
     )
 ]
 
-_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
-_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[A-Z]*\.?"
-_NAMED_DATES = [
-    re.compile(rf"(?:[A-Z]+,? )?{order},?[ -](?P<year>\d{{4}})", re.IGNORECASE)
-    for order in (rf"(?P<day>\d\d?)[ -]{_MONTH}", rf"{_MONTH} (?P<day>\d\d?)")
-]
-_DATE = re.compile(r"(\d{1,4})([-/.])(\d\d?)\2(\d{1,4})(?:,?[ T]++(.+))?", re.IGNORECASE)
-_TIME = re.compile(r"(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*+([AP]M)?\s*+(Z|UTC|GMT|[-+][\d:]+)?")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_WHOLE_DATE = re.compile(
+    r"\d{1,4}([-/.])\d\d?\1\d{1,4}"
+    rf"|(?:[a-z]+,? )?(?:\d\d?[ -]{_MONTH}|{_MONTH} \d\d?),?[ -]\d{{4}}",
+    re.IGNORECASE,
+)
+"""dateutil would take what a date lacks from today's."""
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d\d")
 
 
 def decimal_marks(cells: Iterable[str]) -> DecimalMarks | None:
@@ -67,31 +70,36 @@ def plain_number(cell: str, marks: DecimalMarks) -> str:
 
 
 def is_date(cell: str) -> bool:
-    if cell.replace(".", "", 1).isdigit():
-        return False
-    return any(pattern.match(cell) for pattern in (_DATE, *_NAMED_DATES))
+    return _WHOLE_DATE.match(cell) is not None
 
 
 def is_day_first(cells: Iterable[str]) -> bool | None:
     """Whether these dates prove that the day comes before the month. None if they cannot."""
-    for match in filter(None, map(_DATE.fullmatch, cells)):
-        if len(match[1]) <= 2 and max(int(match[1]), int(match[3])) > 12:
+    for match in filter(None, map(_YEAR_LAST.match, cells)):
+        if max(int(match[1]), int(match[3])) > 12:
             return int(match[1]) > 12
     return None
 
 
 def parse_date(cell: str, day_first: bool | None = None) -> datetime:
     """An ISO date and time, or one as a spreadsheet shows it."""
-    try:
-        return datetime.fromisoformat(cell)
-    except ValueError:
-        pass
-    try:
-        return datetime.fromisoformat(_as_iso(cell.upper(), day_first))
-    except InputError:
-        raise
-    except ValueError:
-        raise InputError(f"{quote(cell)} is not a date; write 2024-03-31T14:30:00") from None
+    with suppress(ValueError):
+        return datetime.fromisoformat(cell)  # A hundred times as fast.
+    day = None
+    if numbers := _YEAR_LAST.match(cell):
+        day_first = is_day_first([cell]) if day_first is None else day_first
+        if day_first is None and numbers[2] != "." and int(numbers[1]) != int(numbers[3]):
+            raise InputError(
+                f"{quote(cell)} could have the day or the month first; write 2024-03-31"
+            )
+        day = int(numbers[3 if day_first is False else 1])
+    if is_date(cell) and len(cell) < 100:
+        with suppress(ValueError, ArithmeticError):
+            plain = re.sub(r"(GMT|UTC)(?=[-+])", "", cell)  # It would take GMT+2 to be west.
+            moment = parse(plain, dayfirst=bool(day) and day_first is not False, tzinfos=_zone)
+            if day in (None, moment.day):  # It swaps a day and a month that do not fit.
+                return moment
+    raise InputError(f"{quote(cell)} is not a date; write 2024-03-31T14:30:00")
 
 
 def epoch_seconds(moment: datetime) -> float:
@@ -99,24 +107,7 @@ def epoch_seconds(moment: datetime) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
-def _as_iso(cell: str, day_first: bool | None) -> str:
-    for named in filter(None, (pattern.match(cell) for pattern in _NAMED_DATES)):
-        month_number = _MONTHS.index(named["month"]) + 1
-        cell = f"{named['year']}-{month_number}-{named['day']}{cell[named.end() :]}"
-    date = _DATE.fullmatch(cell)
-    time = date and _TIME.fullmatch(date[5] or "0:00")
-    if not date or not time:
-        return cell
-    year, separator, month, day = date.group(1, 2, 3, 4)
-    if len(year) <= 2:
-        day_first = is_day_first([cell]) if day_first is None else day_first
-        day, year = year, f"20{day}" if len(day) == 2 else day
-        if day_first is None and separator != "." and int(day) != int(month):
-            raise InputError(
-                f"{quote(cell)} could have the day or the month first; write 2024-03-31"
-            )
-        if day_first is False:
-            day, month = month, day
-    hour = int(time[1]) % 12 + 12 * (time[3] == "PM") if time[3] else int(time[1])
-    zone = "Z" if time[4] in ("UTC", "GMT") else time[4] or ""
-    return f"{year}-{month:0>2}-{day:0>2}T{hour:02}{time[2]}{zone}"
+def _zone(name: str | None, offset: int | None) -> timezone | None:
+    if name and name not in ("UTC", "GMT", "Z", "z"):
+        raise ValueError  # Names such as CST stand for several zones.
+    return None if offset is None else timezone(timedelta(seconds=offset))

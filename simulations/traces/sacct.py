@@ -1,8 +1,8 @@
 """Slurm's accounting records as jobs."""
 
-import re
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache, partial
+from sys import intern
 from typing import TypeVar
 
 from placement.errors import InputError
@@ -16,14 +16,13 @@ from simulations.traces.sacct_cuts import Cuts
 from simulations.traces.sacct_json import json_records
 from simulations.traces.sacct_rows import (
     CPU_FIELDS,
-    GRES_FIELDS,
     ID_FIELDS,
-    NODE_FIELDS,
     TRES_FIELDS,
     Layout,
     Record,
     text_records,
 )
+from simulations.traces.sinfo import gres_gpus
 from simulations.traces.text import Text
 from simulations.traces.trace import NO_RUN_TIME, Draft, TraceJob, UniqueNames, limit_for
 
@@ -35,7 +34,7 @@ _NEEDED = {
     "NCPUS": {*CPU_FIELDS, *TRES_FIELDS},
 }
 _COMMAND = (
-    "sacct -aXP -o JobID,User,Submit,Start,Elapsed,State,NNodes,NCPUS,ReqMem,ReqTRES,Timelimit"
+    "sacct -aXP -o JobID,User,Partition,Submit,Start,Elapsed,State,NNodes,AllocTRES,Timelimit"
 )
 _NO_VALUE = frozenset(
     {"", "unknown", "none", "n/a", "invalid", "partition_limit", "unlimited", "0?", "?"}
@@ -71,20 +70,25 @@ def _read_jobs(
                 draft.skipped[reason or NO_RUN_TIME] += 1
                 continue
             submit = _read(record, _moment, "submit") or 0.0
-            width = int(_read(record, _count, *NODE_FIELDS) or _tres(record, "node") or 1)
+            width = _nodes(record)
             job = Job(
                 unique(cells.label(record.get("jobid") or record["jobidraw"])),
                 shape(*_amounts(record, width)),
                 user_name(record.get("user") or record.get("uid") or Job._field_defaults["user"]),
                 max_runtime=limit_for(runtime, _limit(record)),
             )
-            start = _read(record, _moment, "start") or submit
+            start = _read(record, _moment, "start")
         except InputError as error:
             raise text.error(line, error) from None
         if not job.resources.cpus:
             draft.skipped["no processors"] += 1
             continue
         draft.jobs.append(TraceJob(job, submit, runtime))
+        if start:  # A change of the clocks can put it before the submission.
+            draft.waits[job.id] = max(start - submit, 0)
+        if partition := record.get("partition"):
+            draft.partitions[job.id] = intern(partition)
+        start = start or submit
         changes += (start, True, job.resources), (start + runtime, False, job.resources)
         if width > 1:
             nodes[job.id] = width
@@ -132,12 +136,18 @@ def _limit(record: Record) -> float | None:
     return minutes * 60 if minutes else _read(record, _duration, "timelimit")
 
 
+def _nodes(record: Record) -> int:
+    given = _read(record, _count, "nnodes", "allocnodes") or _tres(record, "node")
+    return int(given or _read(record, _count, "reqnodes") or 1)
+
+
 def _amounts(record: Record, nodes: int) -> tuple[float, float, float, float]:
-    """Cpus, memory, disk and gpus, over all of the job's nodes."""
-    cpus = _read(record, _count, *CPU_FIELDS) or _tres(record, "cpu")
+    """Cpus, memory, disk and gpus over all its nodes: what it was given, or else asked for."""
+    given = _read(record, _count, "ncpus", "alloccpus")
+    cpus = given or _tres(record, "cpu") or _read(record, _count, "reqcpus") or 0
     memory = _tres(record, "mem") or _read(record, partial(_memory, cpus, nodes), "reqmem")
-    per_node = _read(record, _gres_gpus, *GRES_FIELDS) or 0
-    return cpus, memory or 0, 0, _tres(record, "gres/gpu") or per_node * nodes
+    gpus = _tres(record, "gres/gpu") or _read(record, gres_gpus, "allocgres", "reqgres")
+    return cpus, memory or 0, 0, gpus or nodes * (_read(record, gres_gpus, "gres") or 0)
 
 
 def _tres(record: Record, name: str) -> float:
@@ -150,12 +160,6 @@ def _tres_amount(name: str, cell: str) -> float:
     if name in amounts:
         return cells.size(amounts[name]) if name == "mem" else _count(amounts[name])
     return sum(_count(amount) for kind, amount in amounts.items() if kind.startswith(f"{name}:"))
-
-
-def _gres_gpus(cell: str) -> float:
-    return sum(
-        int(count or 1) for count in re.findall(r"gpu(?::[a-z][^:,]*)?(?::(\d{1,6}))?", cell)
-    )
 
 
 def _memory(cpus: float, nodes: int, cell: str) -> float:

@@ -14,6 +14,8 @@ _CONSEQUENCES = {
     "alloctres": ("AllocTRES", _UNKNOWN),
     "reqgres": ("ReqGRES", "gpus are unknown"),
     "allocgres": ("AllocGRES", "gpus are unknown"),
+    "gres": ("GRES", "gpus are unknown"),
+    "partition": ("Partition", "jobs may run in any"),
     "reqmem": ("ReqMem", "memory may be unknown"),
     **dict.fromkeys(("timelimit", "timelimitraw"), ("Timelimit", "limits may be missing")),
     **dict.fromkeys(("elapsed", "elapsedraw"), ("Elapsed", "run times may be missing")),

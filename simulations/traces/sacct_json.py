@@ -40,6 +40,7 @@ def _record(job: JsonObject) -> Record:
         "user": job.get("user") or _value(job, "association", "user"),
         "submit": _value(times, "submission") or None,
         "state": state[0] if state and isinstance(state, list) else state,
+        "partition": job.get("partition"),
         "nodelist": job.get("nodes"),
         "nnodes": _value(job, "allocation_nodes"),
         "alloccpus": allocated.get("cpu"),

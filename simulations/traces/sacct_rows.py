@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice, pairwise
+from operator import methodcaller
+from statistics import mode
 from typing import NamedTuple
 
 from simulations.traces.columns import squeeze
@@ -18,8 +20,8 @@ Cells = list[str]
 ID_FIELDS = ("jobid", "jobidraw")
 CPU_FIELDS = ("ncpus", "alloccpus", "reqcpus")
 NODE_FIELDS = ("nnodes", "allocnodes", "reqnodes")
-TRES_FIELDS = ("reqtres", "alloctres")
-GRES_FIELDS = ("reqgres", "allocgres")
+TRES_FIELDS = ("alloctres", "reqtres")
+"""What a job was given goes before what it asked for."""
 
 _XDMOD_FIELDS = (
     "jobid jobidraw cluster partition qos account group gid user uid submit eligible start end "
@@ -31,23 +33,35 @@ _FREE_TEXT = re.compile(
     "jobname|submitline|(admin|system)?comment|constraints|workdir|extra|std(in|out|err)"
     "|container|licenses|wckey"
 )
+_DATE = r"(?=.*\d\d)[-\w:/.,+ ]{8,}|unknown|none"
+_DURATION = r"[-\d]+:[\d:.]+|unlimited|partition_limit|invalid"
+_COUNT = r"\d+|unlimited|partition_limit|invalid"
+_READ = (
+    (ID_FIELDS, r"\d[-\w.+\[\],%:]*"),
+    (("submit", "start", "end"), _DATE),
+    (("elapsed", "timelimit"), _DURATION),
+    (("elapsedraw", "timelimitraw"), _COUNT),
+    ((*CPU_FIELDS, *NODE_FIELDS, "uid"), r"[\d.]+K?"),
+    (("reqmem",), r"[\d.]+[KMGTP]?[nc?]?"),
+    (("state",), r"[A-Z_]+(?: by \d+)?\+?"),
+    (TRES_FIELDS, r"\S+=\S+"),
+    (("allocgres", "reqgres", "gres", "user", "partition"), r"\S+"),
+    (("nodelist",), r"\S+|None assigned"),
+)
+_UNREAD = (
+    (("eligible",), _DATE),
+    (("suspended", "reserved", "planned", "cputime", "mincpu", "avecpu"), _DURATION),
+    (("systemcpu", "totalcpu", "usercpu", "resvcpu", "plannedcpu"), _DURATION),
+    (("gid", "associd", "wckeyid", "qosraw", "priority", "ntasks", "cputimeraw"), _COUNT),
+    (("exitcode", "derivedexitcode"), r"\d+:\d+"),
+)
+"""Their shapes only help to tell where free text ends."""
 _SHAPES = {
     field: re.compile(rf"(?:{shape})?", re.IGNORECASE).fullmatch
-    for fields, shape in (
-        (ID_FIELDS, r"\d[-\w.+\[\],%:]*"),
-        (("submit", "eligible", "start", "end"), r"(?=.*\d\d)[-\w:/.,+ ]{8,}|unknown|none"),
-        (("elapsed", "timelimit"), r"[-\d]+:[\d:.]+|unlimited|partition_limit|invalid"),
-        (("elapsedraw", "timelimitraw"), r"\d+|unlimited|partition_limit|invalid"),
-        ((*CPU_FIELDS, *NODE_FIELDS, "uid", "gid"), r"[\d.]+K?"),
-        (("reqmem",), r"[\d.]+[KMGTP]?[nc?]?"),
-        (("exitcode",), r"\d+:\d+"),
-        (("state",), r"[A-Z_]+(?: by \d+)?\+?"),
-        (TRES_FIELDS, r"\S+=\S+"),
-        ((*GRES_FIELDS, "user"), r"\S+"),
-        (("nodelist",), r"\S+|None assigned"),
-    )
+    for fields, shape in (*_READ, *_UNREAD)
     for field in fields
 }
+_KEPT = {field for fields, _ in _READ for field in fields}
 _MAX_EXTRA_CELLS = 1000
 _UNCLEAR = "free text hides which field is which"
 
@@ -55,23 +69,25 @@ _UNCLEAR = "free text hides which field is which"
 class Layout(NamedTuple):
     lines_above: int
     fields: list[str]
-    split: Callable[[str], Cells] | None
-    """None for sacct's own `|`, where a line need not be a row."""
+    split: Callable[[str], Cells] | str
+    """Or sacct's own delimiter, with which a line need not be a row."""
 
 
 def sacct_layout(text: Text) -> Layout | None:
     """How to cut the rows, if this is sacct's output."""
     for (number, line), (rule_number, below) in pairwise([*first_lines(text), (0, "")]):
         if _XDMOD_ROW.match(line):
-            return Layout(number - 1, _XDMOD_FIELDS.split(), None)
+            return Layout(number - 1, _XDMOD_FIELDS.split(), "|")
         if "jobid" not in squeeze(line):
             continue
+        own = mode(re.findall(r"[^\w\s]+", line) or "|")
+        fields = list(map(squeeze, line.split(own)))
+        if own not in ",;" and '"' not in line and _is_header(set(fields)):
+            return Layout(number, fields, own)
         for delimiter in "|,;\t ":
             fields = list(map(squeeze, split_line(line, delimiter)))
             if not _is_header(set(fields)):
                 continue
-            if delimiter == "|" and '"' not in line:
-                return Layout(number, fields, None)
             if delimiter != " ":
                 return Layout(number, fields, partial(split_line, delimiter=delimiter))
             if below.lstrip().startswith("-"):
@@ -85,13 +101,14 @@ def text_records(text: Text, layout: Layout, skipped: Counter[str]) -> Iterator[
     """Each with its line's number. Rows that cannot be put together for certain are counted."""
     above, fields, split = layout
     lines = islice(enumerate(text.lines(), 1), above, None)
-    split = split or _split_at_bars
+    if isinstance(split, str):
+        split = methodcaller("split", split)
     rows: Iterable[tuple[int, Cells]] = (
         (number, cells)
         for number, line in lines
         if not _is_decoration(cells := [cell.strip() for cell in split(line)], fields)
     )
-    if layout.split is None and any(map(_FREE_TEXT.fullmatch, fields)):
+    if isinstance(layout.split, str) and any(map(_FREE_TEXT.fullmatch, fields)):
         rows = _Assembler(fields, skipped).rows(rows)
     for number, row in rows:
         if len(row) >= len(fields) and not any(row[len(fields) :]):
@@ -115,10 +132,6 @@ def _is_decoration(cells: Cells, fields: Sequence[str]) -> bool:
 
 def _is_comment(cells: Cells) -> bool:
     return cells[0].startswith(("#", "`"))
-
-
-def _split_at_bars(line: str) -> Cells:
-    return line.split("|")
 
 
 def _split_aligned(spans: Sequence[tuple[int, int]], line: str) -> Cells:
@@ -155,6 +168,7 @@ class _Assembler:
             ]
             for a, b in pairwise([-1, *free, len(fields)])
         ]
+        self._kept = {index for index, field in enumerate(fields) if field in _KEPT}
         self._first_free = free[0]
         self._edge_is_free = not free[0] or not any(fields[free[-1] + 1 :])
 
@@ -191,7 +205,7 @@ class _Assembler:
         return all(shape(cells[index + shift]) for index, shape in self._runs[run])
 
     def _readings(self, cells: Cells) -> list[Cells]:
-        """No row, the one row, or two that differ in a field with a shape."""
+        """No row, the one row, or two that differ in a field that is read."""
         extra, last = len(cells) - self._width, len(self._runs) - 1
         if not 0 <= extra <= _MAX_EXTRA_CELLS:
             return []
@@ -215,11 +229,11 @@ class _Assembler:
         return [early] if early == late else [early, late]
 
     def _row(self, cells: Cells, shifts: Sequence[int]) -> Cells:
-        """Only the fields with a shape are kept, since no other is read."""
         row = [""] * self._width
         for run, shift in zip(self._runs, shifts, strict=True):
             for index, _ in run:
-                row[index] = cells[index + shift]
+                if index in self._kept:
+                    row[index] = cells[index + shift]
         return row
 
     def _give_up(self, number: int, cells: Cells) -> Iterator[tuple[int, Cells]]:

@@ -16,6 +16,7 @@ from simulations.traces.text import Text
 NO_VALUE = frozenset({"", "-", "na", "n/a", "#n/a", "null", "none", "\\n"})
 """How exports write a missing number."""
 
+_KUBECTL_EMPTY = "<none>"
 _TOTALS = frozenset({"total", "totals", "grand total", "total:"})
 
 
@@ -42,6 +43,8 @@ class Sheet:
             raise self.header_error(error) from None
         for index, heading in enumerate(headings):
             found = [row[index].strip() for row in rows.cells]
+            if _KUBECTL_EMPTY in found:
+                found = ["" if cell == _KUBECTL_EMPTY else cell for cell in found]
             if heading.column and not _only_sounds_alike(heading, found):
                 self._known[heading.column.name] = heading, found
             elif heading.text in self.others:

@@ -22,6 +22,7 @@ _PART = "part of a run"
 _NOBODY = Job._field_defaults["user"]
 _FIELD_NAMES = {
     1: "submit time",
+    2: "wait time",
     3: "run time",
     4: "allocated processors",
     6: "used memory",
@@ -29,11 +30,13 @@ _FIELD_NAMES = {
     8: "requested time",
     9: "requested memory",
 }
+_time_fields = itemgetter(1, 2, 3, 8)
 _size_fields = itemgetter(4, 6, 7, 9)
 _FIRST_JOB = re.compile(r"^[ \t]*[^;#\s].*", re.MULTILINE)
 _NUMBERS = re.compile(r"\s*\d+(?:\s+-?[\d.]+){10,}\s*(?:;.*)?")
 _HEADER = re.compile(
-    r"^[ \t]*;[ \t]*(Version|Computer|MaxJobs|MaxProcs|MaxNodes) *:[ \t]*(\d*)", re.I | re.M
+    r"^[ \t]*;[ \t]*(Version|Computer|MaxJobs|MaxProcs|MaxNodes|UnixStartTime) *:[ \t]*(\d*)",
+    re.IGNORECASE | re.MULTILINE,
 )
 
 
@@ -44,15 +47,16 @@ def is_swf(text: Text) -> bool:
 
 def read_swf(text: Text, with_hosts: bool) -> Draft:
     """Memory counts only on the caller's hosts: the header does not say how much there was."""
-    draft = Draft("swf")
+    header = {name.lower(): int(value[:12] or 0) for name, value in _HEADER.findall(text.head)}
+    draft = Draft("swf", origin=header.get("unixstarttime") or None)
     shape, unique = cache(partial(_shape, with_hosts)), UniqueNames()
     for line, fields in _whole_runs(text, draft):
         try:
-            submit, runtime, limit = float(fields[1]), float(fields[3]), float(fields[8])
+            submit, wait, runtime, limit = map(float, _time_fields(fields))
             size = shape(_size_fields(fields))
         except ValueError:
-            submit = runtime = limit = math.nan
-        if not math.hypot(submit, runtime, limit) < MAX_AMOUNT:
+            submit = wait = runtime = limit = math.nan
+        if not math.hypot(submit, wait, runtime, limit) < MAX_AMOUNT:
             raise text.error(line, _bad_field(fields) or "its numbers are too large")
         if runtime <= 0:
             draft.skipped[NO_RUN_TIME] += 1
@@ -65,8 +69,10 @@ def read_swf(text: Text, with_hosts: bool) -> Draft:
             longest = limit_for(runtime, limit) if limit > 0 else None
             job = Job(unique(fields[0]), size, user, max_runtime=longest)
             draft.jobs.append(TraceJob(job, submit, runtime))
+            if wait >= 0:
+                draft.waits[job.id] = wait
     if draft.jobs and not with_hosts:
-        _add_machine(draft, text.head)
+        _add_machine(draft, header)
     return draft
 
 
@@ -114,8 +120,7 @@ def _bad_field(fields: list[str]) -> str | None:
     return None
 
 
-def _add_machine(draft: Draft, head: str) -> None:
-    header = {name.lower(): int(value[:12] or 0) for name, value in _HEADER.findall(head)}
+def _add_machine(draft: Draft, header: dict[str, int]) -> None:
     stated = header.get("maxprocs") or header.get("maxnodes")
     size = Resources.of(stated) if stated else max(row.job.resources for row in draft.jobs)
     draft.hosts.append(Host("machine", size))

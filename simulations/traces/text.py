@@ -1,7 +1,10 @@
 """A file or standard input as text, however it was saved, read in bounded pieces."""
 
 import codecs
+import gzip
 import io
+import json
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -9,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from placement.errors import InputError
 
@@ -25,14 +29,9 @@ _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
     b"BZh9": "compressed with bzip2; unpack it, or use gzip",
     b"\xfd7zXZ": "compressed with xz; unpack it, or use gzip",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip",
+    b"\\(\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip",
+    b".{257}ustar": "a tar archive; unpack it",
     b"PAR1": "a Parquet file; export it as CSV",
-}
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
 }
 
 
@@ -75,76 +74,60 @@ def open_text(source: str | Path) -> Iterator[Text]:
             file = (
                 sys.stdin.buffer if str(source) == "-" else stack.enter_context(open(source, "rb"))
             )
-            blocks = iter(partial(file.read, _BLOCK), b"")
-            yield Text(name, _decode(name, _unpack(name, blocks)))
+            yield Text(name, _pieces(name, _Counted(file)))
         except OSError as error:
             raise InputError(f"{name}: {(error.strerror or str(error)).lower()}") from None
 
 
-def _unpack(name: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
-    first = next(blocks, b"")
-    blocks = chain([first], blocks)
-    return _gunzip(name, blocks) if first.startswith(_GZIP) else blocks
+class _Counted(io.RawIOBase):
+    """Knows how much has been read, which a pipe does not."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.size = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        self.size += len(data)
+        return len(data)
 
 
-def _gunzip(name: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """The gzip module would do, but it cannot say how much input it has used."""
-    packed = unpacked = 0
-    member = zlib.decompressobj(wbits=31)
-    for block in blocks:
-        packed += len(block)
-        while block:
-            if member.eof:
-                if not (block := block.lstrip(b"\0")):
-                    break
-                member = zlib.decompressobj(wbits=31)
-            try:
-                data = member.decompress(block, _BLOCK)
-            except zlib.error:
-                raise InputError(f"{name}: the gzip data is damaged") from None
-            block = member.unused_data if member.eof else member.unconsumed_tail
-            unpacked += len(data)
-            if unpacked > max(_RATIO_COUNTS_FROM, MAX_GZIP_RATIO * (packed - len(block))):
+def _pieces(name: str, file: _Counted) -> Iterator[str]:
+    size = blank = 0
+    try:
+        text = _decoded(name, io.BufferedReader(file))
+        for piece in iter(partial(text.read, _BLOCK), ""):
+            size += len(piece)
+            blank = blank + len(piece) if piece.isspace() else 0
+            if size > max(_RATIO_COUNTS_FROM, MAX_GZIP_RATIO * file.size):
                 raise InputError(
                     f"{name}: it unpacks to over {MAX_GZIP_RATIO} times its size, like a gzip "
                     "bomb; if you trust it, unpack it first"
                 )
-            yield data
-    if not member.eof:
-        raise InputError(f"{name}: the gzip data is cut short")
-
-
-def _decode(name: str, blocks: Iterator[bytes]) -> Iterator[str]:
-    first = next(filter(None, blocks), b"")
-    for magic, kind in _NOT_TEXT.items():
-        if first.startswith(magic):
-            raise InputError(f"{name}: it is {kind}")
-    encoding = _encoding(first)
-    errors = "offerpack-windows-1252" if encoding == "utf-8" else "strict"
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
-    blank = 0
-    try:
-        for block in chain([first], filter(None, blocks), [b""]):
-            piece = decoder.decode(block, final=not block)
-            if "\0" in piece:
-                raise InputError(f"{name}: it is not a text file")
-            blank = blank + len(piece) if piece.isspace() else 0
             if blank > _MAX_BLANK:
                 raise InputError(f"{name}: over {_MAX_BLANK >> 20} MB on end is only white space")
+            if "\0" in piece:
+                raise InputError(f"{name}: it is not a text file")
             # Files joined with `cat` have byte order marks in the middle too; DOS ends with ^Z.
             yield piece.replace("\ufeff", "").removesuffix("\x1a")
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise InputError(f"{name}: the gzip data is damaged or cut short") from None
     except UnicodeError:
-        raise InputError(f"{name}: it starts as {encoding.upper()}, but is damaged") from None
+        raise InputError(f"{name}: it starts as {text.encoding.upper()}, but is damaged") from None
 
 
-def _encoding(start: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    zeros = [byte == 0 for byte in start[:4]]
-    if zeros == [False, True, False, True]:
-        return "utf-16-le"
-    return "utf-16-be" if zeros == [True, False, True, False] else "utf-8"
+def _decoded(name: str, file: io.BufferedReader) -> io.TextIOWrapper:
+    data = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
+    start = data.peek(_BLOCK)
+    for magic, kind in _NOT_TEXT.items():
+        if re.match(magic, start, re.DOTALL):
+            raise InputError(f"{name}: it is {kind}")
+    encoding = json.detect_encoding(start)  # Of any text: UTF-8, 16 or 32, marked or not.
+    errors = "offerpack-windows-1252" if encoding.startswith("utf-8") else "strict"
+    return io.TextIOWrapper(data, encoding, errors)
 
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:

@@ -9,6 +9,8 @@ from placement.model.hosts import Host
 from placement.model.jobs import Job
 
 NO_RUN_TIME = "no run time"
+PARTITION = "partition"
+"""The attribute of a host that Slurm's jobs are kept to."""
 
 
 class TraceJob(NamedTuple):
@@ -32,6 +34,10 @@ class Trace:
     """Rows that could not be used, counted by reason."""
     notes: Sequence[str] = ()
     """What else the reader ignored or assumed, to be shown to the user."""
+    waits: Mapping[str, float] = field(default_factory=dict)
+    """How long each job really waited, where the log says."""
+    origin: float | None = None
+    """The Unix time of second 0, if the log has dates."""
 
 
 @dataclass(slots=True)
@@ -47,6 +53,11 @@ class Draft:
     """How many nodes each multi-node job ran on, if the format says."""
     dated: bool = False
     """Whether submissions are moments, which are to be counted from the first."""
+    origin: float | None = None
+    """The Unix time of second 0, if they are not, but a header gives it."""
+    waits: dict[str, float] = field(default_factory=dict)
+    partitions: dict[str, str] = field(default_factory=dict)
+    """Where Slurm ran each job."""
 
 
 class UniqueNames:

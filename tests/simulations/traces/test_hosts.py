@@ -116,3 +116,33 @@ def test_gpus_include_the_devices_that_a_host_names(saved):
 
 def test_json_may_end_in_a_comment_with_no_line_break(saved):
     assert len(read_hosts(saved('```json\n[{"host": "a", "cpus": 1, "mem": 1}]\n```'))) == 1
+
+
+NODE_YAML = """apiVersion: v1
+kind: Node
+metadata: {name: a, labels: {rack: r1}}
+status:
+  allocatable: {cpu: 1500m, memory: 2Gi, nvidia.com/gpu: "2"}
+"""
+
+
+def test_kubectls_yaml_and_its_columns_give_the_same_hosts(saved):
+    a = Host("a", Resources.of(1.5, 2048, gpus=2), (("rack", "r1"),))
+    assert read_hosts(saved(NODE_YAML)) == [a]
+    columns = "HOST CPU   MEM GPU    rack\na    1500m 2Gi 2      r1\nb    1     1Gi <none> <none>\n"
+    assert read_hosts(saved(columns)) == [a, Host("b", Resources.of(1, 1024))]
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ("spec: a: b\n", "line 6: bad YAML"),
+        ("a: &a [1]\nb: *a\n", "an alias"),
+        ("a: " + "[" * 200, "too deep"),
+        ("---\n- 1\n", "expected the output of kubectl"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_bad_yaml_is_refused(saved, more, message):
+    with pytest.raises(InputError, match=message):
+        read_hosts(saved(NODE_YAML + more))

@@ -183,3 +183,9 @@ def test_every_row_of_a_real_trace_is_used_or_counted(shared, name, kind, jobs, 
     assert all(
         host.resources.covers(row.job.resources) for host in trace.hosts for row in trace.jobs
     )
+
+
+def test_swf_keeps_the_real_waits_and_the_date(saved):
+    rest = "10 1 -1 -1 1 -1 -1 1 1 1 -1 -1 -1 -1 -1"
+    trace = read_jobs(saved(f"; UnixStartTime: 843480031\n1 0 70 {rest}\n2 5 -1 {rest}\n"))
+    assert (trace.waits, trace.origin) == ({"1": 70}, 843480031)

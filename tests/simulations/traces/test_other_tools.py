@@ -42,6 +42,15 @@ def test_alibabas_pods_and_nodes_are_read_as_published(saved):
     assert (host.resources, host.values("model")) == (Resources.of(64, 512, gpus=2), ("T4",))
 
 
+def test_alibabas_instances_of_2025_count_memory_in_gigabytes(saved):
+    header = "instance_sn,role,app_name,cpu_request,gpu_request,memory_request,"
+    header += "creation_time,scheduled_time,deletion_time\n"
+    trace = read_jobs(saved(f"{header}i1,HN,a,8,1,40.0,5.0,9.0,99.0\ni2,CN,a,8,0,1.0,,,7.0\n"))
+    [(job, submit, runtime, _)] = trace.jobs
+    assert (job[:3], submit, runtime) == (("i1", Resources.of(8, 40960, gpus=1), "a"), 5, 90)
+    assert trace.skipped == {"no run time": 1}
+
+
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -51,6 +60,7 @@ def test_alibabas_pods_and_nodes_are_read_as_published(saved):
         ("PBS", "Job Id: 12.server\n    Job_Name = a\n"),
         ("LSF", '"JOB_FINISH" "10.1" 1709283600 12 501 33554450 1\n'),
         ("Grid Engine", "all.q:node:staff:ann:a:12:sge" + ":0" * 38 + "\n"),
+        ("2020", "0123456789abcdef01234567,worker,1.0,Terminated,9.0,20.0,600.0,2.5,50.0,T4\n"),
         ("HTCondor", "ClusterId = 12\nProcId = 0\n"),
         ("squeue", '{"jobs": [{"job_id": 1, "job_state": ["RUNNING"]}]}'),
         ("squeue", "  JOBID PARTITION NAME USER ST TIME\n  1 debug a ann R 0:10\n"),

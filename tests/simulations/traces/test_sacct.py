@@ -167,7 +167,7 @@ def test_sacct_json_reads_alike_in_every_version(saved, version):
     path = saved(json.dumps(dict(parts if version == "21.08" else parts[::-1]), indent=2))
     trace = read_jobs(path)
     assert trace.jobs == [
-        TraceJob(Job("1", Resources.of(8, 32, gpus=2), "ann", max_runtime=3600), 0, 600),
+        TraceJob(Job("1", Resources.of(8, 64, gpus=2), "ann", max_runtime=3600), 0, 600),
         TraceJob(Job("40_0", Resources.of(4, 2000), "ann"), 1, 600),
         TraceJob(Job("3", Resources.of(4, 2000), "ann"), 2, 600),
     ]
@@ -185,3 +185,52 @@ def test_sacct_json_may_be_far_larger_than_a_line_but_not_cut_short(saved):
     assert len(read_jobs(saved(document)).jobs) == 300
     with pytest.raises(InputError, match="line 1: the JSON is cut short"):
         read_jobs(saved(document[:-2]))
+
+
+def one_job(saved, read=read_jobs, **fields):
+    fields = {"JobID": 1, "Submit": NOON, "Elapsed": "10:00", **fields}
+    return read(saved("|".join(fields) + "\n" + "|".join(map(str, fields.values()))))
+
+
+def test_a_job_is_as_large_as_what_it_was_given(saved):
+    asked = {"ReqCPUS": 1, "ReqNodes": 1, "ReqTRES": "cpu=1,gres/gpu=1,mem=1G,node=1"}
+    trace = one_job(saved, **asked, AllocTRES="cpu=8,gres/gpu=4,mem=8G,node=2")
+    assert trace.jobs[0].job.resources == Resources.of(8, 8192, gpus=4)
+    assert one_job(saved, **asked).jobs[0].job.resources == Resources.of(1, 1024, gpus=1)
+
+
+@pytest.mark.parametrize(
+    ("fields", "gpus"),
+    [
+        ({"GRES": "gpu:v100:2"}, 6),
+        ({"GRES": "gpu"}, 3),
+        ({"GRES": "gres/gpu:2080ti:2,gpu_mem:8000"}, 6),
+        ({"ReqGRES": "gpu:6"}, 6),
+        ({"ReqGRES": "gpu:3", "AllocGRES": "craynetwork:4,7696487:12"}, 12),
+    ],
+)
+def test_gres_counts_for_each_node_but_slurm_totals_the_other_two(saved, fields, gpus):
+    assert one_job(saved, NCPUS=6, NNodes=3, **fields).jobs[0].job.resources.gpus == 1000 * gpus
+
+
+def test_fields_that_are_not_read_still_tell_where_a_pipeline_ends(saved):
+    fields = {"SubmitLine": "a | b | c", "Suspended": "00:00:00", "SystemComment": ""}
+    fields |= {"Timelimit": "01:00:00", "UserCPU": "00:00.010", "User": "ann", "WorkDir": "/a"}
+    [(job, *_)] = one_job(saved, NCPUS=2, **fields).jobs
+    assert job == Job("1", Resources.of(2), "ann", max_runtime=3600)
+
+
+@pytest.mark.parametrize("delimiter", ["|#", "^|^", "@", ";;"])
+def test_any_delimiter_will_do(saved, delimiter):
+    rows = ["JobID", "JobName", "Submit", "Elapsed", "NCPUS"], ["1", "a|b", NOON, "10:00", "2"]
+    assert sizes(read_jobs(saved("\n".join(map(delimiter.join, rows))))) == [("1", 2, 600)]
+
+
+def test_the_real_wait_and_the_date_are_kept_even_for_pieces(saved):
+    def split(path):
+        return read_jobs(path, split_to=Resources.of(2))
+
+    trace = one_job(saved, split, NCPUS=4, NNodes=2, Start="2024-03-01T12:05:00")
+    assert [trace.waits[row.job.id] for row in trace.jobs] == [300, 300]
+    assert trace.origin == 1709294400
+    assert one_job(saved, NCPUS=1).waits == {}

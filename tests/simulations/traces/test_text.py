@@ -27,7 +27,7 @@ class Endless:
     def read(self, size):
         self.given += size
         start, self.start = self.start, b""
-        return start + self.filler * (size // len(self.filler))
+        return start + self.filler * ((size - len(start)) // len(self.filler))
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
@@ -42,6 +42,10 @@ def test_lines_and_letters_survive_the_edges_of_blocks(saved):
     expected = [f"{number}ë€\n" for number in range(90_000)]
     content = "".join(expected).replace("\n", "\r\n").encode()
     assert lines(saved(content)) == lines(saved(gzip.compress(content, 1))) == expected
+
+
+def test_a_windows_letter_may_come_long_after_the_start(saved):
+    assert lines(saved("zoe\n" * 200_000 + "zoë", "cp1252"))[-1] == "zoë"
 
 
 def test_joined_gzip_files_are_read_to_the_end(saved):
@@ -59,6 +63,8 @@ def test_gzip_on_standard_input(monkeypatch):
         (gzip.compress(HEADER)[:-6], "cut short"),
         (gzip.compress(HEADER)[:-8] + bytes(8), "damaged"),
         (b"PK\x03\x04....", "workbook"),
+        (gzip.compress(b"a.csv".ljust(257, b"\0") + b"ustar"), "a tar archive"),
+        (b"\x28\xb5\x2f\xfd", "zstd"),
         (b"\x7fELF\x02\x01\x01\x00", "not a text file"),
         ("abc".encode("utf-16")[:-1], "UTF-16, but is damaged"),
     ],
