@@ -5,14 +5,9 @@ from typing import NamedTuple
 
 from placement.errors import InputError
 from placement.model.hosts import Host
+from placement.model.selectors import NODE_NAME, Labels, Taint
 from placement.wire.kubernetes.quantities import read_amounts
 from placement.wire.mesos.fields import MALFORMED, Json, describe, listed, text
-
-
-class Taint(NamedTuple):
-    key: str
-    value: str
-    effect: str
 
 
 class Node(NamedTuple):
@@ -24,6 +19,10 @@ class Node(NamedTuple):
     """Ready, and neither cordoned nor being deleted."""
     silent: bool
     """Its kubelet has stopped reporting, so nothing is known of its pods."""
+
+    @property
+    def labels(self) -> Labels:
+        return {**dict(self.host.attributes), NODE_NAME: self.host.name}
 
 
 class NodeList(NamedTuple):

@@ -1,11 +1,14 @@
-"""Which nodes may have our pods. A pod that names its node passes no scheduler, so we judge."""
+"""Reads selectors and tolerations. A pod that we place passes no other scheduler, so we judge."""
 
 import re
-from collections.abc import Mapping
-from typing import NamedTuple
 
-from placement.wire.kubernetes.nodes import Node, Taint
+from placement.model import pods
+from placement.model.pods import PodRules
+from placement.model.selectors import NO_MATCH, NodeTerms, Requirement, Selector, Toleration
+from placement.wire.kubernetes.nodes import Node
 from placement.wire.mesos.fields import Json, listed, text
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 _SPELLINGS = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn"}
@@ -13,28 +16,12 @@ _KEY = r"\s*(\w[\w./-]*)\s*"
 _PRESENCE = re.compile(rf"\s*(!?){_KEY}")
 _EQUALITY = re.compile(rf"{_KEY}(==?|!=)\s*([\w.-]*)\s*")
 _MEMBERSHIP = re.compile(rf"{_KEY}\s(in|notin)\s*\(([\w.,\s-]*)\)\s*")
-_NAME = "metadata.name"
+_HAS_A_SHELL = NodeTerms(
+    ((Requirement("kubernetes.io/os", "NotIn", ("windows",)),),), "runs Windows"
+)
 
 
-class Requirement(NamedTuple):
-    key: str
-    operator: str
-    values: tuple[str, ...] = ()
-
-    def holds(self, labels: Mapping[str, str]) -> bool:
-        value = labels.get(self.key)
-        if self.operator in ("In", "NotIn"):
-            return (value in self.values) == (self.operator == "In")
-        if self.operator in ("Exists", "DoesNotExist"):
-            return (value is not None) == (self.operator == "Exists")
-        try:
-            excess = int(value or "") - int(self.values[0])
-        except (ValueError, IndexError):
-            return False
-        return excess > 0 if self.operator == "Gt" else excess < 0
-
-
-def parse_selector(selector: str) -> tuple[Requirement, ...]:
+def parse_selector(selector: str) -> Selector:
     """As `kubectl --selector` takes it. Raises `ValueError`."""
     found = []
     for term in re.split(r",(?![^(]*\))", selector) if selector.strip() else ():
@@ -48,33 +35,65 @@ def parse_selector(selector: str) -> tuple[Requirement, ...]:
     return tuple(found)
 
 
-class Selection:
-    def __init__(self, selector: str, spec: Json) -> None:
-        """`spec` is the pod template's. Raises one of `MALFORMED`."""
-        self._required = (
-            *parse_selector(selector),
-            *(Requirement(k, "In", (v,)) for k, v in spec.get("nodeSelector", {}).items()),
-            Requirement("kubernetes.io/os", "NotIn", ("windows",)),
+def read_label_selector(selector: Json | None) -> Selector:
+    """An empty one matches all, and an absent one nothing."""
+    if selector is None:
+        return NO_MATCH
+    expressions = map(_requirement, listed(selector, "matchExpressions"))
+    return (*_equalities(selector.get("matchLabels", {})), *expressions)
+
+
+def read_node_terms(selector: Json) -> tuple[Selector, ...]:
+    return tuple(
+        tuple(map(_requirement, listed(term, "matchExpressions") + listed(term, "matchFields")))
+        or NO_MATCH
+        for term in listed(selector, "nodeSelectorTerms")
+    )
+
+
+def read_selection(spec: Json) -> tuple[NodeTerms, ...]:
+    found = []
+    if labels := spec.get("nodeSelector"):
+        found.append(NodeTerms((_equalities(labels),), "does not match the pod's nodeSelector"))
+    if required := spec.get("affinity", {}).get("nodeAffinity", {}).get(REQUIRED):
+        found.append(NodeTerms(read_node_terms(required), "does not match the pod's node affinity"))
+    return tuple(found)
+
+
+def read_tolerations(spec: Json) -> tuple[Toleration, ...]:
+    """One with an operator that we do not know tolerates nothing."""
+    return tuple(
+        Toleration(
+            each.get("key") or "",
+            None if each.get("operator") == "Exists" else each.get("value", ""),
+            each.get("effect") or "",
         )
-        affinity = spec.get("affinity", {}).get("nodeAffinity", {})
-        required = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {})
-        self._alternatives = [
-            [*map(_requirement, listed(term, "matchExpressions") + listed(term, "matchFields"))]
-            for term in listed(required, "nodeSelectorTerms")
-        ]
-        self._tolerations = [dict(each) for each in listed(spec, "tolerations")]
+        for each in listed(spec, "tolerations")
+        if each.get("operator") in (None, "", "Equal", "Exists")
+    )
+
+
+class Selection:
+    """Which nodes may have a pod that is made from the template."""
+
+    def __init__(self, selector: str, spec: Json) -> None:
+        """Raises one of `MALFORMED`."""
+        ours = NodeTerms((parse_selector(selector),), "does not match kubernetes.node_selector")
+        self.rules = PodRules(
+            selection=(ours, *read_selection(spec), _HAS_A_SHELL),
+            tolerations=read_tolerations(spec),
+        )
+
+    def refusal(self, node: Node) -> str | None:
+        """Whether or not it is open."""
+        return self.rules.refusal(pods.Node(node.labels, node.taints))
 
     def allows(self, node: Node) -> bool:
-        labels = {**dict(node.host.attributes), _NAME: node.host.name}
-        matches = (
-            bool(term) and all(each.holds(labels) for each in term) for term in self._alternatives
-        )
-        return (
-            node.open
-            and all(each.holds(labels) for each in self._required)
-            and (not self._alternatives or any(matches))
-            and all(any(_tolerates(t, taint) for t in self._tolerations) for taint in node.taints)
-        )
+        return node.open and not self.refusal(node)
+
+
+def _equalities(labels: Json) -> Selector:
+    return tuple(Requirement(key, "In", (value,)) for key, value in labels.items())
 
 
 def _requirement(expression: Json) -> Requirement:
@@ -82,11 +101,3 @@ def _requirement(expression: Json) -> Requirement:
         raise ValueError(f"{expression['operator']} is not one of {', '.join(_OPERATORS)}")
     values = tuple(listed(expression, "values"))
     return Requirement(text(expression, "key"), expression["operator"], values)
-
-
-def _tolerates(toleration: Json, taint: Taint) -> bool:
-    return (
-        toleration.get("effect") in (None, "", taint.effect)
-        and toleration.get("key") in (None, "", taint.key)
-        and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.value)
-    )
