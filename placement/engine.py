@@ -64,13 +64,19 @@ class Engine:
         return actions
 
     def admit(
-        self, jobs: Sequence[Job], now: float, ended: Mapping[str, JobState] | None = None
+        self,
+        jobs: Sequence[Job],
+        now: float,
+        ended: Mapping[str, JobState] | None = None,
+        *,
+        any_id: bool = False,
     ) -> tuple[JobRecord, ...]:
         """Check and number a batch, so that it can be stored before `JobsStored` brings it in.
 
-        Changes nothing, so admit one batch at a time. Raises `RefusedError`.
+        Changes nothing, so admit one batch at a time. Raises `RefusedError`. `any_id` is for
+        jobs that reach no real cluster, whose ids need not make task ids that Mesos takes.
         """
-        return screen(self._state, jobs, now, ended or {})
+        return screen(self._state, jobs, now, ended or {}, any_id)
 
     def validate(self) -> None:
         """Assert that the engine's books agree with each other. Slow; meant for tests."""

@@ -120,7 +120,7 @@ class Shell:
                 if state := self._end(name):
                     ended[name] = state
         try:
-            records = self._engine.admit(jobs, self._clock.now, ended)
+            records = self._engine.admit(jobs, self._clock.now, ended, any_id=True)
         except RefusedError as error:
             self.refused[error.job_id] = f"{error.field}: {error.reason}"
             for job in _prerequisites_first([job for job in jobs if job.id != error.job_id]):

@@ -18,14 +18,13 @@ from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.phrases import counted
 from placement.model.records import JobRecord
-from placement.model.resources import MILLI, NOTHING, Resources, total
+from placement.model.resources import MILLI, total
 from placement.settings import PoolSettings, Settings, overlay
-from simulations.aliases import aliases_for, disguised, unmasked
 from simulations.cluster.agent import Agent
 from simulations.cluster.clock import Clock
 from simulations.cluster.replay import Change, OfferTrace
 from simulations.garbage import collector_paused
-from simulations.results.run import Run, stints_of
+from simulations.results.run import Run, replayed_supply, stints_of
 from simulations.settings import Latency, SimulationSettings
 from simulations.shell import AskExtender, Shell
 from simulations.traces.trace import Trace, TraceJob
@@ -67,27 +66,27 @@ def simulate(
     if instant:
         simulation = simulation.model_copy(update={"latency": _NO_LATENCY})
     with collector_paused():
-        aliases = aliases_for(trace)
-        played = disguised(trace, aliases) if aliases else trace
         running = (_ValidatedEngine if validate else engine)(_adapted(settings, instant))
         clock = Clock(trace.jobs[0].submit)
-        played, hopeless = _with_bounded_retries(played)
+        played, hopeless = _with_bounded_retries(trace)
         jobs = {entry.job.id: entry for entry in played.jobs}
         hold = min(pool.offers.hold for pool in _pools(settings))
         shell = Shell(running, clock, jobs, simulation, hold, seed, ask_extender, progress)
+        changes: Sequence[Change] = ()
         if isinstance(hosts, OfferTrace):
-            supply = _replay(shell, clock, hosts.on_clock_of(clock.now, trace.jobs[-1].submit))
-            hosts = hosts.hosts()
+            changes, hosts = hosts.on_clock_of(clock.now, trace.jobs[-1].submit), hosts.hosts()
+            _replay(shell, clock, changes)
         else:
-            supply = _provide(shell, clock, hosts, by_device=any(map(_shares_a_gpu, trace.jobs)))
+            _provide(shell, clock, hosts, by_device=any(map(_shares_a_gpu, trace.jobs)))
         _feed(shell, clock, _batches(played.jobs), shell.submit)
         shell.run(_patience(settings, simulation), skip_lulls)
         records, unplaceable = _fates(running, shell, jobs, clock.now)
         stints = stints_of(played, records)
-        run = Run(
+        fixed = [(trace.jobs[0].submit, total(host.resources for host in hosts))]
+        return Run(
             trace=played,
             hosts=hosts,
-            supply=supply,
+            supply=replayed_supply(changes, stints) if changes else fixed,
             settings=settings,
             records=records,
             stints=stints,
@@ -99,7 +98,6 @@ def simulate(
             start=trace.jobs[0].submit,
             end=max(chain([trace.jobs[-1].submit], map(attrgetter("end"), stints))),
         )
-        return unmasked(run, trace, aliases) if aliases else run
 
 
 class _ValidatedEngine(Engine):
@@ -164,9 +162,7 @@ def _shares_a_gpu(entry: TraceJob) -> bool:
     return bool(entry.job.resources.gpus % MILLI)
 
 
-def _provide(
-    shell: Shell, clock: Clock, hosts: Sequence[Host], *, by_device: bool
-) -> list[tuple[float, Resources]]:
+def _provide(shell: Shell, clock: Clock, hosts: Sequence[Host], *, by_device: bool) -> None:
     declared = [host._replace(resources=as_offered(host.resources)) for host in hosts]
     if by_device:
         declared = [host._replace(resources=as_devices(host.resources)) for host in declared]
@@ -174,24 +170,13 @@ def _provide(
         shell.master.supply(Agent.of(host))
     shell.deliver(Subscribed())
     shell.deliver(AgentsReported({host.name: host for host in declared}, complete=True))
-    return [(clock.now, total(host.resources for host in hosts))]
 
 
-def _replay(shell: Shell, clock: Clock, changes: Sequence[Change]) -> list[tuple[float, Resources]]:
-    """The list that this returns grows as the run goes on."""
+def _replay(shell: Shell, clock: Clock, changes: Sequence[Change]) -> None:
     clock.now = min(clock.now, changes[0].time)
-    supply = [(clock.now, NOTHING)]
-    sizes: dict[str, Resources] = {}
-
-    def apply(change: Change) -> None:
-        change.apply(shell.master)
-        before = sizes.get(change.offer.agent_id, NOTHING)
-        after = sizes[change.offer.agent_id] = total(part.resources for part in change.offer.parts)
-        supply.append((change.time, supply[-1][1].minus(before).plus(after)))
-
     shell.deliver(Subscribed())
-    _feed(shell, clock, ((change.time, change) for change in changes), apply)
-    return supply
+    timed = ((change.time, change) for change in changes)
+    _feed(shell, clock, timed, lambda change: change.apply(shell.master))
 
 
 def _batches(jobs: Iterable[TraceJob]) -> Iterator[tuple[float, list[Job]]]:

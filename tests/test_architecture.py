@@ -37,7 +37,7 @@ LAYERS = {
         cluster rules queue planning lifecycle explain wire engine""",
     "framework": """tls store broker clusters extenders settings service api cook dashboard
         server client cli""",
-    "simulations": """garbage settings traces workloads cluster faults results lulls shell aliases
+    "simulations": """garbage workers settings traces workloads cluster faults results lulls shell
         simulate fidelity capacity report study benchmarks""",
 }
 

@@ -27,7 +27,11 @@ _MAX_GANG = 10_000
 
 
 def screen(
-    state: State, jobs: Sequence[Job], now: float, ended: Mapping[str, JobState]
+    state: State,
+    jobs: Sequence[Job],
+    now: float,
+    ended: Mapping[str, JobState],
+    any_id: bool = False,
 ) -> tuple[JobRecord, ...]:
     ids: set[str] = set()
     groups: dict[tuple[str, str], Group] = {}
@@ -38,6 +42,8 @@ def screen(
         if job.id in ids or job.id in state.jobs:
             raise RefusedError(job.id, "id", "another job has this id")
         ids.add(job.id)
+        if not any_id:
+            _check_id(job)
         _check_values(job)
         if job.pool not in accounts:
             accounts[job.pool] = state.accounts(job.pool)
@@ -69,10 +75,13 @@ def _check_prerequisites(
     refuse_cycles(waiting)
 
 
-def _check_values(job: Job) -> None:
+def _check_id(job: Job) -> None:
     if not _ID.fullmatch(job.id) or len(job.id.encode()) > _MAX_ID_BYTES:
         reason = f"an id has 1 to {_MAX_ID_BYTES} bytes, with no slash or control character"
         raise RefusedError(job.id, "id", reason)
+
+
+def _check_values(job: Job) -> None:
     if fault := _fault_in(job.resources):
         raise RefusedError(job.id, *fault)
     if not 1 <= job.gang <= _MAX_GANG:

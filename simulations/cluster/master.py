@@ -15,7 +15,7 @@ from simulations.cluster.clock import Clock
 from simulations.settings import Latency
 from simulations.traces.trace import TraceJob
 
-is_task_id = re.compile(r"(?!\.\.?$)[^/\\\x00-\x1f\x7f]{1,255}").fullmatch
+_is_task_id = re.compile(r"(?!\.\.?$)[^/\\\x00-\x1f\x7f]{1,255}").fullmatch
 
 
 class Master:
@@ -59,7 +59,9 @@ class Master:
                 self._refuse(task, launch, TaskState.DROPPED, "REASON_INVALID_OFFERS")
                 continue
             left = subtract(offered, task.parts)
-            if left is None or task.id in self.tasks or not is_task_id(task.id):
+            # A trace may call its jobs anything, so only what the engine adds is judged.
+            well_formed = _is_task_id(task.id.removeprefix(task.job.id))
+            if left is None or task.id in self.tasks or not well_formed:
                 self._refuse(task, launch, TaskState.ERROR, "REASON_TASK_INVALID")
             else:
                 offered = left

@@ -1,7 +1,9 @@
 """All that happened in one simulation."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple
 
 from placement.actions import ReportCycle
@@ -10,8 +12,9 @@ from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.lifecycle import AttemptState
 from placement.model.records import Attempt, JobRecord, StopCause
-from placement.model.resources import Resources
+from placement.model.resources import NOTHING, Resources, total
 from placement.settings import Settings
+from simulations.cluster.replay import Change
 from simulations.traces.trace import Trace
 
 
@@ -72,6 +75,26 @@ def stints_of(trace: Trace, records: Mapping[str, JobRecord]) -> list[Stint]:
             row = (job, number, submit, start, end, number == final, attempt, outcome)
             stints.append(tuple.__new__(Stint, row))
     return stints
+
+
+def replayed_supply(
+    changes: Sequence[Change], stints: Sequence[Stint]
+) -> list[tuple[float, Resources]]:
+    """A host counts as what is offered of it, or as what our tasks still hold if that is more."""
+    offered, held, counted = (defaultdict[str, Resources](Resources) for _ in range(3))
+    steps: list[tuple[float, str, Resources | None, Resources]] = [
+        (time, offer.agent_id, total(part.resources for part in offer.parts), NOTHING)
+        for time, offer, _ in changes
+    ]
+    for stint in stints:
+        agent, size = stint.attempt.agent_id, stint.job.resources
+        steps += (stint.start, agent, None, size), (stint.end, agent, None, NOTHING.minus(size))
+    supply, whole = {}, NOTHING
+    for time, agent, offer_size, taken in sorted(steps, key=itemgetter(0)):
+        offered[agent], held[agent] = offer_size or offered[agent], held[agent].plus(taken)
+        before, counted[agent] = counted[agent], offered[agent].most(held[agent])
+        whole = supply[time] = whole.minus(before).plus(counted[agent])
+    return list(supply.items())
 
 
 def _outcomes(attempts: Sequence[Attempt], width: int) -> list[AttemptState]:

@@ -86,3 +86,8 @@ def test_malformed_events_are_counted_and_a_trace_without_offers_is_refused():
     )
     with pytest.raises(InputError, match="t: holds no usable offer"):
         OfferTrace.of("t", [(0, {"type": "HEARTBEAT"})])
+
+
+def test_tasks_that_outlast_their_supply_use_all_of_it_and_no_more():
+    run = replayed([entry("a", 0, 100, cpus=4)], (0, offer("1", "a", 8)), (50, offer("2", "a", 1)))
+    assert summarise(run).utilization["cpus"] == pytest.approx(400 / (8 * 50 + 4 * 50))
