@@ -16,7 +16,7 @@ _KEY = r"\s*(\w[\w./-]*)\s*"
 _PRESENCE = re.compile(rf"\s*(!?){_KEY}")
 _EQUALITY = re.compile(rf"{_KEY}(==?|!=)\s*([\w.-]*)\s*")
 _MEMBERSHIP = re.compile(rf"{_KEY}\s(in|notin)\s*\(([\w.,\s-]*)\)\s*")
-_HAS_A_SHELL = NodeTerms(
+_NOT_WINDOWS = (Requirement("kubernetes.io/os", "NotIn", ("windows",)),)
     ((Requirement("kubernetes.io/os", "NotIn", ("windows",)),),), "runs Windows"
 )
 
@@ -80,7 +80,7 @@ class Selection:
         """Raises one of `MALFORMED`."""
         ours = NodeTerms((parse_selector(selector),), "does not match kubernetes.node_selector")
         self.rules = PodRules(
-            selection=(ours, *read_selection(spec), _HAS_A_SHELL),
+            selection=(ours, *read_selection(spec), NodeTerms((_NOT_WINDOWS,), "runs Windows")),
             tolerations=read_tolerations(spec),
         )
 
