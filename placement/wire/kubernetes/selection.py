@@ -17,8 +17,6 @@ _PRESENCE = re.compile(rf"\s*(!?){_KEY}")
 _EQUALITY = re.compile(rf"{_KEY}(==?|!=)\s*([\w.-]*)\s*")
 _MEMBERSHIP = re.compile(rf"{_KEY}\s(in|notin)\s*\(([\w.,\s-]*)\)\s*")
 _NOT_WINDOWS = (Requirement("kubernetes.io/os", "NotIn", ("windows",)),)
-    ((Requirement("kubernetes.io/os", "NotIn", ("windows",)),),), "runs Windows"
-)
 
 
 def parse_selector(selector: str) -> Selector:
