@@ -13,6 +13,8 @@ kind: ClusterRole
 metadata: {name: offerpack}
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
+  # Its uid tells this cluster from another.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -27,7 +29,9 @@ kind: Role
 metadata: {name: offerpack, namespace: offerpack}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
-  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/log, resourcequotas], verbs: [get]}
+  # So that one server at a time acts on a store's pods.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -38,7 +38,7 @@ def _cluster_options(command: Command) -> Command:
     kubernetes = click.option(
         "--kubernetes",
         metavar="KUBECONFIG",
-        help="Use the Kubernetes cluster of this file, or in a pod, the word in-cluster.",
+        help="Use the Kubernetes cluster of this file, or of FILE:FILE. In a pod, say in-cluster.",
     )
     master = click.option(
         "--master",
@@ -119,12 +119,18 @@ def serve(
 @click.command()
 @_cluster_options
 @store_options
+@click.option(
+    "--forget",
+    is_flag=True,
+    help="Contact no cluster and kill nothing: for one that is gone, or a copy of a store.",
+)
 @configurable
 def teardown(
     master: str | None,
     kubernetes: str | None,
     state: Path,
     db: str | None,
+    forget: bool,
     config: Path | None,
     overrides: Sequence[str],
 ) -> None:
@@ -139,8 +145,9 @@ def teardown(
     from framework.settings import ServiceSettings
 
     _, settings = load(config, overrides, ServiceSettings)
+    target = None if forget else Target(master, kubernetes)
     with failing_in_one_line():
-        click.echo(tear_down(settings, state=state, db=db, target=Target(master, kubernetes)))
+        click.echo(tear_down(settings, state=state, db=db, target=target))
 
 
 @contextmanager

@@ -55,9 +55,17 @@ class ClusterSettings(Protocol):
 
 
 def open_cluster(
-    target: Target, settings: ClusterSettings, state_dir: Path, *, allow_root: bool = False
+    target: Target,
+    settings: ClusterSettings,
+    state_dir: Path,
+    *,
+    allow_root: bool = False,
+    store: str = "",
 ) -> Cluster:
-    """Nothing is contacted before `Driver.run` or `Cluster.teardown`."""
+    """Nothing is contacted before `Driver.run` or `Cluster.teardown`.
+
+    `store` tells the server's store from its copies.
+    """
     if target.kubernetes is not None:
         # Imported here, since its client takes a third of a second to load.
         from framework.clusters.kubernetes.cluster import open_kubernetes
@@ -67,6 +75,7 @@ def open_cluster(
             target.kubernetes,
             settings.kubernetes,
             state_dir,
+            store=store,
             operator=operator,
             allow_root=allow_root,
         )

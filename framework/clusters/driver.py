@@ -83,3 +83,5 @@ class Cluster:
     """
     calls_per_worker: int = 1
     """More for a cluster that answers a call only once it has carried it out."""
+    reload: Callable[[], Awaitable[list[str]]] | None = None
+    """Read again the files that its settings name, and say which changed. Raises `InputError`."""

@@ -11,6 +11,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from sqlalchemy import URL
+
 from framework.clusters.connect import Target, has_embedded_tasks, open_cluster
 from framework.clusters.driver import Cluster, ClusterKind
 from framework.server.app import create_app
@@ -27,6 +29,7 @@ from placement.settings import Settings
 _log = logging.getLogger(__name__)
 
 _FLAGS: dict[str, str] = {ClusterKind.MESOS: "--master", ClusterKind.KUBERNETES: "--kubernetes"}
+_THIS_MACHINE = (None, "localhost", "127.0.0.1", "::1")
 # Jobs are long-lived tuples without cycles. By default, collecting would cost more than storing.
 _GC_THRESHOLDS = (50_000, 20, 100)
 
@@ -39,7 +42,8 @@ def serve(load: LoadSettings, *, state: Path, db: str | None, target: Target) ->
     hangup = asyncio.Event()
     signal.signal(signal.SIGHUP, lambda *_: hangup.set())  # Until the event loop takes it over.
     settings, own = load()
-    cluster = open_cluster(target, own, state, allow_root=own.server.allow_root)
+    whereabouts = _whereabouts(db, state)
+    cluster = open_cluster(target, own, state, allow_root=own.server.allow_root, store=whereabouts)
     folder = StateFolder(state)
     with ExitStack() as stack:
         store = stack.enter_context(_open_store(db, folder, own))
@@ -63,15 +67,19 @@ def check(load: LoadSettings, *, state: Path, db: str | None, target: Target) ->
 
 
 def tear_down(
-    service_settings: ServiceSettings, *, state: Path, db: str | None, target: Target
+    service_settings: ServiceSettings, *, state: Path, db: str | None, target: Target | None
 ) -> str:
-    """End every task, forget the framework id and say what was done. Jobs stay in the store."""
+    """End every task, forget the framework id and say what was done. Jobs stay in the store.
+
+    With no `target`, only forget it.
+    """
     if db is None and not state.is_dir():
         raise InputError(f"{state}: no such state folder; name it with --state")
-    cluster = open_cluster(target, service_settings, state)
+    whereabouts = _whereabouts(db, state)
+    cluster = target and open_cluster(target, service_settings, state, store=whereabouts)
     folder = StateFolder(state)
     with _open_store(db, folder, service_settings) as store:
-        return asyncio.run(_tear_down(store, folder, cluster))
+        return asyncio.run(_tear_down(store, folder, cluster) if cluster else _forget(store))
 
 
 async def _run(
@@ -117,6 +125,11 @@ async def _reload_on(
             _log.error("kept the old settings: %s", error)
         else:
             await service.reconfigure(settings, own)
+        try:
+            for file in await service.cluster.reload() if service.cluster.reload else ():
+                _log.info("reloaded %s", file)
+        except InputError as error:
+            _log.error("kept the old file: %s", error)
 
 
 async def _tear_down(store: Store, folder: StateFolder, cluster: Cluster) -> str:
@@ -127,6 +140,25 @@ async def _tear_down(store: Store, folder: StateFolder, cluster: Cluster) -> str
         done = await cluster.teardown(ids.get(cluster.kind))
         await store.write(partial(keep_framework_id, cluster=cluster.kind, framework_id=None))
         return done
+
+
+async def _forget(store: Store) -> str:
+    async with store.sole_use():
+        ids = await store.read(stored_framework_ids)
+        for kind in ids:
+            await store.write(partial(keep_framework_id, cluster=kind, framework_id=None))
+    if not ids:
+        return "No framework id is stored, so there is nothing to forget."
+    return f"Forgot framework {', '.join(ids.values())}, and left its tasks as they are."
+
+
+def _whereabouts(db: str | None, state: Path) -> str:
+    """The same for all servers that share one store, and for no copy of it."""
+    url = locate(db, state)
+    if url.drivername == "sqlite":
+        return f"{socket.gethostname()}:{Path(url.database or '').resolve()}"
+    host = url.host if url.host not in _THIS_MACHINE else socket.gethostname()
+    return str(URL.create("postgresql", host=host, port=url.port, database=url.database))
 
 
 def _check_same_cluster(store: Store, folder: StateFolder, kind: ClusterKind) -> None:

@@ -71,6 +71,9 @@ class Api:
         async with self.stream(path, query, self.timeout, method, body) as response:
             return await response.read()
 
+    async def read(self, path: str) -> Json:
+        return _decoded(await self.call("GET", path))
+
     async def list(self, path: str, each: Callable[[Json], None], **query: str) -> str:
         """Returns the version from which to watch."""
         while True:
@@ -166,10 +169,10 @@ class Api:
                 access.server + path,
                 params=query,
                 data=data,
-                headers=access.headers | kind,
-                ssl=access.tls,
+                headers=[*access.headers, *kind.items()],
                 timeout=timeout,
                 allow_redirects=False,
+                **access.connection,
             )
             if response.status == HTTPStatus.UNAUTHORIZED and refused is None:
                 refused = access

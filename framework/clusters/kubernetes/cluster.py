@@ -1,49 +1,75 @@
 """Builds the Kubernetes cluster from a kubeconfig, the settings and the pod template."""
 
+import asyncio
 import json
+from functools import partial
 from pathlib import Path
 
 import yaml
 
-from framework.clusters.driver import CallFailedError, Cluster, ClusterKind
+from framework.clusters.driver import CallFailedError, Cluster, ClusterKind, SessionEndedError
 from framework.clusters.kubernetes.api import Api, ApiError
 from framework.clusters.kubernetes.credentials import Kubeconfig
-from framework.clusters.kubernetes.driver import KubernetesDriver, owner_of
+from framework.clusters.kubernetes.driver import KubernetesDriver
+from framework.clusters.kubernetes.ownership import Ownership
+from framework.clusters.kubernetes.preflight import check_template
 from framework.clusters.kubernetes.settings import KubernetesSettings
 from framework.clusters.kubernetes.teardown import remove_pods
 from placement.errors import InputError
+from placement.model.jobs import Job
 from placement.wire.kubernetes.template import PodOptions, PodTemplate
 from placement.wire.mesos.fields import MALFORMED, describe
 
 
 def open_kubernetes(
-    source: str, settings: KubernetesSettings, state_dir: Path, *, operator: str, allow_root: bool
+    source: str,
+    settings: KubernetesSettings,
+    state_dir: Path,
+    *,
+    store: str,
+    operator: str,
+    allow_root: bool,
 ) -> Cluster:
     kubeconfig = Kubeconfig(source, settings.context)
     api = Api(kubeconfig, settings.namespace or kubeconfig.namespace, settings.call_timeout)
-    template = _read_template(settings, operator, allow_root)
+    read_template = partial(_read_template, settings, operator, allow_root)
+    driver = KubernetesDriver(api, read_template(), settings, state_dir / "kubernetes-logs", store)
+
+    def admit(job: Job) -> Job:
+        return driver.template.admit(job)
+
+    async def reload() -> list[str]:
+        template = await asyncio.to_thread(read_template)
+        if template.document == driver.template.document:
+            return []
+        try:
+            async with Api(kubeconfig, api.namespace, api.timeout) as own:  # A standby has none.
+                await check_template(own, template, "check")
+        except (ApiError, SessionEndedError) as error:
+            raise InputError(f"kubernetes.pod_template: {error}") from None
+        driver.change_template(template)
+        return ["the pod template"]
 
     def forbids(user: str) -> str | None:
-        if template.may_be_root(user) and not allow_root:
+        if driver.template.may_be_root(user) and not allow_root:
             return f"jobs of {user} are the operator's, and may run as root; use another name"
         return None
 
     async def tear_down(framework_id: str | None) -> str:
         if framework_id is None:
             return "This store has no pods on Kubernetes, so there is nothing to tear down."
-        owner = owner_of(framework_id, api.namespace)
+        ownership = Ownership(api, framework_id, store)
         try:
-            async with api:
-                count = await remove_pods(api, owner, settings.stuck_after)
+            async with api, ownership.holding():
+                count = await remove_pods(api, ownership.owner, settings.stuck_after)
         except ApiError as error:
             raise CallFailedError(
                 f"cannot remove the pods: {error}", outcome_unknown=True
             ) from None
         return f"Removed {count} pod{'' if count == 1 else 's'} from namespace {api.namespace}."
 
-    driver = KubernetesDriver(api, template, settings, state_dir / "kubernetes-logs")
     return Cluster(
-        ClusterKind.KUBERNETES, driver, template.admit, forbids, tear_down, calls_per_worker=4
+        ClusterKind.KUBERNETES, driver, admit, forbids, tear_down, calls_per_worker=4, reload=reload
     )
 
 

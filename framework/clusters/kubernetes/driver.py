@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import secrets
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from framework.clusters.driver import Call, CallFailedError, SessionEndedError
 from framework.clusters.kubernetes.api import AccessError, Api, ApiError
 from framework.clusters.kubernetes.logs import PodLogs
+from framework.clusters.kubernetes.ownership import Ownership
 from framework.clusters.kubernetes.preflight import check_permissions, check_template
 from framework.clusters.kubernetes.session import Session
 from framework.clusters.kubernetes.settings import KubernetesSettings
@@ -24,32 +24,38 @@ _STEADY_SECONDS = 2
 
 
 class KubernetesDriver:
-    """Its framework id is `NAMESPACE/OWNER`, and each of its pods has OWNER in a label."""
-
     def __init__(
-        self, api: Api, template: PodTemplate, settings: KubernetesSettings, log_folder: Path
+        self,
+        api: Api,
+        template: PodTemplate,
+        settings: KubernetesSettings,
+        log_folder: Path,
+        store: str,
     ) -> None:
         self.sandboxes = PodLogs(api, log_folder, settings)
+        self.template = template
         self._api = api
-        self._template = template
         self._settings = settings
+        self._store = store
+        self._ownership: Ownership | None = None
         self._session: Session | None = None
         self._checked = False
         self._stragglers_until = 0.0
 
     async def run(self, framework_id: str | None, deliver: Callable[[Event], None]) -> None:
-        if framework_id:
-            self._expect_stragglers()
-        framework_id = framework_id or f"{self._api.namespace}/{secrets.token_hex(8)}"
+        ownership = self._ownership = Ownership(self._api, framework_id, self._store)
         pruning = asyncio.create_task(self.sandboxes.keep_pruning())
         try:
             async with self._api:
-                await self._stay_connected(framework_id, deliver)
+                try:
+                    await self._stay_connected(ownership, deliver, resumed=bool(framework_id))
+                finally:
+                    await ownership.release()
         finally:
             pruning.cancel()
 
     async def send(self, call: Call) -> None:
-        if self._session is None:
+        if not (self._session and self._ownership and self._ownership.held):
             raise CallFailedError("not connected to the API server", outcome_unknown=False)
         await self._session.send(call)
 
@@ -57,13 +63,24 @@ class KubernetesDriver:
         if self._session:
             self._session.drop("listing again, to void all offers")
 
-    async def _stay_connected(self, framework_id: str, deliver: Callable[[Event], None]) -> None:
-        owner, pause = owner_of(framework_id, self._api.namespace), _FIRST_PAUSE
+    def change_template(self, template: PodTemplate) -> None:
+        self.template = template
+        if self._session:
+            self._session.drop("the pod template has changed")
+
+    async def _stay_connected(
+        self, ownership: Ownership, deliver: Callable[[Event], None], *, resumed: bool
+    ) -> None:
+        pause = _FIRST_PAUSE
         while True:
             began = time.monotonic()
             try:
-                await self._check_once(owner)
-                await self._hold(framework_id, owner, deliver)
+                await self._check_once(ownership.owner)
+                await ownership.take()
+                if resumed:
+                    self._expect_stragglers()
+                    resumed = False
+                await self._hold(ownership, deliver)
                 if time.monotonic() - began > _STEADY_SECONDS:
                     pause = _FIRST_PAUSE
             except ApiError as error:
@@ -76,24 +93,29 @@ class KubernetesDriver:
         if not self._checked:
             try:
                 await check_permissions(self._api)
-                await check_template(self._api, self._template, owner)
+                await check_template(self._api, self.template, owner)
             except AccessError as error:
                 raise SessionEndedError(f"--kubernetes: {error}") from None
             self._checked = True
 
-    async def _hold(self, framework_id: str, owner: str, deliver: Callable[[Event], None]) -> None:
+    async def _hold(self, ownership: Ownership, deliver: Callable[[Event], None]) -> None:
+        template, owner = self.template, ownership.owner
         session = Session(
-            self._api, self._template, self.sandboxes, self._settings, owner, self._stragglers_until
+            self._api, template, self.sandboxes, self._settings, owner, self._stragglers_until
         )
+        keeping = asyncio.create_task(ownership.keep(session.drop))
         reason = "stopped"
         try:
             await session.open()
-            log.info("watching %s as %s", self._api.server, framework_id)
+            if template is not self.template:
+                return
+            log.info("watching %s as %s", self._api.server, ownership.framework_id)
             self._session, self.sandboxes.pod_of = session, session.pod_of
-            deliver(Subscribed(framework_id))
+            deliver(Subscribed(ownership.framework_id))
             reason = await session.run(deliver)
             log.warning("lost the session with %s: %s", self._api.server, reason)
         finally:
+            keeping.cancel()
             subscribed = self._session is not None
             self._session = self.sandboxes.pod_of = None
             if session.launching:
@@ -104,13 +126,3 @@ class KubernetesDriver:
 
     def _expect_stragglers(self) -> None:
         self._stragglers_until = time.monotonic() + self._settings.call_timeout
-
-
-def owner_of(framework_id: str, namespace: str) -> str:
-    used, _, owner = framework_id.partition("/")
-    if used != namespace:
-        raise SessionEndedError(
-            f"kubernetes.namespace: this store's pods are in {used}, not {namespace}; "
-            "to move, first run `offerpack teardown` with the old namespace"
-        )
-    return owner

@@ -8,6 +8,7 @@ from http import HTTPStatus
 
 from framework.clusters.driver import SessionEndedError
 from framework.clusters.kubernetes.api import Api, ApiError
+from framework.clusters.kubernetes.ownership import CLUSTER_NAMESPACE
 from placement.actions import Task
 from placement.model.jobs import Job
 from placement.model.resources import Resources
@@ -16,8 +17,14 @@ from placement.wire.kubernetes.template import PodTemplate
 
 log = logging.getLogger(__name__)
 
-_IN_ALL_NAMESPACES = ("list nodes", "watch nodes", "list pods", "watch pods")
-_IN_OUR_NAMESPACE = ("create pods", "patch pods", "delete pods", "get pods/log")
+_IN_ALL_NAMESPACES = (
+    *("list nodes", "watch nodes", "list pods", "watch pods"),
+    f"get namespaces {CLUSTER_NAMESPACE}",
+)
+_IN_OUR_NAMESPACE = (
+    *("create pods", "patch pods", "delete pods", "get pods/log", "get resourcequotas"),
+    *(f"{verb} leases.coordination.k8s.io" for verb in ("get", "create", "update", "delete")),
+)
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 # These may object only to the trial pod's made-up image or size.
 _ABOUT_THIS_POD = re.compile("webhook|AdmissionPolicy|quota| per (Container|Pod)")
@@ -58,9 +65,12 @@ async def check_template(api: Api, template: PodTemplate, owner: str) -> None:
 
 
 async def _is_allowed(api: Api, permission: str, namespace: str) -> bool:
-    verb, _, path = permission.partition(" ")
-    resource, _, part = path.partition("/")
-    asked = {"verb": verb, "resource": resource, "subresource": part, "namespace": namespace}
+    """`permission` is as `kubectl auth can-i` takes it: `VERB RESOURCE[.GROUP][/PART] [NAME]`."""
+    verb, path, name = f"{permission} ".split(" ")[:3]
+    kind, _, part = path.partition("/")
+    resource, _, group = kind.partition(".")
+    asked = {"verb": verb, "group": group, "resource": resource, "subresource": part}
+    asked |= {"name": name, "namespace": namespace}
     answer = await api.call("POST", _REVIEWS, {"spec": {"resourceAttributes": asked}})
     try:
         return bool(json.loads(answer)["status"]["allowed"])

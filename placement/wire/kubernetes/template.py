@@ -89,6 +89,7 @@ class PodTemplate:
         _check(spec)
         (container,) = spec.get("containers") or [{}]
         self.selection = Selection(options.node_selector, spec)
+        self.document = document
         self._options = options
         self._labels = dict(pod.get("metadata", {}).get("labels", {}))
         self._annotations = dict(pod.get("metadata", {}).get("annotations", {}))

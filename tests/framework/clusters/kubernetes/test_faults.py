@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from aiohttp import web
 
-from placement.actions import Acknowledge, Kill, Reconcile
+from placement.actions import Acknowledge, Kill, Reconcile, Task
 from placement.events import Disconnected, LaunchFailed, Subscribed, TaskUpdated
 from placement.model.jobs import Job
 from placement.model.lifecycle import Fault, TaskState
@@ -191,10 +191,15 @@ def test_a_creation_without_an_answer_is_looked_into(
 
 def test_a_new_server_waits_for_pods_that_the_last_one_asked_for(namespace, node, probe_in):
     first = probe_in(namespace)
+    _, owner, _ = first.framework_id.split("/")
+    first.stop()
     second = probe_in(namespace, first.framework_id, call_timeout=3)
     second.take(Subscribed)
     second.send(Reconcile((("job.1", node), ("never.1", node))))
-    first.start("true")
+    late = Task("job.1", Job("job", SMALL, command="true", image="none"), ())
+    namespace.api.call(
+        "POST", namespace.path, second.driver.template.write_pod(late, owner, node, 1)
+    )
     second.take(TaskUpdated, task_id="never.1", state=TaskState.UNKNOWN)
     states = [each.state for each in second.seen(TaskUpdated) if each.task_id == "job.1"]
     assert states == [TaskState.STAGING]

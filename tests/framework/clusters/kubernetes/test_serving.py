@@ -1,5 +1,6 @@
 """`offerpack serve --kubernetes`, as its users and its operator have it."""
 
+import signal
 import subprocess
 import sys
 from collections import Counter
@@ -151,12 +152,12 @@ def test_a_restart_adopts_running_pods_and_ends_orphans(
     namespace, stand_in, start_server, probe_in
 ):
     namespace.add_node()
-    server = start_server(*namespace.flags())
+    server = start_server(*namespace.flags(call_timeout=2))
     server.submit({"id": "kept", "command": "sleep 600"})
     server.until(lambda: stand_in.started)
     server.kill()
     owner = namespace.pod_of("kept.1")["metadata"]["labels"]["offerpack/server"]
-    earlier = probe_in(namespace, f"{namespace.name}/{owner}")
+    earlier = probe_in(namespace, f"{namespace.name}/{owner}", call_timeout=1)
     earlier.start("sleep 600", "orphan")
     wait_until(lambda: len(stand_in.started) == 2)
     earlier.stop()
@@ -216,3 +217,22 @@ def test_the_benchmark_times_both_sides_and_cleans_up(with_scheduler):
     assert (
         api.call("GET", "/api/v1/nodes")["items"] == api.call("GET", "/api/v1/pods")["items"] == []
     )
+
+
+@pytest.mark.kubernetes
+def test_sighup_takes_a_changed_pod_template_unless_the_cluster_refuses_it(
+    namespace, start_server, tmp_path
+):
+    def reload(text, logged):
+        file.write_text(text)
+        server.process.send_signal(signal.SIGHUP)
+        server.until(lambda: logged in server.log)
+
+    file = tmp_path / "pod.yaml"
+    file.write_text("spec: {}")
+    namespace.add_node(spec={"taints": [{"key": "batch", "effect": "NoSchedule"}]})
+    server = start_server(*namespace.flags(pod_template=str(file)))
+    reload("spec: {tolerations: [{key: batch, operator: Exists}]}", "reloaded the pod template")
+    reload("spec: {toleration: []}", "unknown field")
+    server.submit({"id": "job", "command": "true"})
+    assert namespace.pod_of("job.1")["spec"]["tolerations"][0]["key"] == "batch"

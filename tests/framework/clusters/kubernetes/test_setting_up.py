@@ -51,10 +51,10 @@ def account_folder(tmp_path, monkeypatch):
     ("text", "message"),
     [
         (None, "not found"),
-        ("", "not a usable kubeconfig"),
+        ("", "file is empty"),
         ("token: secret: {", "it is not YAML$"),
-        ("{clusters: [], contexts: []}", "No current context"),
-        ("{clusters: [], contexts: [], current-context: gone}", "Context 'gone' not found"),
+        ("{clusters: [], contexts: []}", "Expected key current-context"),
+        ("{clusters: [], contexts: [], current-context: gone}", "Expected object with name gone"),
     ],
 )
 def test_a_file_that_is_no_kubeconfig_is_refused(tmp_path, text, message):
@@ -67,7 +67,9 @@ def test_a_file_that_is_no_kubeconfig_is_refused(tmp_path, text, message):
 @pytest.mark.parametrize(
     ("details", "message"),
     [
-        ({"certificate-authority": "none.crt"}, "a certificate or key cannot be read"),
+        ({"certificate-authority": "none.crt"}, "File does not exist: .*none.crt"),
+        ({"certificate-authority": "config"}, "a certificate or key cannot be read"),
+        ({"proxy-url": "socks5://127.0.0.1:1"}, "proxy-url must start with http"),
         ({"server": "127.0.0.1:1"}, "does not start with https://"),
         ({"server": ""}, "does not start with https://"),
         ({"user": {"auth-provider": {"name": "gcp"}}}, "give its user a token"),
@@ -79,7 +81,7 @@ def test_a_kubeconfig_that_cannot_work_is_refused(tmp_path, details, message):
 
 
 def test_in_cluster_is_refused_outside_a_pod(tmp_path, account_folder):
-    with pytest.raises(InputError, match=r"in-cluster: .*account/token.*use it only in a pod"):
+    with pytest.raises(InputError, match=r"in-cluster: .*account/namespace.*use it only in a pod"):
         open_with("in-cluster", tmp_path)
 
 
@@ -121,7 +123,9 @@ def test_every_permission_of_the_example_is_needed_and_named(namespace, probe_in
         ours = role["kind"] == "Role"
         where = f"namespace {namespace.name}" if ours else "the whole cluster"
         for rule in role.get("rules", ()):
-            wanted += [f"{v} {r} in {where}" for r in rule["resources"] for v in rule["verbs"]]
+            (group,), names = rule["apiGroups"], rule.get("resourceNames", ())
+            kinds = (" ".join([f"{r}.{group}".rstrip("."), *names]) for r in rule["resources"])
+            wanted += [f"{verb} {kind} in {where}" for kind in kinds for verb in rule["verbs"]]
     accounts = f"/api/v1/namespaces/{namespace.name}/serviceaccounts"
     namespace.api.call("POST", accounts, {"metadata": {"name": "nobody"}})
     token = namespace.api.call("POST", f"{accounts}/nobody/token", {})["status"]["token"]
