@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import itertools
+import logging
 import secrets
 import threading
 from collections.abc import Callable
@@ -11,10 +12,16 @@ from typing import Any, ParamSpec, TypeVar
 from uuid import uuid4
 
 from framework.api.schemas.requests import GroupSpec, JobSpec
+from framework.client import exiting
 from framework.client.calls import call_variables, name_of, result_of, worker_command
 from framework.client.client import Client
-from framework.client.connection import ApiError
+from framework.client.connection import ApiError, UnreachableError
+from placement.errors import InputError
 from placement.model.lifecycle import JOB_ENDS, JobState
+
+_log = logging.getLogger(__name__)
+
+_LAST_SUBMISSION_SECONDS = 5
 
 _Result = TypeVar("_Result")
 _Arguments = ParamSpec("_Arguments")
@@ -48,7 +55,7 @@ class Executor(concurrent.futures.Executor):
     ) -> None:
         """`job` holds fields of `JobSpec`, such as `cpus`. `python` is the hosts' interpreter.
 
-        If the server is away for `patience` seconds, the futures fail and their jobs run on.
+        If the server is away for `patience` seconds, the futures fail.
         """
         if max_workers is not None and max_workers < 1:
             raise ValueError("max_workers must be at least 1")
@@ -58,8 +65,9 @@ class Executor(concurrent.futures.Executor):
         """The id of the group."""
         group = GroupSpec(id=self.group, max_running=max_workers or 0)
         self._template = JobSpec(command=worker_command(python), group=group, **job)
-        self._connect = partial(Client, url, token, patience)
-        self._client = self._connect()
+        self._connect = partial(Client, url, token)
+        self._patience = patience
+        self._client = self._connect(patience)
         self._sending = threading.RLock()
         """Guards the client, and so keeps the jobs in the order of their ids."""
         self._changing = threading.Lock()
@@ -69,6 +77,9 @@ class Executor(concurrent.futures.Executor):
         self._futures: dict[str, JobFuture[Any]] = {}
         self._watcher: threading.Thread | None = None
         self._closed = False
+        self._has_strays = False
+        """Whether some job may run on with no future to follow it."""
+        exiting.register(self)
 
     def submit(
         self,
@@ -95,6 +106,8 @@ class Executor(concurrent.futures.Executor):
                     self._futures.pop(future.job_id, None)
                     if isinstance(error, ApiError) and error.status != 503:  # It is surely unused.
                         self._next_id = future.job_id
+                    else:
+                        self._has_strays = True
                 raise
             self._start_watching()
         future.add_done_callback(lambda _: self._kill_if_cancelled(future))
@@ -104,40 +117,65 @@ class Executor(concurrent.futures.Executor):
         with self._sending:
             self._closed = True
         if cancel_futures:
-            with self._changing:
-                futures = list(self._futures.values())
-            # The last first, so that none starts in the room that another leaves.
-            for future in reversed(futures):
-                if not future.running():
-                    future.cancel()
+            self._cancel_unstarted()
         if wait:
             if watcher := self._watcher:
                 watcher.join()
+            if self._has_strays:
+                self.kill_jobs()
+            exiting.unregister(self)
             self._client.close()
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
-        """Waits for the jobs. Ctrl-C, before or meanwhile, kills them."""
-        if kind is KeyboardInterrupt:
-            self._kill_all()
+        """Waits for the jobs. Ctrl-C or `sys.exit`, before or meanwhile, kills them."""
+        if kind and not issubclass(kind, Exception):
+            self._abandon()
         try:
             self.shutdown()
-        except KeyboardInterrupt:
-            self._kill_all()
+        except (KeyboardInterrupt, SystemExit):
+            self._abandon()
             raise
+
+    def kill_jobs(self) -> None:
+        """Take no more calls, and kill all jobs, even one whose submission was interrupted."""
+        self._closed = True
+        if self._sending.acquire(timeout=_LAST_SUBMISSION_SECONDS):
+            self._sending.release()
+        if not (self._futures or self._has_strays):
+            return
+        try:
+            with self._connect() as client:
+                owner = self._template.user or client.whoami().user
+                client.kill_matching(user=owner, group=self.group)
+            self._has_strays = False
+        except (ApiError, InputError, UnreachableError) as error:
+            _log.warning("the jobs of group %s could not be killed: %s", self.group, error)
 
     def _new_id(self) -> str:
         """Another user who could guess it could take it first, and have their output unpickled."""
         return f"{self.group}-{next(self._numbers)}-{secrets.token_hex(8)}"
 
-    def _kill_all(self) -> None:
-        """In one request, which also reaches a job whose submission was interrupted."""
+    def _cancel_unstarted(self) -> None:
+        """A job that was backfilled or preempted is `waiting` too, but its call has begun."""
+        with self._changing:
+            futures = list(self._futures.values())
+        if not futures:
+            return
+        with self._sending:
+            waiting = self._client.jobs(group=self.group, states=[JobState.WAITING])
+            unstarted = {job.id for job in waiting if not job.attempts}
+        # The last first, so that none starts in the room that another leaves.
+        for future in reversed(futures):
+            if future.job_id in unstarted:
+                future.cancel()
+
+    def _abandon(self) -> None:
         with self._changing:
             futures, self._futures = self._futures, {}
+            self._has_strays |= bool(futures)
         for future in futures.values():
             future.cancel()
-        with self._sending:
-            owner = self._template.user or self._client.whoami().user
-            self._client.kill_matching(user=owner, group=self.group)
+        self.kill_jobs()
 
     def _kill_if_cancelled(self, future: JobFuture[Any]) -> None:
         if not future.cancelled():
@@ -158,13 +196,14 @@ class Executor(concurrent.futures.Executor):
     def _watch(self) -> None:
         """Settles futures until none is left."""
         try:
-            with self._connect() as client:
+            with self._connect(self._patience) as client:
                 while seen := self._seen():
                     for job_id, state in client.changes(seen).items():
                         self._update(client, job_id, state)
         except Exception as error:
             with self._changing:
                 orphans, self._futures, self._watcher = self._futures, {}, None
+                self._has_strays = True
             for future in orphans.values():
                 with suppress(concurrent.futures.InvalidStateError):  # It was cancelled.
                     future.set_exception(error)

@@ -1,5 +1,6 @@
 import concurrent.futures
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -63,6 +64,54 @@ def test_ctrl_c_and_cancel_futures_kill_the_jobs(executor, operator):
     assert set(operator.states([first.job_id, second.job_id]).values()) == {"killed"}
 
 
+@pytest.mark.slow
+def test_a_preempted_call_is_not_cancelled_as_unstarted_and_gives_its_result(server, tmp_path):
+    def second_time_lucky(mark):
+        if not mark.exists():
+            mark.touch()
+            time.sleep(300)
+        return "done"
+
+    pool = Executor(url=server.url, token=server.token)
+    future = pool.submit(second_time_lucky, tmp_path / "begun")
+    wait_until(lambda: (tmp_path / "begun").exists() and future.running())
+    server.http.put("/v1/hosts/localhost/cordon", json={"drain": True}).raise_for_status()
+    wait_until(lambda: not future.running())
+    pool.shutdown(wait=False, cancel_futures=True)
+    server.http.delete("/v1/hosts/localhost/cordon")
+    assert future.result(90) == "done"
+    pool.shutdown()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("last_lines", "status", "state"),
+    [
+        ("os.kill(os.getpid(), signal.SIGTERM); time.sleep(90)", -signal.SIGTERM, "killed"),
+        ("with pool: sys.exit(3)", 3, "killed"),
+        ("raise KeyError", 1, "killed"),
+        (
+            "child = multiprocessing.get_context('fork').Process(target=time.sleep, args=[90]);"
+            "child.start(); time.sleep(0.2); child.terminate(); child.join()",
+            0,
+            "succeeded",
+        ),
+    ],
+    ids=["SIGTERM", "sys.exit", "an exception", "a good end, after a child's SIGTERM"],
+)
+def test_no_job_outlives_its_caller(api, operator, last_lines, status, state):
+    script = f"""if True:
+        import multiprocessing, os, signal, sys, time, offerpack
+        pool = offerpack.Executor(cpus=0.1)
+        print(pool.submit(time.sleep, {1 if state == "succeeded" else 300}).job_id, flush=True)
+        {last_lines}
+    """
+    done = subprocess.run([sys.executable, "-c", script], env=api.env, capture_output=True)
+    job = operator.job(done.stdout.decode().strip())
+    operator.kill([job.id])
+    assert (done.returncode, job.state) == (status, state), done.stderr
+
+
 def test_another_user_cannot_take_the_id_of_the_next_call(executor, bob):
     with executor() as pool:
         first = pool.submit(abs, -1)
@@ -118,12 +167,15 @@ def test_a_function_of_the_callers_own_module_needs_no_shared_files(api, tmp_pat
 def test_futures_outlast_a_restart_but_not_a_server_that_stays_away(server, monkeypatch):
     monkeypatch.setenv("OFFERPACK_STATE", str(server.state))
     server.http.put("/v1/pools/default/pause")
-    patient, hasty = Executor().submit(abs, -1), Executor(patience=0).submit(abs, -1)
+    pools = Executor(), Executor(patience=0)
+    patient, hasty = (pool.submit(abs, -1) for pool in pools)
     assert server.stop() == 0
     assert isinstance(hasty.exception(90), UnreachableError | ApiError)
     server.start()
     server.http.delete("/v1/pools/default/pause")
     assert patient.result(90) == 1
+    for pool in pools:
+        pool.shutdown()
 
 
 @pytest.mark.slow
