@@ -48,6 +48,7 @@ async def cook_settings(context: CookUser) -> Json:
             "memory-gb": MAX_AMOUNT // 1024,
             "retry-limit": _MOST_ATTEMPTS,
             "max-ports": _MOST_PORTS,
+            "timeout-interval-minutes": 1,  # Cook's least. Limits are enforced at once.
         },
         "mea-culpa-failure-limit": service.settings.tasks.max_free_retries,
         "fenzo-max-jobs-considered": pool.window.max,

@@ -23,6 +23,7 @@ T = TypeVar("T")
 router = APIRouter()
 
 References = Annotated[list[Reference], Query(default_factory=list)]
+_NameFilter = Annotated[str | None, Query(max_length=128, pattern=r"^[a-zA-Z0-9._*-]*$")]
 _MOST_LISTED = 10_000
 _Limit = Annotated[int, Query(ge=1, le=_MOST_LISTED)]
 
@@ -37,7 +38,7 @@ async def cook_jobs(
     user: UserName | None = None,
     start: ShortText | None = None,
     end: ShortText | None = None,
-    name: ShortText | None = None,
+    name: _NameFilter = None,
     limit: _Limit = 150,
 ) -> list[Json]:
     """By uuid, or else a user's jobs in some states, newest first."""
@@ -65,7 +66,7 @@ async def cook_list(
     start: Annotated[ShortText | None, Query(alias="start-ms")] = None,
     end: Annotated[ShortText | None, Query(alias="end-ms")] = None,
     hours: Annotated[int, Query(alias="since-hours-ago", ge=0, le=168)] = 24,
-    name: ShortText | None = None,
+    name: _NameFilter = None,
     limit: _Limit = _MOST_LISTED,
 ) -> list[Json]:
     """Without `start-ms`, the range begins `since-hours-ago` before its end."""

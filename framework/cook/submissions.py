@@ -74,6 +74,7 @@ Reference = Annotated[
 """Any id, since jobs that came through /v1 are listed here too."""
 _Milliseconds = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=1, le=2**63)]
 _Equals = Annotated[Literal["EQUALS"], BeforeValidator(_upper)]
+_GPU_MODEL_LABEL = "gpu-type"
 _NO_EXECUTOR = "it needs Cook's own executor"
 
 
@@ -171,6 +172,9 @@ class CookJob(CookBody):
 
     def to_job(self, user: str, pool: str, group: Group | None) -> Job:
         disk = self.disk.request if self.disk else 0
+        required = [(name, value) for name, _, value in self.constraints]
+        if self.gpus and (model := (self.env or {}).get("COOK_GPU_MODEL")):
+            required.append((_GPU_MODEL_LABEL, model))
         job = Job(
             id=self.uuid,
             resources=Resources.of(self.cpus, self.mem, disk, self.gpus, self.ports),
@@ -184,7 +188,7 @@ class CookJob(CookBody):
             max_attempts=self.max_retries,
             free_retries=not self.disable_mea_culpa_retries,
             constraints=tuple(
-                Constraint(name, Operator.EQUALS, (value,)) for name, _, value in self.constraints
+                Constraint(name, Operator.EQUALS, (value,)) for name, value in required
             ),
             group=group,
             uris=tuple(uri.to_uri() for uri in self.uris),

@@ -189,6 +189,7 @@ def test_the_server_describes_itself_and_limits_that_it_holds_to(cook, api):
     assert datetime.fromisoformat(info["start-time"]) < datetime.now(UTC)
     assert info["leader-url"] == api.url
     limits = cook.get("/settings").json()["task-constraints"]
+    assert limits["timeout-interval-minutes"] == 1
     for field, limit in (("cpus", "cpus"), ("ports", "max-ports"), ("max-retries", "retry-limit")):
         answers = [submit(cook, spec(**{field: limits[limit] + over})) for over in (0, 1)]
         assert [answer.status_code for answer in answers] == [201, 400], field
@@ -214,3 +215,17 @@ def test_only_the_operator_impersonates(api, operator, alice, bob):
     assert operator.job(job["uuid"]).user == alice.name
     answer = bob.http.delete("/rawscheduler", params={"job": job["uuid"]}, headers=as_alice)
     assert answer.status_code == 403
+
+
+@pytest.mark.parametrize("path", ["/list", "/jobs"])
+def test_a_name_filter_has_only_the_characters_that_cook_takes(cook, alice, path):
+    query = {"user": alice.name, "state": "waiting"}
+    answers = [cook.get(path, params=query | {"name": name}) for name in ("a.B_1-*", "a b", "[a]")]
+    assert [answer.status_code for answer in answers] == [200, 400, 400]
+
+
+@pytest.mark.parametrize(("gpus", "added"), [(1, ["gpu-type=nvidia-t4"]), (0, [])])
+def test_a_gpu_job_goes_only_to_hosts_with_the_model_that_it_names(cook, operator, gpus, added):
+    job = spec(gpus=gpus, env={"COOK_GPU_MODEL": "nvidia-t4"})
+    submit(cook, job)
+    assert list(map(str, operator.job(job["uuid"]).constraints)) == ["rack=nowhere", *added]
