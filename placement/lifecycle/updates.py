@@ -14,6 +14,7 @@ from placement.model.lifecycle import AttemptState, Fault, TaskState
 from placement.model.phrases import counted
 from placement.model.records import Stop, StopCause
 from placement.model.units import format_duration
+from placement.model.uris import without_uris
 from placement.rules.eligibility import capable
 
 _SHORTEST_RECHECK = 1.0
@@ -143,7 +144,8 @@ def _end_badly(state: State, task: LiveTask, update: TaskUpdated, fault: Fault) 
         state.untold[task] = update
         state.alarms.ensure(Alarm.UNTOLD, task, state.now + _WAIT_FOR_CAUSE)
         return
-    reason = update.message[:1000] or " ".join(filter(None, (update.state, update.reason)))
+    message = without_uris(update.message, (uri.value for uri in task.job.uris))
+    reason = message[:1000] or " ".join(filter(None, (update.state, update.reason)))
     if fault is Fault.LIMIT:
         reason = _past_limit(task)
     elif fault is Fault.SETUP:

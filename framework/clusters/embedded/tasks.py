@@ -13,6 +13,7 @@ import json
 import os
 import shutil
 import signal
+import stat
 import subprocess
 import sys
 import time
@@ -28,7 +29,7 @@ from placement.model.offers import Part
 from placement.model.ports import single_ports
 from placement.model.resources import NOTHING, Resources, total
 from placement.wire.mesos.calls import backstop_seconds
-from placement.wire.mesos.command import kept, task_environment
+from placement.wire.mesos.command import kept, process_environment
 from placement.wire.mesos.fields import MALFORMED, Json
 
 TASKS = "tasks"
@@ -63,7 +64,7 @@ class LocalTask:
     def start(self, task: Task, grace_seconds: float, patience_seconds: float) -> None:
         """Raises `OSError`, and then nothing runs."""
         self.held = Part(total(part.resources for part in task.parts), single_ports(task.ports))
-        shutil.rmtree(self._sandbox, ignore_errors=True)  # Of a job long pruned, with the same id.
+        _remove(self._sandbox)  # Of a job long pruned, with the same id.
         self._sandbox.mkdir(parents=True)
         self._folder.mkdir(parents=True)
         limits = {
@@ -126,7 +127,11 @@ class LocalTask:
         return {
             "fetcher": fetcher if task.job.uris else None,
             "argv": kept(task.job.command),
-            "environment": {**ours, **task_environment(task), "MESOS_SANDBOX": str(self._sandbox)},
+            "environment": {
+                **ours,
+                **process_environment(task),
+                "MESOS_SANDBOX": str(self._sandbox),
+            },
             "uris": [asdict(uri) for uri in task.job.uris],
             "held": self.held,
             "heartbeat": str(self._root / HEARTBEAT),
@@ -169,7 +174,19 @@ def prune_sandboxes(root: Path, keep_seconds: float) -> None:
         with suppress(OSError):
             is_old = time.time() - sandbox.stat().st_mtime > keep_seconds
             if is_old and not (root / TASKS / sandbox.name).exists():
-                shutil.rmtree(sandbox, ignore_errors=True)
+                _remove(sandbox)
+
+
+def _remove(sandbox: Path) -> None:
+    """Also folders that the task made read-only, as Go's module cache is."""
+    shutil.rmtree(sandbox, ignore_errors=True)
+    stuck = [sandbox]
+    for folder in stuck:
+        with suppress(OSError):
+            if stat.S_ISDIR(folder.lstat().st_mode):
+                folder.chmod(stat.S_IRWXU)
+                stuck += folder.iterdir()
+    shutil.rmtree(sandbox, ignore_errors=True)
 
 
 def _from_our_environment(names: tuple[str, ...]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from yarl import URL
 
 from framework.clusters.mesos.agent_client import AgentClient
 from framework.clusters.settings import MesosSettings
-from placement.actions import Launch
+from placement.actions import Launch, Task
 from placement.wire.mesos.fields import MALFORMED
 
 
@@ -25,6 +25,7 @@ class Accounts:
         self._settings = settings
 
     async def assign(self, launch: Launch, agent_url: str, hostname: str) -> Launch:
+        launch = replace(launch, tasks=tuple(map(self._without_cache, launch.tasks)))
         stand_in_for = {task.job.user for task in launch.tasks}
         if self._settings.run_as_owner:
             if not _is_on_this_machine(agent_url):
@@ -39,6 +40,15 @@ class Accounts:
             for task in launch.tasks
         )
         return replace(launch, tasks=tuple(tasks))
+
+    def _without_cache(self, task: Task) -> Task:
+        """The agent examines a cached URI as root, before it turns into the task's account."""
+        job = task.job
+        if not job.uris or job.user == self._settings.account:
+            return task
+        return task._replace(
+            job=job._replace(uris=tuple(replace(u, cache=False) for u in job.uris))
+        )
 
     async def _runs_all_as_itself(self, agent_url: str, hostname: str) -> bool:
         """Asked each time: an agent can come back at the same address with other flags."""

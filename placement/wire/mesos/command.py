@@ -64,6 +64,16 @@ def task_environment(task: Task) -> dict[str, str]:
     }
 
 
+def process_environment(task: Task) -> dict[str, str]:
+    """For a task that may see all of its host's gpus. We number them as `nvidia-smi` does."""
+    variables = task_environment(task)
+    if not task.job.resources.gpus:
+        variables["CUDA_VISIBLE_DEVICES"] = ""
+    elif "CUDA_VISIBLE_DEVICES" in dict(task.env):
+        variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+    return variables
+
+
 def kept(command: str) -> list[str]:
     """The arguments of a process that runs `command`, and lets it use its grace period."""
     return ["/bin/sh", "-c", _KEEPER_LINE, "offerpack", command]
@@ -75,7 +85,7 @@ def write_command(task: Task) -> Json:
     Mesos would copy an `environment` into its executor's, which starts as root for an image.
     """
     job = task.job
-    variables = [f"{name}={value}" for name, value in task_environment(task).items()]
+    variables = [f"{name}={value}" for name, value in process_environment(task).items()]
     return {
         "shell": True,
         "value": f"set -- {shlex.join([*variables, *kept(job.command)])}; {_SET_VARIABLES}",

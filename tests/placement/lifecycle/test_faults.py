@@ -3,6 +3,7 @@
 import pytest
 
 from placement import Resources, TaskState, actions, events
+from placement.model.jobs import Uri
 from placement.model.lifecycle import Fault
 from tests.fixtures.cluster import Cluster, job
 
@@ -89,3 +90,20 @@ def test_no_attempt_ends_before_it_starts_when_the_clock_was_set_back(cluster):
     cluster.finish("j")
     assert cluster.records["j"].ended_at == cluster.attempt("j").ended_at == 1000
     assert cluster.attempt("next").started_at == cluster.attempt("next").launched_at == 1000
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ("no size for 'ann@https://ann:s3cret%21@h/f?sig=s3cret%3D'", "no size for 'ann@URI 1'"),
+        ("sent on to https://mirror/f?other=s3cret", "sent on to a URI"),
+        ("cannot open 'f?sig=s3cret='", "cannot open 'f?***'"),
+        ("nonnumeric port: 's3cret!@h'", "nonnumeric port: '***@h'"),
+    ],
+)
+def test_what_a_cluster_says_of_a_uri_is_kept_without_its_secrets(cluster, said, shown):
+    cluster.add_host("a", 1)
+    cluster.submit(job("j", uris=(Uri("https://ann:s3cret%21@h/f?sig=s3cret%3D"),)))
+    end(cluster, "j", Fault.SETUP, message=said)
+    reasons = {cluster.records["j"].reason, cluster.attempt("j").reason}
+    assert reasons == {f"it could not be set up on 1 host: {shown}"}

@@ -58,3 +58,14 @@ async def test_each_task_is_told_its_own_devices(rig):
     told = [(rig.folder / f"{name}.told").read_text().strip().split(",") for name in sizes]
     assert [len(devices) for devices in told] == [2, 1, 1]
     assert {number for devices in told for number in devices} == set("0123")
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(("gpus", "told"), [(0, "[] unset"), (1, "[0] PCI_BUS_ID")])
+async def test_a_task_sees_only_its_gpus_numbered_as_nvidia_smi_does(rig, gpus, told):
+    await rig.start(embedded={"cpus": 4, "mem": 1024, "gpus": 2})
+    command = f'echo "[$CUDA_VISIBLE_DEVICES] ${{CUDA_DEVICE_ORDER-unset}}" >{rig.folder}/told'
+    wishful = job("j", command, env=(("CUDA_VISIBLE_DEVICES", "0,1"),))
+    await rig.jobs.submit([wishful._replace(resources=Resources.of(1, 32, gpus=gpus))])
+    await rig.reaches("j", "succeeded")
+    assert (rig.folder / "told").read_text().strip() == told

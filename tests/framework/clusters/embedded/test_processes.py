@@ -5,7 +5,10 @@ import fcntl
 import os
 import shutil
 import signal
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -215,6 +218,25 @@ def test_only_old_sandboxes_of_ended_tasks_are_pruned(probe, tmp_path):
     wait_until(lambda: not (sandboxes / "old.1").exists())
     second.stop()
     assert {path.name for path in sandboxes.iterdir()} == {"live.1", "new.1"}
+
+
+def test_a_sandbox_with_read_only_folders_is_pruned():
+    script = """if True:
+        import os, sys
+        from pathlib import Path
+        from framework.clusters.embedded.tasks import prune_sandboxes
+        if os.getuid() == 0:  # Whom no mode would stop.
+            os.chown(sys.argv[1], 65534, 65534)
+            os.setuid(65534)
+        os.chdir(sys.argv[1])
+        os.system("mkdir -m 500 other; mkdir -p sandboxes/a.1/b/c; cd sandboxes/a.1; touch b/c/d;"
+                  "ln -s ../../other b/link; chmod 0 b/c; chmod 500 b .")
+        prune_sandboxes(Path("."), -1)
+    """
+    with tempfile.TemporaryDirectory() as root:
+        subprocess.run([sys.executable, "-c", script, root], check=True)
+        assert not list(Path(root, "sandboxes").iterdir())
+        assert Path(root, "other").stat().st_mode & 0o777 == 0o500
 
 
 def test_a_named_pipe_does_not_hang_a_reader(probe):
