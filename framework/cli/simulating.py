@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import math
+import shlex
 import sys
 from collections.abc import Callable, Sequence
 from itertools import islice, product
@@ -12,6 +13,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
+from click.core import ParameterSource
 
 from framework.cli.configuration import configurable, load
 from framework.cli.printing import json_option, note, print_json, print_table, say
@@ -24,6 +26,7 @@ from simulations.settings import SimulationSettings
 
 if TYPE_CHECKING:
     from simulations.cluster.replay import OfferTrace
+    from simulations.results.summary import Summary
     from simulations.study import Outcome, Scenario
     from simulations.traces.trace import Trace
 
@@ -63,7 +66,10 @@ def _study_options(command: Callable[..., None]) -> Callable[..., None]:
             type=click.Choice(["quick", "full", "none"]),
             default="quick",
             show_default=True,
-            help="How far to search for that advice. Quick only estimates it for a large trace.",
+            help="How far to search for that advice. Quick gives no number for a large trace.",
+        ),
+        click.option(
+            "--workers", type=click.IntRange(1), help="Runs at a time.  [default: one a core]"
         ),
         json_option,
     ]
@@ -92,7 +98,6 @@ def simulate(
     standard input. SWF and sacct logs need no --hosts.
     """
     gc.disable()  # Nearly all that this process makes is kept to its end.
-    from simulations.results.wording import advice_lines, sentences
     from simulations.study import Scenario
 
     settings, simulation = load(config, overrides, SimulationSettings)
@@ -102,16 +107,39 @@ def simulate(
     summary = outcome.summary
     if as_json:
         print_json(summary)
-        return
+    else:
+        _print_summary(summary, how["out"])
+    if not offers and any(advice.spare_hosts is None for advice in summary.capacity):
+        (note if as_json else say)(f"  {_command_line()} --capacity full")
+
+
+def _print_summary(summary: Summary, out: Path | None) -> None:
+    from simulations.results.wording import advice_lines, left_out, sentences
+
     for sentence in sentences(summary):
         say(sentence)
+    if summary.recorded:
+        say(left_out(summary.recorded))
     for job_id, reason in islice(summary.unplaceable_reasons.items(), _REASONS_SHOWN):
         say(f"Job {job_id}: {reason}")
     if summary.unplaceable > _REASONS_SHOWN:
-        where = how["out"] / "unplaceable.csv" if how["out"] else "With --out, unplaceable.csv"
+        where = out / "unplaceable.csv" if out else "With --out, unplaceable.csv"
         say(f"{where} gives the reasons for the other {summary.unplaceable - _REASONS_SHOWN:,}.")
     for line in advice_lines(summary):
         say(line)
+
+
+def _command_line() -> str:
+    """As it was given, but for --capacity."""
+    context, words = click.get_current_context(), ["offerpack", "simulate"]
+    for parameter in context.command.params:
+        name = parameter.name or ""
+        if name != "capacity" and context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            given = context.params[name]
+            for value in given if parameter.multiple else [given]:
+                words += parameter.opts[-1:] if isinstance(parameter, click.Option) else []
+                words += [] if value is True else [str(value)]
+    return shlex.join(words)
 
 
 @click.command()
@@ -121,7 +149,6 @@ def simulate(
 @click.option("--vary", metavar="KEY=A,B", multiple=True, help="Values of any setting to try.")
 @click.option("--add-hosts", metavar="N,M", help="Also try with this many more hosts, or fewer.")
 @click.option("--like", metavar="HOST", help="The host to copy.  [default: the commonest size]")
-@click.option("--workers", type=click.IntRange(1), help="Runs at a time.  [default: one a core]")
 @configurable
 def compare(
     jobs: str,
@@ -162,11 +189,13 @@ def compare(
         for size, sized in clusters
         for choice in loaded
     ]
+    if not (as_json or how["out"]):
+        how["capacity"] = "none"  # The table has no place for it.
     outcomes = _run(trace, scenarios, **how)
     if as_json:
         print_json([outcome.as_json() for outcome in outcomes])
     else:
-        _print_comparison(outcomes)
+        _print_comparison(outcomes, how["target_wait"])
 
 
 def _combinations(axes: Sequence[str], cluster_sizes: int) -> list[tuple[str, ...]]:
@@ -266,7 +295,6 @@ def _run(
     trace: Trace,
     scenarios: Sequence[Scenario],
     out: Path | None,
-    workers: int | None = None,
     **how: Any,
 ) -> list[Outcome]:
     from concurrent.futures import BrokenExecutor
@@ -279,12 +307,11 @@ def _run(
 
         check_extenders(extenders)
         ask_extender = SimulationClient(note)
-    progress = _Progress(len(trace.jobs) * len(scenarios))
     try:
         if out:
             out.mkdir(parents=True, exist_ok=True)
-        study = Study(trace, scenarios, ask_extender=ask_extender, out=out, tell=_tell, **how)
-        outcomes = study.run(progress, workers)
+        study = Study(trace, scenarios, ask_extender=ask_extender, out=out, meter=_meter, **how)
+        outcomes = study.run()
     except OSError as error:
         if not out:
             raise
@@ -293,7 +320,7 @@ def _run(
         message = "a run was killed, perhaps for lack of memory; try fewer --workers"
         raise click.ClickException(message) from None
     finally:
-        progress.clear()
+        _Progress.clear()
     warnings = dict.fromkeys(warning for outcome in outcomes for warning in outcome.warnings)
     for warning in islice(warnings, _REASONS_SHOWN):
         note(f"warning: {warning}")
@@ -303,9 +330,11 @@ def _run(
     return outcomes
 
 
-def _tell(line: str) -> None:
-    _Progress.clear()
-    note(line)
+def _meter(jobs: int, stage: str) -> _Progress:
+    if stage:
+        _Progress.clear()
+        note(stage)
+    return _Progress(jobs)
 
 
 class _Progress:
@@ -339,14 +368,16 @@ class _Progress:
             click.echo("\r\x1b[K", err=True, nl=False)
 
 
-def _print_comparison(outcomes: Sequence[Outcome]) -> None:
-    from simulations.results.verdict import verdict
-    from simulations.results.wording import figures
+def _print_comparison(outcomes: Sequence[Outcome], target: float) -> None:
+    from simulations.results.verdict import chosen, verdict
+    from simulations.results.wording import figures, left_out, recorded_cells
 
     columns = figures([outcome.summary for outcome in outcomes])
-    print_table(
-        ["run", *(figure.title for figure in columns)],
-        [[one.label, *(figure.text(one.summary) for figure in columns)] for one in outcomes],
-    )
+    rows = [[one.label, *(figure.text(one.summary) for figure in columns)] for one in outcomes]
+    if recorded := chosen(outcomes, target).summary.recorded:
+        rows.append(["recorded", *recorded_cells(columns, recorded)])
+    print_table(["run", *(figure.title for figure in columns)], rows)
     if len(outcomes) > 1:
-        note(" ".join(verdict(outcomes)))
+        note(" ".join(verdict(outcomes, target)))
+    if recorded:
+        note(left_out(recorded))

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from placement.model.hosts import Host
 from placement.model.phrases import counted, in_words
+from placement.model.resources import Resources
 from placement.model.units import format_duration
 from simulations.capacity.history import Cause, History
 from simulations.capacity.shapes import described, size_of
@@ -33,7 +35,7 @@ def explained(
     hosts: Sequence[Host],
     cause: tuple[Cause, str] | None,
     *,
-    can_rerun: bool,
+    fixed: bool,
 ) -> Advice:
     because = cause and _CAUSES[cause[0]].format(cause[1])
     like = next((described(h.name, size_of(h)) for h in hosts if h.name == advice.like), "")
@@ -41,21 +43,17 @@ def explained(
         sentences = _purchase(advice, like, because)
     else:
         sentences = _no_purchase(advice, like, because) if history.ran.any() else []
-    left = advice.trials[-1].unplaceable if advice.trials else len(history.jobs)
-    if left:
-        sentences.insert(
-            len(sentences) * bool(advice.add_hosts), _unplaceable(left, history, hosts)
-        )
-    if advice.estimated and (advice.add_hosts or advice.spare_hosts or cause):
-        remedy = "; --capacity full finds the answer by simulating" * can_rerun
-        sentences.append(f"This is an estimate{remedy}.")
+    sentences += _unplaceable(advice, history, hosts)
+    if advice.spare_hosts is None:
+        unknown = "would help" if advice.add_hosts is None else "could go"
+        how = "needs --hosts, not a recording" if fixed else "takes more runs: give --capacity full"
+        sentences.append(f"To find how many hosts {unknown} {how}.")
     return replace(advice, reason=" ".join(sentences), cause=cause and cause[0].value)
 
 
 def _purchase(advice: Advice, like: str, because: str | None) -> list[str]:
     now, then = advice.trials[0], advice.trials[-1]
-    about = "about " * advice.estimated
-    wait = "about " * (not then.simulated) + format_duration(then.mean_wait)
+    wait = format_duration(then.mean_wait)
     target = format_duration(advice.target_wait)
     gains = []
     if placed := now.unplaceable - then.unplaceable:
@@ -64,14 +62,14 @@ def _purchase(advice: Advice, like: str, because: str | None) -> list[str]:
         gains.append(f"the mean wait falls from {format_duration(now.mean_wait)} to {wait}")
     else:
         gains.append(f"the mean wait is {wait}")
-    lead = f"Add {about}{counted(advice.add_hosts, 'host')} {like}: {', and '.join(gains)}"
+    lead = f"Add {counted(then.add_hosts, 'host')} {like}: {', and '.join(gains)}"
     if because:
         sentences = [f"{lead}.", f"No number of them meets the target of {target}: {because}."]
     else:
         sentences = [f"{lead}, within the target of {target}."]
     if now.max_wait:
-        later = "" if then.max_wait is None else f", and becomes {format_duration(then.max_wait)}"
-        sentences.append(f"The longest wait is now {format_duration(now.max_wait)}{later}.")
+        longest, later = format_duration(now.max_wait), format_duration(then.max_wait)
+        sentences.append(f"The longest wait is now {longest}, and becomes {later}.")
     return sentences + [
         f"Or add {other.add_hosts:,} {described(other.like, other.size)}."
         for other in advice.alternatives
@@ -84,26 +82,30 @@ def _no_purchase(advice: Advice, like: str, because: str | None) -> list[str]:
     if because:
         sentences = [f"More hosts would not help with the mean wait of {wait}: {because}."]
     else:
-        longest = format_duration(now.max_wait or 0)
+        side = "within" if now.mean_wait <= advice.target_wait else "over"
+        longest = format_duration(now.max_wait)
         sentences = [
-            f"The mean wait of {wait} is within the target of {target}; the longest is {longest}."
+            f"The mean wait of {wait} is {side} the target of {target}; the longest is {longest}."
         ]
     if advice.spare_hosts:
         spare = counted(advice.spare_hosts, "host")
-        sentences.append(
-            f"{'About ' * advice.estimated}{spare} {like} could go, for a mean wait of "
-            f"{'about ' * (not fewer.simulated)}{format_duration(fewer.mean_wait)}."
-        )
+        later = format_duration(fewer.mean_wait)
+        sentences.append(f"{spare} {like} could go, for a mean wait of {later}.")
     return sentences
 
 
-def _unplaceable(count: int, history: History, hosts: Sequence[Host]) -> str:
-    sizes = {history.jobs[row].resources for row in np.flatnonzero(~history.ran).tolist()}
+def _unplaceable(advice: Advice, history: History, hosts: Sequence[Host]) -> list[str]:
+    sizes = [history.jobs[row].resources for row in np.flatnonzero(~history.ran).tolist()]
     known = {host.resources for host in hosts}
-    too_big = [size for size in sizes if not any(room.covers(size) for room in known)]
-    lead = (
-        f"More of these hosts would not help the {counted(count, 'job')} that could not be placed"
-    )
-    if not too_big:
-        return f"{lead}."
-    return f"{lead}: it takes a larger host, with {in_words(max(too_big))}."
+    too_big = {size for size in set(sizes) if not any(room.covers(size) for room in known)}
+    count, sentences = sum(size in too_big for size in sizes), []
+    if count:
+        sentences.append(
+            f"More of these hosts would not help {counted(count, 'job')} that could not be placed: "
+            f"it takes a larger host, with {in_words(reduce(Resources.most, too_big))}."
+        )
+    if advice.add_hosts is not None and (rest := advice.trials[-1].unplaceable - count):
+        sentences.append(
+            f"More such hosts would not place {counted(rest, 'other job' if count else 'job')}."
+        )
+    return sentences

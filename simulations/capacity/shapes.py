@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from placement.errors import InputError
 from placement.model.constraints import Constraint, GroupRule, Operator
@@ -36,8 +37,11 @@ def shapes(hosts: Sequence[Host], jobs: Iterable[Job]) -> list[Host]:
     return [kind[0] for kind in sorted(alike.values(), key=len, reverse=True)]
 
 
-def copies(model: Host, count: int) -> list[Host]:
-    return [Host(f"{model.name}+{n + 1}", model.resources, model.attributes) for n in range(count)]
+def copies(model: Host, count: int, beside: Iterable[Host] = ()) -> list[Host]:
+    taken = {host.name for host in beside}
+    names = (f"{model.name}+{n + 1}" for n in range(count + len(taken)))
+    free = islice((name for name in names if name not in taken), count)
+    return [Host(name, model.resources, model.attributes) for name in free]
 
 
 def could_run(job: Job, host: Host) -> bool:
@@ -72,7 +76,7 @@ def model_host(hosts: Sequence[Host], like: str | None) -> Host:
 def resized(hosts: Sequence[Host], more: int, model: Host, pool_attribute: str) -> list[Host]:
     """With copies of the model, or without the last hosts of its size and pool."""
     if more >= 0:
-        return [*hosts, *copies(model, more)]
+        return [*hosts, *copies(model, more, hosts)]
     kind = model.resources, pool_of(model, pool_attribute)
     alike = [host.name for host in hosts if (host.resources, pool_of(host, pool_attribute)) == kind]
     if -more > len(alike) or -more == len(hosts):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +18,9 @@ Scale = Literal["count", "fraction", "log"]
 WIDTH, HEIGHT = 1000, 200
 """The units of a path. The browser stretches them to fit."""
 
+_DAY = 86400
+_LAST_DATE = 2**37
+_CLOCK_STEPS = (60, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
 _TIME_UNITS = ((86400 * 365, "y"), (86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 
@@ -50,7 +54,8 @@ class Chart(NamedTuple):
     is_blank: bool
 
 
-def chart(series: Sequence[Series], scale: Scale) -> Chart:
+def chart(series: Sequence[Series], scale: Scale, origin: float | None) -> Chart:
+    """`origin` is the Unix time at which the run began, if the log has dates."""
     span = max((one.level.span for one in series), default=1)
     most = max((float(np.nan_to_num(one.drawn).max()) for one in series), default=0)
     y_ticks, height_of = _log_axis(most) if scale == "log" else _linear_axis(most, scale)
@@ -64,7 +69,8 @@ def chart(series: Sequence[Series], scale: Scale) -> Chart:
     values = {"span": span, "unit": unit, "series": [_values(one, factor) for one in series]}
     bins = {one.level.span / len(one.level.mean) for one in series}
     bin_seconds = bins.pop() if len(bins) == 1 else 0
-    return Chart(curves, _time_ticks(span), y_ticks, bin_seconds, values, is_blank=most < 1e-6)
+    x_ticks = _time_ticks(span) if origin is None else _date_ticks(span, origin)
+    return Chart(curves, x_ticks, y_ticks, bin_seconds, values, is_blank=most < 1e-6)
 
 
 def _values(series: Series, factor: int) -> dict[str, Any]:
@@ -82,6 +88,18 @@ def _time_ticks(span: float) -> list[Tick]:
     step = _round_step(span / unit / 6)
     steps = range(math.floor(span / unit / step) + 1)
     return [(n * step * unit / span, f"{n * step:,.12g} {name}") for n in steps]
+
+
+def _date_ticks(span: float, origin: float) -> list[Tick]:
+    least = span / 6
+    step = next((one for one in _CLOCK_STEPS if one >= least), _DAY * math.ceil(least / _DAY))
+    form = "%H:%M" if span < _DAY else "%d %b %H:%M" if step < _DAY else "%d %b %Y"
+    times = range(step * math.ceil(origin / step), math.floor(origin + span) + 1, step)
+    return [((time - origin) / span, date(time, form)) for time in times]
+
+
+def date(time: float, form: str = "%Y-%m-%d %H:%M") -> str:
+    return (datetime(1970, 1, 1) + timedelta(seconds=min(time, _LAST_DATE))).strftime(form)
 
 
 def _round_step(least: float) -> float:

@@ -9,13 +9,23 @@ import numpy as np
 
 from placement.model.jobs import DEFAULT_POOL
 from simulations.report import users
-from simulations.report.levels import BINS, Intervals, Level, bin_of, fraction, level_of_steps
+from simulations.report.levels import (
+    BINS,
+    Intervals,
+    Level,
+    Steps,
+    bin_of,
+    fraction,
+    level_of_steps,
+)
 from simulations.report.lookup import Lookup, lookup
 from simulations.report.timeline import Timeline, timeline
 from simulations.results.columns import Columns, Floats, amounts, floats
 from simulations.results.run import Run
 from simulations.results.summary import CHARTED, Summary
 
+_CPUS = CHARTED.index("cpus")
+"""Lost work is counted in these."""
 _MAX_SAMPLED_HOSTS = 2000
 
 
@@ -48,13 +58,15 @@ class Digest:
 def digest(label: str, run: Run, summary: Summary) -> Digest:
     columns = Columns(run)
     supply, scarce = _supply(run, columns.span), CHARTED.index(summary.scarce)
-    present = [scarce, *(r for r in range(len(CHARTED)) if r != scarce and supply[r].any())]
+    present = [scarce, *(r for r in range(len(CHARTED)) if r != scarce and supply[r].values.any())]
     running = Intervals(columns.start, columns.end, columns.span)
 
     def filled(resource: int, weights: Floats | float = 1.0) -> Level:
-        return running.level(columns.size[:, resource] * weights).over(supply[resource])
+        return running.part_of(supply[resource], columns.size[:, resource] * weights)
 
     queued = Intervals(columns.queued_at[columns.leads], columns.start[columns.leads], columns.span)
+    picture = timeline(run, columns)
+    drawn = (task.job for lane in picture.lanes for task in lane.tasks or ())
     return Digest(
         label=label,
         summary=summary,
@@ -62,22 +74,22 @@ def digest(label: str, run: Run, summary: Summary) -> Digest:
         utilization={CHARTED[resource]: filled(resource) for resource in present},
         queue=queued.level(),
         window=_window(run, columns.span),
-        backfilled=filled(scarce, columns.backfilled.astype(float)),
-        lost=filled(scarce, columns.preempted.astype(float)),
+        backfilled=filled(_CPUS, columns.backfilled.astype(float)),
+        lost=filled(_CPUS, columns.preempted.astype(float)),
         stranded=_stranded(columns, present),
         waits_by_size=users.waits_by_size(columns, scarce),
         waits_by_user=users.waits_by_user(columns, scarce),
         usage=users.usage(columns, scarce, supply, run.settings),
-        timeline=timeline(run, columns),
-        lookup=lookup(run, columns),
+        timeline=picture,
+        lookup=lookup(run, columns, drawn),
     )
 
 
-def _supply(run: Run, span: float) -> Floats:
-    """The cluster's size by resource and bin."""
+def _supply(run: Run, span: float) -> list[Steps]:
+    """The cluster's size, by resource."""
     since = floats(time for time, _ in run.supply) - run.start
     sizes = Intervals(since, np.append(since[1:], span), span)
-    return np.array([sizes.level(part).mean for part in amounts(size for _, size in run.supply).T])
+    return [sizes.steps(part) for part in amounts(size for _, size in run.supply).T]
 
 
 def _window(run: Run, span: float) -> WindowHistory:

@@ -27,12 +27,19 @@ class Level(NamedTuple):
     def peak(self) -> float:
         return float(np.nan_to_num(self.high).max())
 
-    def over(self, whole: Floats) -> "Level":
-        return self._replace(mean=fraction(self.mean, whole), high=fraction(self.high, whole))
-
     def coarser(self, times: int) -> "Level":
         mean, high = self.mean.reshape(-1, times), self.high.reshape(-1, times)
         return self._replace(mean=mean.mean(axis=1), high=high.max(axis=1))
+
+
+class Steps(NamedTuple):
+    """Each value holds from its time, the first of which is 0, until the next."""
+
+    times: Floats
+    values: Floats
+
+    def at(self, times: Floats) -> Floats:
+        return self.values[np.searchsorted(self.times, times, "right") - 1]
 
 
 class Intervals:
@@ -48,17 +55,25 @@ class Intervals:
 
     def level(self, weights: Floats | float = 1.0) -> Level:
         """The total weight of the intervals under way."""
+        return level_of_steps(*self.steps(weights), self._span)
+
+    def part_of(self, whole: Steps, weights: Floats) -> Level:
+        """The same, over what there was at each moment."""
+        own = self.steps(weights)
+        times = np.sort(np.concatenate([own.times, whole.times]), kind="stable")
+        return level_of_steps(times, fraction(own.at(times), whole.at(times)), self._span)
+
+    def steps(self, weights: Floats | float) -> Steps:
         each = np.broadcast_to(weights, len(self._order) // 2)
         sums = np.concatenate([[0], each, -each])[self._order].cumsum()[self._settled]
-        return level_of_steps(self._times, sums.round(6), self._span)
+        return Steps(self._times, sums.round(6))
 
 
 def level_of_steps(times: Floats, values: Floats, span: float) -> Level:
-    """Each value holds from its time, the first of which is 0, until the next."""
     edges = np.linspace(0, span, BINS + 1)
     areas = np.append(0, (values * np.diff(times, append=span)).cumsum())
     mean = np.diff(np.interp(edges, np.append(times, span), areas)) * (BINS / span)
-    high = values[np.searchsorted(times, edges[:-1], "right") - 1]
+    high = Steps(times, values).at(edges[:-1])
     np.maximum.at(high, bin_of(times, span), values)
     return Level(mean.clip(0), high, float(times[values.argmax()]), span)
 

@@ -1,6 +1,6 @@
 """The jobs that can be looked up in the page, with each of their tries."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import chain, islice
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from simulations.results.columns import Columns
 from simulations.results.run import Run, Stint
 
 MAX_JOBS = 2000
+"""Besides those of the timeline's that are not among them."""
 _MAX_UNPLACEABLE = 200
 _MAX_TRIES = 20
 _LONGEST_SHOWN = 5
@@ -30,6 +31,8 @@ class Story(NamedTuple):
     user: str
     size: str
     submit: float
+    recorded: float | None
+    """Its wait in the log."""
     unplaceable: str
     """Why, if it was."""
     tries: list[Try]
@@ -42,16 +45,21 @@ class Lookup(NamedTuple):
     """The few that waited longest."""
 
 
-def lookup(run: Run, columns: Columns) -> Lookup:
+def lookup(run: Run, columns: Columns, drawn: Iterable[str]) -> Lookup:
     """If not all fit: the longest waits, the preempted, the failed, and then more long waits."""
     waits = np.where(columns.counted, columns.start - columns.submit, -1)
     by_wait = np.argsort(-waits, kind="stable")[: min(MAX_JOBS, int(columns.counted.sum()))]
     upset = np.flatnonzero(columns.leads & ~columns.finished)
     upset = upset[np.argsort(~columns.preempted[upset], kind="stable")]
     firsts = (by_wait[: MAX_JOBS // 4], upset, by_wait)
-    row_of = {run.stints[row].job.id: row for rows in firsts for row in rows.tolist()}
-    wanted = chain(islice(run.unplaceable, _MAX_UNPLACEABLE), row_of, run.unplaceable)
-    chosen = dict.fromkeys(islice(dict.fromkeys(wanted), MAX_JOBS))
+    notable = (run.stints[row].job.id for rows in firsts for row in rows.tolist())
+    wanted = chain(islice(run.unplaceable, _MAX_UNPLACEABLE), notable, run.unplaceable)
+    chosen = dict.fromkeys([*islice(dict.fromkeys(wanted), MAX_JOBS), *drawn])
+    row_of = {
+        stint.job.id: row
+        for row, stint in enumerate(run.stints)
+        if stint.job.id in chosen and not stint.attempt.member
+    }
     size = cache(in_words)
     stories = {
         job.id: Story(
@@ -61,6 +69,7 @@ def lookup(run: Run, columns: Columns) -> Lookup:
             if job.gang == 1
             else f"{job.gang} members of {size(job.resources)}",
             submit - run.start,
+            run.trace.waits.get(job.id),
             run.unplaceable.get(job.id, ""),
             list(_tries(run, row_of[job.id])) if job.id in row_of else [],
         )

@@ -1,4 +1,4 @@
-"""A picture of a few hosts: their load over the whole run, and each task as a box for a stretch."""
+"""A picture of the hosts: their load over the whole run, and each task as a box for a stretch."""
 
 from collections.abc import Iterator
 from heapq import heappop, heappush
@@ -10,10 +10,12 @@ from placement.model.resources import MILLI
 from simulations.report.levels import Intervals, fraction
 from simulations.results.columns import Columns, Floats, Indices
 from simulations.results.run import Run
-from simulations.results.summary import CHARTED
+from simulations.results.summary import CHARTED, COMMON
 
-_MAX_HOSTS = 12
-_MAX_TASKS = 1500
+_MAX_HOSTS = 1000
+_FINE_HOSTS = 250
+"""With more than this, their loads come in wider bins."""
+_MAX_TASKS = 5000
 
 
 class Task(NamedTuple):
@@ -48,10 +50,10 @@ class Timeline(NamedTuple):
 
 
 def timeline(run: Run, columns: Columns) -> Timeline:
-    """Shows the hosts, and the stretch, with the most preemption, failure and backfill."""
+    """Preemption, failure and backfill decide the order of the hosts, and pick the stretch."""
     interest = 1 + 3.0 * columns.backfilled + 30.0 * ~columns.finished
     by_host = np.bincount(columns.host, interest, len(run.hosts))
-    hosts = np.sort(np.argsort(-by_host, kind="stable")[:_MAX_HOSTS])
+    hosts = np.argsort(-by_host, kind="stable")[:_MAX_HOSTS]
     rows = np.flatnonzero(np.isin(columns.host, hosts))
     rows = rows[np.argsort(columns.start[rows], kind="stable")]
     start, end = 0.0, columns.span
@@ -61,14 +63,17 @@ def timeline(run: Run, columns: Columns) -> Timeline:
         start, end = columns.start[rows[[first, first + _MAX_TASKS]]].tolist()
         end = max(end, start + 1)
     in_stretch = (columns.end >= start) & (columns.start <= end)
-    lanes, room = [], 2 * _MAX_TASKS
+    lanes, room = [], 3 * _MAX_TASKS // 2
+    rows = rows[np.argsort(columns.host[rows], kind="stable")]
+    firsts = np.searchsorted(columns.host[rows], np.arange(len(run.hosts) + 1))
     for host in hosts.tolist():
-        groups = _by_resource(columns, rows[columns.host[rows] == host], host)
+        groups = _by_resource(columns, rows[firsts[host] : firsts[host + 1]], host)
         for number, (resource, own) in enumerate(groups):
             running = Intervals(columns.start[own], columns.end[own], columns.span)
             held = running.level(columns.size[own, resource])
             size = max(columns.host_size[host, resource], held.peak, 1 / MILLI)
             load = np.maximum(held.high / size, 0.01 * (running.level().high > 0))
+            load = load.reshape(-1, 1 if len(hosts) <= _FINE_HOSTS else 4).max(axis=1)
             drawn, tasks = own[in_stretch[own]], None
             if len(drawn) <= room and columns.size[own, resource].all():
                 tasks, room = _stack(run, columns, drawn, resource, size), room - len(drawn)
@@ -81,7 +86,9 @@ def _by_resource(columns: Columns, rows: Indices, host: int) -> Iterator[tuple[i
     while True:
         sizes = columns.size[rows]
         work = (columns.end - columns.start + 1)[rows] @ sizes
-        resource = int(fraction(work, columns.host_size[host]).argmax())
+        holders = np.count_nonzero(sizes, axis=0)
+        common = holders >= COMMON * holders.max()
+        resource = int((common * fraction(work, columns.host_size[host])).argmax())
         holds = sizes[:, resource] > 0 if sizes[:, resource].any() else np.ones(len(rows), bool)
         yield resource, rows[holds]
         if not len(rows := rows[~holds]):

@@ -1,12 +1,13 @@
 """Who waited how long, and who used what against their share."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from placement.model.units import format_amount
 from placement.settings import Settings, Share
-from simulations.report.levels import Intervals, Level, fraction
+from simulations.report.levels import Intervals, Level, Steps, fraction, level_of_steps
 from simulations.results.columns import Columns, Floats, Indices, Mask
 from simulations.results.summary import CHARTED
 
@@ -21,6 +22,8 @@ class Waits(NamedTuple):
     mean: float
     p95: float
     longest: float
+    recorded: float | None
+    """The mean of the same jobs in the log."""
 
 
 class Usage(NamedTuple):
@@ -59,21 +62,24 @@ def waits_by_user(columns: Columns, resource: int) -> list[Waits]:
     return sorted(rows, key=lambda row: -row.mean) + rest
 
 
-def usage(columns: Columns, scarce: int, supply: Floats, settings: Settings) -> list[Usage]:
+def usage(
+    columns: Columns, scarce: int, supply: Sequence[Steps], settings: Settings
+) -> list[Usage]:
     """Over the whole cluster, by the shares that hold for every pool."""
     span = columns.span
     present_from, present_until, present_user = _presence(columns)
     active = np.maximum(Intervals(present_from, present_until, span).level().mean, 1)
+    had = np.array([level_of_steps(*steps, span).mean for steps in supply])
     result = []
     for user in _heaviest(columns, scarce):
         name, rows, own = columns.users[user], columns.user == user, present_user == user
         work = (columns.end - columns.start)[rows] @ columns.size[rows]
-        resource = int(fraction(work, supply.mean(axis=1)).argmax())
+        resource = int(fraction(work, had.mean(axis=1)).argmax())
         running = Intervals(columns.start[rows], columns.end[rows], span)
-        used = running.level(columns.size[rows, resource]).over(supply[resource])
+        used = running.part_of(supply[resource], columns.size[rows, resource])
         shares = (settings.shares.get(owner, Share()) for owner in (name, "default"))
         fixed = next(filter(None, (getattr(share, CHARTED[resource]) for share in shares)), None)
-        share = fraction(np.full_like(active, fixed), supply[resource]) if fixed else 1 / active
+        share = fraction(np.full_like(active, fixed), had[resource]) if fixed else 1 / active
         here = Intervals(present_from[own], present_until[own], span).level().mean > 1e-6
         line = Level.of_bins(np.where(here, share, np.nan), span)
         result.append(Usage(name, CHARTED[resource], used, line))
@@ -86,7 +92,9 @@ def _table(columns: Columns, classes: dict[str, Mask]) -> list[Waits]:
         waits = np.sort((columns.start - columns.submit)[rows & columns.counted])
         if jobs := len(waits):
             p95 = float(waits[int(0.95 * jobs)])
-            table.append(Waits(label, jobs, float(waits.mean()), p95, float(waits[-1])))
+            real = columns.recorded[rows & columns.counted & ~np.isnan(columns.recorded)]
+            recorded = float(real.mean()) if len(real) else None
+            table.append(Waits(label, jobs, float(waits.mean()), p95, float(waits[-1]), recorded))
     return table
 
 

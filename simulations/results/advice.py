@@ -9,13 +9,8 @@ class Trial:
 
     add_hosts: int
     mean_wait: float
-    max_wait: float | None
-    """None if this is an estimate, and was not simulated."""
+    max_wait: float
     unplaceable: int
-
-    @property
-    def simulated(self) -> bool:
-        return self.max_wait is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,16 +24,15 @@ class Purchase:
 @dataclass(frozen=True, slots=True)
 class Advice:
     pool: str
-    add_hosts: int
-    """0 if the target is met, or if more hosts would not help."""
+    add_hosts: int | None
+    """0 if the target is met, or if more hosts would not help. None if it was not sought."""
     reason: str
     target_wait: float
     like: str | None = None
     """The host that is to be copied, or of whose kind some could go."""
-    spare_hosts: int = 0
+    spare_hosts: int | None = 0
     cause: str | None = None
     """What keeps waits over the target however many hosts there are."""
-    estimated: bool = False
     trials: tuple[Trial, ...] = ()
     alternatives: tuple[Purchase, ...] = ()
     """Other shapes, of which any one would do instead."""

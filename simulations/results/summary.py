@@ -3,16 +3,18 @@
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from operator import attrgetter
 
 from placement.model.lifecycle import AttemptState
 from placement.model.resources import Resources
 from simulations.results.advice import Advice
+from simulations.results.recorded import Recorded, bounded_slowdown, recorded
 from simulations.results.run import Run
 
 RESOURCES = ("cpus", "mem", "disk", "gpus")
 CHARTED = ("cpus", "mem", "gpus")
-_SHORTEST_RUNTIME = 10
-"""Seconds: the bound of bounded slowdown."""
+COMMON = 0.1
+"""A resource that a smaller part of the tasks hold says little about the run, however full."""
 _MAX_REASONS = 1000
 
 
@@ -29,6 +31,8 @@ class Summary:
     mean_bounded_slowdown: float
     makespan: float
     utilization: dict[str, float]
+    scarce: str
+    """Of the resources that tasks commonly held, the one of which they held the greatest part."""
     backfilled: int
     preemptions: int
     wasted_fraction: float
@@ -38,13 +42,9 @@ class Summary:
     skipped_rows: dict[str, int]
     unplaceable_reasons: dict[str, str]
     """By job, for the first thousand. `unplaceable.csv` has them all."""
+    recorded: Recorded | None
     capacity: tuple[Advice, ...] = ()
     """By pool. It takes further runs, so `summarise` leaves it empty."""
-
-    @property
-    def scarce(self) -> str:
-        """The resource of which tasks held the greatest part."""
-        return max(CHARTED, key=lambda name: self.utilization.get(name, 0))
 
 
 def summarise(run: Run) -> Summary:
@@ -64,8 +64,9 @@ def summarise(run: Run) -> Summary:
         backfilled += attempt.backfilled
         if last:
             waits.append(start - submit)
-            slowdown += max(1, (end - submit) / max(runtime, _SHORTEST_RUNTIME))
+            slowdown += bounded_slowdown(start - submit, runtime)
     finished = outcomes[AttemptState.FINISHED]
+    utilization = _utilization(held, _supplied(run))
     return Summary(
         jobs=len(run.trace.jobs),
         finished=finished,
@@ -75,7 +76,8 @@ def summarise(run: Run) -> Summary:
         max_wait=round(max(waits, default=0), 6),
         mean_bounded_slowdown=ratio(slowdown, len(waits)),
         makespan=round(run.end - run.start, 6),
-        utilization=_utilization(held, _supplied(run)),
+        utilization=utilization,
+        scarce=max(_commonly_held(run), key=lambda name: utilization.get(name, 0)),
         backfilled=backfilled,
         preemptions=outcomes[AttemptState.PREEMPTED],
         wasted_fraction=ratio(cpu_time[AttemptState.PREEMPTED], cpu_time[AttemptState.FINISHED]),
@@ -84,11 +86,18 @@ def summarise(run: Run) -> Summary:
         flush_rescues=run.counters.flush_rescues,
         skipped_rows=dict(sorted(run.trace.skipped.items())),
         unplaceable_reasons=dict(islice(run.unplaceable.items(), _MAX_REASONS)),
+        recorded=recorded(run),
     )
 
 
 def ratio(part: float, whole: float) -> float:
     return round(part / whole, 6) if whole else 0.0
+
+
+def _commonly_held(run: Run) -> list[str]:
+    sizes = Counter(map(attrgetter("job.resources"), run.stints))
+    holders = {name: sum(n for size, n in sizes.items() if getattr(size, name)) for name in CHARTED}
+    return [name for name in CHARTED if holders[name] >= COMMON * max(holders.values())]
 
 
 def _supplied(run: Run) -> dict[Resources, float]:

@@ -1,17 +1,21 @@
 """Which run of a comparison to choose, and at what cost.
 
 Waits cover only the jobs that ran, so a run that finished fewer would win by leaving work out.
-Only those that finished the most compete.
+Only those that finished the most compete. More hosts always shorten waits, so of clusters that
+differ in size, only the smallest that is good enough competes.
 """
 
 from collections.abc import Sequence
 from typing import Protocol
 
-from placement.model.phrases import counted, listed
+from placement.model.phrases import listed
+from placement.model.units import format_duration
 from simulations.results.summary import Summary
 from simulations.results.wording import MEAN_WAIT, Figure, figures
 
 _MAX_NAMED = 4
+_NEARLY = 1.05
+"""Where no run meets the target, a wait within this factor of the shortest is good enough."""
 
 
 class Result(Protocol):
@@ -37,18 +41,25 @@ def winners(figure: Figure, results: Sequence[Result]) -> list[Result]:
     return [result for result in field if figure.text(result.summary) == best]
 
 
-def verdict(results: Sequence[Result]) -> list[str]:
-    field, tied = contenders(results), winners(MEAN_WAIT, results)
+def chosen(results: Sequence[Result], target: float) -> Result:
+    field = _smallest(contenders(results), target)
+    costs = _costs(field)
+    tied = winners(MEAN_WAIT, field)
+    return min(tied, key=lambda one: [figure.value(one.summary) for figure in costs])
+
+
+def verdict(results: Sequence[Result], target: float) -> list[str]:
     if all(result.summary.unplaceable == result.summary.jobs for result in results):
         reason = next(iter(results[0].summary.unplaceable_reasons.items()))
         return ["Nothing ran in any run.", "Job {}: {}".format(*reason)]
-    costs = [figure for figure in figures([result.summary for result in field]) if figure.phrase]
-    choice = min(tied, key=lambda one: (one.hosts, *(f.value(one.summary) for f in costs)))
+    field, choice = contenders(results), chosen(results, target)
+    costs = _costs(field)
     if all(_is_alike(result, choice, costs) for result in results):
         return ["The runs tie: they differ in none of the main figures."]
-    lines = [_choice(choice, tied, field)]
-    if len(field) > 1:
-        lines.append(_cost(choice, field, costs))
+    sized = len({result.hosts for result in field}) > 1
+    lines = [_choice_of_size(choice, target) if sized else _choice(choice, field)]
+    if len(rivals := _smallest(field, target)) > 1:
+        lines.append(_cost(choice, rivals, costs))
     if short := [result for result in results if result.summary.finished < choice.summary.finished]:
         most = max(result.summary.finished for result in short)
         lines.append(
@@ -58,14 +69,36 @@ def verdict(results: Sequence[Result]) -> list[str]:
     return lines
 
 
+def _costs(field: Sequence[Result]) -> list[Figure]:
+    return [figure for figure in figures([result.summary for result in field]) if figure.phrase]
+
+
+def _smallest(field: Sequence[Result], target: float) -> list[Result]:
+    shortest = min(result.summary.mean_wait for result in field)
+    enough = target if shortest <= target else shortest * _NEARLY
+    fewest = min(result.hosts for result in field if result.summary.mean_wait <= enough)
+    return [result for result in field if result.hosts == fewest]
+
+
+def _choice_of_size(choice: Result, target: float) -> str:
+    wait, aim = MEAN_WAIT.text(choice.summary), format_duration(target)
+    lead = f"Choose {choice.label}: it has the fewest hosts that"
+    if choice.summary.mean_wait <= target:
+        return f"{lead} meet the target of {aim}, with a mean wait of {wait}."
+    return (
+        f"{lead} come within {_NEARLY - 1:.0%} of the shortest mean wait, at {wait}. "
+        f"No run meets the target of {aim}."
+    )
+
+
 def _is_alike(one: Result, other: Result, costs: Sequence[Figure]) -> bool:
     shown = ((f.text(one.summary), f.text(other.summary)) for f in (MEAN_WAIT, *costs))
     same_size = (one.hosts, one.summary.finished) == (other.hosts, other.summary.finished)
     return same_size and all(first == second for first, second in shown)
 
 
-def _choice(choice: Result, tied: Sequence[Result], field: Sequence[Result]) -> str:
-    wait = MEAN_WAIT.words(choice.summary)
+def _choice(choice: Result, field: Sequence[Result]) -> str:
+    wait, tied = MEAN_WAIT.words(choice.summary), winners(MEAN_WAIT, field)
     if len(field) == 1:
         return f"Choose {choice.label}: it finished the most jobs, with a mean wait of {wait}."
     line = f"Choose {choice.label}: it has the shortest mean wait, {wait}"
@@ -79,15 +112,13 @@ def _choice(choice: Result, tied: Sequence[Result], field: Sequence[Result]) -> 
 
 def _cost(choice: Result, field: Sequence[Result], costs: Sequence[Figure]) -> str:
     parts = []
-    if more := choice.hosts - min(result.hosts for result in field):
-        parts.append(counted(more, "more host"))
     for figure in costs:
         best = winners(figure, field)
         if all(one is not choice for one in best):
             own, theirs = _told_from(figure, choice, best[0]), _told_from(figure, best[0], choice)
             parts.append(f"{figure.phrase.format(own)}, against {theirs} for {_named(best)}")
     if not parts:
-        return "It costs nothing: no run that finished as many does better by any figure."
+        return "It costs nothing: no comparable run does better by any figure."
     return f"It costs {'; '.join(parts)}."
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from placement.model.phrases import counted, listed
 from placement.model.units import format_duration
+from simulations.results.recorded import Recorded
 from simulations.results.summary import Summary
 
 _RESOURCE_NAMES = {"mem": "memory"}
@@ -60,8 +61,22 @@ def figures(summaries: Sequence[Summary]) -> list[Figure]:
     ]
 
 
+def recorded_cells(columns: Sequence[Figure], recorded: Recorded) -> list[str]:
+    """The log's own row in a table of runs. It knows only the waits."""
+    known = {
+        "mean wait": recorded.mean_wait,
+        "longest wait": recorded.max_wait,
+        "slowdown": recorded.mean_bounded_slowdown,
+    }
+    return [one.format(known[one.title]) if one.title in known else "" for one in columns]
+
+
+def left_out(recorded: Recorded) -> str:
+    return f"The simulation leaves out {'; '.join(recorded.left_out)}."
+
+
 def scarce(summaries: Sequence[Summary]) -> str:
-    return max(summaries, key=lambda one: one.utilization[one.scarce]).scarce
+    return max(summaries, key=lambda one: one.utilization.get(one.scarce, 0)).scarce
 
 
 def sentences(summary: Summary) -> list[str]:
@@ -79,6 +94,12 @@ def sentences(summary: Summary) -> list[str]:
             f"{format_duration(summary.max_wait)}, for a mean bounded slowdown of "
             f"{summary.mean_bounded_slowdown:,.2f}."
         )
+        if real := summary.recorded:
+            lines.append(
+                f"The log records a mean wait of {format_duration(real.mean_wait)}, a longest of "
+                f"{format_duration(real.max_wait)} and a slowdown of "
+                f"{real.mean_bounded_slowdown:,.2f}."
+            )
         held = sorted(summary.utilization.items(), key=lambda item: -item[1])
         used = [f"{percent(part)} of {resource_name(name)}" for name, part in held if part]
         if used:
@@ -111,7 +132,5 @@ def advice_lines(summary: Summary) -> list[str]:
         lines.append(f"{subject}: {advice.reason}")
         if steps := advice.trials[1:-1]:
             waits = (f"{format_duration(one.mean_wait)} with {one.add_hosts:,}" for one in steps)
-            lines.append(
-                f"With fewer, the mean wait is {'about ' * advice.estimated}{listed([*waits])}."
-            )
+            lines.append(f"With fewer, the mean wait is {listed([*waits])}.")
     return lines

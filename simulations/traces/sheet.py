@@ -1,5 +1,6 @@
 """Turns batches of rows into typed columns, and names the cell that cannot be read."""
 
+import re
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from functools import partial
@@ -16,8 +17,9 @@ from simulations.traces.text import Text
 NO_VALUE = frozenset({"", "-", "na", "n/a", "#n/a", "null", "none", "\\n"})
 """How exports write a missing number."""
 
+_BARE_NUMBER = re.compile(r"[\d.]+(?:[eE][-+]?\d+)?")
 _KUBECTL_EMPTY = "<none>"
-_TOTALS = frozenset({"total", "totals", "grand total", "total:"})
+TOTALS = frozenset({"total", "totals", "grand total", "total:"})
 
 
 class Sheet:
@@ -120,7 +122,7 @@ class Sheet:
                     line, f"{name}: {quote(key)} is also on line {self._line_of_key[key]}"
                 )
             self._line_of_key[key] = line
-        if len(keys) > 1 and keys[-1].lower() in _TOTALS:
+        if len(keys) > 1 and keys[-1].lower() in TOTALS:
             raise self.error(len(keys) - 1, f"this looks like a row of totals, not a {name}")
         return keys
 
@@ -170,6 +172,6 @@ def _read(
     if column.numeric:
         if not (cell.isdigit() or (marks is POINT and cell.replace(".", "", 1).isdigit())):
             cell = plain_number(cell, marks)
-        if unit and cell.replace(".", "", 1).isdigit():
+        if unit and _BARE_NUMBER.fullmatch(cell):
             cell = f"{cell} {unit}"
     return parse(cell)

@@ -10,6 +10,7 @@ from placement.model.hosts import Host
 from placement.model.resources import Resources
 from simulations.traces import cells
 from simulations.traces.columns import squeeze
+from simulations.traces.sheet import TOTALS
 from simulations.traces.tables import first_lines, split_line
 from simulations.traces.text import Text
 from simulations.traces.trace import PARTITION
@@ -79,9 +80,9 @@ def _hosts(text: Text, rows: Iterator[tuple[int, dict[str, str]]]) -> list[Host]
 
 def _host(row: dict[str, str]) -> Host:
     name = cells.label(row.get("hostnames") or row.get("nodelist", ""))
-    if not name or "[" in name or "," in name:
+    if not name or "[" in name or "," in name or name.lower() in TOTALS:
         raise InputError(f"expected one node in each row; run {SINFO_COMMAND}")
     cpus, memory = cells.plain_count(row["cpus"]), cells.plain_count(row["memory"])
     size = Resources.of(cpus, memory, gpus=gres_gpus(row.get("gres", "")))
-    partition = row.get("partition", "").removesuffix("*")
+    partition = cells.label(row.get("partition", "")).removesuffix("*")
     return Host(name, size, ((PARTITION, partition),) if partition else ())

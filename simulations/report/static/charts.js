@@ -8,8 +8,8 @@ function explainChart(area) {
 
   function stretch(step, whole) {
     const length = whole / steps;
-    const moment = (at) => clock(length < 2 ? at * length : Math.round(at * length));
-    return `${moment(step)} to ${moment(step + 1)}`;
+    const edge = (at) => moment(length < 2 ? at * length : Math.round(at * length));
+    return `${edge(step)} to ${edge(step + 1)}`;
   }
 
   function describe(one, time) {

@@ -1,6 +1,7 @@
 "use strict";
 
 const tip = document.getElementById("tip");
+const runBegan = document.body.dataset.origin;
 
 /** Children that are strings go in as text, so no name in a trace can become markup. */
 function element(tag, className, ...children) {
@@ -16,6 +17,12 @@ function clock(seconds) {
   const days = Math.floor(millis / 864e5);
   const time = new Date(millis % 864e5).toISOString().slice(11, 23).replace(/\.000$|0+$/, "");
   return days ? `${days} d ${time}` : time;
+}
+
+/** A time of the run: its date if the log has dates, or else how long after the start. */
+function moment(seconds) {
+  if (runBegan === undefined) return clock(seconds);
+  return new Date(1000 * (+runBegan + seconds)).toISOString().slice(0, 19).replace("T", " ");
 }
 
 /** Beside a point of the window, and inside the page's width. */

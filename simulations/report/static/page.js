@@ -1,11 +1,13 @@
 
 document.querySelectorAll(".area").forEach(explainChart);
 
-for (const source of document.querySelectorAll('.run > script[type="application/json"]')) {
-  const [run, data] = [source.parentElement, JSON.parse(source.textContent)];
+document.querySelectorAll('.run > script[type="text/plain"]').forEach(async (source) => {
+  const packed = Uint8Array.from(atob(source.textContent), (letter) => letter.charCodeAt(0));
+  const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const [run, data] = [source.parentElement, await new Response(unpacked).json()];
   const lookUp = startLookup(run.querySelector(".lookup"), data);
   startTimeline(run.querySelector(".timeline"), data, lookUp);
-}
+});
 
 // One run is open at a time, and closing a long one above would carry the reader past the next.
 const runs = [...document.querySelectorAll("details")];

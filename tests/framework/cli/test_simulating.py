@@ -61,12 +61,43 @@ def test_a_wide_job_runs_as_a_gang_with_a_row_for_each_member(offerpack):
 def test_capacity_advice_follows_the_target_and_a_full_search_says_what_it_tries(offerpack):
     command = "simulate jobs.csv --hosts hosts.csv --instant --set policy=fcfs --set ranking=fifo"
     assert "Capacity: The mean wait of 99 s is within" in offerpack(command).out
-    printed = offerpack(f"{command} --target-wait 10s --capacity full --json")
+    printed = offerpack(f"{command} --target-wait 10s --capacity full --workers 1 --json")
     [advice] = json.loads(printed.out)["capacity"]
     assert (advice["pool"], advice["add_hosts"], advice["like"]) == ("default", 1, "h")
     assert advice["reason"].startswith("Add 1 host like h (4 cpus, 100 MB)")
-    assert "capacity: trying policy=fcfs on 2 hosts" in printed.err
+    assert "capacity: trying 2 hosts" in printed.err
     assert "Capacity" not in offerpack(f"{command} --capacity none").out
+
+
+def test_the_command_that_is_printed_for_a_large_trace_finds_the_number(offerpack, monkeypatch):
+    monkeypatch.setattr("simulations.capacity.search.QUICK_SIZE", 3)
+    options = "--hosts hosts.csv --instant --target-wait 10s --set policy=fcfs --set ranking=fifo"
+    *_, advice, command = offerpack(f"simulate jobs.csv {options}").out.splitlines()
+    assert "is over the target of 10 s" in advice
+    again = offerpack(command.strip().removeprefix("offerpack ")).out
+    assert "Add 1 host like h (4 cpus, 100 MB): the mean wait falls from 99 s" in again
+
+
+def test_advice_may_add_to_hosts_that_were_added(offerpack):
+    Path("jobs.csv").write_text(JOBS + "".join(f"j{n},ann,0,900,4,1\n" for n in range(6)))
+    rows = json.loads(offerpack("compare jobs.csv --hosts hosts.csv --add-hosts 2 --json").out)
+    assert all(row["capacity"][0]["add_hosts"] for row in rows)
+
+
+def test_a_slurm_log_keeps_to_its_partitions_and_stands_beside_the_simulation(offerpack):
+    rows = (
+        f"{n}|small|2024-03-01T12:00:00|2024-03-01T12:{minutes}:00|100|4\n"
+        for n, minutes in ((1, "00"), (2, "10"))
+    )
+    Path("log").write_text("JobID|Partition|Submit|Start|ElapsedRaw|NCPUS\n" + "".join(rows))
+    Path("nodes").write_text("NODELIST|PARTITION|CPUS|MEMORY\na|small*|4|9\nb|big|64|9\n")
+    summary = json.loads(offerpack("simulate log --hosts nodes --instant --json").out)
+    real = summary["recorded"]
+    assert (summary["mean_wait"], real["mean_wait"], real["max_wait"]) == (50, 300, 600)
+    assert real["mean_bounded_slowdown"] == (1 + 7) / 2
+    table = offerpack("compare log --policy fcfs,easy")
+    assert table.out.splitlines()[-1].split() == ["recorded", "300.0", "s", "600.0", "s", "4.00"]
+    assert "leaves out" in table.err and "one machine" in table.err
 
 
 def test_compare_runs_every_combination_as_simulate_would(offerpack):

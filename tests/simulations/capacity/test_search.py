@@ -12,29 +12,25 @@ from simulations.workloads import generate_hosts, generate_jobs
 from tests.fixtures.traces import entry, host, trace_of
 
 TARGET = 300
-both_ways = pytest.mark.parametrize("simulating", [True, False], ids=["simulated", "estimated"])
 
 
-def advice_for(jobs, hosts=None, settings=None, simulating=True):
-    play = partial(simulate, settings=Settings.model_validate(settings or {}), instant=True)
-    run = play(trace_of(jobs), hosts or [host()])
-    return search.advise(run, TARGET, play if simulating else None)
+def advice_for(jobs, hosts=None, settings=None, target=TARGET, **how):
+    settings = Settings.model_validate(settings or {})
+    play = partial(simulate, trace_of(jobs), settings=settings, instant=True)
+    return search.advise(play(hosts or [host()]), target, search.Search(play, **how))
 
 
 def burst(count, prefix="j", **fields):
     return [entry(f"{prefix}{n}", 0, 3600, **{"cpus": 4, **fields}) for n in range(count)]
 
 
-@both_ways
-def test_a_steady_overload_needs_only_the_hosts_that_match_its_rate(simulating):
+def test_a_steady_overload_needs_only_the_hosts_that_match_its_rate():
     jobs = [entry(f"j{n}", 200 * n, 600, cpus=4) for n in range(40)]
-    [advice] = advice_for(jobs, simulating=simulating)
-    assert (advice.add_hosts, advice.like, advice.estimated) == (2, "h", not simulating)
-    assert ("This is an estimate" in advice.reason) == (not simulating)
+    [advice] = advice_for(jobs)
+    assert (advice.add_hosts, advice.like) == (2, "h")
     assert [trial.add_hosts for trial in advice.trials] == [0, 1, 2]
 
 
-@both_ways
 @pytest.mark.parametrize(
     ("jobs", "settings", "cause", "words"),
     [
@@ -51,20 +47,17 @@ def test_a_steady_overload_needs_only_the_hosts_that_match_its_rate(simulating):
     ],
     ids=lambda value: value if isinstance(value, str) and " " not in value else "",
 )
-def test_a_cause_that_hosts_do_not_mend_is_named(jobs, settings, cause, words, simulating):
-    [advice] = advice_for(jobs, settings=settings, simulating=simulating)
+def test_a_cause_that_hosts_do_not_mend_is_named(jobs, settings, cause, words):
+    [advice] = advice_for(jobs, settings=settings)
     assert (advice.add_hosts, advice.cause) == (0, cause)
     assert advice.reason.startswith("More hosts would not help")
     assert words in advice.reason
 
 
-@pytest.mark.parametrize("tie", ["chain", "quota"])
-def test_an_estimate_does_not_blame_hosts_for_delays_that_add_up(tie):
-    after = [(f"j{n - 1}",) if n and tie == "chain" else () for n in range(300)]
-    jobs = [entry(f"j{n}", 0, 2, after=after[n]) for n in range(300)]
-    settings = Settings(quotas={"default": {"count": 1}} if tie == "quota" else {})
-    [advice] = search.advise(simulate(trace_of(jobs), [host()], settings), 10, None)
-    assert (advice.add_hosts, advice.cause) == (0, tie.replace("chain", "dependency"))
+def test_jobs_that_are_released_together_are_not_blamed_on_what_released_them():
+    later = [entry(f"j{n}", 10 * n, 9, cpus=4, after=("first",)) for n in range(1, 21)]
+    [advice] = advice_for([entry("first", 0, 200), *later], target=96)
+    assert (advice.add_hosts, advice.cause) == (9, None)  # 1,900 s for the first, and 90 for room.
 
 
 def test_hosts_are_advised_for_the_part_of_the_wait_that_a_quota_does_not_cause():
@@ -72,10 +65,9 @@ def test_hosts_are_advised_for_the_part_of_the_wait_that_a_quota_does_not_cause(
     assert (advice.add_hosts, advice.cause, advice.trials[-1].mean_wait) == (2, "quota", 1800)
 
 
-@both_ways
-def test_the_shape_is_one_that_the_waiting_jobs_can_use(simulating):
+def test_the_shape_is_one_that_the_waiting_jobs_can_use():
     hosts = [host("plain", cpus=64), host("twin", cpus=64), host("gpu", gpus=2)]
-    [advice] = advice_for(burst(6, cpus=1, gpus=1), hosts, simulating=simulating)
+    [advice] = advice_for(burst(6, cpus=1, gpus=1), hosts)
     assert (advice.add_hosts, advice.like) == (2, "gpu")
 
 
@@ -95,10 +87,9 @@ def test_a_group_that_keeps_to_one_rack_gets_hosts_in_that_rack():
     assert (advice.like, advice.add_hosts, advice.cause) == ("second", 2, None)
 
 
-@both_ways
-def test_a_gang_wider_than_the_cluster_gets_the_hosts_that_place_it(simulating):
-    [advice] = advice_for([entry("one"), *burst(1, gang=5)], simulating=simulating)
-    assert advice.add_hosts in ((4,) if simulating else (4, 5))
+def test_a_gang_wider_than_the_cluster_gets_the_hosts_that_place_it():
+    [advice] = advice_for([entry("one"), *burst(1, gang=5)])
+    assert advice.add_hosts == 4
     assert "1 more job can then be placed" in advice.reason
 
 
@@ -116,23 +107,36 @@ def test_each_pool_has_its_own_answer():
 def test_a_pool_that_waits_for_another_is_not_sold_hosts():
     jobs = [*burst(1, "a", pool="a"), *burst(1, "b", pool="b", after=("a0",))]
     _, second = advice_for(jobs, [host("a", pool="a"), host("b", pool="b")])
-    assert (second.add_hosts, second.cause, second.estimated) == (0, "dependency", False)
+    assert (second.add_hosts, second.cause) == (0, "dependency")
 
 
-def test_jobs_that_fit_no_shape_ask_for_a_larger_host_and_not_for_more():
-    [advice] = advice_for([entry("fits"), *burst(3, cpus=64)])
+def test_a_larger_host_holds_every_job_that_it_is_advised_for():
+    [advice] = advice_for([entry("fits"), *burst(2, cpus=64), entry("deep", mem=8192, gpus=1)])
     assert advice.add_hosts == 0
-    assert "3 jobs that could not be placed: it takes a larger host, with 64 cpus" in advice.reason
+    assert "3 jobs that could not be placed" in advice.reason
+    assert "a larger host, with 64 cpus, 8 GB and 1 gpu" in advice.reason
 
 
-@pytest.mark.parametrize(("budget", "most_runs"), [(4 * 31, 0), (5 * 31, 5)])
-def test_the_quick_search_keeps_to_its_budget(monkeypatch, budget, most_runs):
-    monkeypatch.setattr(search, "BUDGET", budget)
-    play, runs = partial(simulate, settings=Settings(), instant=True), []
-    run = play(trace_of(burst(30)), [host()])
-    [advice] = search.advise(run, TARGET, lambda *given: runs.append(1) or play(*given))
-    assert len(runs) <= most_runs
-    assert advice.estimated == (not runs)
+@pytest.mark.parametrize("jobs", [burst(30), burst(1, gang=30)], ids=["jobs", "members"])
+def test_a_large_trace_gets_no_number_until_the_full_search_is_asked_for(monkeypatch, jobs):
+    monkeypatch.setattr(search, "QUICK_SIZE", 30)
+    [advice] = advice_for(jobs, announce=pytest.fail)
+    assert (advice.add_hosts, advice.spare_hosts) == (None, None)
+    assert advice.reason.endswith("give --capacity full.")
+    assert advice_for(jobs, full=True)[0].add_hosts == (29 if len(jobs) == 1 else 27)
+
+
+def test_more_cores_take_fewer_rounds_to_the_same_advice():
+    def advice_and_rounds(workers):
+        rounds = []
+        found = advice_for(
+            burst(30), workers=workers, announce=lambda sizes: rounds.append(sizes) or print
+        )
+        return found, len(rounds)
+
+    (alone, slowly), (together, quickly) = map(advice_and_rounds, (1, 3))
+    assert alone == together
+    assert quickly < slowly
 
 
 @pytest.mark.slow
@@ -140,12 +144,12 @@ def test_the_quick_search_keeps_to_its_budget(monkeypatch, budget, most_runs):
 def test_the_advised_hosts_meet_the_target_and_one_fewer_does_not(seed):
     hosts = generate_hosts(2 + seed % 2, seed, gpu_share=0.3 * (seed % 2))
     trace = trace_of(generate_jobs(120, hosts, users=4, load=4 + seed / 4, seed=seed))
-    play = partial(simulate, settings=Settings())
-    [advice] = search.advise(play(trace, hosts), 60, play)
-    assert (advice.add_hosts > 0, advice.estimated) == (True, False)
+    play = partial(simulate, trace, settings=Settings())
+    [advice] = search.advise(play(hosts), 60, search.Search(play))
+    assert advice.add_hosts > 0
     model = model_host(hosts, advice.like)
     fewer, advised = (
-        summarise(play(trace, resized(hosts, more, model, "pool"))).mean_wait
+        summarise(play(resized(hosts, more, model, "pool"))).mean_wait
         for more in (advice.add_hosts - 1, advice.add_hosts)
     )
     assert advised <= 60 < fewer

@@ -3,6 +3,7 @@ import pytest
 
 from simulations.report import lookup, timeline
 from simulations.report.levels import BINS
+from simulations.results.columns import Columns
 from tests.fixtures.traces import busy_entries, digest_of, entry, host, simulated
 
 FIFO = {"ranking": "fifo", "policy": "fcfs"}
@@ -68,7 +69,7 @@ def test_the_look_up_keeps_the_failed_and_the_longest_waiting(monkeypatch):
     jobs = [entry(f"j{n}", n, 100, cpus=4) for n in range(1, 9)]
     bad = entry("bad", 0, 0.25, fails=True, max_attempts=2)
     run = simulated([bad, *jobs], [host(), host("other")], settings=FIFO, instant=True)
-    found = digest_of(run).lookup
+    found = lookup.lookup(run, Columns(run), drawn=())
     assert {story.job for story in found.stories} > {"bad", "j7", "j8"}
     assert [(one.number, one.fate[:6]) for one in found.stories[1].tries] == [
         (1, "failed"),

@@ -146,3 +146,7 @@ def test_kubectls_yaml_and_its_columns_give_the_same_hosts(saved):
 def test_bad_yaml_is_refused(saved, more, message):
     with pytest.raises(InputError, match=message):
         read_hosts(saved(NODE_YAML + more))
+
+
+def test_a_unit_in_the_heading_holds_for_a_number_with_an_exponent(saved):
+    assert read_hosts(saved("host,cpus,mem (GB)\na,1,4.0E+01\n"))[0].resources.mem == 40960_000

@@ -41,6 +41,7 @@ def test_the_long_listing_is_read_with_a_warning_that_it_has_no_gpus(saved, capl
         (NODES.replace("b|", "b[1-4]|"), "line 4: expected one node in each row; run sinfo -N"),
         (NODES.replace("long|16", "long|8"), "line 3: a has another size above"),
         (NODES.replace("|9000", "|lots"), "line 4: 'lots' is not a number"),
+        (NODES + "Total||128|155000||\n", "line 7: expected one node"),
         (NODES + "e|gpu\n", "line 7: the row has 2 fields, not 6"),
         ("PARTITION AVAIL TIMELIMIT NODES STATE NODELIST\n", "without CPUS.*run sinfo -N"),
     ],
