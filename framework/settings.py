@@ -2,8 +2,9 @@
 
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from framework.addresses import web_address
 from framework.broker.queue import Policy
 from framework.clusters.kubernetes.settings import KubernetesSettings
 from framework.clusters.settings import EmbeddedSettings, MesosSettings
@@ -42,6 +43,18 @@ class Limits(Section):
     """Jobs of one user that have not ended."""
 
 
+class NotifySettings(Section):
+    allow: tuple[str, ...] = ()
+    """The server posts to these addresses and to those below them, and to no other."""
+
+    @field_validator("allow")
+    @classmethod
+    def _are_web_addresses(cls, allow: tuple[str, ...]) -> tuple[str, ...]:
+        for address in allow:
+            web_address(address)
+        return allow
+
+
 class BrokerSettings(Section):
     workers: int = Field(8, ge=1, le=1000)
     """Calls to the master at once, for kills and for launches alike."""
@@ -60,6 +73,7 @@ class BrokerSettings(Section):
 class ServiceSettings(Section):
     server: ServerSettings = ServerSettings.model_construct()
     limits: Limits = Limits.model_construct()
+    notify: NotifySettings = NotifySettings.model_construct()
     store: StoreSettings = StoreSettings.model_construct()
     broker: BrokerSettings = BrokerSettings.model_construct()
     mesos: MesosSettings = MesosSettings.model_construct()

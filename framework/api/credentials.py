@@ -17,7 +17,10 @@ SIGN_IN_PATH = "/signin"
 READ_METHODS = frozenset({"GET", "HEAD"})
 
 _SEND_A_TOKEN = "send a token, as Bearer or as the password of HTTP Basic"
-_PAGE_ACTIONS = re.compile(r"POST /v1/jobs/(kill|retry)|(PUT|DELETE) /v1/hosts/[^/]+/cordon")
+_PAGE_ACTIONS = re.compile(
+    "POST /v1/jobs/(kill|retry)|DELETE /v1/groups/[^/]+|POST /v1/groups/[^/]+/retry"
+    "|(PUT|DELETE) /v1/hosts/[^/]+/cordon"
+)
 _USER_NAME: TypeAdapter[str] = TypeAdapter(UserName)
 
 

@@ -7,6 +7,7 @@ from starlette.exceptions import HTTPException
 from framework.api.access import Context
 from framework.api.schemas.fields import GROUP_PREFIX
 from framework.service.errors import ConflictError, NotFoundError
+from framework.store.annotations import AFTER, AFTER_ANY
 from placement.errors import RefusedError
 from placement.model.jobs import Job
 
@@ -70,7 +71,7 @@ async def with_groups_expanded(context: Context, jobs: Sequence[Job]) -> Sequenc
         return tuple(dict.fromkeys(job_id for ids in groups for job_id in ids))
 
     def expanded(job: Job) -> Job:
-        given = {"after": job.after, "after_any": job.after_any}
+        given = {AFTER: job.after, AFTER_ANY: job.after_any}
         noted = [(name, " ".join(ids)) for name, ids in given.items() if ids]
         return job._replace(
             after=expand(job.user, job.after),

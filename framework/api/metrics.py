@@ -3,18 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    Metric,
-)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from framework.service.errors import UnavailableError
-from framework.service.figures import Figures
+from framework.service.figures import Figures, Instruments
 from framework.service.service import Service
-from placement.explain.answers import Counters, PoolView
+from placement.explain.answers import Counters, PoolView, UserView
+from placement.model.lifecycle import JOB_ENDS
 
 _Samples = Iterable[tuple[list[str], float]]
 
@@ -29,6 +25,11 @@ _POOL_GAUGES = {
     "hosts": ("hosts", "Known hosts"),
     "offers_held": ("offers_held", "Offers in hand"),
     "stash_offers": ("offers_stashed", "Offers in the stash"),
+}
+_USER_GAUGES = {
+    "tasks": "Live tasks",
+    "waiting": "Jobs with no live task",
+    "dru": "The most that is used of any resource, over the user's share of it",
 }
 _ENGINE_COUNTERS = {
     "offers_stashed": "Offers that went to the stash",
@@ -56,10 +57,21 @@ class ServiceCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         service = self._service
-        yield from _of_service(service.figures())
+        figures = service.figures()
         with suppress(UnavailableError):  # A standby has no engine.
-            yield from _of_pools(service.view.pools(service.now()))
+            pools = service.view.pools(service.now())
+            yield from _of_pools(pools)
+            yield from _of_users(service.view.users())
             yield from _of_engine(service.view.counters())
+            _start_at_zero(figures.instruments, pools)
+        yield from _of_service(figures)
+
+
+def _start_at_zero(instruments: Instruments, pools: list[PoolView]) -> None:
+    for pool in pools:
+        instruments.wait_seconds.labels(pool.name)
+        for state in JOB_ENDS:
+            instruments.jobs_ended.labels(pool.name, state.value)
 
 
 def _of_service(figures: Figures) -> Iterator[Metric]:
@@ -67,13 +79,7 @@ def _of_service(figures: Figures) -> Iterator[Metric]:
         yield _gauge(name, meaning, [], [([], getattr(figures, name))])
     for name, meaning in _SERVICE_COUNTERS.items():
         yield _counter(name, meaning, [], [([], getattr(figures, name))])
-    cycles = figures.cycle_seconds
-    yield HistogramMetricFamily(
-        "offerpack_cycle_seconds",
-        "How long scheduling cycles took",
-        [(str(float(bound)).replace("inf", "+Inf"), count) for bound, count in cycles.buckets],
-        cycles.sum,
-    )
+    yield from figures.instruments.registry.collect()
     backlog = figures.backlog
     yield _gauge("backlog", "Calls that wait to be sent", [], [([], backlog.waiting)])
     waits = [(["any"], backlog.oldest_seconds), (["launch_or_kill"], backlog.urgent_seconds)]
@@ -105,6 +111,19 @@ def _of_pools(pools: list[PoolView]) -> Iterator[Metric]:
     yield _gauge(
         "resources", "In cpus, MB, gpus and ports", ["pool", "resource", "part"], resources
     )
+
+
+def _of_users(users: list[UserView]) -> Iterator[Metric]:
+    labels = ["pool", "user"]
+    used = (
+        ([each.pool, each.user, resource], each.used.amounts()[resource])
+        for each in users
+        for resource in ("cpus", "mem", "gpus")
+    )
+    yield _gauge("user_resources", "In use, in cpus, MB and gpus", [*labels, "resource"], used)
+    for name, meaning in _USER_GAUGES.items():
+        values = (([each.pool, each.user], getattr(each, name)) for each in users)
+        yield _gauge(f"user_{name}", meaning, labels, values)
 
 
 def _of_engine(counters: Counters) -> Iterator[Metric]:

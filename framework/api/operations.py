@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from framework.addresses import is_allowed
 from framework.api.access import Context
 from framework.api.errors import ForbiddenError
 from framework.api.groups import find_member, require_member, with_groups_expanded
 from framework.api.names import require_pools_of
 from framework.service.errors import NotFoundError, UnavailableError
 from framework.service.jobs import Retried
+from framework.store.annotations import NOTIFY
 from framework.store.queries import JobQuery
+from placement.errors import RefusedError
 from placement.explain.answers import Explanation
 from placement.explain.story import explain_ended
 from placement.model.jobs import Job
@@ -46,6 +49,7 @@ async def submit(context: Context, jobs: Sequence[Job], *, allow_repeats: bool) 
     """Store all the jobs or none, and return the ids of those that are new."""
     context.require_may_run({job.user for job in jobs})
     require_pools_of(context.service, jobs)
+    _require_may_notify(context, jobs)
     jobs = await asyncio.to_thread(list, map(context.service.cluster.admit, jobs))
     created = await context.service.jobs.submit(
         await with_groups_expanded(context, jobs),
@@ -54,6 +58,18 @@ async def submit(context: Context, jobs: Sequence[Job], *, allow_repeats: bool) 
     )
     _log(context, "submitted", created)
     return created
+
+
+def _require_may_notify(context: Context, jobs: Sequence[Job]) -> None:
+    asking = {url: job for job in jobs for name, url in job.annotations if name == NOTIFY}
+    for url, job in asking.items():
+        try:
+            allowed = is_allowed(url, context.settings.notify.allow)
+        except ValueError as error:
+            raise RefusedError(job.id, "notify", str(error)) from None
+        if not allowed:
+            reason = "the server may not post there; the operator can add it to notify.allow"
+            raise RefusedError(job.id, "notify", reason)
 
 
 async def warnings_about(context: Context, jobs: Sequence[Job]) -> tuple[str, ...]:

@@ -31,7 +31,7 @@ Fields = dict[str, Any]
 
 _AS_THEY_ARE = (
     *("cpus", "mem", "disk", "gpus", "ports", "name", "user", "pool", "priority", "image"),
-    *("max_runtime", "expected_runtime", "start_by", "gang", "gang_same"),
+    *("max_runtime", "expected_runtime", "start_by", "gang", "gang_same", "notify"),
 )
 
 
@@ -160,6 +160,9 @@ job_flags = stacked(
         type=Parsed("name[=value]", _variable),
         multiple=True,
         help="A variable for the command. A name alone passes on your own.",
+    ),
+    click.option(
+        "--notify", metavar="URL", help="Post there when it ends, or its whole group has."
     ),
     click.option("--label", "labels", type=_PAIR, multiple=True, help="Kept with the job."),
     click.option("--uri", "uris", multiple=True, help="Fetched into the sandbox, and unpacked."),

@@ -10,23 +10,15 @@ from framework.api.access import Context, SignedIn
 from framework.api.names import require_pool
 from framework.api.schemas.cluster import Amounts
 from framework.api.schemas.fields import PoolName, Reply, ShortText
+from framework.dashboard.jobs import JobName, job_name
 from placement.explain.answers import GuardView, HostView
 from placement.model.devices import as_offered, by_device
-from placement.model.jobs import DEFAULT_POOL, Job
+from placement.model.jobs import DEFAULT_POOL
 from placement.model.resources import MILLI
 
 router = APIRouter()
 
-_COMMAND_CHARACTERS = 200
 _HOSTS_OF_A_GUARD = 3
-
-
-class JobName(Reply):
-    id: str
-    user: str
-    name: str = ""
-    command: str | None = None
-    """How that of an unnamed job begins, if the caller may see it."""
 
 
 class Task(Reply):
@@ -124,7 +116,7 @@ def _tasks(context: Context, view: HostView) -> Iterator[Task]:
         for attempt in record.latest:
             if attempt.live and attempt.agent_id == view.agent_id:
                 yield Task(
-                    job=_name(context, job),
+                    job=job_name(context, job),
                     member=attempt.member if job.gang > 1 else None,
                     backfilled=attempt.flagged,
                     resources=job.resources.amounts(),
@@ -135,17 +127,11 @@ def _tasks(context: Context, view: HostView) -> Iterator[Task]:
 def _guard(context: Context, guard: GuardView) -> Guard:
     record = context.service.view.record(guard.job_id)
     return Guard(
-        job=_name(context, record.job) if record else JobName(id=guard.job_id, user=guard.user),
+        job=job_name(context, record.job) if record else JobName(id=guard.job_id, user=guard.user),
         start=guard.start,
         hosts=guard.hosts[:_HOSTS_OF_A_GUARD],
         host_count=len(guard.hosts),
     )
-
-
-def _name(context: Context, job: Job) -> JobName:
-    shown = not job.name and context.caller.may_act_as(job.user)
-    command = job.command[:_COMMAND_CHARACTERS] if shown else None
-    return JobName(id=job.id, user=job.user, name=job.name, command=command)
 
 
 def _matches(view: HostView, wanted: str) -> bool:

@@ -10,13 +10,14 @@ from fastapi import APIRouter, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from framework.api.credentials import SIGN_IN_PATH, cookie_name
-from framework.dashboard import hosts
+from framework.dashboard import history, hosts, jobs
 from framework.service.errors import NotFoundError, UnavailableError
 from framework.service.service import Service
 from framework.service.sessions import SignedOutError
 
 router = APIRouter()
-router.include_router(hosts.router)
+for part in (history, hosts, jobs):
+    router.include_router(part.router)
 
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _COOKIE_SECONDS = 7 * 86400

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from framework.service.errors import UnavailableError
 from framework.service.figures import Measurements
 from framework.store import changes
+from framework.store.changes import Milestones
 from framework.store.errors import DeposedError, StoreError
 from framework.store.store import Store
 from placement.model.records import JobRecord
@@ -149,13 +150,14 @@ class Journal:
             self._store.timeout, self._fail, f"{self._store.name} is not answering"
         )
         try:
-            await self._store.write(partial(_apply, records, others))
+            reached = await self._store.write(partial(_apply, records, others))
         except StoreError as error:
             self._records = records | self._records
             self._changes = others + self._changes
             self._fail(str(error))
         else:
             self._measurements.store_commits += 1
+            self._measurements.instruments.count(reached)
             self._succeed(covered)
             self.announce(records)
         finally:
@@ -193,10 +195,10 @@ async def _wait(event: asyncio.Event, seconds: float | None) -> None:
             await event.wait()
 
 
-def _apply(records: dict[str, JobRecord], others: list[Change], db: Connection) -> None:
+def _apply(records: dict[str, JobRecord], others: list[Change], db: Connection) -> Milestones:
     for change in others:
         change(db)
-    changes.save(db, records.values())
+    return changes.save(db, records.values())
 
 
 def _refusal(cause: object) -> UnavailableError:

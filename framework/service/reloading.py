@@ -9,6 +9,7 @@ from placement.settings import FIXED, Section, Settings
 _Model = TypeVar("_Model", bound=Section)
 _Path = tuple[str, ...]
 
+_LIVE_SECTIONS = ("limits", "notify")
 _LIVE_STORE_SETTINGS = (("store", "keep_finished"), ("store", "prune_interval"))
 
 
@@ -24,7 +25,7 @@ def reload_scheduling(old: Settings, new: Settings) -> Reloaded[Settings]:
 
 
 def reload_service(old: ServiceSettings, new: ServiceSettings) -> Reloaded[ServiceSettings]:
-    return _reload(old, new, lambda path: path[0] == "limits" or path in _LIVE_STORE_SETTINGS)
+    return _reload(old, new, lambda path: path[0] in _LIVE_SECTIONS or path in _LIVE_STORE_SETTINGS)
 
 
 def _in_pool(path: _Path) -> _Path:

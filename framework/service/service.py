@@ -14,6 +14,7 @@ from framework.service.figures import Figures, Measurements
 from framework.service.folder import StateFolder
 from framework.service.history import History
 from framework.service.jobs import Jobs
+from framework.service.notifier import Notifier
 from framework.service.reloading import reload_scheduling, reload_service
 from framework.service.sessions import Sessions
 from framework.service.term import Setup, Term
@@ -125,7 +126,7 @@ class Service:
             store_commits=measured.store_commits,
             store_failures=measured.store_failures,
             engine_faults=measured.engine_faults,
-            cycle_seconds=measured.cycle_seconds,
+            instruments=measured.instruments,
             backlog=self.backlog,
             broker=term.housekeeping.figures() | shell.broker.figures() if term and shell else {},
         )
@@ -185,7 +186,8 @@ class Service:
                 self._absence = "the server has stopped leading"
                 self._term = Term(self._setup)
                 on_leading()
-                await self._term.run()
+                notifier = Notifier(self._store, lambda: self.own_settings.notify)
+                await self._term.run(notifier.run, self.history.sample_pool_sizes)
         finally:
             self._term = None
             with suppress(StoreError):  # Then the lease runs out by itself.

@@ -120,7 +120,7 @@ class Shell:
             self.retire()
             return
         if event == _CYCLE:
-            self._measurements.cycle_seconds.observe(now() - began_at)
+            self._measurements.instruments.cycle_seconds.observe(now() - began_at)
         self.carry_out(actions, priority)
 
     async def handle_request(self, events: Iterable[Event]) -> None:

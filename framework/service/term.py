@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -89,13 +89,17 @@ class Term:
         if self.shell:
             self.shell.retire()
 
-    async def run(self) -> None:
-        """Lead until stopped. Raises `DeposedError`, `SessionEndedError` or `StoreError`."""
+    async def run(self, *duties: Callable[[], Coroutine[None, None, None]]) -> None:
+        """Lead until stopped. Raises `DeposedError`, `SessionEndedError` or `StoreError`.
+
+        The duties run meanwhile, once the jobs are loaded.
+        """
         try:
             async with asyncio.TaskGroup() as tasks, aclosing(ExtenderClient()) as extenders:
                 background = [tasks.create_task(self.journal.run())]
                 shell = await self._restore(extenders)
-                background += map(tasks.create_task, (self._stay_connected(), self._prune()))
+                for duty in (self._stay_connected, self._prune, *duties):
+                    background.append(tasks.create_task(duty()))
                 await self._schedule(shell, extenders)
                 for task in background:
                     task.cancel()

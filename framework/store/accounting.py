@@ -6,12 +6,12 @@ how many of its attempts that has happened to. The others are added up when some
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
-from sqlalchemy import Connection, Insert, case, func, select
+from sqlalchemy import Column, Connection, Insert, case, func, select
 
 from framework.store import queries
 from framework.store.tables import accounting, jobs, upsert
@@ -41,6 +41,10 @@ class Totals:
     wait: float = 0
     """From submission to the first launch."""
     longest_wait: float = 0
+
+    @property
+    def mean_wait(self) -> float:
+        return self.wait / self.jobs if self.jobs else 0
 
     def merge(self, other: "Totals") -> None:
         for name in _SUMS:
@@ -125,7 +129,23 @@ class AccountingQuery:
 
 def totals(db: Connection, query: AccountingQuery, now: float) -> dict[str, Totals]:
     """By the name of the user or the pool, running attempts included."""
-    found = defaultdict(Totals, _stored_totals(db, query))
+    found = defaultdict(Totals, {key[0]: part for key, part in _stored(db, query)})
+    for (name, _), part in _running(db, query, now):
+        found[name].merge(part)
+    return dict(sorted(found.items()))
+
+
+def hourly(db: Connection, query: AccountingQuery, now: float) -> dict[tuple[str, int], Totals]:
+    """The same, by name and hour."""
+    found = defaultdict(Totals, _stored(db, query, accounting.c.hour))
+    for key, part in _running(db, query, now):
+        found[key].merge(part)
+    return dict(found)
+
+
+def _running(
+    db: Connection, query: AccountingQuery, now: float
+) -> Iterator[tuple[tuple[str, int], Totals]]:
     ledger = Ledger()
     behind = select(jobs.c.id, jobs.c.accounted).where(jobs.c.accounted < jobs.c.attempts)
     accounted = {row.id: row.accounted for row in db.execute(behind)}
@@ -133,18 +153,19 @@ def totals(db: Connection, query: AccountingQuery, now: float) -> dict[str, Tota
         ledger.add(record, range(accounted[job_id], len(record.attempts)), now)
     for (hour, owner, pool), part in ledger.hours.items():
         if hour in query.hours and query.user in (None, owner) and query.pool in (None, pool):
-            found[owner if query.by == "user" else pool].merge(part)
-    return dict(sorted(found.items()))
+            yield (owner if query.by == "user" else pool, hour), part
 
 
-def _stored_totals(db: Connection, query: AccountingQuery) -> dict[str, Totals]:
+def _stored(
+    db: Connection, query: AccountingQuery, *also_by: Column[Any]
+) -> Iterator[tuple[Any, Totals]]:
     column = accounting.c
-    name = column.owner if query.by == "user" else column.pool
+    keys = column.owner if query.by == "user" else column.pool, *also_by
     # PostgreSQL would sum whole numbers to a decimal.
     sums = (func.sum(column[each]).cast(column[each].type) for each in _SUMS)
-    grouped = select(name, *sums, func.max(column.longest_wait)).group_by(name)
+    grouped = select(*keys, *sums, func.max(column.longest_wait)).group_by(*keys)
     grouped = grouped.where(column.hour >= query.hours.start, column.hour < query.hours.stop)
     for narrowed, wanted in ((column.owner, query.user), (column.pool, query.pool)):
         if wanted is not None:
             grouped = grouped.where(narrowed == wanted)
-    return {row[0]: Totals(*row[1:]) for row in db.execute(grouped)}
+    return ((row[: len(keys)], Totals(*row[len(keys) :])) for row in db.execute(grouped))

@@ -3,20 +3,33 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Insert, bindparam, select
 
-from framework.store import queries
+from framework.store import notices, queries
 from framework.store.accounting import Ledger
+from framework.store.annotations import COMMAND
 from framework.store.codec import encode_job, encode_progress, instance_id
 from framework.store.queries import AnyRow, chunks, with_ids
 from framework.store.tables import instances, jobs, tallies, upsert
+from placement.model.jobs import Job
+from placement.model.lifecycle import AttemptState
 from placement.model.records import JobRecord
 
 _TALLIED = select(jobs.c.id, jobs.c.serial, jobs.c.owner, jobs.c.pool, jobs.c.state)
-_STORED = _TALLIED.add_columns(jobs.c.launches, jobs.c.accounted)
+_STORED = _TALLIED.add_columns(
+    jobs.c.launches, jobs.c.attempts, jobs.c.accounted, jobs.c.settled_at
+)
 _UPDATE = jobs.update().where(jobs.c.serial == bindparam("target"))
+_SEARCHED_CHARACTERS = 1000
+
+
+class Milestones(NamedTuple):
+    """The jobs that one save stored as launched for the first time, and as settled."""
+
+    launched: list[JobRecord]
+    settled: list[JobRecord]
 
 
 def add(db: Connection, records: Sequence[JobRecord]) -> None:
@@ -34,21 +47,32 @@ def _new_row(record: JobRecord) -> dict[str, Any]:
         "name": job.name,
         "group_id": job.group.id if job.group else None,
         "upload": job.upload or None,
+        "command": _searched_command(job),
         "submitted_at": record.submitted_at,
         "job": encode_job(job),
         **_changing_columns(record),
     }
 
 
-def save(db: Connection, records: Collection[JobRecord]) -> None:
+def _searched_command(job: Job) -> str:
+    return dict(job.annotations).get(COMMAND, job.command)[:_SEARCHED_CHARACTERS]
+
+
+def save(db: Connection, records: Collection[JobRecord]) -> Milestones:
     """Replace the records of stored jobs, each named once."""
     latest = {record.job.id: record for record in records}
     moves: Counter[tuple[str, str, str]] = Counter()
     ledger = Ledger()
     updates, tasks = [], []
-    for job_id, serial, owner, pool, state, launches, accounted in with_ids(db, _STORED, latest):
+    reached = Milestones([], [])
+    for row in with_ids(db, _STORED, latest):
+        job_id, serial, owner, pool, state, launches, had_attempts, accounted, settled_at = row
         record = latest[job_id]
         attempts = record.attempts
+        if attempts and not had_attempts:
+            reached.launched.append(record)
+        if settled_at is None and record.settled:
+            reached.settled.append(record)
         moves[owner, pool, state] -= 1
         moves[owner, pool, record.state.value] += 1
         if launches != record.launches:
@@ -64,7 +88,9 @@ def save(db: Connection, records: Collection[JobRecord]) -> None:
     if tasks:
         db.execute(upsert(db.dialect.name, instances).on_conflict_do_nothing(), tasks)
     ledger.store(db)
+    notices.add(db, reached.settled)
     _tally(db, moves)
+    return reached
 
 
 def save_retry(db: Connection, records: Collection[JobRecord], revived: Mapping[str, bool]) -> None:
@@ -76,7 +102,10 @@ def save_retry(db: Connection, records: Collection[JobRecord], revived: Mapping[
 def save_all_again(db: Connection) -> None:
     """Fill in whatever a migration has added that derives from the records."""
     for ids in chunks(db.scalars(select(jobs.c.id).order_by(jobs.c.serial)).all()):
-        save(db, queries.get(db, ids).values())
+        records = queries.get(db, ids).values()
+        save(db, records)
+        commands = [{"target": it.job.id, "command": _searched_command(it.job)} for it in records]
+        db.execute(jobs.update().where(jobs.c.id == bindparam("target")), commands)
 
 
 def remove(db: Connection, ids: Collection[str]) -> None:
@@ -93,11 +122,16 @@ def prune(db: Connection, settled_before: float, limit: int) -> int:
 
 def _changing_columns(record: JobRecord) -> dict[str, Any]:
     latest = record.latest
+    preempted_at = None
+    for attempt in record.attempts:
+        if attempt.state is AttemptState.PREEMPTED:
+            preempted_at = attempt.ended_at
     return {
         "state": record.state.value,
         "settled_at": (record.ended_at or record.submitted_at) if record.settled else None,
         "hosts": f" {' '.join(dict.fromkeys(each.host for each in latest))} " if latest else None,
         "backfilled": any(each.flagged and each.live for each in latest) or None,
+        "preempted_at": preempted_at,
         "failed_by": record.failed_by,
         "progress": encode_progress(record),
     }

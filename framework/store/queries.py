@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -47,6 +48,12 @@ class JobQuery:
     """Whether it is running out of turn."""
     backfilled_are_running: bool = False
     """If true, the state `running` also takes in those, although they are `waiting`."""
+    text: str | None = None
+    """Like `search`, but also in the owner's name and in the command."""
+    reader: str | None = None
+    """If given, `text` is sought in no command but this user's. A match would give one away."""
+    outside_groups: Collection[tuple[str, str]] = ()
+    """Each by its id and owner."""
 
 
 class Page(NamedTuple):
@@ -187,6 +194,16 @@ def group_counts(db: Connection, group_id: str, owner: str) -> dict[JobState, in
     return _by_state(db, members.group_by(jobs.c.state))
 
 
+def group_progress(db: Connection, group_id: str, owner: str) -> Counter[str]:
+    """Like `group_counts`, but a backfilled job counts as running."""
+    progress: Counter[str] = Counter()
+    kinds = jobs.c.state, jobs.c.backfilled
+    members = _members(select(*kinds, func.count()), group_id, owner).group_by(*kinds)
+    for state, backfilled, count in db.execute(members):
+        progress[JobState.RUNNING if backfilled and state == JobState.WAITING else state] += count
+    return progress
+
+
 def find(db: Connection, query: JobQuery, limit: int, cursor: str | None) -> Page:
     """Newest first. Each state is read apart, since only then is its index in time order."""
     conditions = list(_conditions(query, db.dialect.name))
@@ -224,6 +241,15 @@ def _conditions(query: JobQuery, dialect: str) -> Iterator[ColumnElement[bool]]:
         yield _name_matches(query.name, dialect)
     if query.search:
         yield or_(*(_holds(column, query.search, dialect) for column in (jobs.c.name, jobs.c.id)))
+    if query.text:
+        public = (
+            _holds(each, query.text, dialect) for each in (jobs.c.name, jobs.c.id, jobs.c.owner)
+        )
+        readable = true() if query.reader is None else jobs.c.owner == query.reader
+        yield or_(*public, readable & _holds(jobs.c.command, query.text, dialect))
+    if query.outside_groups:
+        group = tuple_(jobs.c.group_id, jobs.c.owner)
+        yield jobs.c.group_id.is_(None) | group.not_in(query.outside_groups)
     if query.host is not None:
         # LIKE would take a host's name for a pattern.
         yield func.replace(jobs.c.hosts, f" {query.host} ", "") != jobs.c.hosts

@@ -56,6 +56,8 @@ jobs = Table(
     Column("attempts", Integer, nullable=False, server_default="0"),
     Column("accounted", Integer, nullable=False, server_default="0"),
     Column("upload", Text),
+    Column("command", Text),  # How it starts, as it was sent, to be searched.
+    Column("preempted_at", Double),  # The last time.
     Index("jobs_by_id", "id", unique=True),
     Index("jobs_by_state", "state", "submitted_at", "serial"),
     Index("jobs_by_owner", "owner", "state", "submitted_at", "serial"),
@@ -64,6 +66,7 @@ jobs = Table(
     _partial_index("jobs_backfilled", "backfilled", "submitted_at", "serial"),
     _partial_index("jobs_by_failed_by", "failed_by"),
     _partial_index("jobs_by_upload", "upload"),
+    _partial_index("jobs_by_preemption", "preempted_at"),
     _partial_index("jobs_unaccounted", "serial", where="accounted < attempts"),
 )
 
@@ -95,6 +98,27 @@ accounting = Table(  # The columns are those of `accounting.Totals`.
         Column(name, Double, nullable=False)
         for name in ("cpus", "mem", "gpus", "lost_cpus", "lost_gpus", "wait", "longest_wait")
     ),
+)
+
+pool_sizes = Table(  # Sums over the samples of an hour.
+    "pool_sizes",
+    metadata,
+    Column("pool", Text, primary_key=True),
+    Column("hour", Integer, primary_key=True),
+    Column("samples", Integer, nullable=False),
+    *(Column(name, Double, nullable=False) for name in ("cpus", "mem", "gpus")),
+)
+
+notices = Table(  # The columns are those of `notices.Notice`.
+    "notices",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("subject", Text, primary_key=True),
+    Column("of_group", Boolean, primary_key=True),
+    Column("url", Text, primary_key=True),
+    Column("due_at", Double, nullable=False),
+    Column("failures", Integer, nullable=False),
+    Index("notices_by_time", "due_at"),
 )
 
 archives = Table(  # All that we have put in the file store. A row comes before its file.

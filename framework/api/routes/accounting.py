@@ -44,6 +44,6 @@ def _row(whose: dict[str, str | None], totals: Totals) -> AccountingRow:
         gpu_hours=totals.gpus / HOUR,
         lost_cpu_hours=totals.lost_cpus / HOUR,
         lost_gpu_hours=totals.lost_gpus / HOUR,
-        mean_wait=totals.wait / totals.jobs if totals.jobs else 0,
+        mean_wait=totals.mean_wait,
         max_wait=totals.longest_wait,
     )

@@ -193,3 +193,12 @@ async def sum_up_group(group_id: Id, context: SignedIn, user: _Owner = None) -> 
 @router.delete("/groups/{group_id}", status_code=204)
 async def kill_group(group_id: Id, context: SignedIn, user: _Owner = None) -> None:
     await operations.kill(context, await operations.members_of(context, group_id, user))
+
+
+@router.post("/groups/{group_id}/retry", status_code=204)
+async def retry_group(group_id: Id, context: SignedIn, user: _Owner = None) -> None:
+    """Queue its failed and killed members for one more attempt."""
+    members = await operations.members_of(context, group_id, user)
+    context.caller.require_owner(members)
+    if unsuccessful := [it for it in members if it.settled and it.state is not JobState.SUCCEEDED]:
+        await operations.retry(context, unsuccessful, attempts=1)

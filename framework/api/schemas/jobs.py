@@ -9,6 +9,7 @@ from statistics import median
 
 from framework.api.schemas.fields import ARRAY_INDEX, Reply
 from framework.api.schemas.wrapping import unwrap
+from framework.store.annotations import AFTER, AFTER_ANY, NOTIFY
 from placement.explain.answers import Estimate, Explanation
 from placement.model.constraints import Constraint, Group
 from placement.model.jobs import Job, Uri
@@ -138,9 +139,10 @@ class JobInfo(Reply):
     image: str | None
     labels: dict[str, str]
     command: str | None
-    """Null, like the next four, unless the caller is the owner or the operator."""
+    """Null, like the next five, unless the caller is the owner or the operator."""
     script: str | None
     chdir: str | None
+    notify: str | None = None
     env: dict[str, str] | None
     uris: tuple[Uri, ...] | None
     attempts: list[AttemptInfo]
@@ -154,7 +156,7 @@ class JobInfo(Reply):
         faults = (AttemptState.FAILED, AttemptState.LOST)
         failed = culprit(each for each in latest if each.state in faults) if job.gang > 1 else None
         noted = dict(job.annotations)
-        secrets = unwrap(job) | {"uris": job.uris}
+        secrets = unwrap(job) | {"notify": noted.get(NOTIFY), "uris": job.uris}
         return cls.model_validate(
             {
                 **job._asdict(),
@@ -166,9 +168,9 @@ class JobInfo(Reply):
                 "hosts": tuple(dict.fromkeys(attempt.host for attempt in latest)),
                 "failed_member": failed.member if failed else None,
                 "gang_same": job.gang_same or None,
-                "array_index": _array_index(job),
-                "after_as_given": noted.get("after", "").split() or job.after,
-                "after_any_as_given": noted.get("after_any", "").split() or job.after_any,
+                "array_index": array_index(job),
+                "after_as_given": noted.get(AFTER, "").split() or job.after,
+                "after_any_as_given": noted.get(AFTER_ANY, "").split() or job.after_any,
                 "labels": dict(job.labels),
                 **(secrets if private else dict.fromkeys(secrets)),
                 "attempts": [
@@ -180,7 +182,7 @@ class JobInfo(Reply):
         )
 
 
-def _array_index(job: Job) -> int | None:
+def array_index(job: Job) -> int | None:
     index = dict(job.env).get(ARRAY_INDEX, "")
     return int(index) if index.isdecimal() and len(index) < 10 else None
 
@@ -249,7 +251,7 @@ class GroupSummary(GroupInfo):
         for record in members:
             if record.state in (JobState.FAILED, JobState.KILLED):
                 by_reason.setdefault(record.reason, []).append(record.job.id)
-        failed = {_array_index(each.job) for each in members if each.state is JobState.FAILED}
+        failed = {array_index(each.job) for each in members if each.state is JobState.FAILED}
         commonest = sorted(by_reason.items(), key=lambda item: -len(item[1]))[:10]
         return cls.model_validate(
             {

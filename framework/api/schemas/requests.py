@@ -28,6 +28,7 @@ from framework.api.schemas.fields import (
     few_keys,
 )
 from framework.api.schemas.wrapping import first_word, wrap
+from framework.store.annotations import NOTIFY
 from placement.model.constraints import Constraint, Group, GroupRule, Operator
 from placement.model.jobs import DEFAULT_POOL, DEFAULT_PRIORITY, Job, Pairs, Uri
 from placement.model.lifecycle import JobState
@@ -192,6 +193,8 @@ class JobSpec(RequestBody):
     uris: Annotated[tuple[UriSpec, ...], Field(max_length=100, fail_fast=True)] = ()
     image: Word | None = None
     labels: Labels | None = None
+    notify: Annotated[Text, Field(min_length=1, max_length=1000)] | None = None
+    """An address in `notify.allow`, which gets a POST when the job ends, or its whole group has."""
 
     @field_validator("script")
     @classmethod
@@ -226,6 +229,7 @@ class JobSpec(RequestBody):
             uris=tuple(map(UriSpec.to_uri, self.uris)),
             image=self.image,
             labels=pairs(self.labels),
+            annotations=((NOTIFY, self.notify),) if self.notify else (),
             after_any=self.after_any,
             start_by=self.start_by,
             expected_runtime=self.expected_runtime,
@@ -292,7 +296,7 @@ class QuotaSpec(RequestBody):
 
 class Cordon(RequestBody):
     drain: Flag = False
-    """Also move the host's tasks elsewhere, at no cost in retries."""
+    """Also stop the host's tasks and queue their jobs again, at no cost in retries."""
     reason: ShortText = ""
     """Shown beside the host, to everyone."""
 

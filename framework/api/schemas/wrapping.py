@@ -8,11 +8,11 @@ import shlex
 from pathlib import PurePosixPath
 
 from framework.api.schemas import slurm
+from framework.store.annotations import CHDIR, COMMAND
 from placement.model.jobs import Job
 
 # The script travels in a variable, which `ps` does not show to the host's other users.
 _SCRIPT = "OFFERPACK_SCRIPT"
-_COMMAND, _CHDIR = "command", "chdir"
 
 
 def wrap(job: Job, script: str | None, chdir: str | None) -> Job:
@@ -40,7 +40,11 @@ def wrap(job: Job, script: str | None, chdir: str | None) -> Job:
     return job._replace(
         command="\n".join(steps),
         env=job.env if script is None else (*job.env, (_SCRIPT, script)),
-        annotations=((_COMMAND, job.command), *([(_CHDIR, chdir)] if chdir else [])),
+        annotations=(
+            *job.annotations,
+            (COMMAND, job.command),
+            *([(CHDIR, chdir)] if chdir else []),
+        ),
     )
 
 
@@ -48,9 +52,9 @@ def unwrap(job: Job) -> dict[str, object]:
     """The fields `command`, `script`, `chdir` and `env`, as they were sent."""
     noted, env = dict(job.annotations), dict(job.env)
     return {
-        "command": noted.get(_COMMAND, job.command),
-        "script": env.pop(_SCRIPT, None) if _COMMAND in noted else None,
-        "chdir": noted.get(_CHDIR),
+        "command": noted.get(COMMAND, job.command),
+        "script": env.pop(_SCRIPT, None) if COMMAND in noted else None,
+        "chdir": noted.get(CHDIR),
         "env": env,
     }
 

@@ -2,10 +2,16 @@
 
 import { html } from "./dom.js";
 import { counted, sentence } from "./format.js";
-import { Refusal, send } from "./server.js";
+import { Refusal, address, send } from "./server.js";
 import { jobName } from "./widgets.js";
 
 const cordonPath = (host) => `/v1/hosts/${encodeURIComponent(host)}/cordon`;
+
+/** A group is named by its owner and its id, with a space between. */
+function groupPath(subject, rest = "") {
+  const [user, id] = subject.split(" ");
+  return address(`/v1/groups/${encodeURIComponent(id)}${rest}`, { user });
+}
 
 const ACTIONS = {
   Kill: {
@@ -16,6 +22,18 @@ const ACTIONS = {
   Retry: {
     effect: "It will be queued for one more attempt, as will jobs that failed only because of it.",
     perform: (id) => send("POST", "/v1/jobs/retry", { ids: [id] }),
+  },
+  "Kill all": {
+    effect:
+      "Those that have not ended will be stopped, or taken out of the queue. " +
+      "Jobs that need them to succeed will fail.",
+    perform: (group) => send("DELETE", groupPath(group)),
+  },
+  "Retry failures": {
+    effect:
+      "Those that failed or were killed will be queued for one more attempt, " +
+      "as will jobs that failed only because of them.",
+    perform: (group) => send("POST", groupPath(group, "/retry")),
   },
   Cordon: {
     effect: "Nothing more will start there. Its tasks will run on.",
@@ -57,6 +75,11 @@ const buttons = (verbs, subject, description, reason) =>
 export function jobActions(job) {
   const verbs = { waiting: ["Kill"], running: ["Kill"], failed: ["Retry"], killed: ["Retry"] };
   return buttons(verbs[job.state] ?? [], job.id, `${job.user}'s job ${jobName(job)}`);
+}
+
+export function groupActions(id, user, { waiting, running, failed, killed }) {
+  const verbs = [(failed || killed) && "Retry failures", (waiting || running) && "Kill all"];
+  return buttons(verbs.filter(Boolean), `${user} ${id}`, `in ${user}'s group ${id}`);
 }
 
 export function hostActions({ name, status, cordon_reason, tasks }) {

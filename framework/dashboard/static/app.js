@@ -3,10 +3,13 @@
 import { confirmAndPerform } from "./actions.js";
 import { html, update } from "./dom.js";
 import { clock, sentence } from "./format.js";
+import { groupPage } from "./group.js";
+import { historyPage } from "./history.js";
 import { hostsPage } from "./hosts.js";
 import { findJob, jobPage } from "./job.js";
 import { jobsPage } from "./jobs.js";
 import { overviewPage } from "./overview.js";
+import { preemptionsPage } from "./preemptions.js";
 import { queuePage } from "./queue.js";
 import { Refusal, address, get, now } from "./server.js";
 import { usersPage } from "./users.js";
@@ -18,9 +21,11 @@ const SECTIONS = {
   hosts: hostsPage,
   users: usersPage,
   jobs: jobsPage,
+  history: historyPage,
+  preemptions: preemptionsPage,
 };
-const PAGES = new Map(Object.entries({ ...SECTIONS, job: jobPage }));
-const ACROSS_POOLS = new Set(["jobs", "job"]);
+const PAGES = new Map(Object.entries({ ...SECTIONS, job: jobPage, group: groupPage }));
+const ACROSS_POOLS = new Set(["jobs", "job", "group"]);
 const [LEAST_PAUSE_MS, MOST_PAUSE_MS] = [1000, 15000];
 // The scheduler answers between its cycles, so a slow answer earns it a longer rest.
 const PAUSE_PER_MS_TAKEN = 10;

@@ -45,6 +45,8 @@ export function usedOf(resource, used, whole) {
   return `${rounded(used / scale)} of ${size(whole)}`;
 }
 
+export const TITLES = { cpus: "CPUs", mem: "Memory", gpus: "GPUs" };
+
 /** The resources worth showing of a job, a host or a pool. */
 export const mainResources = ({ gpus }) => (gpus ? ["cpus", "mem", "gpus"] : ["cpus", "mem"]);
 
@@ -65,3 +67,13 @@ export const clock = (time) => new Date(1000 * time).toLocaleTimeString("en-GB")
 export const moment = (time) => (time ? new Date(1000 * time).toLocaleString("sv") : "");
 
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** Such as "1, 5-9", from numbers in order. */
+export function ranges(numbers) {
+  const runs = [];
+  for (const value of numbers) {
+    if (runs.at(-1)?.last === value - 1) runs.at(-1).last = value;
+    else runs.push({ first: value, last: value });
+  }
+  return runs.map(({ first, last }) => (first === last ? first : `${first}-${last}`)).join(", ");
+}

@@ -12,6 +12,7 @@ import {
   bullets,
   card,
   facts,
+  groupLink,
   hostLink,
   jobLink,
   jobName,
@@ -23,6 +24,7 @@ import {
 } from "./widgets.js";
 
 const ROWS = 200;
+const GROUP = "group:";
 
 const pathOf = (id) => `/v1/jobs/${encodeURIComponent(id)}`;
 
@@ -76,6 +78,8 @@ function details(job) {
   const pairs = (values) => lines(Object.entries(values ?? {}).map((pair) => pair.join("=")));
   const rule = ({ attribute, operator, values, soft }) =>
     `${attribute} ${operator} ${values.join(",")}${soft ? " (preferred)" : ""}`;
+  const prerequisite = (id) =>
+    id.startsWith(GROUP) ? ["Group ", groupLink(id.slice(GROUP.length), job.user)] : jobLink({ id });
   return facts({
     Id: html("code", {}, job.id),
     Owner: userLink(job.user),
@@ -94,9 +98,9 @@ function details(job) {
       ...job.constraints.map(rule),
       ...(job.exclusive ? ["a host of its own"] : []),
     ]),
-    Group: job.group && groupRules(job.group),
-    After: lines(job.after.map((id) => jobLink({ id }))),
-    "After the end of": lines(job.after_any.map((id) => jobLink({ id }))),
+    Group: job.group && [groupLink(job.group.id, job.user), ` ${groupRules(job.group)}`],
+    After: lines(job.after_as_given.map(prerequisite)),
+    "After the end of": lines(job.after_any_as_given.map(prerequisite)),
     Image: job.image,
     Labels: pairs(job.labels),
     Submitted: moment(job.submitted_at),
@@ -112,9 +116,10 @@ function gangRules({ gang, gang_unique, gang_same, gang_soft }) {
   return [counted(gang, "member"), ...rules].join(", ") + preferred;
 }
 
-function groupRules({ id, name, rule, max_running }) {
-  const cap = max_running ? `, at most ${number(max_running)} at once` : "";
-  return `${name || id} (${rule}${cap})`;
+export function groupRules({ name, rule, attribute, max_running }) {
+  const placing = rule !== "any" && `${rule} ${attribute}`;
+  const cap = max_running && `at most ${number(max_running)} at once`;
+  return [name, placing, cap].filter(Boolean).join(", ");
 }
 
 function attempts(job) {

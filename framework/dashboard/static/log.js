@@ -6,11 +6,12 @@ import { Refusal, request } from "./server.js";
 import { card, empty, muted, tabs } from "./widgets.js";
 
 const TAIL_BYTES = 65536;
+const SLACK_PIXELS = 4;
 const STREAMS = ["stdout", "stderr"];
 // Colours and cursor moves, which mean nothing outside a terminal.
 const ESCAPES = /\x1b\[[0-9;?]*[A-Za-z]/g;
 
-/** The one log that is followed: which it is, how to stop reading it, and its last answer. */
+/** The one log that is followed: which it is, how to stop reading it, and what it has answered. */
 let followed = {};
 
 /** Shows what has come so far, and asks for it anew. */
@@ -40,8 +41,9 @@ function content(job, task, { stream, text, cut, fault }) {
   const member = job.gang > 1 ? ` --member ${task.member}` : "";
   return [
     text
-      ? html("pre", { class: "log", tabindex: 0 }, html("span", {}, text))
+      ? html("pre", { class: "log", tabindex: 0, "data-key": followed.key }, html("span", {}, text))
       : empty(`Nothing on ${stream}.`),
+    text && isScrolledBack() && muted("Held while you read. Scroll to the end to follow it again."),
     cut &&
       muted(
         "This is the end of it. For the rest, run ",
@@ -65,8 +67,24 @@ function follow(job, task, streams) {
       if (first && log === followed) dispatchEvent(new Event("outdated"));
     });
   }
-  return log.answer;
+  // New text would push the reader's lines along, or out of the part that is kept.
+  if (!isScrolledBack()) log.shown = log.answer;
+  return log.shown;
 }
+
+/** The log's box is laid out from its end, where `scrollTop` is 0. */
+function isScrolledBack() {
+  const box = document.querySelector("pre.log");
+  return box?.dataset.key === followed.key && box.scrollTop < -SLACK_PIXELS;
+}
+
+/** A progress bar draws its line again after each `\r`, and only the last drawing stays. */
+const asOnATerminal = (text) =>
+  text
+    .replace(ESCAPES, "")
+    .split("\n")
+    .map((line) => line.split("\r").findLast(Boolean) ?? "")
+    .join("\n");
 
 /** The first of the streams that has anything on it, or else the last. */
 async function firstWithText(job, { number, member }, [stream, ...others], signal) {
@@ -74,7 +92,7 @@ async function firstWithText(job, { number, member }, [stream, ...others], signa
     const path = `/v1/jobs/${encodeURIComponent(job.id)}/files/${encodeURIComponent(stream)}`;
     const query = { attempt: number, member, offset: -TAIL_BYTES };
     const response = await request(path, query, signal);
-    const text = (await response.text()).replace(ESCAPES, "");
+    const text = asOnATerminal(await response.text());
     if (!text && others.length) return firstWithText(job, { number, member }, others, signal);
     return { stream, text, cut: response.headers.get("x-file-size") > TAIL_BYTES };
   } catch (error) {

@@ -1,7 +1,16 @@
 // The first page: one pool at a glance.
 
 import { html } from "./dom.js";
-import { amount, amounts, counted, duration, mainResources, number, percent } from "./format.js";
+import {
+  TITLES,
+  amount,
+  amounts,
+  counted,
+  duration,
+  mainResources,
+  number,
+  percent,
+} from "./format.js";
 import { hostPictures } from "./hosts.js";
 import { ruledOut, whyOf } from "./job.js";
 import { estimateText, guardsCard, queueTable } from "./queue.js";
@@ -17,6 +26,7 @@ import {
   jobLink,
   link,
   meter,
+  muted,
   row,
   tabs,
   userLink,
@@ -26,7 +36,6 @@ import { SPANS, windowChart } from "./window.js";
 const ROWS = 8;
 const HOSTS = 12;
 const CYCLES = 1000;
-const TITLES = { cpus: "CPUs", mem: "Memory", gpus: "GPUs" };
 
 export async function overviewPage(place) {
   const { pool } = place;
@@ -47,10 +56,15 @@ export async function overviewPage(place) {
     [...SPANS.keys()].map((name) => [name, name]),
     span,
   );
+  const meaning = muted(
+    "How many queued jobs may compete with the head. For how full the pool was, see ",
+    link("history", inPool, "its history"),
+    ".",
+  );
   return [
     tiles(pool, hosts.busy),
     row(
-      card("Window", spans, windowChart(cycles, pool, SPANS.get(span))),
+      card("Window", spans, meaning, windowChart(cycles, pool, SPANS.get(span))),
       card("Head of the queue", pool.paused && badge("paused"), head(pool, queue, why)),
     ),
     guards,

@@ -31,10 +31,17 @@ export const link = (page, parameters, ...content) =>
 export const jobAddress = (id) => address("#/job", { id });
 
 /** Its name, an id that someone chose, its command if the reader may see it, or its short id. */
-export function jobName({ id, name, command }) {
+function titleOf({ id, name, command }) {
   const line = command?.trim().split("\n")[0].slice(0, COMMAND_CHARACTERS);
   return name || (UUID.test(id) ? line || id.slice(0, 8) : id);
 }
+
+export const jobName = (job) =>
+  Number.isInteger(job.array_index) ? `${titleOf(job)} [${job.array_index}]` : titleOf(job);
+
+/** That of the group of this job. If nobody named the group, its member's name serves. */
+export const groupName = ({ group: { id, name }, ...member }) =>
+  titleOf({ id, name, command: member.name || member.command });
 
 /** Text that gives way in the middle when there is no room, since names often differ at the end. */
 export function squeezed(text) {
@@ -53,6 +60,13 @@ export const jobLink = (job) =>
     "a",
     { href: jobAddress(job.id), title: job.id, "aria-label": jobName(job) },
     squeezed(jobName(job)),
+  );
+
+export const groupLink = (id, user, name = id) =>
+  html(
+    "a",
+    { href: address("#/group", { id, user }), title: id, "aria-label": name },
+    squeezed(name),
   );
 
 export const hostLink = (name, pool) =>

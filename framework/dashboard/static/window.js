@@ -50,7 +50,6 @@ export function windowChart(cycles, pool, span) {
         const time = start + (index * (end - start)) / 2;
         return svg("text", { x: x(time), y: HEIGHT - 3, "text-anchor": anchor }, clock(time));
       }),
-      svg("path", { class: "area", d: `${line}V${BOTTOM}H${LEFT}Z` }),
       svg("path", { class: "line", d: line }),
       svg("path", { class: "placed", d: dots.join("") }),
       svg("path", { class: "backfills", d: ticks.join("") }),

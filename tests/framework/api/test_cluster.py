@@ -86,15 +86,20 @@ def test_extenders_get_the_hosts_as_a_node_list(api, operator):
 def test_metrics_count_what_happened_and_hold_no_users_text(api, alice):
     def scrape():
         text = api.http.get("/metrics").text
-        assert alice.name not in text
+        assert "my own words" not in text
         samples = (s for family in text_string_to_metric_families(text) for s in family.samples)
         return {(sample.name, *sample.labels.values()): sample.value for sample in samples}
 
     before = scrape()
-    alice.ended_job(name=alice.name)
+    alice.ended_job("false", name="my own words")
+    alice.running_job(cpus=0.25)
     after = scrape()
     for grows in (("offerpack_offers_total", "accepted"), ("offerpack_cycle_seconds_count",)):
         assert after[grows] > before[grows]
+    failed = "offerpack_jobs_ended_total", "default", "failed"
+    launched = "offerpack_wait_seconds_count", "default"
+    assert [after[each] - before[each] for each in (failed, launched)] == [1, 2]
+    assert after["offerpack_user_resources", "default", "cpus", alice.name] == 0.25
     assert after["offerpack_window", "default"] == 1000
     assert after["offerpack_hint_errors_total",] == 0
     assert after["offerpack_offers_total", "rescinded"] == 0

@@ -8,7 +8,7 @@ from tests.fixtures.dashboard import card, go_to
 
 pytestmark = pytest.mark.slow
 
-SECTIONS = ("Overview", "Queue", "Hosts", "Users", "Jobs")
+SECTIONS = ("Overview", "Queue", "Hosts", "Users", "History", "Preemptions", "Jobs")
 
 
 def job(job_id, user, cpus, **more):

@@ -50,7 +50,8 @@ def load(tab, place):
 @pytest.mark.slow
 def test_no_page_grows_with_the_cluster_yet_every_host_can_be_reached(crowded, visit):
     tab = visit(crowded)
-    for place in ("overview", "queue", "hosts", "users", "jobs", f"job?id=j{JOBS - 1}"):
+    sections = ("overview", "queue", "hosts", "users", "jobs", "history?span=week", "preemptions")
+    for place in (*sections, f"job?id=j{JOBS - 1}"):
         seconds, sizes = zip(*(load(tab, place) for _ in range(REPEATS)), strict=True)
         elements = tab.locator("main *").count()
         print(f"{place:16}{statistics.median(seconds):.2f} s {sizes[0]:7} B {elements:5} elements")

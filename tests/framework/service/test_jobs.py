@@ -21,7 +21,9 @@ async def test_a_job_runs_and_then_leaves_memory(rig):
     assert [attempt.outcome for attempt in record.attempts] == ["finished"]
     assert rig.service.view.record("a") is None
     assert [cycle.placed for cycle in rig.service.cycles("default")] == [1]
-    assert rig.service.figures().cycle_seconds.buckets[-1][1] >= 1
+    assert rig.service.figures().instruments.registry.get_sample_value(
+        "offerpack_cycle_seconds_count"
+    )
 
 
 async def test_a_repeat_is_harmless_even_after_a_change_of_priority(rig):

@@ -16,7 +16,7 @@ from sqlalchemy import create_engine, inspect, select
 
 from framework.service.restoring import stored_controls
 from framework.service.tokens import Token
-from framework.store import accounting, backups, changes, entries, queries
+from framework.store import accounting, backups, changes, entries, listings, queries
 from framework.store.accounting import AccountingQuery
 from framework.store.codec import decode_record, encode_job, encode_progress
 from framework.store.database import Database
@@ -159,6 +159,8 @@ def test_each_released_format_opens_whole(sample, revision):
         assert queries.counts(db, "ann", "gpu")[JobState.KILLED] == 1
         instance = "e3eff0d1-5685-556d-890b-611574cdcf34"
         assert queries.by_instance(db, [instance]) == {instance: (FULL, FULL.attempts[0])}
+        assert queries.find(db, queries.JobQuery(text="naïve"), 9, None).records == [FULL]
+        assert listings.preempted(db, "gpu", None, 9) == [FULL]
         assert stored_controls(db) == CONTROLS
         assert entries.load(db, Kind.FRAMEWORK_ID) == {"mesos": "framework-0000"}
         assert [Token(**each) for each in entries.load(db, Kind.TOKEN).values()] == [TOKEN]

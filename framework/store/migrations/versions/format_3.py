@@ -1,4 +1,4 @@
-"""Uploads, outputs and secrets."""
+"""Uploads, outputs, secrets, notices, and more history."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -11,6 +11,7 @@ SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     _add_files_and_secrets()
+    _add_history_and_notices()
 
 
 def _add_files_and_secrets() -> None:
@@ -38,3 +39,29 @@ def _add_files_and_secrets() -> None:
         sa.Column("value", sa.Text, nullable=False),
         sa.Column("set_at", sa.Double, nullable=False),
     )
+
+
+def _add_history_and_notices() -> None:
+    op.add_column("jobs", sa.Column("command", sa.Text))
+    op.add_column("jobs", sa.Column("preempted_at", sa.Double))
+    where = sa.text("preempted_at IS NOT NULL")
+    op.create_index(
+        "jobs_by_preemption", "jobs", ["preempted_at"], sqlite_where=where, postgresql_where=where
+    )
+    op.create_table(
+        "pool_sizes",
+        sa.Column("pool", sa.Text, primary_key=True),
+        sa.Column("hour", sa.Integer, primary_key=True),
+        sa.Column("samples", sa.Integer, nullable=False),
+        *(sa.Column(name, sa.Double, nullable=False) for name in ("cpus", "mem", "gpus")),
+    )
+    op.create_table(
+        "notices",
+        sa.Column("owner", sa.Text, primary_key=True),
+        sa.Column("subject", sa.Text, primary_key=True),
+        sa.Column("of_group", sa.Boolean, primary_key=True),
+        sa.Column("url", sa.Text, primary_key=True),
+        sa.Column("due_at", sa.Double, nullable=False),
+        sa.Column("failures", sa.Integer, nullable=False),
+    )
+    op.create_index("notices_by_time", "notices", ["due_at"])
