@@ -35,8 +35,8 @@ def test_no_package_imports_one_above_it(folder, forbidden):
 LAYERS = {
     "placement": """errors model settings plugins actions events alarms effects packing
         cluster rules queue planning lifecycle explain wire engine""",
-    "framework": """tls addresses store broker clusters extenders settings service api cook dashboard
-        server client cli""",
+    "framework": """tls addresses store broker clusters extenders settings service api cook
+        dashboard server client cli""",
     "simulations": """garbage workers settings traces workloads cluster faults results lulls shell
         simulate fidelity capacity report study benchmarks""",
 }
