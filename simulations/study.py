@@ -93,7 +93,7 @@ class Study:
             run = play(hosts, progress=progress)
             summary = summarise(run)
             if self.capacity != "none":
-                search = None if isinstance(hosts, OfferTrace) else self._search(play)
+                search = None if isinstance(hosts, OfferTrace) else self._search(play, label)
                 summary = replace(summary, capacity=(*advise(run, self.target_wait, search),))
             if not self.out:
                 return Outcome(label, summary, len(run.hosts), run.warnings, None)
@@ -106,14 +106,14 @@ class Study:
                 label, summary, len(run.hosts), run.warnings, digest(label, run, summary)
             )
 
-    def _search(self, play: Callable[..., Run]) -> Search:
-        full = self.capacity == "full"
-        workers = max(1, (self.workers or cores()) // len(self.scenarios))
-        return Search(play, full, workers, self._announce)
+    def _search(self, play: Callable[..., Run], label: str) -> Search:
+        def announce(sizes: Sequence[int]) -> Progress:
+            hosts = listed([f"{size:,}" for size in sizes])
+            stage = f"capacity: trying {label} on {hosts} hosts"
+            return self.meter(len(sizes) * len(self.trace.jobs), stage)
 
-    def _announce(self, sizes: Sequence[int]) -> Progress:
-        stage = f"capacity: trying {listed([f'{size:,}' for size in sizes])} hosts"
-        return self.meter(len(sizes) * len(self.trace.jobs), stage * (self.capacity == "full"))
+        workers = max(1, (self.workers or cores()) // len(self.scenarios))
+        return Search(play, self.capacity == "full", workers, announce)
 
 
 def _folder(index: int, label: str) -> str:

@@ -7,6 +7,7 @@ import math
 import shlex
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice, product
 from pathlib import Path
 from time import monotonic
@@ -16,7 +17,7 @@ import click
 from click.core import ParameterSource
 
 from framework.cli.configuration import configurable, load
-from framework.cli.printing import json_option, note, print_json, print_table, say
+from framework.cli.printing import json_option, note, plain, print_json, print_table, say
 from framework.cli.quantities import DURATION
 from placement.errors import InputError
 from placement.model.hosts import Host
@@ -307,10 +308,11 @@ def _run(
 
         check_extenders(extenders)
         ask_extender = SimulationClient(note)
+    meter = partial(_meter, how["capacity"] == "full")
     try:
         if out:
             out.mkdir(parents=True, exist_ok=True)
-        study = Study(trace, scenarios, ask_extender=ask_extender, out=out, meter=_meter, **how)
+        study = Study(trace, scenarios, ask_extender=ask_extender, out=out, meter=meter, **how)
         outcomes = study.run()
     except OSError as error:
         if not out:
@@ -330,10 +332,11 @@ def _run(
     return outcomes
 
 
-def _meter(jobs: int, stage: str) -> _Progress:
-    if stage:
-        _Progress.clear()
-        note(stage)
+def _meter(lasting: bool, jobs: int, stage: str) -> _Progress:
+    """The stages of a quick search show only on a terminal, and only while they last."""
+    _Progress.clear()
+    if stage and (lasting or sys.stderr.isatty()):
+        click.echo(plain(stage), err=True, nl=lasting)
     return _Progress(jobs)
 
 

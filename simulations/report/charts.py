@@ -19,6 +19,8 @@ WIDTH, HEIGHT = 1000, 200
 """The units of a path. The browser stretches them to fit."""
 
 _DAY = 86400
+_ROOM = 0.94
+"""A date further along the axis would stick out of the card."""
 _LAST_DATE = 2**37
 _CLOCK_STEPS = (60, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
 _TIME_UNITS = ((86400 * 365, "y"), (86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
@@ -94,7 +96,7 @@ def _date_ticks(span: float, origin: float) -> list[Tick]:
     least = span / 6
     step = next((one for one in _CLOCK_STEPS if one >= least), _DAY * math.ceil(least / _DAY))
     form = "%H:%M" if span < _DAY else "%d %b %H:%M" if step < _DAY else "%d %b %Y"
-    times = range(step * math.ceil(origin / step), math.floor(origin + span) + 1, step)
+    times = range(step * math.ceil(origin / step), math.floor(origin + _ROOM * span), step)
     return [((time - origin) / span, date(time, form)) for time in times]
 
 

@@ -127,10 +127,10 @@ def read_job_table(text: Text, format_name: str, batches: Iterable[Rows], timed:
         draft.skipped[NO_RUN_TIME] += runtimes.count(None)
     draft.dated = clock.dated
     draft.notes += notes
-    if _look_like_spreadsheet_days(draft.jobs):
-        draft.notes.append(
-            "submit is read as seconds, but looks like a spreadsheet's day numbers; "
-            "if it is, format the column as dates"
+    if not sheet.unit("submit") and _look_like_spreadsheet_days(draft.jobs):
+        raise InputError(
+            f"{text.name}: submit looks like a spreadsheet's day numbers; format the column as "
+            "dates, or head it 'submit (s)' if they are seconds"
         )
     if ignored:
         draft.notes.append(f"ignored columns: {', '.join(map(quote, ignored))}")

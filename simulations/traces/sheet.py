@@ -86,6 +86,10 @@ class Sheet:
         """As the file has it, or empty."""
         return self._known[name][0].text if name in self._known else ""
 
+    def unit(self, name: str) -> str:
+        """That its heading carries, or empty."""
+        return self._known[name][0].unit if name in self._known else ""
+
     def unread_gpus(self) -> list[str]:
         """Headings that speak of gpus, over numbers, in a table that gives none."""
         return [

@@ -65,7 +65,7 @@ def test_capacity_advice_follows_the_target_and_a_full_search_says_what_it_tries
     [advice] = json.loads(printed.out)["capacity"]
     assert (advice["pool"], advice["add_hosts"], advice["like"]) == ("default", 1, "h")
     assert advice["reason"].startswith("Add 1 host like h (4 cpus, 100 MB)")
-    assert "capacity: trying 2 hosts" in printed.err
+    assert "capacity: trying policy=fcfs on 2 hosts" in printed.err
     assert "Capacity" not in offerpack(f"{command} --capacity none").out
 
 

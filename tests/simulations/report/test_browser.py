@@ -192,6 +192,8 @@ def test_a_log_has_its_dates_and_its_real_waits_beside_ours(visit, tmp_path):
     page.get_by_label("Job id").fill("b")
     story = page.locator(".found").inner_text()
     assert "at 2024-03-01 12:01:00. In the log it waited 02:00:00." in story
+    page.set_viewport_size({"width": 360, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_the_chosen_run_is_the_open_one_however_late_it_comes(visit, tmp_path):

@@ -122,8 +122,11 @@ def test_rows_with_no_run_time_and_unknown_columns_are_reported(saved):
     assert (trace.skipped, trace.notes) == ({"no run time": 2}, ["ignored columns: 'notes'"])
 
 
-def test_dates_left_as_day_numbers_are_pointed_out(saved):
-    assert "day numbers" in read_jobs(saved(dated("45352.4166", "45353.5"))).notes[0]
+def test_day_numbers_are_refused_unless_the_heading_calls_them_seconds(saved):
+    content = dated("45352.4166", "45353.5")
+    with pytest.raises(InputError, match="day numbers; format the column as dates"):
+        read_jobs(saved(content))
+    assert read_jobs(saved(content.replace("submit", "submit (s)"))).jobs[1].submit == 45353.5
 
 
 def test_a_short_limit_is_raised_and_a_missing_one_stays_missing(saved):
