@@ -12,6 +12,8 @@ from functools import lru_cache
 from placement.model.resources import MILLI, Resources
 
 _NAME = re.compile(r"gpu(0|[1-9][0-9]{0,8})")
+_SLICE = re.compile(r"nvidia\.com/(?:mig-(?:\d+c\.)?(\d+)g\..*|gpu\.shared)")
+_MIG_PARTS = 7
 
 
 @lru_cache(maxsize=4096)
@@ -98,6 +100,24 @@ def fit(free: Resources, need: Resources) -> Resources | None:
         return need
     whole = sorted(number for number, amount in devices.items() if amount >= MILLI)
     return holding(need, whole[:count]) if len(whole) >= count else None
+
+
+def charged(resources: Resources) -> Resources:
+    """As shares, quotas and accounting count it: slices of gpus, which have names, are gpus too."""
+    if not resources.scalars:
+        return resources
+    sliced = sum(
+        amount // MILLI * (_sevenths(name) * MILLI // _MIG_PARTS)
+        for name, amount in resources.scalars
+    )
+    return resources._replace(gpus=resources.gpus + sliced) if sliced else resources
+
+
+@lru_cache(maxsize=4096)
+def _sevenths(scalar: str) -> int:
+    """A time slice reaches all of its device, so it counts whole."""
+    match = _SLICE.fullmatch(scalar)
+    return int(match[1] or _MIG_PARTS) if match else 0
 
 
 def refusal(need: Resources) -> str | None:

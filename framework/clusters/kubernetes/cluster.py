@@ -81,6 +81,7 @@ def _read_template(settings: KubernetesSettings, operator: str, allow_root: bool
         host_network=settings.host_network,
         limit_cpus=settings.limit_cpus,
         start_timeout=settings.start_timeout,
+        sandbox_size=settings.sandbox_size,
         root_user=operator,
         allow_root=allow_root,
     )

@@ -26,6 +26,8 @@ class KubernetesSettings(Section):
     """If false, a task may use cpus that are idle."""
     ports: tuple[_Port, _Port] = (29000, 29999)
     """The first and the last that each node offers. These lie below the range of NodePorts."""
+    sandbox_size: Megabytes = Field(10240, gt=0)
+    """The most that `/sandbox` may hold, for a job that asks for no disk."""
     keep_logs: Period = 7 * 86400
     """How long the server keeps its copy of an ended task's log."""
     max_logs: Megabytes = Field(4096, gt=0)

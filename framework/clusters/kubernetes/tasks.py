@@ -31,6 +31,7 @@ _NOBODY_WILL_END_IT = (Snag.NODE_REMOVED, Snag.DELETED, Snag.DELETED_BY_FORCE)
 @dataclass(slots=True)
 class _Task:
     pod: TaskPod
+    start_by: float
     told: TaskState | None = None
     trouble: Trouble | None = None
     due_at: float = math.inf
@@ -79,7 +80,8 @@ class Tasks:
         task = self._tasks.get(pod.task_id)
         was_deleting = task is not None and task.pod.deleting
         if task is None:
-            task = self._tasks[pod.task_id] = _Task(pod)
+            start_by = time.monotonic() + self._settings.start_timeout
+            task = self._tasks[pod.task_id] = _Task(pod, start_by)
             self._on_node.setdefault(pod.node, {})[pod.task_id] = task
         task.pod = pod
         if pod.deleting and not (was_deleting or task.ending):
@@ -95,6 +97,7 @@ class Tasks:
             del self._on_node[pod.node]
         self._timed.pop(pod.task_id, None)
         self._logs.close(pod.task_id)
+        self._meetings.forget(pod)
 
     def expire(self, now: float) -> None:
         for task in [each for each in self._timed.values() if each.due_at <= now]:
@@ -145,7 +148,9 @@ class Tasks:
         elif pod.deleting:
             self._move(task, TaskState.KILLING)
         else:
-            self._move(task, TaskState.RUNNING if pod.started else TaskState.STAGING)
+            # A member that still waits for the others is under the engine's deadline for gangs.
+            begun = pod.started and (pod.member is None or pod.member.addresses)
+            self._move(task, TaskState.RUNNING if begun else TaskState.STAGING)
             self._tighten_deadline(task)
 
     def _move(self, task: _Task, state: TaskState) -> None:
@@ -162,12 +167,13 @@ class Tasks:
         if trouble is None:
             self._set_timer(task, math.inf)
         elif task.trouble is None or task.trouble.snag is not trouble.snag:
+            now = time.monotonic()
             patience = {
-                Snag.STARTING: self._settings.start_timeout,
+                Snag.STARTING: task.start_by - now,
                 Snag.UNABLE_TO_START: 0,
                 Snag.DELETED: trouble.grace_seconds + _SILENCE_NOTICED_SECONDS,
             }.get(trouble.snag, self._settings.stuck_after)
-            self._set_timer(task, time.monotonic() + patience)
+            self._set_timer(task, now + patience)
         task.trouble = trouble
 
     def _set_timer(self, task: _Task, at: float) -> None:
@@ -201,6 +207,7 @@ class Tasks:
     async def _clean_up(self, task: _Task) -> None:
         name, uid = task.pod.name, task.pod.uid
         await self._save_log(task)
+        await self._meetings.until_told(task.pod)
         await self._chores.insist(f"release {name}", partial(self._api.release_pod, name, uid))
         if task.pod.ending:  # If not, it was given up on, and is being deleted already.
             await self._chores.insist(f"delete {name}", partial(self._api.delete_pod, name, 0))

@@ -29,8 +29,23 @@ export OFFERPACK_HOSTS MASTER_ADDR="${{OFFERPACK_HOSTS%%,*}}"
 export PET_MASTER_ADDR="$MASTER_ADDR"
 """
 
+# An image has no home for a user that it does not know.
+_HOME = """\
+[ -w "$HOME" ] || export HOME="$PWD"
+"""
+
+# We must `wait`, since no trap runs during a command in the foreground. But one that is started
+# with `&` ignores SIGINT and SIGQUIT for good. So it is started in the foreground of a shell that
+# is killed at once, and its status comes through a pipe.
 _RUN = """\
-/bin/sh -c "$1" &
+pipe=/dev/shm/offerpack-$$-$OFFERPACK_TASK_ID
+if command -p mkfifo "$pipe" 2>/dev/null; then
+  (read -r status <"$pipe"; command -p rm "$pipe"; exit "${status:-137}") &
+  { /bin/sh -c '(kill -9 $$; (exec /bin/sh -c "$1" 2>&1 3>&-); echo $? >&3); :' \\
+    offerpack "$1" 3>"$pipe"; } 2>/dev/null
+else
+  /bin/sh -c "$1" &
+fi
 wait $! 2>/dev/null
 """
 
@@ -38,8 +53,8 @@ STOPPED_STATUSES = (137, 143)
 """Those of a container that was told to stop: after its grace period, and within it."""
 
 
-def write_command(command: str, *, in_gang: bool) -> list[str]:
-    script = _PRELUDE + (_MEET if in_gang else "") + _RUN
+def write_command(command: str, *, in_gang: bool, names_home: bool = False) -> list[str]:
+    script = _PRELUDE + ("" if names_home else _HOME) + (_MEET if in_gang else "") + _RUN
     return ["/bin/sh", "-c", literal(script), "offerpack", literal(command)]
 
 

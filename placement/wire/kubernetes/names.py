@@ -4,6 +4,8 @@ import hashlib
 import re
 from functools import lru_cache
 
+from placement.actions import Task
+
 OWNER_LABEL = "offerpack/server"
 FINALIZER = "offerpack/result"
 """Keeps a pod, and so its result, until that is stored."""
@@ -25,6 +27,11 @@ def pod_name(owner: str, task_id: str) -> str:
     """Always the same for one task, so that creating its pod twice is harmless."""
     words = re.findall("[a-z0-9]+", task_id.lower()[:48])
     return "-".join([*words, digest(owner, task_id)])
+
+
+def try_of(task: Task) -> str:
+    """The same for the members of one try of a gang, whose tasks are numbered in rank order."""
+    return digest(task.job.id, str(int(task.id.rpartition(".")[2]) - task.member))
 
 
 def digest(*texts: str) -> str:

@@ -10,6 +10,10 @@ from placement.wire.kubernetes.command import STOPPED_STATUSES
 from placement.wire.mesos.fields import Json
 
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
+_PULLING = ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable")
+_NO_SUCH_IMAGE = re.compile(
+    ": not found|code = NotFound|(manifest|name) unknown|does not exist|no match for platform"
+)
 _STARTING = ("", "ContainerCreating", "PodInitializing")
 _NEVER_RAN = ("StartError", "ContainerCannotRun")
 _VANISHED = ("ContainerStatusUnknown", "Unknown")
@@ -110,6 +114,8 @@ def read_trouble(pod: Json) -> Trouble | None:
             lack = "its image cannot be pulled" if "Image" in cause else "it cannot start"
             message = f"{lack} ({cause}): {waiting.get('message', each.get('image'))}"
             snag = Snag.UNABLE_TO_START if cause in _HOPELESS else Snag.FAILING_TO_START
+            if cause in _PULLING and not _NO_SUCH_IMAGE.search(message):
+                snag = Snag.STARTING  # The registry may be away, and the kubelet tries again.
             return Trouble(snag, Ending(TaskState.FAILED, Fault.SETUP, cause, message))
     message = "its pod did not start within kubernetes.start_timeout"
     return Trouble(Snag.STARTING, Ending(TaskState.FAILED, Fault.SETUP, "StartTimeout", message))

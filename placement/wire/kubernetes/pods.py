@@ -34,8 +34,8 @@ class Member(NamedTuple):
     size: int
     address: str
     """Empty until its pod has one."""
-    informed: bool
-    """It has been given the addresses of all."""
+    addresses: str
+    """Of all members, once it has been given them."""
 
 
 class Deadline(NamedTuple):
@@ -78,9 +78,13 @@ def is_ours(pod: Json, namespace: str, owner: str) -> bool:
 
 
 def read_holding(pod: Json, *, ours: bool) -> Holding | None:
-    """None if it has no node, or has ended. One that is being deleted still holds all it had."""
+    """None if it has no node, or has ended. One that is being deleted still holds all it had.
+
+    Room that a scheduler is clearing for a pod is that pod's already.
+    """
     spec = pod["spec"]
-    if "nodeName" not in spec or has_ended(pod):
+    node = spec.get("nodeName") or pod.get("status", {}).get("nominatedNodeName")
+    if not node or has_ended(pod):
         return None
     field = "containerPort" if ours else "hostPort"
     ports = tuple(
@@ -91,7 +95,7 @@ def read_holding(pod: Json, *, ours: bool) -> Holding | None:
     )
     owners = pod["metadata"].get("ownerReferences", ())
     permanent = any(each["kind"] in _PART_OF_THE_NODE for each in owners)
-    return Holding(spec["nodeName"], pod_request(pod), ports, permanent, ours)
+    return Holding(node, pod_request(pod), ports, permanent, ours)
 
 
 def read_task_pod(pod: Json) -> TaskPod:
@@ -125,7 +129,7 @@ def _member(pod: Json) -> Member | None:
     meeting, _, place = annotations[names.MEMBER].partition(" ")
     rank, size = map(int, place.split("/"))
     address = pod.get("status", {}).get("podIP", "")
-    return Member(meeting, rank, size, address, names.ADDRESSES in annotations)
+    return Member(meeting, rank, size, address, annotations.get(names.ADDRESSES, ""))
 
 
 def _deadline(pod: Json, started_at: str | None) -> Deadline | None:

@@ -48,34 +48,42 @@ def with_a_pod(need: Resources) -> Resources:
 def pod_request(pod: Json) -> Resources:
     """As the kubelet counts it when it admits another pod."""
     spec, status = pod["spec"], pod.get("status", {})
-    # While a container is being resized, it holds the larger of its old and new size.
     granted = {
-        each["name"]: each["resources"].get("requests", {})
+        each["name"]: each
         for each in (*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ()))
         if each.get("resources")
     }
+    infeasible = any(
+        (each["type"], each.get("reason")) == ("PodResizePending", "Infeasible")
+        for each in status.get("conditions", ())
+    )
     running = peak = NOTHING
     for container in spec.get("initContainers", ()):
-        starting = running.plus(_container_request(container, granted))
+        starting = running.plus(_container_request(container, granted, infeasible))
         peak = peak.most(starting)
         if container.get("restartPolicy") == "Always":
             running = starting
     for container in spec["containers"]:
-        running = running.plus(_container_request(container, granted))
+        running = running.plus(_container_request(container, granted, infeasible))
     need = running if peak is NOTHING else running.most(peak)
     if "resources" in spec:
         whole = read_amounts(spec["resources"].get("requests", {}))
-        need = need._replace(cpus=whole.cpus or need.cpus, mem=whole.mem or need.mem)
+        named = tuple(sorted(dict(need.scalars + whole.scalars).items()))  # Huge pages.
+        need = need._replace(cpus=whole.cpus or need.cpus, mem=whole.mem or need.mem, scalars=named)
     if "overhead" in spec:
         need = need.plus(read_amounts(spec["overhead"]))
     return need.plus(_ONE_POD)
 
 
-def _container_request(container: Json, granted: Mapping[str, Json]) -> Resources:
+def _container_request(container: Json, granted: Mapping[str, Json], infeasible: bool) -> Resources:
+    """While it is resized it holds the larger of its old and new size, if it can have the new."""
     resources = container.get("resources", {})
     asked = read_amounts(resources.get("limits", {}) | resources.get("requests", {}))
-    held = granted.get(container.get("name", ""))
-    return asked.most(read_amounts(held)) if held else asked
+    if not (status := granted.get(container.get("name", ""))):
+        return asked
+    held = read_amounts(status["resources"].get("requests", {}))
+    held = held.most(read_amounts(status.get("allocatedResources", {})))
+    return held if infeasible else asked.most(held)
 
 
 @lru_cache(maxsize=4096)  # A cluster has many pods, of few sizes.

@@ -7,7 +7,7 @@ from placement.actions import Task
 from placement.errors import RefusedError
 from placement.model.jobs import Job
 from placement.model.offers import port_numbers
-from placement.model.resources import MILLI, NOTHING, Resources
+from placement.model.resources import MILLI, NOTHING, Resources, to_milli
 from placement.model.units import format_amount
 from placement.wire.kubernetes import names
 from placement.wire.kubernetes.command import (
@@ -47,6 +47,12 @@ _UNPRIVILEGED: Json = {
     "runAsGroup": _NOBODY,
     "capabilities": {"drop": ["ALL"]},
 }
+# Or an autoscaler ends a running task to save a node.
+_NOT_TO_BE_MOVED = {
+    "karpenter.sh/do-not-disrupt": "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+_SANDBOX_MOUNT = {"name": "offerpack-sandbox", "mountPath": _SANDBOX}
 _ADDRESSES_MOUNT = {"name": "offerpack-addresses", "mountPath": ADDRESSES_FOLDER}
 _ADDRESSES_VOLUME = {
     "name": "offerpack-addresses",
@@ -71,6 +77,8 @@ class PodOptions:
     host_network: bool = False
     limit_cpus: bool = True
     start_timeout: float = 900
+    sandbox_size: float = 10240
+    """In MB, for a job that asks for no disk."""
     root_user: str | None = None
     """Whose jobs run as their image says, which may be as root."""
     allow_root: bool = False
@@ -92,8 +100,9 @@ class PodTemplate:
         self.document = document
         self._options = options
         self._labels = dict(pod.get("metadata", {}).get("labels", {}))
-        self._annotations = dict(pod.get("metadata", {}).get("annotations", {}))
-        self._spec = _spec_with_defaults(spec, container, options)
+        self._annotations = _NOT_TO_BE_MOVED | pod.get("metadata", {}).get("annotations", {})
+        self._spec = _spec_with_defaults(spec, options)
+        self._has_sandbox = "workingDir" not in container
         self._container = _container_with_defaults(container, options)
         self._variables = {each["name"] for each in listed(container, "env")}
         chosen = self._spec["securityContext"] | self._container["securityContext"]
@@ -137,9 +146,13 @@ class PodTemplate:
             deadline = allowed + math.ceil(self._options.start_timeout)
             annotations[names.TIME_ALLOWED] = str(allowed)
             spec["activeDeadlineSeconds"] = min(deadline, _LONGEST_DEADLINE)
+        if self._has_sandbox:
+            size = Resources(disk=job.resources.disk or to_milli(self._options.sandbox_size))
+            room = {"sizeLimit": write_amounts(size)["ephemeral-storage"]}
+            sandbox = {"name": _SANDBOX_MOUNT["name"], "emptyDir": room}
+            spec["volumes"] = [*listed(spec, "volumes"), sandbox]
         if job.gang > 1:
-            meeting = names.digest(job.id, dict(task.env).get("OFFERPACK_HOSTS", ""))
-            annotations[names.MEMBER] = f"{meeting} {task.member}/{job.gang}"
+            annotations[names.MEMBER] = f"{names.try_of(task)} {task.member}/{job.gang}"
             spec["volumes"] = [*listed(spec, "volumes"), _ADDRESSES_VOLUME]
             container["volumeMounts"] = [*listed(container, "volumeMounts"), _ADDRESSES_MOUNT]
         metadata = {
@@ -153,7 +166,9 @@ class PodTemplate:
     def _write_container(self, task: Task) -> Json:
         job = task.job
         variables = task_environment(task)
-        if not job.resources.gpus:
+        if job.gang > 1:
+            variables.pop("OFFERPACK_HOSTS", None)  # The command is given its pods' addresses.
+        if not (job.resources.gpus or any(_is_nvidias(name) for name, _ in job.resources.scalars)):
             variables[_VISIBLE_GPUS] = "void"  # CUDA's images say `all`.
         limits = dict(write_amounts(job.resources))
         if not self._options.limit_cpus:
@@ -161,10 +176,11 @@ class PodTemplate:
         # The pod as a whole asks for what was booked.
         own = job.resources.minus(self._beside_task)
         requests = write_amounts(Resources(own.cpus, own.mem, own.disk))
+        names_home = "HOME" in variables or "HOME" in self._variables
         container = {
             **self._container,
             "image": job.image or self.image,
-            "command": write_command(job.command, in_gang=job.gang > 1),
+            "command": write_command(job.command, in_gang=job.gang > 1, names_home=names_home),
             # The template's come last, so that they can refer to ours.
             "env": [
                 *({"name": name, "value": literal(value)} for name, value in variables.items()),
@@ -238,15 +254,13 @@ def _check(spec: Json) -> None:
         raise ValueError("spec.restartPolicy: it must be Never, since offerpack does the retrying")
 
 
-def _spec_with_defaults(spec: Json, container: Json, options: PodOptions) -> Json:
+def _spec_with_defaults(spec: Json, options: PodOptions) -> Json:
     spec = {"automountServiceAccountToken": False, "enableServiceLinks": False, **spec}
     spec["restartPolicy"] = "Never"
     confined = {"seccompProfile": {"type": "RuntimeDefault"}}
     spec["securityContext"] = confined | spec.get("securityContext", {})
     if options.host_network:
         spec = {"dnsPolicy": "ClusterFirstWithHostNet", **spec, "hostNetwork": True}
-    if "workingDir" not in container:
-        spec["volumes"] = [*listed(spec, "volumes"), {"name": "offerpack-sandbox", "emptyDir": {}}]
     return spec
 
 
@@ -259,10 +273,14 @@ def _container_with_defaults(container: Json, options: PodOptions) -> Json:
         security = {"allowPrivilegeEscalation": False} | security
     container["securityContext"] = security
     if "workingDir" not in container:
-        mount = {"name": "offerpack-sandbox", "mountPath": _SANDBOX}
-        container["volumeMounts"] = [*listed(container, "volumeMounts"), mount]
+        container["volumeMounts"] = [*listed(container, "volumeMounts"), _SANDBOX_MOUNT]
         container["workingDir"] = _SANDBOX
     return container
+
+
+def _is_nvidias(resource: str) -> bool:
+    """Such as a MIG instance or a time slice, whose devices the plugin names."""
+    return resource.startswith("nvidia.com/")
 
 
 def _without_the_pod(request: Resources) -> Resources:

@@ -47,6 +47,13 @@ def test_totals_are_the_sum_of_the_attempts_and_outlive_the_job(db):
     assert asdict(totals(db)["ann"]) == pytest.approx(asdict(expected))
 
 
+def test_a_slice_of_a_gpu_counts_as_gpu_time(db):
+    record = JobRecord(Job("a", Resources.of(scalars={"nvidia.com/gpu.shared": 1}), "ann"), 0, 10)
+    changes.add(db, [record])
+    save(db, record, ran("a.1", 40, 100), state=JobState.SUCCEEDED, ended_at=100)
+    assert totals(db)["ann"].gpus == pytest.approx(60)
+
+
 def test_a_long_attempt_counts_in_each_hour_that_it_ran_and_also_while_it_runs(db):
     changes.add(db, [record := waiting("a", user="ann")])
     save(db, record, ran("a.1", HOUR / 2, None, "running"))

@@ -3,6 +3,7 @@ import pytest
 from placement.model.devices import (
     as_devices,
     as_offered,
+    charged,
     fit,
     holding,
     numbers,
@@ -62,3 +63,11 @@ def test_a_job_may_not_ask_for_one_and_a_half_gpus_or_for_a_device_by_name():
     assert "not for 1.5" in refusal(Resources.of(gpus=1.5))
     assert "gpu3 names a device" in refusal(Resources.of(scalars={"gpu3": 1}))
     assert [refusal(Resources.of(gpus=gpus)) for gpus in (0, 0.001, 1, 8)] == [None] * 4
+
+
+@pytest.mark.parametrize(
+    ("name", "gpus"),
+    [("nvidia.com/mig-3g.20gb", 856), ("nvidia.com/gpu.shared", 2000), ("example.com/fpga", 0)],
+)
+def test_slices_of_gpus_are_charged_as_gpus(name, gpus):
+    assert charged(Resources.of(scalars={name: 2})).gpus == gpus

@@ -81,6 +81,13 @@ def test_only_the_operators_job_is_root_and_none_has_a_token(real_node, start_pr
         assert probe.output(attempt) == f"{uid}\n/sandbox\nNoNewPrivs:\t1\n"
 
 
+def test_a_users_task_ignores_no_signal_and_has_a_home(real_node, probe_in):
+    probe = probe_in(real_node)
+    attempt = probe.start("grep SigIgn /proc/self/status; touch ~/mine && echo $HOME", user="ann")
+    probe.follow("job.1")
+    assert probe.output(attempt) == f"SigIgn:\t{0:016}\n/sandbox\n"
+
+
 def test_each_way_to_end_is_put_down_to_whoever_caused_it(real_node, probe_in):
     probe = probe_in(real_node)
     polite = "trap 'exit 0' TERM; echo ready; sleep 600 & wait"

@@ -1,6 +1,7 @@
 """What goes wrong with pods, nodes and the API server, and what the driver then says."""
 
 import asyncio
+import time
 from dataclasses import replace
 
 import pytest
@@ -105,6 +106,16 @@ def test_a_pod_that_does_not_start_is_deleted_before_it_is_given_up(
     update = probe.take(TaskUpdated, state=TaskState.FAILED)
     assert (update.fault, update.message) == (Fault.SETUP, said)
     assert "deletionTimestamp" in namespace.pod_of("job.1")["metadata"]
+
+
+def test_a_pod_waits_for_a_registry_that_is_away(namespace, node, probe_in):
+    probe = probe_in(namespace, stuck_after=0.1, start_timeout=2)
+    began = time.monotonic()
+    probe.start("true")
+    away = {"reason": "ErrImagePull", "message": "connection refused"}
+    namespace.set_status("job.1", status_of("Pending", waiting=away))
+    assert "connection refused" in probe.take(TaskUpdated, state=TaskState.FAILED).message
+    assert time.monotonic() - began >= 2
 
 
 def test_a_task_ends_with_its_container_though_a_sidecar_runs_on(namespace, node, probe_in):
@@ -244,23 +255,49 @@ def test_two_servers_in_one_namespace_leave_each_others_pods_alone(namespace, no
     assert [pod["metadata"].get("deletionTimestamp") for pod in namespace.pods()] == [None, None]
 
 
-def test_members_are_told_each_others_addresses_once_all_have_one(namespace, node, probe_in):
+def start_gang(probe):
+    """Of two, as tasks `gang.1` and `gang.2`."""
+    job = Job("gang", SMALL, command="true", gang=2)
+    launch = probe.accept(probe.offer(), job, job)
+    first, second = launch.tasks
+    probe.send(replace(launch, tasks=(first, second._replace(id="gang.2", member=1))))
+
+
+def addresses_of(namespace, task_id):
+    return namespace.pod_of(task_id)["metadata"]["annotations"].get("offerpack/addresses")
+
+
+def test_members_are_told_each_others_addresses_and_only_then_run(namespace, node, probe_in):
     first = probe_in(namespace)
-    jobs = (Job(name, SMALL, command="true", gang=2) for name in "ab")
-    launch = first.accept(first.offer(), *jobs)
-    a, b = launch.tasks
-    first.send(replace(launch, tasks=(a, b._replace(job=a.job, member=1))))
-    namespace.set_status("b.1", RUNNING | {"podIP": "10.0.1.2"})
-    first.follow("b.1", TaskState.RUNNING)
+    start_gang(first)
+    namespace.set_status("gang.2", RUNNING | {"podIP": "10.0.1.2"})
     first.stop()
-    assert "offerpack/addresses" not in namespace.pod_of("b.1")["metadata"]["annotations"]
+    second = probe_in(namespace, first.framework_id)
+    assert second.take(TaskUpdated, task_id="gang.2").state is TaskState.STAGING
+    assert addresses_of(namespace, "gang.2") is None
 
-    namespace.set_status("a.1", RUNNING | {"podIP": "10.0.9.1"})
+    namespace.set_status("gang.1", RUNNING | {"podIP": "10.0.9.1"})
+    for task_id in ("gang.1", "gang.2"):
+        second.take(TaskUpdated, task_id=task_id, state=TaskState.RUNNING)
+        assert addresses_of(namespace, task_id) == "10.0.9.1,10.0.1.2"
+
+
+def test_a_gang_meets_though_the_server_died_having_told_only_one_that_has_ended(
+    namespace, node, faulty_proxy, probe_in
+):
+    async def lose_the_second(request, _):
+        lost = request.method == "PATCH" and "/gang-2-" in request.path
+        return web.Response(status=503) if lost else None
+
+    faulty_proxy.fault = lose_the_second
+    first = probe_in(namespace)
+    start_gang(first)
+    for number in (1, 2):
+        namespace.set_status(f"gang.{number}", RUNNING | {"podIP": f"10.0.0.{number}"})
+    wait_until(lambda: addresses_of(namespace, "gang.1"))
+    namespace.set_status("gang.1", exited(0))
+    first.follow("gang.1")
+    first.stop()
+    faulty_proxy.fault = None
     probe_in(namespace, first.framework_id)
-
-    def addresses():
-        return [
-            pod["metadata"]["annotations"].get("offerpack/addresses") for pod in namespace.pods()
-        ]
-
-    wait_until(lambda: addresses() == ["10.0.9.1,10.0.1.2"] * 2)
+    assert wait_until(lambda: addresses_of(namespace, "gang.2"), 20) == "10.0.0.1,10.0.0.2"

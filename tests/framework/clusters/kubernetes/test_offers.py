@@ -57,6 +57,17 @@ def test_an_offer_is_rescinded_when_another_pod_takes_its_room(namespace, probe_
     assert cpus(probe.offer()) == 3
 
 
+def test_room_that_a_scheduler_has_nominated_for_a_pod_is_taken(namespace, probe_in):
+    node = namespace.add_node()
+    namespace.add_pod("urgent", "3")
+    nominated = {"status": {"nominatedNodeName": node}}
+    namespace.api.call("PATCH", f"{namespace.path}/urgent/status", nominated)
+    probe = probe_in(namespace)
+    assert cpus(probe.offer()) == 1
+    namespace.api.call("DELETE", f"{namespace.path}/urgent")
+    assert cpus(probe.offer()) == 3
+
+
 def test_only_nodes_that_may_have_our_pods_are_offered(namespace, probe_in, tmp_path):
     template = tmp_path / "pod.yaml"
     template.write_text("spec: {tolerations: [{key: batch, operator: Exists}]}")

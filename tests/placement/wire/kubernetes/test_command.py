@@ -19,11 +19,12 @@ def start(request, tmp_path):
     program, *flags = SHELLS[request.param]
     shell = [shutil.which(program) or pytest.skip(f"needs {program}"), *flags]
 
-    def start(command, launcher=(), in_gang=False):
+    def start(command, launcher=(), in_gang=False, **options):
         _, *arguments = (
-            each.replace("$$", "$") for each in write_command(command, in_gang=in_gang)
+            each.replace("$$", "$") for each in write_command(command, in_gang=in_gang, **options)
         )
         arguments[1] = arguments[1].replace(f"<{ADDRESSES_FOLDER}/", f"<{tmp_path}/")
+        arguments[1] = arguments[1].replace("/bin/sh", " ".join(shell))
         argv = [*launcher, *shell, *arguments]
         return subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, start_new_session=True)
 
@@ -54,3 +55,15 @@ def test_a_member_begins_once_it_has_the_addresses(start, tmp_path):
             task.wait(0.2)
         file.write_text("fd00::2,fd00::1")
         assert task.stdout.read() == "fd00::2,fd00::1 fd00::2 fd00::2\n"
+
+
+@pytest.mark.parametrize(("name", "status"), [("INT", 130), ("QUIT", 131), ("KILL", 137)])
+def test_the_command_ignores_no_signal(start, name, status):
+    with start(f"ulimit -c 0; exec sh -c 'kill -{name} $$; echo ignored'") as task:
+        assert (task.stdout.read(), task.wait()) == ("", status)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_home_that_cannot_be_written_is_replaced_unless_the_job_named_it(start, named):
+    with start("echo $HOME", ["env", "HOME=/missing"], names_home=named) as task:
+        assert task.stdout.read() == f"{'/missing' if named else Path.cwd()}\n"

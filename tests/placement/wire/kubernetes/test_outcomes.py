@@ -12,6 +12,10 @@ FAILED = {"phase": "Failed"}
 BAD_INIT = {"initContainerStatuses": [{"name": "i", "state": {"terminated": {"exitCode": 2}}}]}
 
 
+def pulling(message):
+    return status_of("Pending", waiting={"reason": "ErrImagePull", "message": message})
+
+
 def evicted(message):
     return exited(137) | {"reason": "Evicted", "message": message}
 
@@ -55,7 +59,10 @@ def test_deleting_a_pod_does_not_undo_a_command_that_had_ended(code, fault):
     [
         ({}, RUNNING, None),
         ({}, status_of("Pending", waiting={"reason": "ContainerCreating"}), Snag.STARTING),
-        ({}, status_of("Pending", waiting={"reason": "ImagePullBackOff"}), Snag.FAILING_TO_START),
+        ({}, status_of("Pending", waiting={"reason": "ImagePullBackOff"}), Snag.STARTING),
+        ({}, pulling("dial tcp 127.0.0.1:5000: connect: connection refused"), Snag.STARTING),
+        ({}, pulling('failed to resolve reference "a:b": a:b: not found'), Snag.FAILING_TO_START),
+        ({}, pulling("pull access denied, repository does not exist"), Snag.FAILING_TO_START),
         ({}, status_of("Pending", waiting={"reason": "InvalidImageName"}), Snag.UNABLE_TO_START),
         (DELETING, RUNNING, Snag.DELETED),
         (DELETING | {"deletionGracePeriodSeconds": 0}, RUNNING, Snag.DELETED_BY_FORCE),

@@ -72,3 +72,15 @@ def test_a_pods_request_is_the_most_that_it_needs_at_once(spec, cpus):
 def test_a_container_that_is_shrinking_still_holds_its_old_size():
     status = {"containerStatuses": [container(3, name="c1")]}
     assert pod_request({"spec": {"containers": [container(1)]}, "status": status}).cpus == 3000
+
+
+@pytest.mark.parametrize(("reason", "cpus"), [("Infeasible", 1000), ("Deferred", 99_000)])
+def test_a_container_does_not_hold_a_size_that_it_can_never_have(reason, cpus):
+    pending = {"type": "PodResizePending", "status": "True", "reason": reason}
+    status = {"containerStatuses": [container(1, name="c99")], "conditions": [pending]}
+    assert pod_request({"spec": {"containers": [container(99)]}, "status": status}).cpus == cpus
+
+
+def test_huge_pages_of_the_whole_pod_override_those_of_its_containers():
+    own, whole = ({"resources": {"requests": {"hugepages-2Mi": n}}} for n in ("2Mi", "64Mi"))
+    assert pod_request({"spec": {"containers": [own], **whole}}).scalar("hugepages-2Mi") == 64_000

@@ -57,6 +57,27 @@ def test_only_a_job_that_has_gpus_sees_any():
     assert "NVIDIA_VISIBLE_DEVICES" not in variables(container_of(needing(gpus=1)))
 
 
+@pytest.mark.parametrize("name", ["nvidia.com/mig-1g.5gb", "nvidia.com/gpu.shared"])
+def test_a_job_with_a_slice_of_a_gpu_sees_it(name):
+    assert "NVIDIA_VISIBLE_DEVICES" not in variables(container_of(needing(scalars={name: 1})))
+
+
+@pytest.mark.parametrize(("job", "limit"), [(JOB, "10240Mi"), (needing(disk=50000), "50000Mi")])
+def test_the_sandbox_has_a_size_limit(job, limit):
+    assert [each["emptyDir"] for each in pod_of(job)["spec"]["volumes"]] == [{"sizeLimit": limit}]
+
+
+def test_autoscalers_are_told_not_to_move_a_task():
+    annotations = pod_of()["metadata"]["annotations"]
+    assert annotations["karpenter.sh/do-not-disrupt"] == "true"
+    assert annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] == "false"
+
+
+def test_a_members_pod_does_not_grow_with_its_gang():
+    task = Task("job.1", JOB._replace(gang=3000), (), env=(("OFFERPACK_HOSTS", "node," * 3000),))
+    assert len(str(template().write_pod(task, "owner", "node", 1))) < 5000
+
+
 def test_a_jobs_labels_do_not_become_its_pods():
     """They would let it join a Service, or slip a network policy."""
     assert pod_of(JOB._replace(labels=(("app", "db"),)))["metadata"]["labels"].keys() == {
