@@ -36,6 +36,9 @@ class Sandbox:
         """`number` counts the job's attempts from 1. The default is the latest."""
         context.caller.require_owner([record])
         job, tries = record.job, record.tries
+        if job.workload:
+            pod = job.workload.pods[min(member, job.gang - 1)].name
+            raise NotFoundError(f"job {job.id} is a pod; use `kubectl logs -n {job.user} {pod}`")
         if not tries:
             raise NotFoundError(f"job {job.id} has not started, so it has no files")
         if number and number > len(tries):

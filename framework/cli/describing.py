@@ -31,6 +31,7 @@ def describe_job(job: JobInfo) -> None:
         "script": job.script
         and f"{counted(len(job.script.splitlines()), 'line')}, sent with the job",
         "folder": job.chdir,
+        "pod": _listed([pod.name for pod in job.pods]),
         "needs": needs(job),
         "gang": job.gang > 1 and _gang(job),
         "failed first": job.failed_member is not None and _first_failure(job, job.failed_member),

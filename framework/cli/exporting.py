@@ -129,6 +129,8 @@ def trace_rows(newest_first: Iterable[JobInfo]) -> tuple[list[Row], Counter[str]
 def _row(job: JobInfo, runtime: float) -> Row:
     """None stands for the default."""
     group = job.group
+    # A trace's gangs have like members, so the smaller of unlike ones are left out.
+    members = sum(pod.resources == job.pods[0].resources for pod in job.pods) or job.gang
     return {
         "job": job.id,
         "user": job.user,
@@ -157,7 +159,7 @@ def _row(job: JobInfo, runtime: float) -> Row:
         "group_minimum": (group and group.minimum) or None,
         "group_soft": (group and group.soft) or None,
         "group_max_running": (group and group.max_running) or None,
-        "gang": job.gang if job.gang > 1 else None,
+        "gang": members if members > 1 else None,
         "gang_unique": job.gang_unique or None,
         "gang_same": job.gang_same or None,
         "gang_soft": job.gang_soft or None,

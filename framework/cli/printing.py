@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -78,10 +79,16 @@ def amounts(values: Mapping[str, float]) -> str:
 
 def needs(job: JobInfo) -> str:
     built_in = job.model_dump(include={"cpus", "mem", "disk", "gpus", "ports"})
+    members = [pod.resources for pod in job.pods] or [built_in | job.resources]
     # Every job on Kubernetes takes one of its node's pods.
-    named = {name: n for name, n in job.resources.items() if (name, n) != ("pods", 1)}
-    each = amounts(built_in | named)
-    return f"{job.gang} x ({each})" if job.gang > 1 else each
+    sizes = Counter(
+        amounts({k: n for k, n in each.items() if k != "pods" or n != 1}) for each in members
+    )
+    if job.gang == 1:
+        return next(iter(sizes))
+    return " + ".join(
+        f"{count if job.pods else job.gang} x ({size})" for size, count in sizes.items()
+    )
 
 
 def hosts_of(job: JobInfo) -> str:

@@ -164,7 +164,7 @@ def _bounds(amounts: Share | Quota) -> Json:
 
 
 def _usage(jobs: Sequence[Job]) -> Json:
-    used = total(job.resources for job in jobs for _ in range(job.gang)).amounts()
+    used = total(job.total for job in jobs).amounts()
     return {name: used[name] for name in ("cpus", "mem", "gpus")} | {"jobs": len(jobs)}
 
 

@@ -62,8 +62,8 @@ def _instances(
                 ran = max(0.0, (attempt.ended_at or now) - attempt.launched_at)
                 seconds = {
                     "run-time-seconds": ran,
-                    "cpu-seconds": ran * job.resources.cpus / MILLI,
-                    "mem-seconds": ran * job.resources.mem / MILLI,
+                    "cpu-seconds": ran * job.size_of(attempt.member).cpus / MILLI,
+                    "mem-seconds": ran * job.size_of(attempt.member).mem / MILLI,
                 }
                 reason = reason_for(job, attempt)
                 yield _Instance(job.user, reason.description if reason else "", seconds)

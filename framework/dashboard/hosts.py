@@ -119,7 +119,7 @@ def _tasks(context: Context, view: HostView) -> Iterator[Task]:
                     job=job_name(context, job),
                     member=attempt.member if job.gang > 1 else None,
                     backfilled=attempt.flagged,
-                    resources=job.resources.amounts(),
+                    resources=job.size_of(attempt.member).amounts(),
                     devices=attempt.devices,
                 )
 

@@ -149,6 +149,11 @@ class Jobs(ServicePart):
     async def with_prefix(self, prefix: str, limit: int = 10) -> list[str]:
         return await self._read(queries.with_prefix, prefix, limit)
 
+    async def of_pod(self, namespace: str, name: str) -> JobRecord:
+        if record := await self._read(queries.of_pod, namespace, name):
+            return record
+        raise NotFoundError(f"no job stands for pod {namespace}/{name}; try `kubectl describe`")
+
     async def by_instance(self, uuids: Collection[str]) -> dict[str, tuple[JobRecord, Attempt]]:
         return await self._read(queries.by_instance, uuids)
 

@@ -59,8 +59,13 @@ def _searched_command(job: Job) -> str:
 
 
 def save(db: Connection, records: Collection[JobRecord]) -> Milestones:
-    """Replace the records of stored jobs, each named once."""
+    """Replace the records of jobs, each named once. Only those of others' pods may be new."""
     latest = {record.job.id: record for record in records}
+    if pods := [record for record in records if record.job.workload]:
+        stored = queries.states(db, [record.job.id for record in pods])
+        new = (each for each in pods if each.job.id not in stored)
+        if arrived := [JobRecord(each.job, each.number, each.submitted_at) for each in new]:
+            add(db, arrived)
     moves: Counter[tuple[str, str, str]] = Counter()
     ledger = Ledger()
     updates, tasks = [], []

@@ -181,6 +181,23 @@ def latest_successes(db: Connection, limit: int) -> list[JobRecord]:
     return _records(db, settled.order_by(jobs.c.settled_at.desc()).limit(limit))[::-1]
 
 
+def pods_in_preemptions(db: Connection, since: float) -> list[JobRecord]:
+    """The jobs of others' pods that have ended since, and were victims or replaced one."""
+    involved = jobs.c.progress.contains('"for_job"') | jobs.c.job.contains('"preemptions"')
+    lately = _RECORDS.where(jobs.c.settled_at >= since, involved)
+    return [record for record in _records(db, lately) if record.job.workload]
+
+
+def of_pod(db: Connection, namespace: str, name: str) -> JobRecord | None:
+    """The latest job that stands for a pod of this name."""
+    naming = jobs.c.job.contains(f'"name":"{name}"', autoescape=True)
+    latest_first = _RECORDS.where(jobs.c.owner == namespace, naming).order_by(jobs.c.serial.desc())
+    for record in map(_record, db.execute(latest_first)):
+        if record.job.workload and any(pod.name == name for pod in record.job.workload.pods):
+            return record
+    return None
+
+
 def counts(db: Connection, user: str | None, pool: str | None) -> dict[JobState, int]:
     query = select(tallies.c.state, func.sum(tallies.c.jobs)).group_by(tallies.c.state)
     for column, wanted in ((tallies.c.owner, user), (tallies.c.pool, pool)):

@@ -153,6 +153,8 @@ class JobRecord(NamedTuple):
 
     def reopened(self, attempts: int = 1) -> JobRecord:
         """This failed or killed job, waiting again with `attempts` more to spend."""
+        if self.job.workload:
+            raise RefusedError(self.job.id, "state", "a pod runs once, and its controller retries")
         if not self.settled or JobState.WAITING not in JOB_MOVES[self.state]:
             state = "still stopping" if self.state in JOB_ENDS and not self.settled else self.state
             raise RefusedError(

@@ -100,7 +100,7 @@ class TaskInfo(Reply):
                 job_id=record.job.id,
                 user=record.job.user,
                 backfilled=attempt.flagged,
-                resources=record.job.resources.amounts(),
+                resources=record.job.size_of(attempt.member).amounts(),
                 exclusive=record.job.exclusive,
             )
             for record in {each.job.id: each for each in view.jobs}.values()

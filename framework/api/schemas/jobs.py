@@ -81,6 +81,12 @@ class AttemptInfo(Reply):
         return cls.model_validate(attempt._asdict() | derived)
 
 
+class PodInfo(Reply):
+    name: str
+    """As in `NAMESPACE/POD`."""
+    resources: dict[str, float]
+
+
 class JobInfo(Reply):
     id: str
     name: str
@@ -132,10 +138,12 @@ class JobInfo(Reply):
     awaiting: tuple[str, ...]
     """Prerequisites that it still waits for."""
     gang: int
-    """How many members it has. The resources are each member's."""
+    """How many members it has. The resources are each member's, or its largest pod's."""
     gang_unique: bool
     gang_same: str | None
     gang_soft: bool
+    pods: tuple[PodInfo, ...] = ()
+    """By rank: the pods that someone else created, or on Kubernetes those of its latest attempt."""
     image: str | None
     labels: dict[str, str]
     command: str | None
@@ -167,6 +175,10 @@ class JobInfo(Reply):
                 "host": live.host if live else None,
                 "hosts": tuple(dict.fromkeys(attempt.host for attempt in latest)),
                 "failed_member": failed.member if failed else None,
+                "pods": [
+                    PodInfo(name=f"{job.user}/{pod.name}", resources=pod.resources.amounts())
+                    for pod in (job.workload.pods if job.workload else ())
+                ],
                 "gang_same": job.gang_same or None,
                 "array_index": array_index(job),
                 "after_as_given": noted.get(AFTER, "").split() or job.after,
