@@ -171,11 +171,13 @@ class _Pool:
             if goal.met_by(floor := self._floor(model).trial)
         }
         best, *rest = sorted(found, key=lambda model: (found[model][-1].add_hosts, model.resources))
+        now, *rungs = found[best]
         return replace(
             advice,
-            add_hosts=found[best][-1].add_hosts,
+            add_hosts=rungs[-1].add_hosts,
             like=best.name,
-            trials=found[best],
+            # A wait that leaves jobs out would look as good as the advised one.
+            trials=(now, *(one for one in rungs if one.unplaceable <= goal.unplaceable)),
             alternatives=tuple(
                 Purchase(model.name, size_of(model), found[model][-1].add_hosts) for model in rest
             ),

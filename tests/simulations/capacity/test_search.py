@@ -90,6 +90,7 @@ def test_a_group_that_keeps_to_one_rack_gets_hosts_in_that_rack():
 def test_a_gang_wider_than_the_cluster_gets_the_hosts_that_place_it():
     [advice] = advice_for([entry("one"), *burst(1, gang=5)])
     assert advice.add_hosts == 4
+    assert [trial.add_hosts for trial in advice.trials] == [0, 4]
     assert "1 more job can then be placed" in advice.reason
 
 
