@@ -1,4 +1,7 @@
-"""Finds the server, sends it requests, and rides out its restarts."""
+"""Finds the server, sends it requests, and rides out its restarts.
+
+The server calls out with aiohttp. A client must block, also inside a running event loop.
+"""
 
 import os
 import re
@@ -10,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+import tenacity
 
 from placement.errors import InputError
 
@@ -60,16 +64,20 @@ class Connection:
     ) -> httpx.Response:
         params = {name: value for name, value in (query or {}).items() if value is not None}
         give_up_at = self._deadline
-        while True:
-            try:
-                return self._send_once(method, path, params, body)
-            except (ApiError, UnreachableError) as error:
-                passing = error.status == 503 if isinstance(error, ApiError) else self._reached
-                give_up_at = give_up_at or time.monotonic() + self._patience
-                if not (passing and repeatable) or time.monotonic() >= give_up_at:
-                    raise
-            time.sleep(_RETRY_SECONDS)
-            self._reopen()
+
+        def may_pass(error: BaseException) -> bool:
+            nonlocal give_up_at
+            give_up_at = give_up_at or time.monotonic() + self._patience
+            away = isinstance(error, UnreachableError) and self._reached
+            busy = isinstance(error, ApiError) and error.status == 503
+            return (away or busy) and repeatable and time.monotonic() < give_up_at
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(may_pass),
+            wait=tenacity.wait_fixed(_RETRY_SECONDS),
+            sleep=self._reopen_after,
+        )
+        return retrying(self._send_once, method, path, params, body)
 
     def _send_once(
         self, method: str, path: str, params: Mapping[str, Any], body: Any
@@ -88,8 +96,9 @@ class Connection:
             raise _refusal(response)
         return response
 
-    def _reopen(self) -> None:
+    def _reopen_after(self, seconds: float) -> None:
         """A server that starts again may have taken another port."""
+        time.sleep(seconds)
         try:
             fresh = self._open()
         except (InputError, UnreachableError):

@@ -5,12 +5,13 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
+from framework.clusters import retrying
 from framework.clusters.kubernetes.api import ApiError
 
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 16
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
+_LONGEST_PAUSE = 30.0
 
 
 class Chores:
@@ -27,15 +28,11 @@ class Chores:
         return task
 
     async def insist(self, what: str, call: Callable[[], Awaitable[None]]) -> None:
-        pause = _FIRST_PAUSE
-        while True:
-            try:
-                async with self.slots:
-                    return await call()
-            except ApiError as error:
-                log.warning("cannot %s, and will try again: %s", what, error)
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+        async def in_turn() -> None:
+            async with self.slots:
+                await call()
+
+        await retrying.insist(what, in_turn, ApiError, _LONGEST_PAUSE)
 
     async def close(self) -> None:
         for task in self._tasks:

@@ -13,14 +13,13 @@ from framework.clusters.kubernetes.ownership import Ownership
 from framework.clusters.kubernetes.preflight import check_permissions, check_template
 from framework.clusters.kubernetes.session import Session
 from framework.clusters.kubernetes.settings import KubernetesSettings
+from framework.clusters.retrying import stay_connected
 from placement.events import Disconnected, Event, Subscribed
 from placement.wire.kubernetes.template import PodTemplate
 
 log = logging.getLogger(__name__)
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 5.0
-# A session that ends sooner counts as a failure, so that a flapping server is not hammered.
-_STEADY_SECONDS = 2
+_LONGEST_PAUSE = 5.0
 
 
 class KubernetesDriver:
@@ -71,22 +70,18 @@ class KubernetesDriver:
     async def _stay_connected(
         self, ownership: Ownership, deliver: Callable[[Event], None], *, resumed: bool
     ) -> None:
-        pause = _FIRST_PAUSE
-        while True:
-            began = time.monotonic()
-            try:
-                await self._check_once(ownership.owner)
-                await ownership.take()
-                if resumed:
-                    self._expect_stragglers()
-                    resumed = False
-                await self._hold(ownership, deliver)
-                if time.monotonic() - began > _STEADY_SECONDS:
-                    pause = _FIRST_PAUSE
-            except ApiError as error:
-                log.warning("no session with the API server: %s", error)
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+        async def hold_session() -> None:
+            nonlocal resumed
+            await self._check_once(ownership.owner)
+            await ownership.take()
+            if resumed:
+                self._expect_stragglers()
+                resumed = False
+            await self._hold(ownership, deliver)
+
+        await stay_connected(
+            "hold a session with the API server", hold_session, ApiError, _LONGEST_PAUSE
+        )
 
     async def _check_once(self, owner: str) -> None:
         """Later on, a refusal is waited out: a server that is starting refuses everyone."""

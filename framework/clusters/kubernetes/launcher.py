@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from http import HTTPStatus
 
+import tenacity
+
 from framework.clusters.driver import CallFailedError
 from framework.clusters.kubernetes.allocator import Allocator
 from framework.clusters.kubernetes.api import Api, ApiError
@@ -24,7 +26,11 @@ from placement.wire.mesos.fields import Json
 
 AT_ONCE = 64
 """Creations. An API server and its etcd spend less on each when they get many together."""
-_PAUSES_BETWEEN_TRIES = (0.2, 1.0, 0.0)
+_CREATION_TRIES = tenacity.AsyncRetrying(
+    stop=tenacity.stop_after_attempt(3),
+    wait=tenacity.wait_exponential(0.2, exp_base=5),
+    reraise=True,
+)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0
 
 
@@ -120,21 +126,23 @@ class Launcher:
     async def _post(self, task: Task, pod: Json) -> None:
         """Raises `ApiError` only if the pod does not exist, and no try can still create it."""
         in_doubt = False
-        for pause in _PAUSES_BETWEEN_TRIES:
-            try:
-                async with self._slots:
-                    await self._api.create_pod(pod)
-                return
-            except ApiError as error:
-                if error.reason == "AlreadyExists":
-                    return
-                failure, in_doubt = error, in_doubt or error.outcome_unknown
-                # Creations that race for a quota's counter meet with a conflict.
-                if not (error.outcome_unknown or error.status == HTTPStatus.CONFLICT):
-                    break
-            await asyncio.sleep(pause)
-        if not (in_doubt and await self._appears(task)):
-            raise failure
+
+        def may_pass(error: BaseException) -> bool:
+            nonlocal in_doubt
+            if not isinstance(error, ApiError) or error.reason == "AlreadyExists":
+                return False
+            in_doubt |= error.outcome_unknown
+            # Creations that race for a quota's counter meet with a conflict.
+            return error.outcome_unknown or error.status == HTTPStatus.CONFLICT
+
+        try:
+            async for attempt in _CREATION_TRIES.copy(retry=tenacity.retry_if_exception(may_pass)):
+                with attempt:
+                    async with self._slots:
+                        await self._api.create_pod(pod)
+        except ApiError as error:
+            if error.reason != "AlreadyExists" and not (in_doubt and await self._appears(task)):
+                raise
 
     async def _appears(self, task: Task) -> bool:
         name, found = pod_name(self._owner, task.id), list[Json]()

@@ -20,15 +20,13 @@ from framework.clusters.mesos.subscriber import (
     Subscriber,
     Subscription,
 )
+from framework.clusters.retrying import stay_connected
 from framework.clusters.settings import MesosSettings
 from placement.actions import Call
 from placement.events import Disconnected, Event, Subscribed
 from placement.wire.mesos.calls import write_teardown
 
 log = logging.getLogger(__name__)
-
-# A session that ends sooner counts as a failure, so that a flapping master is not hammered.
-_STEADY_SECONDS = 2
 
 
 class MesosDriver:
@@ -51,11 +49,14 @@ class MesosDriver:
 
     async def run(self, framework_id: str | None, deliver: Callable[[Event], None]) -> None:
         self.sandboxes.framework_id = framework_id
+
+        async def hold_session() -> None:
+            subscription = await self._subscriber.subscribe(self.sandboxes.framework_id)
+            self.sandboxes.framework_id = subscription.framework_id
+            await self._hold(subscription, deliver)
+
         try:
-            while True:
-                subscription = await self._subscriber.subscribe(framework_id)
-                self.sandboxes.framework_id = framework_id = subscription.framework_id
-                await self._hold(subscription, deliver)
+            await stay_connected("subscribe", hold_session, LinkError, self._settings.max_backoff)
         finally:
             await self._masters.close()
 
@@ -72,7 +73,7 @@ class MesosDriver:
         """As the framework itself, which needs no operator's credentials."""
         try:
             with suppress(FrameworkRemovedError):
-                link = (await self._subscriber.subscribe_once(framework_id)).link
+                link = (await self._subscriber.subscribe(framework_id)).link
                 try:
                     async with asyncio.timeout(self._settings.call_timeout):
                         await link.post(write_teardown(framework_id))
@@ -100,8 +101,6 @@ class MesosDriver:
             self._session = None
             await subscription.link.close()
             deliver(Disconnected(reason))
-        if time.monotonic() - began > _STEADY_SECONDS:
-            self._subscriber.reset_backoff()
         if time.monotonic() - began > self._settings.call_timeout:
             self._subscriber.abandoned = 0
 

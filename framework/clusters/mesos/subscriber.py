@@ -1,8 +1,6 @@
-"""Finds the leader and subscribes, trying again for as long as that can help."""
+"""Finds the leader and subscribes."""
 
 import asyncio
-import logging
-import random
 from contextlib import AsyncExitStack
 from http import HTTPStatus
 from typing import NamedTuple
@@ -15,10 +13,7 @@ from placement.events import Subscribed
 from placement.wire.mesos.calls import write_subscribe
 from placement.wire.mesos.events import read_event
 
-log = logging.getLogger(__name__)
-
 _MAX_REDIRECTS = 5
-_FIRST_BACKOFF_SECONDS = 0.2
 _USUAL_HEARTBEAT_SECONDS = 15
 _ADVICE: dict[int, str] = {
     HTTPStatus.BAD_REQUEST: "check the settings under mesos",
@@ -75,25 +70,10 @@ class Subscriber:
         self._masters = masters
         self._open_link = open_link
         self._settings = settings
-        self._backoff = 0.0
         self.abandoned = 0
         """SUBSCRIBEs that we gave up waiting for. A stalled master may yet act on them."""
 
     async def subscribe(self, framework_id: str | None) -> Subscription:
-        """Raises `SessionEndedError`. Each round waits longer, until `reset_backoff`."""
-        while True:
-            await asyncio.sleep(self._backoff * random.uniform(0.5, 1))
-            doubled = max(2 * self._backoff, _FIRST_BACKOFF_SECONDS)
-            self._backoff = min(doubled, self._settings.max_backoff)
-            try:
-                return await self.subscribe_once(framework_id)
-            except LinkError as error:
-                log.warning("cannot subscribe, and will try again: %s", error)
-
-    def reset_backoff(self) -> None:
-        self._backoff = 0
-
-    async def subscribe_once(self, framework_id: str | None) -> Subscription:
         """Ask each candidate. Raises `LinkError` or `SessionEndedError`."""
         failures = []
         for url in await self._masters.candidates():
