@@ -1,13 +1,17 @@
 """One POST for each call: bounded in time and size, with no retry, redirect or proxy."""
 
 import asyncio
+import io
+import os
 import ssl
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import aclosing
 from functools import cache
+from http import HTTPStatus
 
-import httpx
+import aiohttp
+from yarl import URL
 
 from framework.tls import client_context
 from placement.actions import CallExtender
@@ -37,44 +41,43 @@ class ExtenderClient:
     """Each extender has connections of its own, so one that hangs holds up no other."""
 
     def __init__(self) -> None:
-        self._clients: dict[Extender, httpx.AsyncClient] = {}
+        self._clients: dict[Extender, aiohttp.ClientSession] = {}
 
     async def ask(self, call: CallExtender) -> ExtenderAnswered:
         """Never raises: a failure is the answer's `error`."""
         seconds = call.extender.http_timeout
         request = wire.encode_request(call)
         try:
-            # httpx's own timeouts are for each read, so a reply that trickles would outlast them.
             async with asyncio.timeout(seconds):
                 reply = await self._post(call, request)
         except TimeoutError:
             return ExtenderAnswered(call.id, f"{_NO_REPLY} within {seconds:g} s")
-        except Exception as error:  # Not all that sockets and TLS raise is wrapped by httpx.
+        except Exception as error:  # Not all that sockets and TLS raise is wrapped by aiohttp.
             return ExtenderAnswered(call.id, _cause(error))
         return wire.decode_reply(call, reply)
 
     async def aclose(self) -> None:
         while self._clients:
-            await self._clients.popitem()[1].aclose()
+            await self._clients.popitem()[1].close()
 
     async def _post(self, call: CallExtender, request: bytes) -> bytes:
         extender = call.extender
         if extender not in self._clients:
-            self._clients[extender] = httpx.AsyncClient(
-                verify=_tls(extender),
+            self._clients[extender] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(ssl=_tls(extender), limit=0, use_dns_cache=False),
                 headers=_HEADERS,
-                timeout=None,
-                limits=httpx.Limits(max_connections=None),
-                trust_env=False,
+                timeout=aiohttp.ClientTimeout(),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                auto_decompress=False,
             )
-        name = extender.tls_config.server_name
-        async with self._clients[extender].stream(
-            "POST", wire.url(call), content=request, extensions={"sni_hostname": name}
+        name = extender.tls_config.server_name or None
+        async with self._clients[extender].post(
+            wire.url(call), data=io.BytesIO(request), server_hostname=name, allow_redirects=False
         ) as response:
-            if response.status_code != httpx.codes.OK:
-                raise _RefusedReplyError(f"it answered with status {response.status_code}")
+            if response.status != HTTPStatus.OK:
+                raise _RefusedReplyError(f"it answered with status {response.status}")
             reply, limit = bytearray(), _REPLY_ALLOWANCE + 2 * len(request)
-            async for piece in response.aiter_raw():
+            async for piece in response.content.iter_any():
                 reply += piece
                 if len(reply) > limit:
                     raise _RefusedReplyError(f"the reply is over {limit // 2**20} MB")
@@ -111,7 +114,7 @@ class SimulationClient:
             self._silences[url] += 1
             self._last_error[url] = answer.error
             if self._silences[url] == _MOST_SILENCES:
-                address = httpx.URL(url).copy_with(userinfo=b"")
+                address = URL(url).with_user(None)
                 self._warn(f"warning: extender {address} is not called again: {answer.error}")
         else:
             self._silences[url] = 0
@@ -128,13 +131,14 @@ def check_extenders(extenders: Iterable[Extender]) -> None:
 
 
 @cache
-def _tls(extender: Extender) -> ssl.SSLContext:
+def _tls(extender: Extender) -> ssl.SSLContext | bool:
     try:
-        address = httpx.URL(extender.url_prefix)
-        if not address.host or (address.port is not None and not 0 < address.port < 2**16):
-            raise InputError("url_prefix: it needs a host, and a port from 1 to 65535")
-    except (httpx.InvalidURL, UnicodeError):
-        raise InputError("url_prefix: it is not a URL") from None
+        address = URL(extender.url_prefix)
+        usable = address.host and address.explicit_port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise InputError("url_prefix: it needs a host, and a port from 1 to 65535")
     if "?" in extender.url_prefix or "#" in extender.url_prefix:
         raise InputError("url_prefix: the verb goes at its end, so it cannot hold ? or #")
     tls = extender.tls_config
@@ -143,7 +147,7 @@ def _tls(extender: Extender) -> ssl.SSLContext:
     if address.scheme != "https":
         if extender.enable_https or any(tls.model_dump().values()):
             raise InputError("url_prefix: TLS is asked for, so it must start with https://")
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Unused; httpx's default is slow to load.
+        return True  # Unused.
     context = client_context("tls_config", tls.ca_file, tls.cert_file, tls.key_file)
     if tls.insecure:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
@@ -151,5 +155,13 @@ def _tls(extender: Extender) -> ssl.SSLContext:
 
 
 def _cause(error: Exception) -> str:
-    text = str(error) or type(error).__name__
-    return f"{_UNREACHABLE}: {text}" if isinstance(error, httpx.ConnectError) else text
+    """Users read it in `why`, so it leaves out the address, which only the operator may see."""
+    if isinstance(error, aiohttp.ClientConnectorError):
+        cause = error.__cause__
+        refused = isinstance(cause, ConnectionError) and cause.errno
+        return f"{_UNREACHABLE}: {os.strerror(refused) if refused else cause}"
+    if isinstance(error, aiohttp.ClientResponseError):
+        return "the reply is not HTTP"
+    if isinstance(error, aiohttp.ClientPayloadError):
+        return "the reply was cut off"
+    return str(error) or type(error).__name__

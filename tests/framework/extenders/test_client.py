@@ -59,9 +59,9 @@ def test_a_password_in_the_url_goes_as_basic_authentication(start_extender):
         (OK + b"\r\n<html>", "the reply is not JSON"),
         (OK + b"Content-Encoding: gzip\r\n\r\n" + gzip.compress(b"{}", mtime=0), "not JSON"),
         (OK + b'\r\n{"FailedNodes": {"c": ""}}', "node 'c', which it was not asked about"),
-        (OK + b"Content-Length: 100\r\n\r\n{}", "without sending complete message body"),
-        (b"SSH-2.0\r\n\r\n", "illegal status line"),
-        (b"", "disconnected without sending a response"),
+        (OK + b"Content-Length: 100\r\n\r\n{}", "the reply was cut off"),
+        (b"SSH-2.0\r\n\r\n", "the reply is not HTTP"),
+        (b"", "Server disconnected"),
     ],
 )
 def test_a_bad_response_is_an_error_and_is_not_asked_for_again(start_extender, response, error):
@@ -156,7 +156,7 @@ def test_a_client_certificate_is_presented(ask_over_tls, loopback_certificate):
         ("http://:80", {}, "url_prefix: it needs a host"),
         ("http://x:99999", {}, "url_prefix: it needs a host"),
         ("http://x:0", {}, "url_prefix: it needs a host"),
-        ("http://x:port", {}, "url_prefix: it is not a URL"),
+        ("http://x:port", {}, "url_prefix: it needs a host"),
         ("http://x/api?key=1", {}, "url_prefix: the verb goes at its end"),
         ("http://x/#top", {}, "url_prefix: the verb goes at its end"),
         ("http://x", {"enable_https": True}, "url_prefix: TLS is asked for"),
