@@ -11,6 +11,7 @@ from framework.api.errors import ForbiddenError
 from framework.api.schemas.jobs import JobInfo
 from framework.service.service import Service
 from framework.settings import ServiceSettings
+from placement.model.jobs import Job
 from placement.model.records import JobRecord
 
 _log = logging.getLogger("offerpack.changes")
@@ -55,16 +56,17 @@ class Context:
         who = f"the operator (as {user})" if self.caller.operator else user
         _log.info("%s %s", who, what, extra={"user": user})
 
-    def require_may_run(self, owners: Iterable[str]) -> None:
-        """Refuse unless the caller may have commands run as each of these users."""
-        caller = self.caller
+    def require_may_run(self, jobs: Iterable[Job]) -> None:
+        caller, cluster = self.caller, self.service.cluster
         if caller.operator:
             return
-        if reason := self.service.cluster.forbids(caller.user):
+        if reason := cluster.forbids(caller.user):
             raise ForbiddenError(reason)
-        for owner in owners:
-            if owner != caller.user:
-                raise ForbiddenError(f"only the operator may run a job as {owner}")
+        for job in jobs:
+            if job.user != caller.user:
+                raise ForbiddenError(f"only the operator may run a job as {job.user}")
+            if job.image and cluster.forbids_images:
+                raise ForbiddenError(f"job {job.id}: image: {cluster.forbids_images}")
 
 
 async def _context(request: Request) -> Context:

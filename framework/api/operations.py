@@ -47,7 +47,7 @@ async def one_member(context: Context, group_id: str) -> Job | None:
 
 async def submit(context: Context, jobs: Sequence[Job], *, allow_repeats: bool) -> list[str]:
     """Store all the jobs or none, and return the ids of those that are new."""
-    context.require_may_run({job.user for job in jobs})
+    context.require_may_run(jobs)
     require_pools_of(context.service, jobs)
     _require_may_notify(context, jobs)
     jobs = await asyncio.to_thread(list, map(context.service.cluster.admit, jobs))
@@ -121,7 +121,7 @@ async def kill_matching(context: Context, query: JobQuery) -> list[str]:
 async def retry(context: Context, records: Sequence[JobRecord], attempts: int) -> Retried:
     """Like any change to a job, a revival takes its owner or the operator."""
     context.caller.require_owner(records)
-    context.require_may_run({record.job.user for record in records})
+    context.require_may_run(record.job for record in records)
     ids = [record.job.id for record in records]
     most = context.settings.limits.queued_per_user
     owner = None if context.caller.operator else context.caller.user

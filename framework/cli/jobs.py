@@ -42,8 +42,10 @@ from placement.model.phrases import counted
 
 if TYPE_CHECKING:
     from framework.client import Client
+    from framework.client.client import Filters
 
 _FAILURES_EXPLAINED = 10
+_MOST_COUNTED = 1000
 
 
 @click.command()
@@ -134,7 +136,8 @@ def jobs(limit: int | None, quiet: bool, as_json: bool, **flags: Any) -> None:
 @click.command()
 @jobs_argument
 @filter_options
-def kill(ids: tuple[str, ...], **flags: Any) -> None:
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first, as a terminal does for filters.")
+def kill(ids: tuple[str, ...], yes: bool, **flags: Any) -> None:
     """Kill these jobs, or those that `jobs` lists with the same filters.
 
     Jobs that have ended are left alone, and --host takes only those that are there now.
@@ -153,7 +156,25 @@ def kill(ids: tuple[str, ...], **flags: Any) -> None:
         elif given:
             filters = filters_of(client, flags)
             filters["states"] = flags["states"] or (JobState.WAITING, JobState.RUNNING)
+            if sys.stdin.isatty() and not yes:
+                _confirm_kill(client, filters)
             note(f"killed {counted(len(client.kill_matching(**filters)), 'job')}")
+
+
+def _confirm_kill(client: Client, filters: Filters) -> None:
+    found, host = list(client.jobs(limit=_MOST_COUNTED, **filters)), filters.get("host")
+    owners = [
+        job.user
+        for job in found
+        if job.ended_at is None
+        and (not host or any(task.host == host and not task.outcome for task in job.attempts))
+    ]
+    least = "at least " if len(found) == _MOST_COUNTED else ""
+    if owners or least:
+        whose = plain(owners[0]) if len({*owners}) == 1 else counted(len({*owners}), "user")
+        click.confirm(
+            f"Kill {least}{counted(len(owners), 'job')} of {whose}?", abort=True, err=True
+        )
 
 
 @click.command()
@@ -177,7 +198,7 @@ def retry(ids: tuple[str, ...], group: str | None, user: str | None, attempts: i
         chosen = chosen_ids(client, ids, group, user, JobState.FAILED, JobState.KILLED)
         if not chosen:
             raise InputError(f"no job of group {group} has failed or been killed")
-        send = partial(client.retry, attempts=attempts, with_revived=True)
+        send = partial(client.retry, attempts=attempts)
         queued = {job.id for batch in in_batches(send, chosen) for job in batch}
     if revived := len(queued.difference(chosen)):
         note(f"also queued {counted(revived, 'job')} that had failed by a prerequisite")

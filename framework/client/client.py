@@ -179,12 +179,10 @@ class Client:
         """Kill what `jobs` would list, and return the ids of those that had not ended."""
         return self._call(Killed, "DELETE", "/jobs", _query(filters), repeatable=False).ids
 
-    def retry(
-        self, ids: Sequence[str], attempts: int = 1, *, with_revived: bool = False
-    ) -> list[JobInfo]:
-        """These jobs, and if `with_revived` then those that had failed only because of them."""
-        query, body = {"with_revived": with_revived}, {"ids": ids, "attempts": attempts}
-        return self._call(list[JobInfo], "POST", "/jobs/retry", query, body, repeatable=False)
+    def retry(self, ids: Sequence[str], attempts: int = 1) -> list[JobInfo]:
+        """These jobs, and then those that had failed only because of them."""
+        body = {"ids": ids, "attempts": attempts}
+        return self._call(list[JobInfo], "POST", "/jobs/retry", body=body, repeatable=False)
 
     def set_priority(self, job_id: str, priority: int) -> JobInfo:
         path = _path("jobs", job_id, "priority")

@@ -8,6 +8,7 @@ from typing import Protocol
 from urllib.parse import urlsplit
 
 from framework.clusters.driver import Cluster, ClusterKind
+from framework.clusters.embedded.agent import NO_IMAGES
 from framework.clusters.embedded.driver import EmbeddedDriver
 from framework.clusters.embedded.tasks import find_tasks, stop_all
 from framework.clusters.kubernetes.settings import KubernetesSettings
@@ -25,6 +26,10 @@ from placement.wire.mesos.command import check_size
 log = logging.getLogger(__name__)
 
 _EMBEDDED_FOLDER = "embedded"
+_UNSAFE_IMAGES = (
+    "a setuid file in an image would give root on the agent; once every agent has the linux/nnp "
+    "isolator, the operator can set mesos.user_images"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +107,8 @@ def _mesos(master: str, client: str, settings: MesosSettings, allow_root: bool) 
         return f"Tore down framework {framework_id}. The next start registers a new one."
 
     driver = open_mesos(master, settings, client)
-    return Cluster(ClusterKind.MESOS, driver, _admit_command, forbids, tear_down)
+    cluster = Cluster(ClusterKind.MESOS, driver, _admit_command, forbids, tear_down)
+    return cluster if settings.user_images else replace(cluster, forbids_images=_UNSAFE_IMAGES)
 
 
 def _embedded(settings: EmbeddedSettings, state_dir: Path) -> Cluster:
@@ -116,8 +122,13 @@ def _embedded(settings: EmbeddedSettings, state_dir: Path) -> Cluster:
         await stop_embedded_tasks(state_dir)
         return "Ended the tasks on this machine."
 
+    def admit(job: Job) -> Job:
+        if job.image:
+            raise RefusedError(job.id, "image", NO_IMAGES)
+        return _admit_command(job)
+
     driver = EmbeddedDriver(settings, state_dir / _EMBEDDED_FOLDER)
-    return Cluster(ClusterKind.EMBEDDED, driver, _admit_command, forbids, tear_down)
+    return Cluster(ClusterKind.EMBEDDED, driver, admit, forbids, tear_down)
 
 
 def _admit_command(job: Job) -> Job:

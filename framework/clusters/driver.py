@@ -81,6 +81,8 @@ class Cluster:
 
     Raises `CallFailedError` or `SessionEndedError`.
     """
+    forbids_images: str | None = None
+    """Why only the operator may name an image here."""
     calls_per_worker: int = 1
     """More for a cluster that answers a call only once it has carried it out."""
     reload: Callable[[], Awaitable[list[str]]] | None = None

@@ -37,6 +37,8 @@ class MesosSettings(Section):
     """The account of the framework, and of the operator's own jobs. By default, the server's."""
     run_as_owner: bool = True
     """If false, every task runs as `user`, whoever owns its job."""
+    user_images: bool = False
+    """Users may name images. That is safe only if every agent has the `linux/nnp` isolator."""
     roles: tuple[Role, ...] = Field(("*",), min_length=1)
     other_regions: bool = False
     """Also use the agents of regions other than the master's."""

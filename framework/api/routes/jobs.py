@@ -134,14 +134,14 @@ async def kill_jobs(body: JobIds, context: SignedIn) -> None:
 
 
 @router.post("/jobs/retry")
-async def retry_jobs(body: Retry, context: SignedIn, with_revived: bool = False) -> list[JobInfo]:
+async def retry_jobs(body: Retry, context: SignedIn) -> list[JobInfo]:
     """Queue all of these failed or killed jobs again, or none.
 
-    Jobs that failed only because of them are revived. `with_revived` adds those to the answer.
+    Jobs that failed only because of them are revived, and follow them in the answer.
     """
     records = await operations.records_of(context, body.ids)
     named, revived = await operations.retry(context, records, body.attempts)
-    return [context.caller.sees(record) for record in named + (revived if with_revived else [])]
+    return [context.caller.sees(record) for record in named + revived]
 
 
 @router.get("/ids")

@@ -12,6 +12,7 @@ from placement.model.lifecycle import Fault, TaskState
 from placement.model.offers import Part
 
 AGENT_ID = "embedded"
+NO_IMAGES = "the embedded host cannot run container images; serve with --master or --kubernetes"
 
 _REDELIVERY_SECONDS = 5
 _MAX_NAME_BYTES = 255
@@ -112,7 +113,7 @@ class Agent:
         if name in self._entries:
             return "its id is in use"
         if task.job.image:
-            return "the embedded host cannot run container images; serve with --master"
+            return NO_IMAGES
         return None
 
 

@@ -199,6 +199,7 @@ def test_on_mesos_users_run_their_own_jobs_and_root_needs_leave(mesos, start_ser
     for fields, status in [
         ({"user": "alice"}, 403),
         ({"user": "root"}, 403),
+        ({"image": "debian"}, 403),
         ({"id": "hers"}, 409),
         ({"group": {"id": "theirs"}}, 201),
         ({"after": ["group:absent"]}, 422),
@@ -212,12 +213,12 @@ def test_on_mesos_users_run_their_own_jobs_and_root_needs_leave(mesos, start_ser
         assert bob.http.post(path, json=batch, headers=as_alice).status_code == 403
         assert root.http.post(path, json=batch).status_code == 403
     assert "server.allow_root" in submit(root).json()["error"]
-    assert submit(server, user="root").status_code == 201
+    assert submit(server, user="root", image="debian").status_code == 201
 
     server.args += ["--set=mesos.run_as_owner=false", "--set=mesos.user=root"]
     server.restart()
     assert "would run as root" in submit(Person(server, "alice")).json()["error"]
 
-    server.args += ["--set=server.allow_root=true"]
+    server.args += ["--set=server.allow_root=true", "--set=mesos.user_images=true"]
     server.restart()
-    assert submit(Person(server, "root")).status_code == 201
+    assert submit(Person(server, "root"), image="debian").status_code == 201

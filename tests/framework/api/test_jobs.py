@@ -64,7 +64,6 @@ def test_every_field_comes_back_as_it_was_sent(api, alice):
         "start_by": time.time() + 3600,
         "env": {"A": "1=2"},
         "uris": [{"value": "/data.tgz", "executable": False, "extract": False, "cache": True}],
-        "image": "debian:12",
         "labels": {"team": "x"},
     }
     answer = api.http.post("/v1/jobs", json={"jobs": [sent]})
@@ -149,14 +148,12 @@ def test_a_failed_job_runs_again_on_retry_and_a_succeeded_one_does_not(
     assert api.http.post("/v1/jobs/retry", json={"ids": [job]}).status_code == 409
 
 
-def test_a_retry_answers_with_the_jobs_that_it_revives_only_if_asked(operator, alice):
+def test_a_retry_answers_with_the_jobs_that_it_revives(operator, alice):
     first = alice.waiting_job()
     second = alice.job(after=[first])
     operator.kill([first])
-    assert [job.id for job in operator.retry([first])] == [first]
+    assert [job.id for job in operator.retry([first])] == [first, second]
     assert [(job.id, job.state) for job in operator.retry([second])] == [(second, "waiting")]
-    operator.kill([first])
-    assert [job.id for job in operator.retry([first], with_revived=True)] == [first, second]
 
 
 def test_why_answers_for_waiting_and_ended_jobs(operator, alice):

@@ -115,6 +115,22 @@ def test_kill_takes_the_filters_of_jobs_and_only_ones_own(offerpack, operator, a
     assert states() == ["failed", "killed", "killed", "killed", "waiting"]
 
 
+@pytest.mark.parametrize(
+    ("typed", "flags", "state"),
+    [("n", [], "waiting"), ("y", [], "killed"), ("n", ["-y"], "killed")],
+)
+def test_on_a_terminal_a_kill_by_filter_asks_first(
+    offerpack, operator, alice, monkeypatch, typed, flags, state
+):
+    job, (ours, theirs) = alice.waiting_job(), pty.openpty()
+    with open(ours, "w") as keyboard, open(theirs) as terminal:
+        print(typed, file=keyboard, flush=True)
+        monkeypatch.setattr("sys.stdin", terminal)
+        done = offerpack("kill", "--state", "waiting", *flags, token=alice.token)
+    assert (f"Kill 1 job of {alice.name}?" in done.stderr) == (not flags)
+    assert (operator.job(job).state, done.returncode == 0) == (state, state == "killed")
+
+
 def test_more_jobs_than_a_batch_holds_are_killed_and_retried(offerpack, operator, alice):
     flags = ("--user", alice.name, "--group", alice.name, "--constraint=rack=nowhere")
     first = offerpack("submit", *flags, "true").stdout.strip()

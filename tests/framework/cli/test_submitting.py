@@ -35,7 +35,7 @@ def test_each_flag_sets_its_field(submit, alice):
             f"--id {alice.name} --name n --cpus 0.5 --mem 2G --disk 512Mi --gpus 1 --ports 2 "
             "--resource licence=3 --priority -4 --max-runtime 90m --retries 2 --no-free-retries "
             "--no-backfill --exclusive --pool default --prefer 'zone in a,b' --env A=b=c "
-            f"--label k=v --uri /a.tgz --image debian:12 --after {first[:8]} --group g{alice.name} "
+            f"--label k=v --uri /a.tgz --after {first[:8]} --group g{alice.name} "
             "--group-rule balanced --group-attribute rack --group-minimum 2 --group-soft "
             "--group-name pair -- true"
         )
@@ -48,11 +48,17 @@ def test_each_flag_sets_its_field(submit, alice):
         ("rack=nowhere", False),
         ("zone in a,b", True),
     ]
-    assert (job.env, job.labels, job.image) == ({"A": "b=c"}, {"k": "v"}, "debian:12")
+    assert (job.env, job.labels) == ({"A": "b=c"}, {"k": "v"})
     assert (job.uris[0].value, job.after) == ("/a.tgz", (first,))
     group = job.group
     assert (group.rule, group.attribute, group.minimum, group.soft) == ("balanced", "rack", 2, True)
     assert submit("--group", group.id, "true")[0].group == group
+
+
+def test_the_embedded_host_refuses_an_image_at_once(offerpack):
+    done = offerpack("submit", "--image", "debian:12", "true")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "cannot run container images" in done.stderr
 
 
 def test_the_flags_of_gangs_deadlines_and_ones_own_variables(submit, monkeypatch):

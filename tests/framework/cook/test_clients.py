@@ -30,7 +30,9 @@ def account(request):
         server = request.getfixturevalue("api")
         return server.url, request.getfixturevalue("alice").name, server.token
     cluster = request.getfixturevalue("mesos")("cpus:4;mem:4096@rack:r1")
-    server = request.getfixturevalue("start_server")("--master", cluster.url)
+    server = request.getfixturevalue("start_server")(
+        "--master", cluster.url, "--set=mesos.user_images=true"
+    )
     return server.url, "alice", Person(server, "alice").token
 
 
@@ -96,7 +98,8 @@ def test_cs_submits_watches_reads_and_kills(account, tmp_path):
     assert "checkpoint: is not supported" in cs("submit", "--checkpoint", "true", status=1)
 
 
-def test_job_client_submits_queries_and_kills(account):
+def test_job_client_submits_queries_and_kills(account, request):
+    image = "debian:12" if request.node.callspec.params["account"] == "mesos" else None
     url, user, token = account
     client = JobClient(url, auth=(user, token))
 
@@ -114,7 +117,7 @@ def test_job_client_submits_queries_and_kills(account):
     stuck = client.submit(
         command="true",
         constraints=[["rack", "EQUALS", "nowhere"]],
-        container=DockerContainer("debian:12"),
+        container=image and DockerContainer(image),
         disk=Disk(request=10.0),
         disable_mea_culpa_retries=True,
     )
@@ -132,7 +135,8 @@ def test_job_client_submits_queries_and_kills(account):
     assert [(each.exit_code, each.reason_code) for each in job.instances] == [(3, 99003)] * 2
     assert [instance.reason_code for instance in ended(slow).instances] == [2003]
     job = client.query(stuck)
-    assert (job.status, job.container.image, job.disk.request) == (Status.WAITING, "debian:12", 10)
+    assert (job.status, job.disk.request) == (Status.WAITING, 10)
+    assert (job.container and job.container.image) == image
     client.kill(stuck)
     assert [job.state for job in client.query_all([stuck, good])] == [State.FAILED, State.SUCCESS]
     with pytest.raises(requests.HTTPError, match="409"):
