@@ -11,12 +11,14 @@ const SPANS = new Map([
   ["day", { hours: 24, step: 6 }],
   ["week", { hours: 168, step: 24 }],
 ]);
-const WAIT_SCALES = [10, 60, 600, 2 * HOUR, 12 * HOUR, 48 * HOUR, 240 * HOUR];
+const WEEKDAYS = ["Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"];
+const WAIT_SCALES = [10, 60, 240, 1200, ...[1, 4, 12, 48, 240].map((hours) => hours * HOUR)];
 const [WIDEST, HEIGHT] = [1350, 190];
 const [LEFT, TOP, BOTTOM] = [52, 10, HEIGHT - 22];
 const [LONGEST, MEAN] = ["color-mix(in srgb, var(--accent) 25%, transparent)", "var(--accent)"];
+const OTHERS = "color-mix(in srgb, var(--muted) 55%, var(--card))";
 
-const styleOf = ({ name }) => (name === null ? "--colour: var(--line)" : colourOf(name));
+const styleOf = ({ name }) => (name === null ? `--colour: ${OTHERS}` : colourOf(name));
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 
 export async function historyPage(place) {
@@ -82,12 +84,13 @@ function barChart({ start, hours, step }, bars, { top, format, label }) {
   const bar = ({ parts, text }, hour) => {
     const time = start + hour * HOUR;
     const [date, timeOfDay] = moment(time).slice(0, -3).split(" ");
+    const local = new Date(1000 * time);
+    const tick = step < 24 ? timeOfDay : WEEKDAYS[local.getDay()];
     let below = 0;
     return [
       parts.map(([value, style]) => value > 0 && box(hour, below, (below += value), { style })),
       box(hour, 0, top, { class: "hour" }, svg("title", {}, `${date} ${timeOfDay}\n${text}`)),
-      new Date(1000 * time).getHours() % step === 0 &&
-        svg("text", { x: LEFT + hour * pitch, y: HEIGHT - 4 }, step < 24 ? timeOfDay : date.slice(5)),
+      local.getHours() % step === 0 && svg("text", { x: LEFT + hour * pitch, y: HEIGHT - 4 }, tick),
     ];
   };
   return svg(
@@ -105,7 +108,7 @@ function consumerTable(consumers, resource) {
   const all = sum(consumers.map(({ hours }) => hours)) || 1;
   const [unit, scale] = resource === "mem" ? ["GB", 1024] : [resource.slice(0, -1), 1];
   const columns = {
-    User: ({ name }) => (name === null ? key("var(--line)", "All others") : userLink(name)),
+    User: ({ name }) => (name === null ? key(OTHERS, "All others") : userLink(name)),
     "Part of all use": (each) => meter(each.hours / all, { style: styleOf(each) }),
     Used: ({ hours }) => `${number(hours / scale, 1)} ${unit} hours`,
     "Jobs started": ({ jobs }) => number(jobs),

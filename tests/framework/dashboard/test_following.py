@@ -7,10 +7,13 @@ from playwright.sync_api import expect
 
 from tests.fixtures.dashboard import card, go_to
 
-pytestmark = pytest.mark.slow
+CLUSTERS = [
+    pytest.param("embedded", marks=pytest.mark.slow),
+    pytest.param("kubernetes", marks=pytest.mark.kubelet),
+]
 
 
-@pytest.fixture(params=["embedded", pytest.param("kubernetes", marks=pytest.mark.kubelet)])
+@pytest.fixture(params=CLUSTERS)
 def server(request):
     """Asked for first, so that the node outlasts the server."""
     flags = request.getfixturevalue("real_node").flags() if request.param == "kubernetes" else ()
@@ -100,6 +103,7 @@ def test_a_live_log_keeps_the_readers_place_and_draws_a_progress_bar_once(server
     expect(log).not_to_contain_text(re.compile(f"^{last}-padding", re.M))
 
 
+@pytest.mark.slow
 def test_search_finds_part_of_a_user_and_of_ones_own_commands_only(api, alice, bob, visit):
     word = f"Needle{alice.name[::-1]}"
     alice.waiting_job(f"python train.py --tag {word}", name="hers")
