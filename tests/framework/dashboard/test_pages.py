@@ -132,10 +132,10 @@ def test_jobs_are_filtered_and_paged_and_typing_outlasts_a_refresh(api, alice, v
     tab.keyboard.type("0\n")
 
     expect(names).to_have_text(["n104", "n103", "n102", "n101", "n100", "n10"])
-    tab.get_by_label("User").fill("no one")
+    tab.get_by_label("User", exact=True).fill("no one")
     tab.keyboard.press("Enter")
     expect(card(tab, "Jobs")).to_contain_text("User: use letters")
-    tab.get_by_label("User").fill(f"{alice.name} ")
+    tab.get_by_label("User", exact=True).fill(f"{alice.name} ")
     tab.keyboard.press("Enter")
     expect(names).to_have_count(6)
 
