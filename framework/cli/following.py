@@ -34,11 +34,13 @@ class _Copy:
         self._terminal = TerminalText() if output.isatty() else None
         self._offset = 0
         self._line = b""
+        self._missing = ""
+        """Why the last read found no file."""
 
     def catch_up(self, client: Client, job_id: str, *, missing_ok: bool) -> None:
         from framework.client import ApiError
 
-        number, member = self._task.number, self._task.member
+        number, member, self._missing = self._task.number, self._task.member, ""
         try:
             while data := client.read(
                 job_id, self._path, number, self._offset, _CHUNK_BYTES, member
@@ -48,9 +50,12 @@ class _Copy:
         except ApiError as error:
             if error.status != 404 or not missing_ok:
                 raise
+            self._missing = str(error)
 
     def finish(self) -> None:
         self._write(b"", final=True)
+        if self._missing:
+            note(f"{self._label.decode()}{self._missing}")
 
     def _write(self, data: bytes, *, final: bool = False) -> None:
         if self._label:  # Whole lines only, or the members' lines would run into each other.

@@ -8,6 +8,10 @@ _MAX_PATH = 4096
 _MAX_OFFSET = 2**62
 
 
+class GoneError(FileNotFoundError):
+    """The file did exist. The message says why it cannot be had."""
+
+
 def inside_sandbox(path: str) -> PurePosixPath:
     """Judged by its text alone. Symbolic links are judged where the files are."""
     relative = PurePosixPath(path)

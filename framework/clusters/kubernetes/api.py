@@ -110,6 +110,11 @@ class Api:
         """At the least cost to the server. The template's fields were checked at the start."""
         await self.call("POST", self.pods, pod, fieldValidation="Ignore")
 
+    async def try_pod(self, pod: Json, fields: str = "Ignore") -> Json:
+        """The pod as admission would leave it. Nothing is created."""
+        answer = await self.call("POST", self.pods, pod, dryRun="All", fieldValidation=fields)
+        return _decoded(answer)
+
     async def patch_pod(self, name: str, uid: str, patch: Json) -> None:
         """Like the next two, it passes over a pod that is gone."""
         metadata = {**patch.get("metadata", {}), "uid": uid}
@@ -158,7 +163,7 @@ class Api:
         """Try again with new credentials after a 401, and after the wait that a 429 names."""
         data = None if body is None else to_json(body)
         kind = {"Content-Type": _MERGE_PATCH} if method == "PATCH" else {}
-        if method != "GET" and path.startswith(self.pods):
+        if method != "GET" and path.startswith(self.pods) and "dryRun" not in query:
             kind["Accept"] = _ONLY_METADATA  # We read no such answer, and this is the cheapest.
         refused: Access | None = None
         throttled = 0

@@ -11,14 +11,15 @@ from framework.clusters.driver import CallFailedError
 from framework.clusters.kubernetes.allocator import Allocator
 from framework.clusters.kubernetes.api import Api, ApiError
 from framework.clusters.kubernetes.chores import Chores
+from framework.clusters.kubernetes.reviews import Reviews
 from placement.actions import Launch, Task
 from placement.errors import RefusedError
 from placement.events import Event, LaunchFailed, TaskUpdated
 from placement.model.lifecycle import Fault, TaskState
 from placement.model.offers import port_numbers
 from placement.model.resources import total
+from placement.wire.kubernetes.admission import read_refusal
 from placement.wire.kubernetes.names import pod_name
-from placement.wire.kubernetes.outcomes import is_invalid_pod
 from placement.wire.kubernetes.pods import Holding
 from placement.wire.kubernetes.quantities import with_a_pod
 from placement.wire.kubernetes.template import PodTemplate
@@ -43,6 +44,7 @@ class Launcher:
         template: PodTemplate,
         owner: str,
         allocator: Allocator,
+        reviews: Reviews,
         chores: Chores,
         emit: Callable[[Event], None],
     ) -> None:
@@ -50,6 +52,7 @@ class Launcher:
         self._template = template
         self._owner = owner
         self._allocator = allocator
+        self._reviews = reviews
         self._chores = chores
         self._emit = emit
         self._slots = asyncio.Semaphore(AT_ONCE)
@@ -109,18 +112,27 @@ class Launcher:
         """Returns why it was refused, if it may be tried again."""
         try:
             self._template.admit(task.job)  # It may have been taken under other settings.
-            pod = self._template.write_pod(task, self._owner, launch.agent_id, launch.grace_seconds)
-            await self._post(task, pod)
-        except (ApiError, RefusedError) as error:
+            if not (refusal := await self._try_to_create(task, launch)):
+                self._pause = _FIRST_PAUSE
+                return None
+            await self._reviews.blame(task.job, refusal)
+        except RefusedError as error:
             self._book(task, None)
-            if isinstance(error, RefusedError):
-                self.tell(_invalid(task, launch, f"{error.field}: {error.reason}"))
-            elif is_invalid_pod(error.status, str(error)):
-                self.tell(_invalid(task, launch, f"its pod was refused: {error}"))
-            else:
-                return str(error)
-        else:
-            self._pause = _FIRST_PAUSE
+            self.tell(_invalid(task, launch, f"{error.field}: {error.reason}"))
+            return None
+        self._book(task, None)
+        return read_refusal(str(refusal))
+
+    async def _try_to_create(self, task: Task, launch: Launch) -> ApiError | None:
+        verdict = await self._reviews.judge(task)
+        if isinstance(verdict, ApiError):
+            return verdict
+        pod = self._template.write_pod(task, self._owner, launch.agent_id, launch.grace_seconds)
+        try:
+            await self._post(task, pod)
+        except ApiError as error:
+            self._reviews.note_refusal(task, error)
+            return error
         return None
 
     async def _post(self, task: Task, pod: Json) -> None:

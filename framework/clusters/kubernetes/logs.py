@@ -3,20 +3,19 @@
 import asyncio
 import logging
 import os
-import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC
 from pathlib import Path
-from typing import BinaryIO
 from urllib.parse import quote
 
 from framework.clusters.driver import SandboxFile
-from framework.clusters.kubernetes.api import Api, ApiError, whole_lines
+from framework.clusters.kubernetes.api import Api, ApiError
+from framework.clusters.kubernetes.log_copies import Place, Reading
 from framework.clusters.kubernetes.settings import KubernetesSettings
-from framework.clusters.paths import check_span, inside_sandbox
+from framework.clusters.paths import GoneError, check_span, inside_sandbox
 from placement.errors import InputError
 from placement.model.records import Attempt
 from placement.wire.kubernetes.names import CONTAINER
@@ -24,23 +23,25 @@ from placement.wire.kubernetes.pods import TaskPod
 
 log = logging.getLogger(__name__)
 
-_STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[-+]\d\d:\d\d)) ")
 _FILES = ("stderr", "stdout")
-_CUT_SHORT = b"\n[offerpack: the end of this log may be missing]\n"
+_CUT_SHORT = b"\n[offerpack: the end of this log may be missing: the kubelet did not give it]\n"
 _MOST_FOLLOWED = 200
+"""Of running pods, and as many again of those that are being deleted."""
+_CHUNK_BYTES = 2**16
 _ATTACH_SECONDS = 2
+_FOLLOW_AGAIN_SECONDS = 5
 _PRUNE_SECONDS = 600
 
 
 @dataclass(slots=True)
 class _Copy:
-    """Of a log that may still grow. Each fetch starts over at the last time stamp that it saw."""
+    """Of a log that may still grow."""
 
-    stamp: datetime | None = None
-    offset: int = 0
-    """Where the first line with that stamp is in the file."""
+    place: Place = field(default_factory=Place)
+    size: int = 0
     whole: bool = False
     fetching: asyncio.Lock = field(default_factory=asyncio.Lock)
+    follower: asyncio.Task[None] | None = None
     attached: asyncio.Event | None = None
     """Exists while the log is being followed, and is set once the kubelet has answered."""
 
@@ -58,6 +59,8 @@ class PodLogs:
         self._copies: dict[str, _Copy] = {}
         self._followed = 0
         self._written = 0
+        self._growing = 0
+        """The bytes of all copies that are not closed, which cannot be pruned."""
 
     async def browse(self, attempt: Attempt, path: str) -> list[SandboxFile]:
         if inside_sandbox(path).parts:
@@ -86,6 +89,7 @@ class PodLogs:
         """Update the copy, and close it if the pod has ended. Raises `ConnectionError`."""
         copy = self._copies.setdefault(pod.task_id, _Copy())
         if copy.attached and not pod.ending:
+            await self.until_followed(pod.task_id)
             return
         try:
             async with asyncio.timeout(self._api.timeout):
@@ -93,7 +97,7 @@ class PodLogs:
             try:
                 if pod.has_log and not self._path(pod.task_id).exists():
                     found = await self._append(pod, copy, follow=False)
-                    copy.whole |= pod.ending is not None and (found or not pod.deleting)
+                    copy.whole |= pod.ending is not None and (found or _is_empty(pod, copy))
             finally:
                 copy.fetching.release()
         except (ApiError, OSError) as error:
@@ -104,25 +108,16 @@ class PodLogs:
             self.close(pod.task_id)
 
     async def follow(self, pod: TaskPod) -> None:
-        """Copy the log of a pod that is being deleted, to its last line."""
+        """Copy a log as it is written, before the kubelet rotates it or drops it with its pod."""
         if not pod.has_log or self._path(pod.task_id).exists():
             return
         copy = self._copies.setdefault(pod.task_id, _Copy())
-        if copy.attached:
-            return
-        attached = copy.attached = asyncio.Event()
-        self._followed += 1
-        try:
-            follow = self._followed <= _MOST_FOLLOWED
-            async with copy.fetching:
-                await self._append(pod, copy, follow=follow)
-                copy.whole = follow
-        except (ApiError, OSError) as error:
-            log.warning("the end of the log of %s may be missing: %s", pod.task_id, error)
-        finally:
-            self._followed -= 1
-            attached.set()
-            copy.attached = None
+        while not copy.attached and (pod.deleting or self._has_room_to_follow()):
+            await self._follow_once(pod, copy)
+            await asyncio.sleep(_FOLLOW_AGAIN_SECONDS)
+            latest = self.pod_of(pod.task_id) if self.pod_of else None
+            if latest is None or latest.ending or latest.deleting:
+                return
 
     async def until_followed(self, task_id: str) -> None:
         """Wait a little for a `follow` that has just been started to reach the kubelet."""
@@ -135,6 +130,9 @@ class PodLogs:
     def close(self, task_id: str) -> None:
         """What has been copied is all that there will be."""
         copy, path = self._copies.pop(task_id, _Copy()), self._path(task_id, ".part")
+        self._growing -= copy.size
+        if copy.follower:
+            copy.follower.cancel()
         with suppress(OSError):
             if not copy.whole and path.exists():
                 with path.open("ab") as file:
@@ -179,13 +177,34 @@ class PodLogs:
                 return self._existing(task_id)
         if (file := self._existing(task_id)) or attempt.live:
             return file
-        raise FileNotFoundError("its pod is gone, and this server has no copy of its log")
+        raise GoneError(
+            "its pod has gone, and this server has no copy of its log: that has been pruned, "
+            "or is in the state folder of the server that led at the time"
+        )
+
+    def _has_room_to_follow(self) -> bool:
+        return self._followed < _MOST_FOLLOWED and self._growing < self._room // 2
+
+    async def _follow_once(self, pod: TaskPod, copy: _Copy) -> None:
+        attached = copy.attached = asyncio.Event()
+        copy.follower, copy.whole = asyncio.current_task(), False
+        self._followed += 1
+        try:
+            follow = self._followed <= 2 * _MOST_FOLLOWED
+            async with copy.fetching:
+                copy.whole = await self._append(pod, copy, follow=follow) and follow
+        except (ApiError, OSError) as error:
+            log.debug("cannot follow the log of %s: %s", pod.task_id, error)
+        finally:
+            self._followed -= 1
+            attached.set()
+            copy.attached = copy.follower = None
 
     async def _append(self, pod: TaskPod, copy: _Copy, *, follow: bool) -> bool:
-        """Returns whether the kubelet had any line."""
+        """Returns whether the kubelet had any line, and all were read."""
         query = {"container": CONTAINER, "timestamps": "true", "follow": str(follow).lower()}
-        if copy.stamp:
-            query["sinceTime"] = f"{copy.stamp.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        if copy.place.stamp:
+            query["sinceTime"] = f"{copy.place.stamp.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
         address, silence = f"{self._api.pods}/{pod.name}/log", None if follow else self._api.timeout
         async with self._api.stream(address, query, silence) as response:
             if follow and copy.attached:
@@ -194,34 +213,22 @@ class PodLogs:
             path = self._path(pod.task_id, ".part")
             path.touch(mode=0o600)
             with path.open("r+b") as file:
-                resumed = False
-                async for lines in whole_lines(response):
-                    resumed = self._write(file, copy, lines, resumed)
+                reading = Reading(file, copy.place, self._room // 10, marked=pod.marks_its_log)
+                async for chunk in response.content.iter_chunked(_CHUNK_BYTES):
+                    reading.feed(chunk)
                     file.flush()
-        return resumed
+                    self._note_size(copy, file.tell())
+                    if follow and not pod.deleting and self._growing > self._room // 2:
+                        return False
+                    await asyncio.sleep(0)  # A backlog must not hold the event loop.
+                reading.finish()
+        return reading.resumed
 
-    def _write(self, file: BinaryIO, copy: _Copy, lines: list[bytes], resumed: bool) -> bool:
-        """Returns whether the place to go on from has been found."""
-        for line in lines:
-            # The rest of a long line comes with no stamp, and so do the kubelet's own excuses.
-            if not (match := _STAMP.match(line)):
-                continue
-            stamp = datetime.fromisoformat(match[1].decode())
-            if not resumed:
-                if copy.stamp is None:
-                    file.truncate(0)  # An earlier server may have left more than the kubelet has.
-                elif stamp < copy.stamp:
-                    continue
-                elif stamp == copy.stamp:
-                    file.seek(copy.offset)
-                else:  # The log has been rotated.
-                    file.seek(0, os.SEEK_END)
-                resumed = True
-            offset = file.tell()
-            if stamp != copy.stamp:
-                copy.stamp, copy.offset = stamp, offset
-            self._written += file.write(line[match.end() :][: max(self._room // 10 - offset, 0)])
-        return resumed
+    def _note_size(self, copy: _Copy, size: int) -> None:
+        grown = max(size - copy.size, 0)
+        copy.size += grown
+        self._written += grown
+        self._growing += grown
 
     def _existing(self, task_id: str) -> Path | None:
         paths = self._path(task_id), self._path(task_id, ".part")
@@ -229,6 +236,11 @@ class PodLogs:
 
     def _path(self, task_id: str, suffix: str = ".log") -> Path:
         return self._folder / (quote(task_id, safe="") + suffix)
+
+
+def _is_empty(pod: TaskPod, copy: _Copy) -> bool:
+    """Whether it is right that the kubelet has no line, and not because it rotated them away."""
+    return not (pod.deleting or copy.place.stamp or (pod.marks_its_log and pod.started))
 
 
 def _is_stdout(path: str) -> bool:

@@ -4,16 +4,11 @@ import asyncio
 import json
 import logging
 import re
-from http import HTTPStatus
 
 from framework.clusters.driver import SessionEndedError
 from framework.clusters.kubernetes.api import Api, ApiError
 from framework.clusters.kubernetes.ownership import CLUSTER_NAMESPACE
-from placement.actions import Task
-from placement.model.jobs import Job
-from placement.model.resources import Resources
-from placement.wire.kubernetes.outcomes import is_invalid_pod
-from placement.wire.kubernetes.template import PodTemplate
+from placement.wire.kubernetes.template import TRIAL, PodTemplate
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +21,12 @@ _IN_OUR_NAMESPACE = (
     *(f"{verb} leases.coordination.k8s.io" for verb in ("get", "create", "update", "delete")),
 )
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-# These may object only to the trial pod's made-up image or size.
-_ABOUT_THIS_POD = re.compile("webhook|AdmissionPolicy|quota| per (Container|Pod)")
+_REFUSALS = (400, 403, 404, 413, 422)
+# These may end, or object only to the trial pod's made-up image or size.
+_MAY_PASS = re.compile(
+    "webhook|AdmissionPolicy|quota| per (Container|Pod)|cannot create resource|being terminated"
+    "|service ?account|not yet ready"
+)
 
 
 async def check_permissions(api: Api) -> None:
@@ -47,17 +46,15 @@ async def check_permissions(api: Api) -> None:
 
 
 async def check_template(api: Api, template: PodTemplate, owner: str) -> None:
-    """Have the API server judge a user's pod, without creating it."""
-    need = template.least.plus(Resources.of(1, 128))
-    job = Job("check", need, user="", command="true", image=template.image or "check")
-    pod = template.write_pod(Task("check", job, ()), owner, "check", 1)
+    """Have the API server judge a user's pod, and learn what it adds, without creating it."""
+    pod = template.write_pod(template.trial(), owner, TRIAL, 1)
     try:
-        await api.call("POST", api.pods, pod, dryRun="All", fieldValidation="Strict")
+        template.learn(pod, await api.try_pod(pod, "Strict"))
     except ApiError as error:
         if not error.status:
             raise
-        lasting = error.status == HTTPStatus.NOT_FOUND or is_invalid_pod(error.status, str(error))
-        if lasting and not _ABOUT_THIS_POD.search(str(error)):
+        lasting = error.status in _REFUSALS
+        if lasting and not _MAY_PASS.search(str(error)):
             raise SessionEndedError(
                 f"--kubernetes: our pods would be refused in namespace {api.namespace}: {error}"
             ) from None

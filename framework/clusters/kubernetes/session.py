@@ -13,6 +13,7 @@ from framework.clusters.kubernetes.api import Api, ApiError
 from framework.clusters.kubernetes.chores import Chores
 from framework.clusters.kubernetes.launcher import Launcher
 from framework.clusters.kubernetes.logs import PodLogs
+from framework.clusters.kubernetes.reviews import Reviews
 from framework.clusters.kubernetes.settings import KubernetesSettings
 from framework.clusters.kubernetes.tasks import Tasks, unknown_task
 from placement.actions import Acknowledge, Decline, Fence, Kill, Launch, Reconcile, Revive, Suppress
@@ -56,7 +57,10 @@ class Session:
         self._missing: dict[str, str] = {}
         self._chores = Chores()
         self._allocator = Allocator(template.selection, settings.ports)
-        self._launcher = Launcher(api, template, owner, self._allocator, self._chores, self._emit)
+        self._reviews = Reviews(api, template, owner)
+        self._launcher = Launcher(
+            api, template, owner, self._allocator, self._reviews, self._chores, self._emit
+        )
         self._tasks = Tasks(api, logs, self._chores, settings, self._tell)
         self.pod_of = self._tasks.pod_of
 
@@ -159,6 +163,7 @@ class Session:
     def _tell(self, update: TaskUpdated) -> None:
         if update.state is TaskState.DROPPED:  # The kubelet counts something that we do not.
             self._allocator.withhold(update.agent_id, time.monotonic() + _REFUSING_NODE_SECONDS)
+            self._reviews.doubt()
         self._launcher.tell(update)
 
     def _note_node(self, item: Json, deleted: bool = False) -> None:
@@ -194,6 +199,7 @@ class Session:
             await asyncio.sleep(_TICK_SECONDS)
             self._tasks.expire(time.monotonic())
             self._allocator.expire(time.monotonic())
+            self._reviews.expire(time.monotonic())
             self._stirred.set()
 
 

@@ -1,6 +1,5 @@
 """Our own pods, from their first sighting to their removal, as status updates."""
 
-import asyncio
 import logging
 import math
 import time
@@ -8,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+
+import tenacity
 
 from framework.clusters.kubernetes.api import Api
 from framework.clusters.kubernetes.chores import Chores
@@ -24,7 +25,12 @@ log = logging.getLogger(__name__)
 
 _REPEAT_SECONDS = 30
 _SILENCE_NOTICED_SECONDS = 60  # By then, Kubernetes has marked a dead node as such.
-_LOG_PAUSES = (1, 2, 4, 8, 15, 0)
+_LOG_TRIES = tenacity.AsyncRetrying(
+    retry=tenacity.retry_if_exception_type(ConnectionError),
+    stop=tenacity.stop_after_attempt(6),
+    wait=tenacity.wait_exponential(max=15),
+    reraise=True,
+)
 _NOBODY_WILL_END_IT = (Snag.NODE_REMOVED, Snag.DELETED, Snag.DELETED_BY_FORCE)
 
 
@@ -78,13 +84,13 @@ class Tasks:
 
     def set_pod(self, pod: TaskPod) -> None:
         task = self._tasks.get(pod.task_id)
-        was_deleting = task is not None and task.pod.deleting
+        before = (task.pod.has_log, task.pod.deleting) if task else None
         if task is None:
             start_by = time.monotonic() + self._settings.start_timeout
             task = self._tasks[pod.task_id] = _Task(pod, start_by)
             self._on_node.setdefault(pod.node, {})[pod.task_id] = task
         task.pod = pod
-        if pod.deleting and not (was_deleting or task.ending):
+        if pod.has_log and before != (True, pod.deleting) and not (task.ending or _over(pod)):
             self._chores.start(self._logs.follow(pod))
         self._meetings.note(pod)
         self._judge(task)
@@ -121,7 +127,7 @@ class Tasks:
     async def stop(self, pod: TaskPod, grace_seconds: int | None) -> None:
         """Raises `ApiError`."""
         if pod.has_log:
-            self._chores.start(self._logs.follow(pod))
+            self._chores.start(self._logs.follow(pod._replace(deleting=True)))
             await self._logs.until_followed(pod.task_id)
         await self._api.delete_pod(pod.name, grace_seconds)
 
@@ -213,15 +219,18 @@ class Tasks:
             await self._chores.insist(f"delete {name}", partial(self._api.delete_pod, name, 0))
 
     async def _save_log(self, task: _Task) -> None:
-        for pause in _LOG_PAUSES:
-            try:
-                async with self._chores.slots:
-                    await self._logs.fetch(task.pod._replace(ending=task.ending))
-                return
-            except ConnectionError as error:
-                if not pause:
-                    log.warning("the log of %s could not be kept: %s", task.pod.task_id, error)
-            await asyncio.sleep(pause)
+        try:
+            async for attempt in _LOG_TRIES.copy():
+                with attempt:
+                    async with self._chores.slots:
+                        await self._logs.fetch(task.pod._replace(ending=task.ending))
+        except ConnectionError as error:
+            log.warning("the log of %s could not be kept: %s", task.pod.task_id, error)
+
+
+def _over(pod: TaskPod) -> bool:
+    """Its log will not grow, and stays until we delete the pod."""
+    return pod.ending is not None and not pod.deleting
 
 
 def unknown_task(task_id: str, node: str) -> TaskUpdated:

@@ -2,6 +2,8 @@
 
 ADDRESSES_FOLDER = "/offerpack"
 ADDRESSES_FILE = "addresses"
+FIRST_LINE = "offerpack: the log begins"
+"""A log that lacks it has lost its start. Our copies leave it out."""
 
 # One pipe for both streams: a pod has one log, and two would interleave in the midst of long lines.
 #
@@ -9,14 +11,15 @@ ADDRESSES_FILE = "addresses"
 # on, and stays until all others have gone. It then exits with 143 whatever they did, so that any
 # other status is that of a command which was left to finish. Where the template shares the
 # process namespace, it keeps to its own group.
-_PRELUDE = """\
+_PRELUDE = f"""\
 exec 2>&1
-pause() { command -p sleep 0.1 || command -p sleep 1; }
-stop() {
+echo '{FIRST_LINE}'
+pause() {{ command -p sleep 0.1 || command -p sleep 1; }}
+stop() {{
   trap '' TERM INT QUIT
   if [ $$ = 1 ]; then kill -TERM -1; while kill -0 -1; do pause; done; else kill -TERM 0; wait; fi
   exit 143
-} 2>/dev/null
+}} 2>/dev/null
 trap stop TERM INT QUIT
 """
 

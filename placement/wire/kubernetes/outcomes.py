@@ -21,10 +21,6 @@ _OUTGREW_ITS_DISK = re.compile(
     r"ephemeral (local )?storage (usage exceeds|limit)|Usage of EmptyDir"
 )
 _FULL_DISK = re.compile("low on resource: (ephemeral-storage|inodes)")
-_MAY_PASS = re.compile(
-    "exceeded quota|status unknown for quota|cannot create resource|being terminated"
-    "|service ?account|not yet ready"
-)
 
 
 class Ending(NamedTuple):
@@ -119,11 +115,6 @@ def read_trouble(pod: Json) -> Trouble | None:
             return Trouble(snag, Ending(TaskState.FAILED, Fault.SETUP, cause, message))
     message = "its pod did not start within kubernetes.start_timeout"
     return Trouble(Snag.STARTING, Ending(TaskState.FAILED, Fault.SETUP, "StartTimeout", message))
-
-
-def is_invalid_pod(status: int, message: str) -> bool:
-    """Whether the API server, having refused to create a pod, would always refuse it."""
-    return status in (400, 413, 422) or (status == 403 and not _MAY_PASS.search(message))
 
 
 def _stopped_from_outside(pod: Json) -> Ending | None:

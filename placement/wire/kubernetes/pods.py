@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from placement.model.resources import Resources
 from placement.wire.kubernetes import names
+from placement.wire.kubernetes.command import FIRST_LINE
 from placement.wire.kubernetes.outcomes import (
     Ending,
     Trouble,
@@ -62,6 +63,8 @@ class TaskPod(NamedTuple):
     trouble: Trouble | None
     member: Member | None
     deadline: Deadline | None
+    marks_its_log: bool = False
+    """With `FIRST_LINE`."""
 
 
 def pod_key(pod: Json) -> tuple[str, str]:
@@ -119,6 +122,11 @@ def read_task_pod(pod: Json) -> TaskPod:
         trouble=None if ending else read_trouble(pod),
         member=_member(pod),
         deadline=_deadline(pod, state.get("running", {}).get("startedAt")),
+        marks_its_log=any(
+            FIRST_LINE in word
+            for each in pod["spec"]["containers"]
+            for word in each.get("command", ())[:3]
+        ),
     )
 
 

@@ -89,7 +89,7 @@ def _container_request(container: Json, granted: Mapping[str, Json], infeasible:
 @lru_cache(maxsize=4096)  # A cluster has many pods, of few sizes.
 def _read_amounts(amounts: tuple[tuple[str, object], ...], rounding: Rounding) -> Resources:
     read = {
-        name: rounding(_quantity(name, text) * MILLI / (_MEGABYTE if _is_bytes(name) else 1))
+        name: rounding(read_quantity(name, text) * MILLI / (_MEGABYTE if _is_bytes(name) else 1))
         for name, text in amounts
     }
     cpus, mem, disk, gpus = (read.pop(name, 0) for name in _FIELDS)
@@ -97,7 +97,7 @@ def _read_amounts(amounts: tuple[tuple[str, object], ...], rounding: Rounding) -
     return Resources(cpus, mem, disk, gpus, 0, scalars)
 
 
-def _quantity(name: str, text: object) -> Fraction:
+def read_quantity(name: str, text: object) -> Fraction:
     match = _QUANTITY.fullmatch(str(text))
     if not match or match[2] not in _SUFFIXES:
         raise ValueError(f"{name}: {str(text)[:40]!r} is not a quantity")

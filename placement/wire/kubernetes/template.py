@@ -7,9 +7,11 @@ from placement.actions import Task
 from placement.errors import RefusedError
 from placement.model.jobs import Job
 from placement.model.offers import port_numbers
+from placement.model.records import task_id
 from placement.model.resources import MILLI, NOTHING, Resources, to_milli
 from placement.model.units import format_amount
 from placement.wire.kubernetes import names
+from placement.wire.kubernetes.admission import read_additions
 from placement.wire.kubernetes.command import (
     ADDRESSES_FILE,
     ADDRESSES_FOLDER,
@@ -20,6 +22,9 @@ from placement.wire.kubernetes.quantities import GPUS, PODS, pod_request, with_a
 from placement.wire.kubernetes.selection import Selection
 from placement.wire.mesos.command import task_environment
 from placement.wire.mesos.fields import Json, listed
+
+TRIAL = "trial"
+"""The name of the job and node in a dry run."""
 
 _SANDBOX = "/sandbox"
 _NOBODY = 65534
@@ -98,6 +103,8 @@ class PodTemplate:
         (container,) = spec.get("containers") or [{}]
         self.selection = Selection(options.node_selector, spec)
         self.document = document
+        self._overhead = NOTHING
+        self._confined = False
         self._options = options
         self._labels = dict(pod.get("metadata", {}).get("labels", {}))
         self._annotations = _NOT_TO_BE_MOVED | pod.get("metadata", {}).get("annotations", {})
@@ -122,9 +129,29 @@ class PodTemplate:
         options = self._options
         return not self._names_a_user and (options.allow_root or user == options.root_user)
 
+    def confine(self, user: str) -> bool:
+        """Let no job be root from now on. Returns whether that changes this user's."""
+        changes = self.may_be_root(user) and not self._confined
+        self._confined |= changes
+        return changes
+
+    def trial(self) -> Task:
+        need = self.least.plus(Resources.of(1, 128))
+        job = Job(TRIAL, need, user="", command="true", image=self.image or TRIAL)
+        return Task(task_id(TRIAL, 1), job, ())
+
+    def learn(self, trial: Json, admitted: Json) -> None:
+        """What admission added to the trial's pod, it is expected to add to all."""
+        self._overhead = read_additions(trial, admitted).overhead
+        # A webhook's choice of nodes may depend on the job, and a RuntimeClass's cannot.
+        alike = ("tolerations", "nodeSelector") if "runtimeClassName" in self._spec else ()
+        added = {field: admitted["spec"][field] for field in alike if field in admitted["spec"]}
+        self.selection = Selection(self._options.node_selector, self._spec | added)
+
     def admit(self, job: Job) -> Job:
-        """With the pod that it takes among its resources. Raises `RefusedError`."""
-        if refusal := self._refusal_of_resources(job.resources) or self._refusal_of_content(job):
+        """With its pod and what admission adds among its resources. Raises `RefusedError`."""
+        asked = job.resources
+        if refusal := self._refusal_of_resources(asked) or self._refusal_of_content(job):
             raise RefusedError(job.id, *refusal)
         return job._replace(resources=with_a_pod(job.resources))
 
@@ -190,7 +217,7 @@ class PodTemplate:
         }
         if ports := port_numbers(task.parts):
             container["ports"] = [{"containerPort": port} for port in ports]
-        if not self.may_be_root(job.user):
+        if self._confined or not self.may_be_root(job.user):
             container["securityContext"] = self._unprivileged | container["securityContext"]
         return container
 

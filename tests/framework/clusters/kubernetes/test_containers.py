@@ -56,6 +56,23 @@ def test_a_log_is_read_exactly_while_it_grows_and_after_its_pod_has_gone(real_no
         later.run(files.size(attempt, "data"))
 
 
+def test_a_log_is_whole_though_the_kubelet_rotates_it(real_node, probe_in):
+    probe = probe_in(real_node)
+    attempt = probe.start("yes $(printf %0999d 0) | head -n 12000; sleep 600", grace=1)
+    pod = f"{real_node.path}/{real_node.pod_of('job.1')['metadata']['name']}"
+    probe.follow("job.1", TaskState.RUNNING)
+
+    def rotated():
+        return not real_node.api.http.get(f"{pod}/log", params={"limitBytes": 1}).content
+
+    wait_until(lambda: not rotated())
+    wait_until(rotated)
+    probe.send(Kill("job.1", attempt.agent_id, 1))
+    probe.follow("job.1")
+    wait_until(lambda: not real_node.pods())
+    assert probe.run(probe.driver.sandboxes.size(attempt, "stdout")) == 12_000_000
+
+
 def test_every_process_of_a_killed_task_has_the_grace_period(real_node, probe_in):
     probe = probe_in(real_node)
     worker = "trap 'sleep 1; echo saved; exit 0' TERM; echo ready; sleep 600 & wait"

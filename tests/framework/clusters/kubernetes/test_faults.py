@@ -32,7 +32,8 @@ def start_running(probe, namespace, name="job", **details):
 
 
 def creates_a_pod(request):
-    return request.method == "POST" and request.path.endswith("/pods")
+    is_real = "dryRun" not in request.query
+    return request.method == "POST" and request.path.endswith("/pods") and is_real
 
 
 def test_a_pod_keeps_its_result_until_that_is_acknowledged(namespace, node, probe_in):

@@ -8,7 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from placement.wire.kubernetes.command import ADDRESSES_FILE, ADDRESSES_FOLDER, write_command
+from placement.wire.kubernetes.command import (
+    ADDRESSES_FILE,
+    ADDRESSES_FOLDER,
+    FIRST_LINE,
+    write_command,
+)
 
 SHELLS = {"dash": ["dash"], "bash": ["bash", "--posix"], "busybox": ["busybox", "sh"]}
 AS_FIRST_PROCESS = ["unshare", "--user", "--map-root-user", "--pid", "--kill-child"]
@@ -26,7 +31,9 @@ def start(request, tmp_path):
         arguments[1] = arguments[1].replace(f"<{ADDRESSES_FOLDER}/", f"<{tmp_path}/")
         arguments[1] = arguments[1].replace("/bin/sh", " ".join(shell))
         argv = [*launcher, *shell, *arguments]
-        return subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, start_new_session=True)
+        task = subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, start_new_session=True)
+        assert task.stdout.readline() == f"{FIRST_LINE}\n"
+        return task
 
     return start
 

@@ -3,7 +3,7 @@
 import pytest
 
 from placement.model.lifecycle import Fault
-from placement.wire.kubernetes.outcomes import Snag, is_invalid_pod, read_ending, read_trouble
+from placement.wire.kubernetes.outcomes import Snag, read_ending, read_trouble
 from tests.fixtures.kubelet import RUNNING, exited, status_of
 
 DELETING = {"deletionTimestamp": "2026-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30}
@@ -71,19 +71,3 @@ def test_deleting_a_pod_does_not_undo_a_command_that_had_ended(code, fault):
 def test_a_state_that_must_not_last_is_told_from_one_that_may(metadata, status, snag):
     trouble = read_trouble({"metadata": metadata, "status": status})
     assert (trouble and trouble.snag) is snag
-
-
-@pytest.mark.parametrize(
-    ("status", "message", "invalid"),
-    [
-        (422, "spec.containers[0].image: Invalid value", True),
-        (403, 'pods "x" is forbidden: violates PodSecurity', True),
-        (403, 'User "u" cannot create resource "pods"', False),
-        (403, "unable to create new content in namespace n because it is being terminated", False),
-        (403, "error looking up service account n/default", False),
-        (403, 'pods "x" is forbidden: not yet ready to handle request', False),
-        (500, "failed calling webhook", False),
-    ],
-)
-def test_a_fault_of_the_set_up_does_not_fail_the_job(status, message, invalid):
-    assert is_invalid_pod(status, message) is invalid

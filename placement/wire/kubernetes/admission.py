@@ -1,0 +1,68 @@
+"""What the API server's admission does with a pod: it refuses it, or adds to it."""
+
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import NamedTuple
+
+from placement.model.resources import Resources
+from placement.model.selectors import NodeTerms
+from placement.wire.kubernetes.quantities import pod_request, read_quantity
+from placement.wire.kubernetes.selection import read_selection
+from placement.wire.mesos.fields import Json
+
+_NAME_OF_THE_POD = re.compile(r'^pods "[^"]*" is forbidden: ')
+_OUT_OF_RANGE = re.compile(r"^(maximum|minimum|\S+ max limit to request) .* per \w+ is \S+, but ")
+_OVER_QUOTA = re.compile(r"^exceeded quota: ([^,]+), requested: (\S+), used: ")
+
+
+class Additions(NamedTuple):
+    """By a webhook, a RuntimeClass or a LimitRange."""
+
+    overhead: Resources
+    selection: tuple[NodeTerms, ...]
+
+
+class Excess(NamedTuple):
+    quota: str
+    each: Mapping[str, Fraction]
+    """What one pod takes of the amounts that ran out."""
+
+    def fits(self, quota: Json, pods: int) -> bool:
+        hard, used = (quota.get("status", {}).get(part, {}) for part in ("hard", "used"))
+        return all(
+            read_quantity(name, used.get(name, 0)) + pods * each <= read_quantity(name, hard[name])
+            for name, each in self.each.items()
+            if name in hard
+        )
+
+
+def read_refusal(message: str) -> str:
+    """The same for all pods that are refused for one cause."""
+    return _NAME_OF_THE_POD.sub("", message)
+
+
+def is_out_of_range(refusal: str) -> bool:
+    return bool(_OUT_OF_RANGE.match(refusal.lstrip("[")))
+
+
+def is_malformed(status: int, refusal: str) -> bool:
+    """By Kubernetes's own rules. A policy may answer with any status, but not in these words."""
+    return status == 413 or (status == 422 and refusal.startswith('Pod "'))
+
+
+def wants_confinement(refusal: str) -> bool:
+    return refusal.startswith('violates PodSecurity "restricted')
+
+
+def read_excess(refusal: str) -> Excess | None:
+    if not (match := _OVER_QUOTA.match(refusal)):
+        return None
+    amounts = (each.split("=") for each in match[2].split(","))
+    return Excess(match[1], {name: read_quantity(name, text) for name, text in amounts})
+
+
+def read_additions(sent: Json, admitted: Json) -> Additions:
+    asked, known = pod_request(sent), read_selection(sent["spec"])
+    selection = tuple(each for each in read_selection(admitted["spec"]) if each not in known)
+    return Additions(pod_request(admitted).most(asked).minus(asked), selection)
