@@ -8,8 +8,9 @@ from framework.addresses import web_address
 from framework.broker.queue import Policy
 from framework.clusters.kubernetes.settings import KubernetesSettings
 from framework.clusters.settings import EmbeddedSettings, MesosSettings
+from framework.store.files.settings import FilesSettings
 from framework.store.settings import StoreSettings
-from placement.settings import Megabytes, Period, Section
+from placement.settings import Megabytes, Period, Seconds, Section
 
 
 class ServerSettings(Section):
@@ -41,6 +42,8 @@ class Limits(Section):
     """Levels of JSON in one request."""
     queued_per_user: int = Field(1_000_000, ge=1)
     """Jobs of one user that have not ended."""
+    grace: Seconds = Field(300, le=86400)
+    """The longest grace period that a job may ask for."""
 
 
 class NotifySettings(Section):
@@ -75,6 +78,7 @@ class ServiceSettings(Section):
     limits: Limits = Limits.model_construct()
     notify: NotifySettings = NotifySettings.model_construct()
     store: StoreSettings = StoreSettings.model_construct()
+    files: FilesSettings = FilesSettings.model_construct()
     broker: BrokerSettings = BrokerSettings.model_construct()
     mesos: MesosSettings = MesosSettings.model_construct()
     kubernetes: KubernetesSettings = KubernetesSettings.model_construct()

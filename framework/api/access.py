@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import Depends, Request
+from fastapi import Depends
+from starlette.requests import HTTPConnection
 
 from framework.api.errors import ForbiddenError
 from framework.api.schemas.jobs import JobInfo
@@ -69,7 +70,7 @@ class Context:
                 raise ForbiddenError(f"job {job.id}: image: {cluster.forbids_images}")
 
 
-async def _context(request: Request) -> Context:
+async def _context(request: HTTPConnection) -> Context:
     service: Service = request.app.state.service
     return Context(service, service.own_settings, request.state.caller)
 

@@ -5,7 +5,7 @@ from base64 import b64decode
 
 from pydantic import TypeAdapter, ValidationError
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import HTTPConnection, Request
 
 from framework.api.access import Caller
 from framework.api.errors import ForbiddenError
@@ -44,6 +44,12 @@ class Credentials:
             return self._from_header(header)
         if cookie := request.cookies.get(cookie_name(request)):
             return self._from_session(cookie, request)
+        raise UnauthorizedError(_SEND_A_TOKEN)
+
+    def holder_of_token(self, connection: HTTPConnection) -> Caller:
+        """For a WebSocket, which any page can open with our cookie."""
+        if header := connection.headers.get("authorization"):
+            return self._from_header(header)
         raise UnauthorizedError(_SEND_A_TOKEN)
 
     def _from_session(self, cookie: str, request: Request) -> Caller:

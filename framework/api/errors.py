@@ -1,7 +1,8 @@
 """Turns every expected failure into a status and one line that names the place and the cause."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -25,6 +26,15 @@ _STATUSES: dict[type[Exception], int] = {
     InputError: 400,
 }
 _MAX_MESSAGE = 1000
+
+
+@contextmanager
+def passing_failures() -> Iterator[None]:
+    """Of the file store, or of a host."""
+    try:
+        yield
+    except ConnectionError as error:
+        raise UnavailableError(str(error)) from None
 
 
 def problem(

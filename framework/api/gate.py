@@ -7,13 +7,14 @@ import asyncio
 from itertools import accumulate
 
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from framework.api.credentials import READ_METHODS, SIGN_IN_PATH, Credentials, UnauthorizedError
 from framework.api.errors import ForbiddenError, problem, response_for
 from framework.service.errors import UnavailableError
+from framework.service.links import PREFIX
 from framework.service.service import Service
 from framework.settings import Limits
 
@@ -22,6 +23,7 @@ LARGE_BODY_BYTES = 2**16
 """A larger one is checked in a thread, so that the scheduler goes on meanwhile."""
 
 _OPEN_BODY_BYTES = 4096
+_UPLOADS = "/v1/uploads/"
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'",[]{}'))
 _DEPTH_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 _RESPONSE_HEADERS = [
@@ -44,8 +46,8 @@ class Gate:
         self._credentials = Credentials(service)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
+        if scope["type"] == "websocket":
+            await self._admit_socket(HTTPConnection(scope))(scope, receive, send)
             return
 
         async def send_with_headers(message: Message) -> None:
@@ -61,14 +63,26 @@ class Gate:
         except (HTTPException, UnavailableError) as error:
             await _refusal(request, error)(scope, receive, send_with_headers)
         else:
-            await self._app(scope, _replaying(body, receive), send_with_headers)
+            rest = receive if body is None else _replaying(body, receive)
+            await self._app(scope, rest, send_with_headers)
 
-    async def _admit(self, request: Request) -> bytes:
+    def _admit_socket(self, connection: HTTPConnection) -> ASGIApp:
+        try:
+            connection.state.caller = self._credentials.holder_of_token(connection)
+        except (HTTPException, UnavailableError) as error:
+            return response_for(error)
+        return self._app
+
+    async def _admit(self, request: Request) -> bytes | None:
+        """The body, unless it is left for its route to stream."""
+        path = request.scope["path"]
         if _from_another_origin(request):
             raise ForbiddenError("a page of another origin may not call this server")
-        if request.scope["path"] in OPEN_PATHS:
+        if path in OPEN_PATHS or path.startswith(PREFIX):  # A link is its own token.
             return await _read_body(request, _OPEN_BODY_BYTES)
         request.state.caller = self._credentials.caller(request)
+        if request.method == "PUT" and path.startswith(_UPLOADS):
+            return None
         limits = self._service.own_settings.limits
         body = await _read_body(request, int(limits.body * 2**20))
         if body:

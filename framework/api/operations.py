@@ -11,6 +11,7 @@ from framework.api.access import Context
 from framework.api.errors import ForbiddenError
 from framework.api.groups import find_member, require_member, with_groups_expanded
 from framework.api.names import require_pools_of
+from framework.api.supplies import require_supplies
 from framework.service.errors import NotFoundError, UnavailableError
 from framework.service.jobs import Retried
 from framework.store.annotations import NOTIFY
@@ -50,6 +51,7 @@ async def submit(context: Context, jobs: Sequence[Job], *, allow_repeats: bool) 
     context.require_may_run(jobs)
     require_pools_of(context.service, jobs)
     _require_may_notify(context, jobs)
+    await require_supplies(context, jobs)
     jobs = await asyncio.to_thread(list, map(context.service.cluster.admit, jobs))
     created = await context.service.jobs.submit(
         await with_groups_expanded(context, jobs),

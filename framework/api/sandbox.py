@@ -10,6 +10,7 @@ from framework.api.access import Context
 from framework.api.schemas.fields import MAX_OFFSET
 from framework.clusters.driver import SandboxFile
 from framework.service.errors import NotFoundError, UnavailableError
+from framework.service.outputs import WithOutputs
 from placement.model.records import JobRecord
 
 CHUNK_BYTES = 2**20
@@ -47,6 +48,8 @@ class Sandbox:
             raise NotFoundError(f"job {job.id} has no member {member}; its last is {job.gang - 1}")
         self._attempt = tries[(number or len(tries)) - 1][member]
         self._files = context.service.sandboxes
+        if job.outputs:
+            self._files = WithOutputs(self._files, context.service.depot, record)
 
     async def browse(self, path: str) -> list[SandboxFile]:
         with self._explaining(path):

@@ -93,7 +93,7 @@ def files(job: str, folder: str, attempt: int | None, member: int | None, as_jso
 
 @click.command()
 @job_argument
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
 @click.option(
     "--to",
     type=click.Path(file_okay=False, path_type=Path),
@@ -105,11 +105,16 @@ def files(job: str, folder: str, attempt: int | None, member: int | None, as_jso
 def fetch(
     job: str, paths: tuple[str, ...], to: Path, attempt: int | None, member: int | None
 ) -> None:
-    """Copy files or folders out of a job's sandbox. A PATH of . is all of it."""
+    """Copy files or folders out of a job's sandbox: by default its outputs, and with . all."""
     with connect() as client:
         [job_id] = resolve(client, [job])
-        for path in paths:
-            fetched = client.fetch(job_id, path, to, attempt, member)
+        places = dict.fromkeys(paths, to) or {
+            path: to / Path(path).parent for path in client.job(job_id).outputs or ()
+        }
+        if not places:
+            raise InputError(f"job {job_id} has no --output; name a PATH, or . for all")
+        for path, folder in places.items():
+            fetched = client.fetch(job_id, path, folder, attempt, member)
             for file in fetched.files:
                 say(str(file))
             for skipped in fetched.skipped:

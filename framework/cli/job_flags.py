@@ -30,6 +30,7 @@ Fields = dict[str, Any]
 """Of a `JobSpec`, before they are checked."""
 
 _AS_THEY_ARE = (
+    "grace",
     *("cpus", "mem", "disk", "gpus", "ports", "name", "user", "pool", "priority", "image"),
     *("max_runtime", "expected_runtime", "start_by", "gang", "gang_same", "notify"),
 )
@@ -164,6 +165,23 @@ job_flags = stacked(
     click.option(
         "--notify", metavar="URL", help="Post there when it ends, or its whole group has."
     ),
+    click.option(
+        "--upload",
+        type=click.Path(exists=True, file_okay=False),
+        metavar="FOLDER",
+        help="The sandbox starts with its contents, less what git would ignore.",
+    ),
+    click.option(
+        "--output",
+        "outputs",
+        metavar="PATH",
+        multiple=True,
+        help="In the sandbox. It is kept for `fetch`, and for the next attempt.",
+    ),
+    click.option(
+        "--secret", "secrets", metavar="NAME", multiple=True, help="Given as that variable."
+    ),
+    click.option("--grace", type=DURATION, help="Its time to save its work, when it is stopped."),
     click.option("--label", "labels", type=_PAIR, multiple=True, help="Kept with the job."),
     click.option("--uri", "uris", multiple=True, help="Fetched into the sandbox, and unpacked."),
     click.option("--image", help="A container image."),
@@ -195,6 +213,8 @@ def given_fields(client: Client, flags: dict[str, Any]) -> Fields:
         **{name: _prerequisites(client, flags, name) or None for name in ("after", "after_any")},
         **_command(flags["command"], flags["uris"]),
         "chdir": flags["chdir"] and os.path.abspath(flags["chdir"]),
+        **{name: flags[name] or None for name in ("outputs", "secrets")},
+        "upload": flags["upload"] and client.upload(flags["upload"], flags["user"]),
         "max_attempts": None if flags["retries"] is None else flags["retries"] + 1,
         "free_retries": False if flags["no_free_retries"] else None,
         "backfill": False if flags["no_backfill"] else None,

@@ -19,6 +19,7 @@ _TASKS = {
         "kill": "jobs",
         "retry": "jobs",
         "priority": "jobs",
+        "secret": "secrets",
     },
     "Follow jobs": {
         "jobs": "jobs",
@@ -29,6 +30,7 @@ _TASKS = {
         "logs": "files",
         "files": "files",
         "fetch": "files",
+        "exec": "executing",
     },
     "Look at the cluster": {
         "queue": "cluster",

@@ -1,11 +1,14 @@
 """One method for each thing that the API can do."""
 
+import hashlib
+import io
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, Self, TypedDict, TypeVar, Unpack
+from tempfile import TemporaryFile
+from typing import IO, TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack, cast
 from urllib.parse import quote
 from uuid import uuid4
 
@@ -39,10 +42,14 @@ from framework.api.schemas.jobs import (
     Why,
 )
 from framework.api.schemas.requests import JobSpec, QuotaSpec, ShareSpec
+from framework.api.schemas.secrets import SecretInfo
 from framework.client.connection import ApiError, Connection
 from framework.client.fetching import Fetched, fetch
 from placement.model.jobs import DEFAULT_POOL
 from placement.model.lifecycle import JOB_ENDS, JobState
+
+if TYPE_CHECKING:
+    from framework.client.execution import Execution
 
 T = TypeVar("T")
 
@@ -232,6 +239,47 @@ class Client:
             path,
             Path(folder),
         )
+
+    def upload(self, folder: str | Path, user: str | None = None) -> str:
+        """Send a folder, less what git would ignore, and return the `upload` for its jobs."""
+        from framework.client.uploading import pack
+
+        with TemporaryFile() as archive:
+            pack(Path(folder), archive)
+            return self.upload_archive(archive, user)
+
+    def upload_archive(self, archive: IO[bytes], user: str | None = None) -> str:
+        """The same for a plain tar archive. Neither sends what the server has."""
+        archive.seek(0)
+        digest = hashlib.file_digest(cast(io.BufferedIOBase, archive), "sha256").hexdigest()
+        path, query = _path("uploads", digest), {"user": user}
+        try:
+            self._connection.send("GET", path, query)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            self._connection.send("PUT", path, query, archive=archive)
+        return digest
+
+    @contextmanager
+    def execute(
+        self, job_id: str, command: Sequence[str], *, terminal: bool = False, member: int = 0
+    ) -> Iterator["Execution"]:
+        """Run a program, with its arguments, beside the job's task."""
+        from framework.client.execution import Execution
+
+        query = {"command": list(command), "terminal": terminal, "member": member}
+        with self._connection.socket(_path("jobs", job_id, "exec"), query) as socket:
+            yield Execution(socket)
+
+    def secrets(self, user: str | None = None) -> list[SecretInfo]:
+        return self._call(list[SecretInfo], "GET", "/secrets", {"user": user})
+
+    def set_secret(self, name: str, value: str, user: str | None = None) -> None:
+        self._connection.send("PUT", _path("secrets", name), {"user": user}, {"value": value})
+
+    def delete_secret(self, name: str, user: str | None = None) -> None:
+        self._connection.send("DELETE", _path("secrets", name), {"user": user}, repeatable=False)
 
     def pools(self) -> list[PoolInfo]:
         return self._call(list[PoolInfo], "GET", "/pools")

@@ -8,14 +8,17 @@ import re
 import ssl
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
 import httpx
 import tenacity
 
 from placement.errors import InputError
+
+if TYPE_CHECKING:
+    from websockets.sync.client import ClientConnection
 
 _RETRY_SECONDS = 0.25
 
@@ -61,6 +64,7 @@ class Connection:
         body: Any = None,
         *,
         repeatable: bool = True,
+        archive: IO[bytes] | None = None,
     ) -> httpx.Response:
         params = {name: value for name, value in (query or {}).items() if value is not None}
         give_up_at = self._deadline
@@ -77,20 +81,56 @@ class Connection:
             wait=tenacity.wait_fixed(_RETRY_SECONDS),
             sleep=self._reopen_after,
         )
-        return retrying(self._send_once, method, path, params, body)
+        return retrying(self._send_once, method, path, params, body, archive)
+
+    @contextmanager
+    def socket(self, path: str, query: Mapping[str, Any]) -> Iterator["ClientConnection"]:
+        from websockets import InvalidStatus, WebSocketException
+        from websockets.sync.client import connect
+
+        try:
+            url = self._http.build_request("GET", f"/v1{path}", params=query).url
+        except UnicodeEncodeError:
+            raise InputError("a name in the request is not valid Unicode text") from None
+        with ExitStack() as stack:
+            try:
+                socket = stack.enter_context(
+                    connect(
+                        str(url.copy_with(scheme=url.scheme.replace("http", "ws"))),
+                        additional_headers={"Authorization": self._http.headers["Authorization"]},
+                        proxy=self._http.trust_env or None,
+                        open_timeout=60,
+                        ping_interval=None,
+                        close_timeout=1,
+                    )
+                )
+            except InvalidStatus as error:
+                status, body = error.response.status_code, bytes(error.response.body)
+                answer = httpx.Response(status, content=body, request=httpx.Request("GET", url))
+                raise _refusal(answer) from None
+            except (OSError, WebSocketException) as error:
+                raise self._unreachable(error) from error
+            yield socket
 
     def _send_once(
-        self, method: str, path: str, params: Mapping[str, Any], body: Any
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, Any],
+        body: Any,
+        archive: IO[bytes] | None,
     ) -> httpx.Response:
+        if archive:
+            archive.seek(0)
         try:
-            response = self._http.request(method, f"/v1{path}", params=params, json=body)
+            response = self._http.request(
+                method, f"/v1{path}", params=params, json=body, content=archive
+            )
         except UnicodeEncodeError:
             raise InputError("a name in the request is not valid Unicode text") from None
         except httpx.RequestError as error:
             self._reached |= not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            raise UnreachableError(
-                f"cannot reach the server at {self._http.base_url}: {error or 'no answer'}"
-            ) from error
+            raise self._unreachable(error) from error
         self._reached = True
         if not response.is_success:
             raise _refusal(response)
@@ -105,6 +145,10 @@ class Connection:
             return  # It has not written its address yet.
         self._http.close()
         self._http = fresh
+
+    def _unreachable(self, error: Exception) -> UnreachableError:
+        cause = str(error) or "no answer"
+        return UnreachableError(f"cannot reach the server at {self._http.base_url}: {cause}")
 
     def _open(self) -> httpx.Client:
         url = _parse_url(self._given[0] or _find("url"))

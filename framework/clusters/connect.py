@@ -8,8 +8,7 @@ from typing import Protocol
 from urllib.parse import urlsplit
 
 from framework.clusters.driver import Cluster, ClusterKind
-from framework.clusters.embedded.agent import NO_IMAGES
-from framework.clusters.embedded.driver import EmbeddedDriver
+from framework.clusters.embedded.cluster import open_embedded
 from framework.clusters.embedded.tasks import find_tasks, stop_all
 from framework.clusters.kubernetes.settings import KubernetesSettings
 from framework.clusters.mesos.driver import MesosDriver
@@ -17,6 +16,7 @@ from framework.clusters.mesos.http_link import HttpLink
 from framework.clusters.mesos.link import LinkFactory
 from framework.clusters.mesos.masters import parse_masters
 from framework.clusters.mesos.security import Security, load_security
+from framework.clusters.mesos.transfers import AgentTransfers
 from framework.clusters.recorder import Recorder, appending_to
 from framework.clusters.settings import EmbeddedSettings, MesosSettings
 from placement.errors import InputError, RefusedError
@@ -87,7 +87,8 @@ def open_cluster(
     elif target.master is not None:
         cluster = _mesos(target.master, target.driver, settings.mesos, allow_root)
     else:
-        cluster = _embedded(settings.embedded, state_dir)
+        root = state_dir.absolute() / _EMBEDDED_FOLDER
+        cluster = open_embedded(settings.embedded, root, allow_root=allow_root)
     if target.record:
         return replace(cluster, driver=Recorder(cluster.driver, appending_to(target.record)))
     return cluster
@@ -107,28 +108,15 @@ def _mesos(master: str, client: str, settings: MesosSettings, allow_root: bool) 
         return f"Tore down framework {framework_id}. The next start registers a new one."
 
     driver = open_mesos(master, settings, client)
-    cluster = Cluster(ClusterKind.MESOS, driver, _admit_command, forbids, tear_down)
+    cluster = Cluster(
+        ClusterKind.MESOS,
+        driver,
+        _admit_command,
+        forbids,
+        tear_down,
+        AgentTransfers(driver.sandboxes),
+    )
     return cluster if settings.user_images else replace(cluster, forbids_images=_UNSAFE_IMAGES)
-
-
-def _embedded(settings: EmbeddedSettings, state_dir: Path) -> Cluster:
-    def forbids(_: str) -> str:
-        return (
-            "the embedded host cannot separate users, so it takes only the operator's jobs; "
-            "use the operator's token, or serve with --master or --kubernetes"
-        )
-
-    async def tear_down(_: str | None) -> str:
-        await stop_embedded_tasks(state_dir)
-        return "Ended the tasks on this machine."
-
-    def admit(job: Job) -> Job:
-        if job.image:
-            raise RefusedError(job.id, "image", NO_IMAGES)
-        return _admit_command(job)
-
-    driver = EmbeddedDriver(settings, state_dir / _EMBEDDED_FOLDER)
-    return Cluster(ClusterKind.EMBEDDED, driver, admit, forbids, tear_down)
 
 
 def _admit_command(job: Job) -> Job:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
+from framework.clusters.processes import Execute
+from framework.clusters.transfers import Transfers
 from placement.actions import Call as Call
 from placement.events import Event
 from placement.model.jobs import Job
@@ -81,6 +83,8 @@ class Cluster:
 
     Raises `CallFailedError` or `SessionEndedError`.
     """
+    transfers: Transfers | None = None
+    execute: Execute | None = None
     forbids_images: str | None = None
     """Why only the operator may name an image here."""
     calls_per_worker: int = 1

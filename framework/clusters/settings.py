@@ -49,6 +49,8 @@ class MesosSettings(Section):
     secret_file: Path | None = None
     authenticate_to_agents: bool = False
     """Also give the secret to agents, for those that guard their sandboxes with it."""
+    server_url: str | None = Field(None, pattern=r"^https?://[^\s?#]+$")
+    """Where agents reach this server, for uploads and secrets. By default, where it listens."""
     tls: MesosTls = MesosTls.model_construct()
     call_timeout: Period = Field(10, le=3600)
     missed_heartbeats: float = Field(5, gt=0, le=1000)
@@ -81,7 +83,7 @@ class MesosSettings(Section):
 
 
 class EmbeddedSettings(Section):
-    """What this machine offers. Amounts are booked, not enforced."""
+    """What this machine offers, and how it runs tasks."""
 
     hostname: str = Field("localhost", min_length=1)
     cpus: Annotated[Amount, Field(gt=0)] | None = None
@@ -100,6 +102,10 @@ class EmbeddedSettings(Section):
     """How long tasks go on while no server is running."""
     keep_sandboxes: Period = 7 * 86400
     """How long the files of an ended task are kept."""
+    run_as_owner: bool = False
+    """Users may submit. A task runs as its owner, and is ended at twice its memory."""
+    sandbox_folder: Path = Path("/var/lib/offerpack-sandboxes")
+    """Where sandboxes are with `run_as_owner`, since owners cannot enter the state folder."""
 
     @model_validator(mode="after")
     def _ports_ascend(self) -> Self:

@@ -7,7 +7,18 @@ from fastapi import FastAPI
 
 from framework.api.errors import answer_errors
 from framework.api.gate import Gate
-from framework.api.routes import accounting, cluster, controls, files, jobs, monitoring, tokens
+from framework.api.routes import (
+    accounting,
+    cluster,
+    controls,
+    execution,
+    files,
+    jobs,
+    monitoring,
+    secrets,
+    tokens,
+    uploads,
+)
 from framework.api.schemas.fields import Problem
 from framework.cook import routes as cook
 from framework.dashboard import routes as dashboard
@@ -46,9 +57,20 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.add_middleware(Gate, service=service)
     answer_errors(app)
-    for subject in (jobs, files, cluster, accounting, controls, tokens):
+    for subject in (
+        jobs,
+        files,
+        uploads,
+        execution,
+        secrets,
+        cluster,
+        accounting,
+        controls,
+        tokens,
+    ):
         app.include_router(subject.router, prefix="/v1")
     app.include_router(monitoring.router)
+    app.include_router(uploads.for_agents)
     app.include_router(cook.router, tags=["cook"])
     app.include_router(dashboard.router, include_in_schema=False)
     return app

@@ -24,7 +24,10 @@ class HttpServer(uvicorn.Server):
             ssl_certfile=settings.tls_cert,
             ssl_keyfile=settings.tls_key,
             lifespan="off",
-            ws="none",
+            ws="websockets-sansio",
+            ws_max_size=2**20,
+            ws_ping_timeout=None,  # The answer may be stuck behind input that nobody reads.
+            ws_per_message_deflate=False,
             log_config=None,
             access_log=False,
             proxy_headers=False,
@@ -81,10 +84,10 @@ def listen(settings: ServerSettings) -> socket.socket:
     return listener
 
 
-def url_of(listener: socket.socket, settings: ServerSettings) -> str:
-    """The address for clients on this machine. It keeps a given name, which a certificate needs."""
+def url_of(listener: socket.socket, settings: ServerSettings, machine: str = "localhost") -> str:
+    """`machine` stands in for a wildcard. A given name is kept, since a certificate needs it."""
     address, port, *_ = listener.getsockname()
-    host = "localhost" if ipaddress.ip_address(address).is_unspecified else settings.host
+    host = machine if ipaddress.ip_address(address).is_unspecified else settings.host
     scheme = "https" if settings.tls_cert else "http"
     return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 

@@ -22,6 +22,7 @@ from framework.service.service import Service, check_plugins_and_extenders
 from framework.settings import ServiceSettings
 from framework.store.database import Database, locate
 from framework.store.entries import keep_framework_id, stored_framework_ids
+from framework.store.files.file_store import FileStore
 from framework.store.store import Store
 from placement.errors import InputError
 from placement.settings import Settings
@@ -63,6 +64,7 @@ def check(load: LoadSettings, *, state: Path, db: str | None, target: Target) ->
     open_cluster(replace(target, record=None), own, state)
     Database(locate(db, state)).close()
     address_for(own.server)
+    FileStore(own.files.url, state)
     check_plugins_and_extenders(settings)
 
 
@@ -97,6 +99,8 @@ async def _run(
         asyncio.get_running_loop().add_signal_handler(number, stop)
     reloading = asyncio.create_task(reload())
     url = url_of(listener, service.own_settings.server)
+    for_agents = url_of(listener, service.own_settings.server, socket.gethostname())
+    service.links.server_url = (service.own_settings.mesos.server_url or for_agents).rstrip("/")
     folder.publish(url, leading=False)
     _log.info("listening on %s, with the operator's token in %s", url, folder.path / "token")
     # Requests in progress finish before the scheduler stops.

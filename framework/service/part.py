@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from framework.service.errors import UnavailableError
 from framework.service.term import Term
-from framework.store.errors import StoreError, UnusableStoreError
+from framework.store.errors import DeposedError, StoreError, UnusableStoreError
 from framework.store.store import Store
 
 _Result = TypeVar("_Result")
@@ -32,3 +32,12 @@ class ServicePart:
                 return await self._store.read(query, *args, **kwargs)
         except (StoreError, UnusableStoreError) as error:
             raise UnavailableError(f"the store cannot be read ({error})") from error
+
+    async def _write(self, change: Callable[[Connection], _Result]) -> _Result:
+        """For what the engine does not know of."""
+        self._term()
+        try:
+            async with self._store.time_limit():
+                return await self._store.write(change)
+        except (DeposedError, StoreError) as error:
+            raise UnavailableError(f"the store cannot be written ({error})") from error

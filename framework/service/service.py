@@ -14,14 +14,18 @@ from framework.service.figures import Figures, Measurements
 from framework.service.folder import StateFolder
 from framework.service.history import History
 from framework.service.jobs import Jobs
+from framework.service.links import Links
 from framework.service.notifier import Notifier
 from framework.service.reloading import reload_scheduling, reload_service
+from framework.service.secrets import Secrets
 from framework.service.sessions import Sessions
 from framework.service.term import Setup, Term
 from framework.service.timers import now
 from framework.service.tokens import Tokens
 from framework.settings import ServiceSettings
 from framework.store.errors import DeposedError, StoreError
+from framework.store.files.depot import Depot
+from framework.store.files.file_store import FileStore
 from framework.store.store import Store
 from placement.actions import ReportCycle
 from placement.engine import Engine
@@ -51,7 +55,12 @@ class Service:
         folder: StateFolder,
     ) -> None:
         check_plugins_and_extenders(settings)
-        self._setup = Setup(settings, service_settings, store, cluster, Measurements())
+        files = service_settings.files
+        self.depot = Depot(store, FileStore(files.url, folder.path), files)
+        self.links = Links()
+        self._setup = Setup(
+            settings, service_settings, store, cluster, Measurements(), self.depot, self.links
+        )
         self._store = store
         self._term: Term | None = None
         self._absence = "the server is starting"
@@ -61,6 +70,7 @@ class Service:
         self.jobs = Jobs(store, self._leading)
         self.controls = Controls(store, self._leading)
         self.history = History(store, self._leading)
+        self.secrets = Secrets(store, self._leading)
         self.tokens = Tokens(store, self._leading, service_settings.mesos.account, folder)
         self.sessions = Sessions(store, self._leading, self.tokens)
 

@@ -12,9 +12,11 @@ from framework.broker.broker import Broker
 from framework.broker.queue import Priority
 from framework.clusters.driver import Cluster, ClusterKind, SessionEndedError
 from framework.extenders.client import ExtenderClient
+from framework.service.courier import Courier
 from framework.service.errors import UnavailableError
 from framework.service.figures import Measurements
 from framework.service.journal import Journal
+from framework.service.links import Links
 from framework.service.restoring import restore
 from framework.service.shell import Shell
 from framework.service.timers import now
@@ -22,8 +24,10 @@ from framework.settings import ServiceSettings
 from framework.store import changes, entries
 from framework.store.entries import Kind
 from framework.store.errors import StoreError
+from framework.store.files.depot import Depot
 from framework.store.store import Store
 from placement.events import Disconnected, Event, SettingsChanged, Subscribed
+from placement.model.records import JobRecord
 from placement.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -41,6 +45,8 @@ class Setup:
     store: Store
     cluster: Cluster
     measurements: Measurements
+    depot: Depot
+    links: Links
 
 
 class Term:
@@ -48,6 +54,10 @@ class Term:
         self._setup = setup
         self._store = setup.store
         self._driver = setup.cluster.driver
+        if setup.cluster.transfers:
+            self._driver = Courier(
+                setup.cluster, setup.store, setup.depot, setup.links, self._record
+            )
         self._lock = asyncio.Lock()
         self._stopping = asyncio.Event()
         self._in_session = False
@@ -192,6 +202,9 @@ class Term:
         if isinstance(event, Disconnected):
             self._in_session = False
 
+    def _record(self, job_id: str) -> JobRecord | None:
+        return self.shell.engine.view.record(job_id) if self.shell else None
+
     def _keep_framework_id(self, framework_id: str) -> None:
         """No launch overtakes it, since launches wait for the journal."""
         kind = self._setup.cluster.kind
@@ -210,8 +223,15 @@ class Term:
             if count == _PRUNE_BATCH:
                 lane.put(key, priority)
 
+        async def prune_files() -> None:
+            try:
+                await setup.depot.prune()
+            except ConnectionError as error:
+                _log.warning("old files were not pruned: %s", error)
+
         lane = self.housekeeping.lane("prune", setup.service_settings.broker.policy(1), prune)
         while True:
             if not self.journal.failure:
                 lane.put("old jobs", Priority.TIMER)
+                await prune_files()
             await asyncio.sleep(setup.service_settings.store.prune_interval)

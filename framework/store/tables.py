@@ -129,6 +129,7 @@ archives = Table(  # All that we have put in the file store. A row comes before 
     Column("digest", Text),  # Of an upload.
     Column("job", _Serial, ForeignKey("jobs.serial", ondelete="SET NULL")),  # Of an output.
     Column("member", Integer),
+    Column("task_id", Text),
     Column("size", BigInteger),  # Empty until the file is whole.
     Column("used_at", Double, nullable=False),
     Index("archives_by_owner", "owner", "digest"),

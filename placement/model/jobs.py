@@ -96,5 +96,9 @@ class Job(NamedTuple):
     def size_of(self, member: int) -> Resources:
         return self.workload.pods[member].resources if self.workload else self.resources
 
+    @property
+    def has_files(self) -> bool:
+        return bool(self.upload or self.outputs)
+
     def grace_or(self, default: float) -> float:
         return default if self.grace is None else self.grace

@@ -29,8 +29,12 @@ _POOL = r"^[A-Za-z0-9_][A-Za-z0-9._-]*$"
 _WORD = r"^[^\x00-\x20\x7f]+$"
 _TEXT = r"^[^\x00]*$"
 _KEY = r"^[^\x00=]+$"
+_VARIABLE = r"^[A-Za-z_][A-Za-z0-9_]*$"
+_DIGEST = r"^[0-9a-f]{64}$"
 
 _PATTERN_MEANINGS = {
+    _VARIABLE: "use letters, digits and _ and do not start with a digit",
+    _DIGEST: "should be the SHA-256 of an archive that was uploaded",
     _ID: "use letters, digits and ._- and start with a letter or digit",
     _PREREQUISITE: f"should be the id of a job, or {GROUP_PREFIX}ID",
     _USER: "use letters, digits and ._@- and start with a letter",
@@ -65,6 +69,8 @@ UserName = Annotated[str, Field(pattern=_USER, max_length=64)]
 PoolName = Annotated[str, Field(pattern=_POOL, max_length=64)]
 Word = Annotated[str, Field(pattern=_WORD, max_length=256)]
 Key = Annotated[str, Field(pattern=_KEY, max_length=256)]
+VariableName = Annotated[str, Field(pattern=_VARIABLE, max_length=128)]
+Digest = Annotated[str, Field(pattern=_DIGEST)]
 ShortText = Annotated[str, Field(pattern=_TEXT, max_length=256)]
 Text = Annotated[str, Field(pattern=_TEXT, max_length=4096)]
 Argument = Annotated[str, Field(pattern=_TEXT), AfterValidator(_fits_an_argument)]

@@ -144,15 +144,20 @@ class JobInfo(Reply):
     gang_soft: bool
     pods: tuple[PodInfo, ...] = ()
     """By rank: the pods that someone else created, or on Kubernetes those of its latest attempt."""
+    grace: float | None = None
     image: str | None
     labels: dict[str, str]
     command: str | None
-    """Null, like the next five, unless the caller is the owner or the operator."""
+    """Null, like all but `attempts` below, unless the caller is the owner or the operator."""
     script: str | None
     chdir: str | None
     notify: str | None = None
     env: dict[str, str] | None
     uris: tuple[Uri, ...] | None
+    upload: str | None = None
+    outputs: tuple[str, ...] | None = None
+    secrets: tuple[str, ...] | None = None
+    """Their names."""
     attempts: list[AttemptInfo]
 
     @classmethod
@@ -165,6 +170,7 @@ class JobInfo(Reply):
         failed = culprit(each for each in latest if each.state in faults) if job.gang > 1 else None
         noted = dict(job.annotations)
         secrets = unwrap(job) | {"notify": noted.get(NOTIFY), "uris": job.uris}
+        secrets |= {"upload": job.upload or None, "outputs": job.outputs, "secrets": job.secrets}
         return cls.model_validate(
             {
                 **job._asdict(),

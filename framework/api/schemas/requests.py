@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import PurePosixPath
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
@@ -12,6 +13,7 @@ from framework.api.schemas.fields import (
     Amount,
     Argument,
     Attempts,
+    Digest,
     Flag,
     Id,
     Key,
@@ -24,6 +26,7 @@ from framework.api.schemas.fields import (
     Spread,
     Text,
     UserName,
+    VariableName,
     Word,
     few_keys,
 )
@@ -111,6 +114,17 @@ def _whole_or_part_of_one(gpus: float) -> float:
     return gpus
 
 
+def _in_the_sandbox(text: str) -> str:
+    path = PurePosixPath(text)
+    if path.is_absolute() or ".." in text.replace("\\", "/").split("/") or not text.isprintable():
+        raise ValueError("should be a path within the sandbox, such as out/model.pt")
+    if {*"*?"} & {*text}:
+        raise ValueError("takes no pattern; name a file, or a folder")
+    if str(path) in ("stdout", "stderr"):
+        raise ValueError("is a log, which is kept in any case")
+    return str(path)
+
+
 _FEW_KEYS = BeforeValidator(few_keys)
 _NO_OTHER_KEYS = Field(json_schema_extra={"additionalProperties": False})
 
@@ -131,6 +145,7 @@ _Prerequisites = Annotated[tuple[Prerequisite, ...], Field(max_length=10_000, fa
 _Named = Annotated[
     dict[Word, Amount], Field(max_length=16), AfterValidator(_all_named), _FEW_KEYS, _NO_OTHER_KEYS
 ]
+_Output = Annotated[ShortText, Field(min_length=1), AfterValidator(_in_the_sandbox)]
 _Constraint = Annotated[ConstraintSpec, AfterValidator(_meaningful)]
 
 
@@ -191,6 +206,14 @@ class JobSpec(RequestBody):
     """If true, the last two are preferences."""
     env: Environment | None = None
     uris: Annotated[tuple[UriSpec, ...], Field(max_length=100, fail_fast=True)] = ()
+    upload: Digest | None = None
+    """The archive that its sandbox starts with, as sent to `PUT /v1/uploads/{digest}`."""
+    outputs: Annotated[tuple[_Output, ...], Field(max_length=100, fail_fast=True)] = ()
+    """Paths in the sandbox that are kept when a task ends. The next attempt starts with them."""
+    secrets: Annotated[tuple[VariableName, ...], Field(max_length=32, fail_fast=True)] = ()
+    """Names of the owner's secrets, which it gets as variables."""
+    grace: Amount | None = None
+    """Seconds from SIGTERM to SIGKILL, up to `limits.grace`."""
     image: Word | None = None
     labels: Labels | None = None
     notify: Annotated[Text, Field(min_length=1, max_length=1000)] | None = None
@@ -205,6 +228,14 @@ class JobSpec(RequestBody):
         except ValueError:
             raise ValueError("the command must start with the script's file name") from None
         return script
+
+    @field_validator("secrets")
+    @classmethod
+    def _have_their_own_names(cls, names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        for name in names:
+            if name in (info.data.get("env") or ()):
+                raise ValueError(f"{name} is in env too")
+        return tuple(sorted({*names}))
 
     def to_job(self, job_id: str, user: str) -> Job:
         job = Job(
@@ -237,6 +268,10 @@ class JobSpec(RequestBody):
             gang_unique=self.gang_unique,
             gang_same=self.gang_same or "",
             gang_soft=self.gang_soft,
+            grace=self.grace,
+            upload=self.upload or "",
+            outputs=tuple(sorted({*self.outputs})),
+            secrets=self.secrets,
         )
         return wrap(job, self.script, self.chdir)
 

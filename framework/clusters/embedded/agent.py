@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from framework.clusters.embedded.accounts import find_account
 from framework.clusters.embedded.tasks import LocalTask, Status, find_tasks
+from framework.clusters.settings import EmbeddedSettings
 from placement.actions import Task
 from placement.events import TaskUpdated
 from placement.model.lifecycle import Fault, TaskState
@@ -28,9 +30,9 @@ class _Entry:
 
 
 class Agent:
-    def __init__(self, root: Path, patience_seconds: float) -> None:
+    def __init__(self, root: Path, settings: EmbeddedSettings) -> None:
         self._root = root
-        self._patience_seconds = patience_seconds
+        self._settings = settings
         self._entries = {task.id: _Entry(task) for task in find_tasks(root)}
 
     @property
@@ -41,9 +43,13 @@ class Agent:
         """An update comes back only if the task did not start."""
         if fault := self._fault(task):
             return invalid(task.id, fault)
+        account = None
+        if self._settings.run_as_owner and not (account := find_account(task.job.user)):
+            return invalid(task.id, f"{task.job.user} has no account on this machine")
         local = LocalTask(self._root, task.id)
         try:
-            local.start(task, grace_seconds, self._patience_seconds)
+            grace_seconds = task.job.grace_or(grace_seconds)
+            local.start(task, grace_seconds, self._settings.failover_timeout, account)
         except OSError as error:
             local.forget()
             message = f"cannot start it: {error.strerror}"

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from framework.clusters.driver import CallFailedError, SessionEndedError
+from framework.clusters.embedded.accounts import move_out
 from framework.clusters.embedded.agent import AGENT_ID, Agent, invalid
 from framework.clusters.embedded.machine import this_machine
 from framework.clusters.embedded.sandboxes import LocalSandboxes
@@ -25,6 +26,7 @@ from placement.actions import (
     Revive,
     Suppress,
 )
+from placement.errors import InputError
 from placement.events import AgentsReported, Disconnected, Event, Subscribed
 from placement.model.hosts import Host
 from placement.model.offers import Part, left_of
@@ -47,8 +49,14 @@ class EmbeddedDriver:
         try:
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self._root / HEARTBEAT).touch()
+            if self._settings.run_as_owner:
+                for private in (self._root.parent, self._root):
+                    private.chmod(0o700)
+                move_out(self._root / SANDBOXES, self._settings.sandbox_folder)
             host = await asyncio.to_thread(this_machine, self._settings, self._root)
-            agent = Agent(self._root, self._settings.failover_timeout)
+            agent = Agent(self._root, self._settings)
+        except InputError as error:
+            raise SessionEndedError(str(error)) from None
         except OSError as error:
             raise SessionEndedError(f"{error.filename}: {error.strerror}") from None
         chores = asyncio.gather(self._beat(), self._prune())

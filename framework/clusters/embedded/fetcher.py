@@ -1,4 +1,4 @@
-"""A program that fetches a task's URIs into the sandbox and then becomes its command.
+"""A program that takes on a task's account, fills its sandbox and then becomes its command.
 
 It is started as `fetcher.py SPEC_FILE FAILURE_FILE`, with none of the job's variables. It reads the
 URIs from the file, since they may hold secrets that a process listing would show.
@@ -10,13 +10,21 @@ import shutil
 import signal
 import socket
 import sys
+import tarfile
+import time
+from contextlib import suppress
 from http.client import IncompleteRead
+from importlib import import_module
+from typing import Any, BinaryIO
 from urllib import request
 from urllib.error import ContentTooShortError, HTTPError
 from urllib.parse import unquote, urlsplit
 
 _ARCHIVES = (".tar", ".tgz", ".tar.gz", ".tbz2", ".tar.bz2", ".txz", ".tar.xz", ".zip")
 _TIMEOUT_SECONDS = 60
+_POLL_SECONDS = 0.02
+# The owner's account may be unable to read Python's own files.
+_IMPORTED_LATE = ("bz2", "encodings.cp437", "encodings.idna", "gzip", "lzma", "zipfile")
 
 
 def _file_name(uri: str) -> str:
@@ -57,16 +65,48 @@ def _fetch(uri: str, executable: bool, extract: bool) -> None:
         shutil.unpack_archive(name)
 
 
+def _await_inputs(path: str) -> BinaryIO:
+    while True:
+        with suppress(FileNotFoundError):
+            return open(path, "r+b")
+        time.sleep(_POLL_SECONDS)
+
+
+def _become(account: dict[str, Any]) -> None:
+    for module in _IMPORTED_LATE:
+        with suppress(ImportError):
+            import_module(module)
+    os.setgroups(account["groups"])
+    os.setgid(account["gid"])
+    os.setuid(account["uid"])
+
+
+def _unpack(inputs: BinaryIO) -> None:
+    """The server has checked it. Emptying it tells the server that all of it is in place."""
+    with tarfile.open(fileobj=inputs, mode="r:") as archive:
+        archive.extraction_filter = getattr(tarfile, "tar_filter", None)
+        archive.extractall()
+    inputs.truncate(0)
+
+
 def main(spec_file: str, failure_file: str) -> None:
     with open(spec_file) as file:
         spec = json.load(file)
-    for number, uri in enumerate(spec["uris"], 1):
+    inputs = _await_inputs(spec["inputs"]) if spec["inputs"] else None
+    with open(failure_file, "w", errors="replace") as failure:
+        step = "take on its owner's account"
         try:
-            _fetch(uri["value"], uri["executable"], uri["extract"])
+            if spec["account"]:
+                _become(spec["account"])
+            for number, uri in enumerate(spec["uris"], 1):
+                step = f"fetch URI {number}"
+                _fetch(uri["value"], uri["executable"], uri["extract"])
+            if inputs:
+                step = "unpack its files"
+                _unpack(inputs)
         except Exception as error:  # Each protocol and kind of archive has its own.
-            with open(failure_file, "w", errors="replace") as file:
-                file.write(f"cannot fetch URI {number}: {_cause(error)}")
-            sys.exit(f"offerpack: cannot fetch URI {number}: {error}")
+            failure.write(f"cannot {step}: {_cause(error)}")
+            sys.exit(f"offerpack: cannot {step}: {error}")
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     os.execve(spec["argv"][0], spec["argv"], spec["environment"])

@@ -38,7 +38,7 @@ class _Task:
         self._status: int | None = None
 
     def supervise(
-        self, wakeup: int, default_grace: float, backstop: float | None
+        self, wakeup: int, default_grace: float, backstop: float | None, memory: int | None
     ) -> dict[str, object]:
         if backstop is not None:
             self._deadline = time.monotonic() + backstop
@@ -50,6 +50,8 @@ class _Task:
                     self._stop("request", float(grace))
             if self._is_abandoned():
                 self._stop("abandonment", default_grace)
+            if memory and _uses_over(memory):
+                self._stop("memory", 0)
         if self._status is None and self._stopped_by is None:
             self._stopped_by = "limit"
         self._leave_nothing()
@@ -116,14 +118,36 @@ def _children(pid: int | None = None) -> set[int]:
     return found
 
 
-def _descendants_groups() -> set[int]:
-    groups = set()
+def _descendants() -> list[int]:
     family = list(_children())
     for pid in family:
+        family += _children(pid)
+    return family
+
+
+def _descendants_groups() -> set[int]:
+    groups = set()
+    for pid in _descendants():
         with suppress(OSError):
             groups.add(os.getpgid(pid))
-        family += _children(pid)
     return groups
+
+
+def _uses_over(limit: int) -> bool:
+    """Mapped files do not count. The second measure counts shared pages once, and is slow."""
+    family = _descendants()
+    return (
+        _memory(family, "status", ("RssAnon:", "RssShmem:", "VmSwap:")) > limit
+        and _memory(family, "smaps_rollup", ("Pss_Anon:", "Pss_Shmem:", "SwapPss:")) > limit
+    )
+
+
+def _memory(pids: list[int], file: str, fields: tuple[str, ...]) -> int:
+    kilobytes = 0
+    for pid in pids:
+        with suppress(OSError), open(f"/proc/{pid}/{file}", errors="replace") as lines:
+            kilobytes += sum(int(line.split()[1]) for line in lines if line.startswith(fields))
+    return 1024 * kilobytes
 
 
 def _adopt_orphans() -> None:
@@ -188,9 +212,9 @@ def main(folder: str) -> None:
         outcome: dict[str, object] = {"error": getattr(error, "strerror", None) or str(error)}
     else:
         task = _Task(group, pid, spec["heartbeat"], spec["patience"])
-        outcome = task.supervise(wakeup, spec["grace"], spec["backstop"])
+        outcome = task.supervise(wakeup, spec["grace"], spec["backstop"], spec["memory"])
         with suppress(OSError), open(os.path.join(folder, UNFETCHED)) as file:
-            outcome = {"unfetched": file.read()}
+            outcome = {"unfetched": why} if (why := file.read()) else outcome
     # A full disk must not turn a finished task into a lost one, which would be run again.
     while os.path.isdir(folder):
         with suppress(OSError):

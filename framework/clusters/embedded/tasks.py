@@ -1,6 +1,6 @@
 """Tasks as folders, so that a restarted server finds them just as the last one left them.
 
-    tasks/ID/        what to run, the control pipe, and the outcome; gone once acknowledged
+    tasks/ID/        what to run, its files, its control pipe and outcome; gone once acknowledged
     sandboxes/ID/    the task's working directory
     heartbeat        touched while a server runs
 
@@ -23,11 +23,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from framework.clusters.embedded import supervisor
+from framework.clusters.embedded.accounts import Account
+from framework.store.files.archives import LOGS
 from placement.actions import Task
 from placement.model.lifecycle import Fault, TaskState
 from placement.model.offers import Part
 from placement.model.ports import single_ports
-from placement.model.resources import NOTHING, Resources, total
+from placement.model.resources import MILLI, NOTHING, Resources, total
 from placement.wire.mesos.calls import backstop_seconds
 from placement.wire.mesos.command import kept, process_environment
 from placement.wire.mesos.fields import MALFORMED, Json
@@ -35,9 +37,11 @@ from placement.wire.mesos.fields import MALFORMED, Json
 TASKS = "tasks"
 SANDBOXES = "sandboxes"
 HEARTBEAT = "heartbeat"
+INPUTS = "inputs.tar"
 POLL_SECONDS = 0.05
 
 _CONTROL = "control"
+_MEMORY_MARGIN = 2
 _PYTHON = (sys.executable, "-I", "-S", "-Xutf8", "-Wignore")
 _HERE = Path(__file__).absolute().parent
 # The rest of the server's environment may hold tokens and passwords.
@@ -61,27 +65,35 @@ class LocalTask:
         self._sandbox = root / SANDBOXES / task_id
         self._child: subprocess.Popen[bytes] | None = None
 
-    def start(self, task: Task, grace_seconds: float, patience_seconds: float) -> None:
+    def start(
+        self, task: Task, grace_seconds: float, patience_seconds: float, account: Account | None
+    ) -> None:
         """Raises `OSError`, and then nothing runs."""
         self.held = Part(total(part.resources for part in task.parts), single_ports(task.ports))
         _remove(self._sandbox)  # Of a job long pruned, with the same id.
-        self._sandbox.mkdir(parents=True)
+        self._sandbox.mkdir(0o700, parents=True)
         self._folder.mkdir(parents=True)
         limits = {
             "grace": grace_seconds,
             "patience": patience_seconds,
             "backstop": backstop_seconds(task.job, grace_seconds),
+            "memory": account and _MEMORY_MARGIN * task.job.resources.mem * 2**20 // MILLI,
         }
-        supervisor.write_whole(str(self._folder / supervisor.SPEC), self._spec(task) | limits)
+        spec = self._spec(task, account) | limits
+        supervisor.write_whole(str(self._folder / supervisor.SPEC), spec)
         os.mkfifo(self._folder / _CONTROL)
         with ExitStack() as files:
             # Opened here, so that no moment passes in which a live task looks dead.
             control = files.enter_context((self._folder / _CONTROL).open("r+b", buffering=0))
+            stdout, stderr = (files.enter_context((self._sandbox / it).open("ab")) for it in LOGS)
+            if account:
+                for owned in (stdout.name, stderr.name, self._sandbox):
+                    os.chown(owned, account.uid, account.gid)
             self._child = subprocess.Popen(
                 [*_PYTHON, _HERE / "supervisor.py", self._folder],
                 stdin=control,
-                stdout=files.enter_context((self._sandbox / "stdout").open("ab")),
-                stderr=files.enter_context((self._sandbox / "stderr").open("ab")),
+                stdout=stdout,
+                stderr=stderr,
                 cwd=self._sandbox,
                 env=_from_our_environment(_NEEDED_BY_PYTHON),
                 start_new_session=True,
@@ -93,6 +105,12 @@ class LocalTask:
             (*amounts, scalars), ports, _ = self._read(supervisor.SPEC)["held"]
             resources = Resources._make([*amounts, tuple(map(tuple, scalars))])
             self.held = Part(resources, tuple(map(tuple, ports)))
+
+    def surroundings(self) -> tuple[Path, dict[str, str], Account | None]:
+        """Its sandbox, variables and account. Raises `FileNotFoundError` once it is forgotten."""
+        spec = self._read(supervisor.SPEC)
+        account = spec.get("account")
+        return self._sandbox, spec["environment"], Account(**account) if account else None
 
     @property
     def has_started(self) -> bool:
@@ -120,17 +138,20 @@ class LocalTask:
         with suppress(OSError):
             os.utime(self._sandbox)  # Its age counts from now.
 
-    def _spec(self, task: Task) -> Json:
+    def _spec(self, task: Task, account: Account | None) -> Json:
         ours = {"PATH": os.defpath, **_from_our_environment(_INHERITED + _NEEDED_BY_PYTHON)}
         files = [str(self._folder / name) for name in (supervisor.SPEC, supervisor.UNFETCHED)]
         fetcher = {"argv": [*_PYTHON, str(_HERE / "fetcher.py"), *files], "environment": ours}
         return {
-            "fetcher": fetcher if task.job.uris else None,
+            "fetcher": fetcher if task.job.uris or task.job.has_files or account else None,
+            "account": account and account._asdict(),
+            "inputs": str(self._folder / INPUTS) if task.job.has_files else None,
             "argv": kept(task.job.command),
             "environment": {
                 **ours,
+                **(account.variables if account else {}),
                 **process_environment(task),
-                "MESOS_SANDBOX": str(self._sandbox),
+                "MESOS_SANDBOX": str(self._sandbox.resolve()),
             },
             "uris": [asdict(uri) for uri in task.job.uris],
             "held": self.held,
@@ -180,7 +201,7 @@ def prune_sandboxes(root: Path, keep_seconds: float) -> None:
 def _remove(sandbox: Path) -> None:
     """Also folders that the task made read-only, as Go's module cache is."""
     shutil.rmtree(sandbox, ignore_errors=True)
-    stuck = [sandbox]
+    stuck = [sandbox] if os.geteuid() else []  # Root needs no mode, and could be led astray.
     for folder in stuck:
         with suppress(OSError):
             if stat.S_ISDIR(folder.lstat().st_mode):
@@ -201,6 +222,9 @@ def _ending(outcome: Json) -> Status:
     status = outcome["status"]
     if outcome["stopped_by"] == "limit":
         return Status(TaskState.FAILED, "killed for running past its limit", fault=Fault.LIMIT)
+    if outcome["stopped_by"] == "memory":
+        message = "it ran out of memory: it used over twice what it had asked for"
+        return Status(TaskState.FAILED, message)
     if outcome["stopped_by"] == "abandonment":
         message = "stopped, since no server ran for embedded.failover_timeout"
         return Status(TaskState.GONE, message, fault=Fault.CLUSTER)

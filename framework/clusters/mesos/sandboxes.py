@@ -1,8 +1,8 @@
 """A task's files, read through its agent, which itself refuses a link that leads out."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from http import HTTPStatus
 from typing import Any
 
@@ -13,6 +13,7 @@ from framework.clusters.mesos.agent_client import AgentClient
 from framework.clusters.paths import check_span, inside_sandbox
 from placement.errors import InputError
 from placement.model.records import Attempt
+from placement.wire.mesos.command import SECRETS_FILE
 from placement.wire.mesos.fields import MALFORMED
 
 
@@ -65,23 +66,42 @@ class AgentSandboxes:
             return False
         return True
 
+    @asynccontextmanager
+    async def download(
+        self, attempt: Attempt, path: str
+    ) -> AsyncIterator[tuple[int, AsyncIterator[bytes]]]:
+        """A whole file, with its size."""
+        url = self._url(attempt, "download", path)
+        async with self._agents.stream(url, attempt.host) as response:
+            is_file = response.status == HTTPStatus.OK
+            _check(response.status, b"" if is_file else await response.read(), attempt, path)
+            yield response.content_length or 0, response.content.iter_any()
+
     async def _get(self, attempt: Attempt, verb: str, path: str, **span: int) -> Any:
+        status, body = await self._agents.get(self._url(attempt, verb, path, **span), attempt.host)
+        _check(status, body, attempt, path)
+        return json.loads(body.decode("latin-1"))
+
+    def _url(self, attempt: Attempt, verb: str, path: str, **span: int) -> URL:
         relative = inside_sandbox(path)
+        if relative.name == SECRETS_FILE:  # Of a task that has yet to start, or never did.
+            raise InputError(f"{path}: no secret is shown")
         if not self.framework_id or not attempt.agent_url:
             raise ConnectionError(f"the address of the sandbox on {attempt.host} is not known")
         # A command's executor has the id of its task.
         sandbox = f"/frameworks/{self.framework_id}/executors/{attempt.task_id}/runs/latest"
         url = URL(attempt.agent_url).with_path(f"/files/{verb}")
-        query = {"path": str(sandbox / relative), **{key: str(n) for key, n in span.items()}}
-        status, body = await self._agents.get(url.with_query(query), attempt.host)
-        if status == HTTPStatus.NOT_FOUND:
-            raise FileNotFoundError(f"{path}: no such file in the sandbox")
-        if status == HTTPStatus.BAD_REQUEST:
-            is_directory = b"directory" in body
-            raise InputError(f"{path}: {'a directory' if is_directory else 'outside the sandbox'}")
-        if status != HTTPStatus.OK:
-            raise ConnectionError(f"{attempt.host} answered HTTP {status}")
-        return json.loads(body.decode("latin-1"))
+        return url.with_query({"path": str(sandbox / relative), **span})
+
+
+def _check(status: int, body: bytes, attempt: Attempt, path: str) -> None:
+    if status == HTTPStatus.NOT_FOUND:
+        raise FileNotFoundError(f"{path}: no such file in the sandbox")
+    if status == HTTPStatus.BAD_REQUEST:
+        is_directory = b"directory" in body
+        raise InputError(f"{path}: {'a directory' if is_directory else 'outside the sandbox'}")
+    if status != HTTPStatus.OK:
+        raise ConnectionError(f"{attempt.host} answered HTTP {status}")
 
 
 def _as_bytes(text: str) -> bytes:

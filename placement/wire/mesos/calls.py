@@ -123,15 +123,16 @@ def _duration(seconds: float) -> Json:
 
 def _task_info(task: Task, launch: Launch) -> Json:
     job = task.job
+    grace_seconds = job.grace_or(launch.grace_seconds)
     info = {
         **_task_ids(task.id, launch.agent_id),
         "name": job.name or job.id,
         "resources": write_parts(task.parts, launch.role),
-        "kill_policy": _kill_policy(launch.grace_seconds),
+        "kill_policy": _kill_policy(grace_seconds),
         "labels": {"labels": [{"key": key, "value": value} for key, value in job.labels]},
         "command": write_command(task),
     }
-    if (seconds := backstop_seconds(job, launch.grace_seconds)) is not None:
+    if (seconds := backstop_seconds(job, grace_seconds)) is not None:
         info["max_completion_time"] = _duration(seconds)
     if job.image:
         # Mesos's own containerizer keeps to `user`. Docker's would run as the image's, often root.

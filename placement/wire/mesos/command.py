@@ -11,6 +11,10 @@ MAX_COMMAND_BYTES = 120 * 1024
 """Mesos hands its launcher the command, as JSON, in one argument, and Linux allows that 128 KiB.
 The rest is left for the variables of the agent, the image and the engine, which travel with it."""
 
+INPUTS_FILE = ".offerpack-inputs.tar"
+SECRETS_FILE = ".offerpack-secrets"
+"""Each is fetched into the sandbox, and removed before the command starts."""
+
 _BYTES_PER_HOSTNAME = 32
 _LONGEST_PORT = 65535
 _SURELY_SHORT = 10_000  # Quoting makes at most 7 bytes of a character.

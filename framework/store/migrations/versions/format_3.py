@@ -27,6 +27,7 @@ def _add_files_and_secrets() -> None:
         sa.Column("digest", sa.Text),
         sa.Column("job", SERIAL, sa.ForeignKey("jobs.serial", ondelete="SET NULL")),
         sa.Column("member", sa.Integer),
+        sa.Column("task_id", sa.Text),
         sa.Column("size", sa.BigInteger),
         sa.Column("used_at", sa.Double, nullable=False),
     )

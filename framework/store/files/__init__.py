@@ -1,0 +1,1 @@
+"""The file store: what jobs start with, and what they leave."""
