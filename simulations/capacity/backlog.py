@@ -1,5 +1,6 @@
 """How many more hosts of each known shape would start a live pool's waiting jobs now."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from placement import Packing, pack
 from placement.model.hosts import Host
 from placement.model.jobs import DEFAULT_POOL, Job
 from placement.model.phrases import counted
-from placement.model.resources import NOTHING
+from placement.model.resources import NOTHING, total
 from simulations.capacity.shapes import copies, could_run, described, shapes, size_of
 
 _MAX_JOBS = 20_000
@@ -103,20 +104,20 @@ def backlog(
         for copy in range(kind.jobs)
     ]
     packing = _pack(hosts, [job for kind, job in jobs if not kind.shut_out])
-    placed = packing.assignments
+    placed, taken = packing.assignments, _by_host(packing, [job for _, job in jobs])
     left = [job for _, job in jobs if job.id not in placed]
     sample = left[:: len(left) // _MAX_JOBS + 1]
     models = shapes([*hosts, *closed], sample)[:_MAX_SHAPES] if sample else []
-    purchases = [_purchase(model, sample, len(left)) for model in models]
-    gangs = (job.id for _, job in jobs if job.gang > 1 and job.id in placed)
-    wanted = {*placed.values(), *(one.host for gang in gangs for one in packing.members(gang))}
+    # Some members of a gang may fit in what is left, though not all do.
+    leftovers = _leftovers(hosts, taken) if any(job.gang > 1 for job in sample) else []
+    purchases = [_purchase(model, sample, len(left), leftovers) for model in models]
     return Backlog(
         waiting=len(jobs),
         without_room=len(left),
         purchases=(
-            *sorted((p for p in purchases if p.places), key=lambda p: (-p.places, p.hosts)),
+            *sorted((p for p in purchases if p.hosts), key=lambda p: (-p.places, p.hosts)),
         ),
-        idle=(*(host.name for host in hosts if host.used == NOTHING and host.name not in wanted),),
+        idle=(*(host.name for host in hosts if host.used == NOTHING and host.name not in taken),),
         sampled=len(sample) < len(left),
         why=next((kind.why for kind, job in jobs if kind.why and job.id in placed), ""),
         held_back=held_back,
@@ -131,13 +132,38 @@ def _pack(hosts: Sequence[Host], jobs: Sequence[Job]) -> Packing:
     return pack(pooled, jobs, "first-fit")
 
 
-def _purchase(model: Host, sample: Sequence[Job], stands_for: int) -> Purchase:
+def _by_host(packing: Packing, jobs: Sequence[Job]) -> dict[str, list[Job]]:
+    """A gang is listed once for each member."""
+    found = defaultdict(list)
+    for job in jobs:
+        if job.id in packing.assignments and job.gang == 1:
+            found[packing.assignments[job.id]].append(job)
+        elif job.id in packing.assignments:
+            for member in packing.members(job.id):
+                found[member.host].append(job)
+    return found
+
+
+def _leftovers(hosts: Sequence[Host], taken: dict[str, list[Job]]) -> list[Host]:
+    return [
+        host._replace(used=total((job.resources for job in taken.get(host.name, ())), host.used))
+        for host in hosts
+        if not any(job.exclusive for job in taken.get(host.name, ()))
+    ]
+
+
+def _purchase(
+    model: Host, sample: Sequence[Job], stands_for: int, leftovers: Sequence[Host]
+) -> Purchase:
     [copy] = copies(model, 1)
     jobs = [job for job in sample if could_run(job, copy)]
     widest = max((job.gang for job in jobs), default=1)
-    count = widest + len(jobs) // 8
-    while (packing := _pack(copies(model, count), jobs)).hosts_used + widest > count:
+    count, old = widest + len(jobs) // 8, {host.name for host in leftovers}
+    while True:
+        packing = _pack([*leftovers, *copies(model, count, leftovers)], jobs)
+        if (bought := len(_by_host(packing, jobs).keys() - old)) + widest <= count:
+            break
         count *= 2
     scale = stands_for / len(sample)
-    hosts, places = round(packing.hosts_used * scale), round(len(packing.assignments) * scale)
+    hosts, places = round(bought * scale), round(len(packing.assignments) * scale)
     return Purchase(model.name, size_of(model), hosts, places)

@@ -42,6 +42,11 @@ def test_a_gang_counts_every_member():
     assert (purchases(answer), answer.idle) == ([("a", 4, 2)], ())
 
 
+def test_a_gang_needs_hosts_only_for_the_members_that_lack_room():
+    answer = backlog([host("a"), host("b"), full("c")], [], [jobs(1, gang=3, cpus=4)])
+    assert purchases(answer) == [("a", 1, 1)]
+
+
 def test_the_engine_has_the_last_word_on_room():
     refused = backlog([host()], [], [jobs(1, "A plugin refuses it.", shut_out=True)])
     assert refused.sentences()[0] == "There is no room for the 1 waiting job."
