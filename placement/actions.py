@@ -24,7 +24,7 @@ class Timer(StrEnum):
     """Run-time limits, unanswered launches and kills, unreachable tasks."""
     RECONCILE = "reconcile"
     QUEUE = "queue"
-    """Backoffs, held and resting hosts, reclaim, starvation and stalls."""
+    """Backoffs, held and resting hosts, reclaim and stalls."""
     FLUSH = "flush"
     CYCLE = "cycle"
     REBALANCE = "rebalance"

@@ -116,8 +116,8 @@ _ON_EVENT: dict[type, _Handler] = {
 
 _ON_ALARM: dict[Alarm, _Handler] = {
     Alarm.CYCLE: cycle.run_cycle,
-    Alarm.REVIEW: lambda state, pool: pool.changes.request_cycle(),
-    Alarm.REBALANCE: cycle.rebalance,
+    Alarm.RECLAIM: lambda state, pool: pool.changes.request_cycle(),
+    Alarm.REBALANCE: lambda state, pool: pool.changes.request_cycle(),
     Alarm.CLAIM_EXPIRY: stopping.on_claim_expiry,
     Alarm.STALL: stall.on_stall,
     Alarm.BACKOFF: lambda state, entry: admission.try_again(entry),
@@ -135,7 +135,7 @@ _ON_ALARM: dict[Alarm, _Handler] = {
     Alarm.ORPHAN: stopping.on_orphan_due,
     Alarm.GANG_DEADLINE: stopping.on_gang_deadline,
     Alarm.START_BY: endings.on_start_by,
-    Alarm.VETTING: lambda state, queue: admission.vet_more(queue),
+    Alarm.CONSTRAINT_TESTS: lambda state, queue: admission.test_more_constraints(queue),
     Alarm.RECONCILE_ROUND: reconciliation.on_reconcile_round,
     Alarm.RECONCILE_ALL: reconciliation.reconcile_all,
     Alarm.REST_OVER: lambda state, agent: agent.fleet.end_rest(agent),

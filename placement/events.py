@@ -9,6 +9,7 @@ from placement.model.jobs import Job
 from placement.model.lifecycle import Fault, JobState, TaskState
 from placement.model.offers import Offer
 from placement.model.records import JobRecord
+from placement.model.resources import Resources
 from placement.settings import Quota, Settings, Share
 
 # From the cluster
@@ -115,10 +116,23 @@ class JobsStored:
 
 
 @dataclass(frozen=True, slots=True)
+class PastUsage:
+    """What a user's ended attempts held, as a mean between two times."""
+
+    pool: str
+    user: str
+    held: Resources
+    began: float
+    ended: float
+
+
+@dataclass(frozen=True, slots=True)
 class JobsRecalled:
-    """Jobs that had succeeded before a restart, oldest first, to learn run times from."""
+    """Jobs that had ended before a restart, oldest first, to learn run times and usage from."""
 
     records: tuple[JobRecord, ...]
+    usage: tuple[PastUsage, ...] | None = None
+    """If you keep accounts: that of all jobs in the last week, in place of that of these."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,7 +43,7 @@ class Window(Section):
     scaleback: float = Field(default=0.5, gt=0, le=1)
     stall_limit: Period = 3600
     guard: Literal["soonest", "all"] = "soonest"
-    guard_depth: Count = Field(default=2, ge=1)
+    guard_depth: Count = Field(default=4, ge=1)
     """How many blocked jobs may guard hosts at once."""
 
 
@@ -52,7 +52,6 @@ class Cycle(Section):
 
 
 class Queue(Section):
-    starve_after: Seconds = 600
     backoff: Period = Field(default=1, le=86400)
     max_backoff: Period = Field(default=10, le=86400)
     flush_after: Period = 300
@@ -62,11 +61,7 @@ class Backfill(Section):
     reclaim: bool = True
     reclaim_after: Seconds = 60
     max_preemptions: Count = Field(default=2, ge=1)
-    """A job preempted this often as backfill waits its turn."""
-    lookahead_payoff: float = Field(default=10, ge=0)
-    """How many times the lost work a reclaim must gain."""
-    express: Seconds = 3600
-    """Under lookahead, jobs expected to take no longer may pass a head that fits, for as long."""
+    """A job preempted this often no longer takes guarded room for being within the window."""
 
 
 class Preemption(Section):
@@ -79,13 +74,10 @@ class Rebalancer(Section):
     enabled: bool = True
     interval: Period = 15
     safe_dru_threshold: float = Field(default=1.0, ge=0)
-    min_dru_diff: float = Field(default=0.5, ge=0)
-    payoff: float = Field(default=4, ge=0)
-    """How many times the lost work a preemption must gain."""
-    patience: Seconds = 30
-    """Nobody is preempted for a job that should have room within this long of being queued."""
-    waste: float = Field(default=0.02, ge=0, le=1)
-    """The share of the pool's work that may be lost for newcomers and urgent jobs regardless."""
+    patience: Seconds = 60
+    """A job claims only after this long in the queue, and only if that saves it longer."""
+    waste: float = Field(default=0.001, ge=0, le=1)
+    """The part of a pool-day whose loss raises the price of preemption by 1."""
     max_victims: Count = Field(default=64, ge=1)
     max_claimants: Count = Field(default=256, ge=1)
 
@@ -199,9 +191,7 @@ class PoolSettings(Section):
     quotas: dict[str, Quota] = Field(default_factory=dict)
 
     def fitness_for(self, *, gpus: bool) -> FitnessName:
-        if self.fitness != "auto":
-            return self.fitness
-        return "aligned" if gpus else "best-fit"
+        return choose_fitness(self.fitness, gpus=gpus)
 
 
 class Settings(PoolSettings):
@@ -227,6 +217,12 @@ class Settings(PoolSettings):
         common = self.model_dump(include=set(PoolSettings.model_fields))
         own = self.pools[name].model_dump(exclude_unset=True)
         return PoolSettings.model_validate(overlay(common, own))
+
+
+def choose_fitness(wanted: FitnessName | Literal["auto"], *, gpus: bool) -> FitnessName:
+    if wanted != "auto":
+        return wanted
+    return "aligned" if gpus else "best-fit"
 
 
 def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -140,7 +140,7 @@ def _patience(settings: Settings, simulation: SimulationSettings) -> float:
     delays = [simulation.latency.offer]
     for pool in _pools(settings):
         delays += [pool.window.stall_limit, pool.cycle.interval, pool.bad_hosts.max_rest]
-        delays += [pool.queue.flush_after, pool.queue.max_backoff, pool.queue.starve_after]
+        delays += [pool.queue.flush_after, pool.queue.max_backoff]
         delays += [pool.offers.refuse, pool.preemption.grace, pool.preemption.hold]
     return 2 * sum(delay for delay in delays if delay < math.inf)
 

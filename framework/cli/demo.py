@@ -41,22 +41,22 @@ def demo() -> None:
 
 def _play(stage: "_Stage") -> None:
     stage.scene("An early job takes half of the host.")
-    stage.submit("early", cpus=2)
+    stage.submit("early", cpus=2, minutes=1)
     stage.until_started("early")
 
     stage.scene("A big job does not fit. It is the head of the queue, so the window halves.")
-    stage.submit("big", cpus=3)
+    stage.submit("big", cpus=3, minutes=1)
     stage.until(lambda: stage.window < _WINDOW)
 
     stage.scene("Small jobs within the window may pass it. They are flagged as backfilled.")
-    stage.submit("small", "brief", cpus=1)  # Together, or the window may close between them.
+    stage.submit("small", "brief", cpus=1, minutes=60)  # Together, or the window may close.
     stage.until_started("small")
     stage.until_started("brief")
 
-    stage.scene("At a window of 1 only the head is tried, so what comes free gathers for it.")
+    stage.scene("At a window of 1, what comes free gathers for the head.")
     stage.finish("brief")
     stage.until(lambda: stage.window == 1)
-    stage.submit("late", cpus=1)
+    stage.submit("late", cpus=1, minutes=60)
     stage.explain("late")
 
     stage.scene("The early job ends. The head starts, the window resets, and small is upgraded.")
@@ -83,17 +83,20 @@ class _Stage:
     def scene(self, title: str) -> None:
         click.secho(f"\n{title}", bold=True)
 
-    def submit(self, *names: str, cpus: int) -> None:
+    def submit(self, *names: str, cpus: int, minutes: int) -> None:
         """A command runs until `finish`, so the story is the same on any machine."""
         specs = []
         for name in names:
             cue = shlex.quote(str(self._folder / f"end-{name}"))
             command = f'echo "I ran as process $$"; until [ -e {cue} ]; do sleep 0.1; done'
-            specs.append(JobSpec(id=name, command=command, cpus=cpus, mem=32))
+            spec = JobSpec(id=name, name=name, command=command, cpus=cpus, mem=32)
+            specs.append(spec.model_copy(update={"expected_runtime": 60.0 * minutes}))
         self._client.submit(specs)
         for name in names:
             self._jobs[name] = self._client.job(name)
-            click.echo(f"  {name:<6} submitted, needs {cpus} of {_CPUS} cpus")
+            click.echo(
+                f"  {name:<6} submitted, needs {cpus} of {_CPUS} cpus for about {minutes} min"
+            )
 
     def finish(self, name: str) -> None:
         (self._folder / f"end-{name}").touch()

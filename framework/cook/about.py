@@ -56,7 +56,7 @@ async def cook_settings(context: CookUser) -> Json:
         "rebalancer": {
             "interval-seconds": pool.rebalancer.interval,
             "safe-dru-threshold": pool.rebalancer.safe_dru_threshold,
-            "min-dru-diff": pool.rebalancer.min_dru_diff,
+            "min-dru-diff": 0,  # A claim is weighed by the work that it would destroy.
             "max-preemption": pool.rebalancer.max_victims if pool.rebalancer.enabled else 0,
         },
     }

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter
 from sqlalchemy import Connection
 
-from framework.store import entries, queries
+from framework.store import accounting, entries, queries
 from placement.actions import Action
 from placement.engine import Engine
 from placement.events import HostCordoned, JobsRecalled, JobsStored, PoolPaused, QuotaSet, ShareSet
@@ -38,7 +38,8 @@ def restore(db: Connection, settings: Settings, now: float) -> Restored:
     ended = dict.fromkeys(gone, JobState.SUCCEEDED) | queries.endings(db, gone)
     records += queries.ended_while_awaiting(db, sorted(gone))
     engine = Engine(settings)
-    recalled = JobsRecalled(tuple(queries.latest_successes(db, _JOBS_RECALLED)))
+    successes = tuple(queries.latest_successes(db, _JOBS_RECALLED))
+    recalled = JobsRecalled(successes, accounting.past_usage(db, now))
     events = [*stored_controls(db), recalled, JobsStored(tuple(records), ended)]
     return Restored(engine, [action for event in events for action in engine.handle(event, now)])
 

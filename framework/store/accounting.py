@@ -15,12 +15,14 @@ from sqlalchemy import Column, Connection, Insert, case, func, select
 
 from framework.store import queries
 from framework.store.tables import accounting, jobs, upsert
+from placement.events import PastUsage
 from placement.model.devices import charged
 from placement.model.lifecycle import AttemptState
 from placement.model.records import Attempt, JobRecord, StopCause
-from placement.model.resources import MILLI
+from placement.model.resources import MILLI, Resources
 
 HOUR = 3600
+_HOURS_RECALLED = 7 * 24
 
 Grouping = Literal["user", "pool"]
 
@@ -142,6 +144,18 @@ def hourly(db: Connection, query: AccountingQuery, now: float) -> dict[tuple[str
     for key, part in _running(db, query, now):
         found[key].merge(part)
     return dict(found)
+
+
+def past_usage(db: Connection, now: float) -> tuple[PastUsage, ...]:
+    """Of the attempts that have ended, for as far back as it bears on the rank."""
+    column, found = accounting.c, []
+    sums = select(column.pool, column.owner, column.hour, column.cpus, column.mem, column.gpus)
+    for row in db.execute(sums.where(column.hour >= int(now // HOUR) - _HOURS_RECALLED)):
+        began = row.hour * HOUR
+        if (span := min(HOUR, now - began)) > 0:
+            held = Resources.of(row.cpus / span, row.mem / span, gpus=row.gpus / span)
+            found.append(PastUsage(row.pool, row.owner, held, began, began + span))
+    return tuple(found)
 
 
 def _running(

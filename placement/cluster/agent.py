@@ -24,11 +24,6 @@ Ends = list[tuple[float, Resources]]
 _TIME = itemgetter(0)
 
 
-def in_time_order(ends: Ends) -> Ends:
-    ends.sort(key=_TIME)
-    return ends
-
-
 @dataclass(slots=True, eq=False)
 class OfferSet:
     """The offers of one agent and role, which are summed, used and given up together."""
@@ -56,11 +51,11 @@ class LiveTask:
     """Going by what was learned when it was launched."""
     member: int = 0
     dying: bool = False
-    safe_until: float = -math.inf
-    """From reclaim."""
 
-    def end_as_of(self, now: float) -> float:
+    def end(self, now: float, *, by_limit: bool) -> float:
         """A task that has outlived what was expected may well run as long again."""
+        if by_limit:
+            return self.ends_by
         if self.expected_end > now:
             return self.expected_end
         age = now - self.launched_at
@@ -113,6 +108,7 @@ class Agent:
 
         self.tasks: dict[LiveTask, None] = {}
         self.used = NOTHING
+        self.known_ends: dict[bool, tuple[Ends, float]] = {}
         self.exclusive_tasks = 0
         self.last_task_ended = -math.inf
         self.claims: dict[Claim, int] = {}
@@ -131,13 +127,12 @@ class Agent:
     def host(self) -> Host:
         return Host(self.hostname, self.size, self.attributes, self.used, self.unavailable_at)
 
-    def expected_ends(self, now: float) -> Ends:
-        return in_time_order(
-            [
-                (task.expected_end if task.expected_end > now else task.end_as_of(now), task.held)
-                for task in self.tasks
-            ]
-        )
-
-    def limits(self) -> Ends:
-        return in_time_order([(task.ends_by, task.held) for task in self.tasks])
+    def ends(self, now: float, *, by_limits: bool) -> Ends:
+        """Kept until a task starts, ends or outlives its time. Do not write to the list."""
+        ends, first_due = self.known_ends.get(by_limits) or ([], -math.inf)
+        if now >= first_due:
+            ends = sorted(((t.end(now, by_limit=by_limits), t.held) for t in self.tasks), key=_TIME)
+            due = () if by_limits else (task.expected_end for task in self.tasks)
+            if now < (first_due := min(due, default=math.inf)):
+                self.known_ends[by_limits] = ends, first_due
+        return ends

@@ -17,14 +17,10 @@ class Changes:
         self.epoch = 0
         """Counts the changes that could allow a launch on offers that were tried before."""
         self.untried = False
-        self.only_arrivals = False
-        """Nothing else has happened since the last cycle, so only new jobs need to be tried."""
         self.announced = 0
         """Counts those that parked jobs were told of, so that none is missed during an inquiry."""
         self.cycle_due = False
         self.last_cycle = -math.inf
-        self.last_cycle_in = -1
-        """The number of its event."""
         self._next_cycle = -math.inf
         self._effects = effects
         self._pool = pool
@@ -34,25 +30,13 @@ class Changes:
         self.untried = True
         self.request_cycle()
 
-    def note_arrival(self) -> None:
-        """A job joined the queue, which frees no room for any other."""
-        self.epoch += 1
-        self.untried = True
-        if not self.cycle_due:
-            self._set_alarm()
-
     def request_cycle(self) -> None:
-        self.only_arrivals = False
         if not self.cycle_due:
-            self._set_alarm()
+            self.cycle_due, now = True, self._effects.now
+            at = now if now > self._next_cycle else self._next_cycle
+            self._effects.alarms.set(Alarm.CYCLE, self._pool, at)
 
     def cycle_ran(self, *, revived: bool) -> None:
         """One that had to ask for offers first does not hold up the one that gets them."""
-        self.last_cycle, self.last_cycle_in = self._effects.now, self._effects.events
+        self.cycle_due, self.last_cycle = False, self._effects.now
         self._next_cycle = self.last_cycle + (0 if revived else self.interval)
-        self.cycle_due, self.only_arrivals = False, not self.untried
-
-    def _set_alarm(self) -> None:
-        self.cycle_due, now = True, self._effects.now
-        at = now if now > self._next_cycle else self._next_cycle
-        self._effects.alarms.set(Alarm.CYCLE, self._pool, at)

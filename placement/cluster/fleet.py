@@ -10,6 +10,7 @@ from placement.cluster.agent import Agent, Claim, LiveTask, OfferSet
 from placement.cluster.changes import Changes
 from placement.cluster.peers import Peers
 from placement.cluster.rows import AgentRows
+from placement.cluster.scarcity import Scarcity
 from placement.effects import Effects
 from placement.model.devices import as_offered, with_devices
 from placement.model.hosts import Attributes
@@ -37,8 +38,7 @@ class Fleet(AgentRows):
         """By job."""
         self.dying: dict[LiveTask, None] = {}
         """Tasks of this pool's jobs that are being killed."""
-        self.turnover = 0
-        """Counts the changes to what runs or is claimed, and to what we could have."""
+        self.scarcity = Scarcity(self)
 
         self.follow(settings)
         self._effects = effects
@@ -150,7 +150,7 @@ class Fleet(AgentRows):
         offers.stashed = True
         return offers
 
-    def has_news(self, agent: Agent) -> bool:
+    def has_untried_room(self, agent: Agent) -> bool:
         """Whether the queue has yet to be tried on what is now offered there."""
         changes = self.changes
         if agent.tried_epoch == changes.epoch and agent.tried.covers(agent.offered):
@@ -185,7 +185,6 @@ class Fleet(AgentRows):
             del self.awaited[agent]
             if agent.spare.cpus:  # The rest is declined for long.
                 agent.spare = agent.offered
-                self.turnover += 1
                 self._stale_totals[agent] = None
 
     # What runs. The task's job is of this pool, though its agent may have moved to another.
@@ -193,8 +192,8 @@ class Fleet(AgentRows):
     def occupy(self, task: LiveTask, *, offered: bool = True) -> None:
         """`offered` is false for a task that was running before we heard of its agent."""
         job, agent = task.job, task.agent
-        self.turnover += 1
         agent.tasks[task] = None
+        agent.known_ends.clear()
         agent.used = agent.used.plus(task.held)
         if offered:
             agent.spare = agent.spare.minus(task.held)
@@ -210,8 +209,8 @@ class Fleet(AgentRows):
 
     def vacate(self, task: LiveTask) -> None:
         job, agent, now = task.job, task.agent, self._effects.now
-        self.turnover += 1
         del agent.tasks[task]
+        agent.known_ends.clear()
         if task.dying:
             del self.dying[task]
         agent.used = agent.used.minus(task.held)
@@ -236,31 +235,30 @@ class Fleet(AgentRows):
 
     def limit(self, task: LiveTask, ends_by: float) -> None:
         task.ends_by = ends_by
+        task.agent.known_ends.clear()
         if ends_by < task.expected_end:
             task.expected_end = ends_by
             task.agent.fleet._stale_ends[task.agent] = None
 
-    def protect(self, task: LiveTask, until: float) -> None:
-        task.safe_until = until
-
     def mark_dying(self, task: LiveTask) -> None:
         task.dying = True
         self.dying[task] = None
-        self.limit(task, min(task.ends_by, self._effects.now + self.settings.preemption.grace))
+        grace = task.job.grace_or(self.settings.preemption.grace)
+        self.limit(task, min(task.ends_by, self._effects.now + grace))
 
     # What is claimed
 
-    def claim(self, claim: Claim) -> None:
+    def claim(self, claim: Claim, grace: float) -> None:
+        """`grace` is the longest that a victim may take to go."""
         self.claims[claim.job.id] = claim
         for agent, members in Counter(claim.agents).items():
             agent.claims[claim] = members
-        lasts = self.settings.preemption.grace + self.settings.preemption.hold
+        lasts = grace + self.settings.preemption.hold
         self._effects.alarms.set(Alarm.CLAIM_EXPIRY, claim.job.id, self._effects.now + lasts)
         self.changes.note()
 
     def release(self, job_id: str) -> None:
         if claim := self.claims.pop(job_id, None):
-            self.turnover += 1
             for agent in claim.agents:
                 agent.claims.pop(claim, None)
             self._effects.alarms.cancel(Alarm.CLAIM_EXPIRY, job_id)
@@ -295,7 +293,6 @@ class Fleet(AgentRows):
         if offered != agent.spare and agent.offers and not agent.spare.covers(offered):
             agent.spare = offered if offered.covers(agent.spare) else most(agent.spare, offered)
             self._stale_totals[agent] = None
-            self.turnover += 1
         if offered == agent.spare:
             self.awaited.pop(agent, None)
         else:

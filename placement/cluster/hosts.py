@@ -32,7 +32,7 @@ class Hosts(ABC):
     @property
     @abstractmethod
     def without_gpus(self) -> Mask | None:
-        """The hosts that a job without gpus tries first. None if it makes no difference."""
+        """None unless some host has gpus that other jobs should leave usable."""
 
     def slots(self, need: Resources) -> NDArray[np.int64]:
         """How many tasks of this need each row could hold, were it empty."""

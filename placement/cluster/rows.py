@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +12,12 @@ from placement.cluster.agent import Agent
 from placement.cluster.attributes import AttributeIndex
 from placement.cluster.hosts import Hosts, Rows
 from placement.cluster.peers import Peers
+from placement.model.constraints import Constraint
 from placement.model.devices import fit
 from placement.model.hosts import Host
 from placement.model.jobs import Job
-from placement.model.resources import NOTHING, Resources
-from placement.packing.amounts import Amounts, Mask
+from placement.model.resources import NOTHING, Resources, total
+from placement.packing.amounts import BUILT_IN, Amounts, Mask
 from placement.packing.table import HostTable
 from placement.settings import PoolSettings
 
@@ -49,6 +51,7 @@ class AgentRows(Hosts):
         self._supply = NOTHING
         self._any_divided = False
         self._without_gpus: tuple[int, Mask | None] = -1, None
+        self._smallest = -1, NOTHING
         self._columns = [
             np.zeros(1, kind) for kind in (bool, bool, float, np.int64, np.int64, float)
         ]
@@ -58,7 +61,7 @@ class AgentRows(Hosts):
     def without_gpus(self) -> Mask | None:
         if self._without_gpus[0] != self.version:
             mask = self.sizes.column("gpus") == 0
-            self._without_gpus = self.version, mask if mask.any() and not mask.all() else None
+            self._without_gpus = self.version, None if mask.all() else mask
         return self._without_gpus[1]
 
     def host(self, row: int) -> Host:
@@ -134,6 +137,18 @@ class AgentRows(Hosts):
         """What we run plus what we are offered."""
         self._refresh_totals()
         return self._supply
+
+    def supply_of(self, hosts: Mask) -> Resources:
+        self._refresh_totals()
+        return total(compress(self._supplies, hosts.tolist()))
+
+    def suits_all(self, need: Resources, constraints: tuple[Constraint, ...]) -> bool:
+        """True only if every host could hold such a task."""
+        if self._smallest[0] != self.version:
+            sizes = self.sizes.matrix[: len(BUILT_IN), : self.sizes.rows][:, self.present]
+            least = Resources(*sizes.min(axis=1).tolist()) if self.by_id else NOTHING
+            self._smallest = self.version, least
+        return not constraints and self._smallest[1].covers(need)
 
     def _add_table(self, role: str) -> None:
         """Not on demand, or a mere question could change the order in which roles are tried."""

@@ -27,6 +27,8 @@ class Estimate(NamedTuple):
     """About when the job will start."""
     reason: str = ""
     """Why there is no estimate, if `start` is None."""
+    guess: bool = False
+    """It rests on a run time that nothing was known of, or that has been outlived."""
 
 
 @dataclass(frozen=True, slots=True)

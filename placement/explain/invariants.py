@@ -7,9 +7,9 @@ from placement.lifecycle.state import State
 from placement.model.lifecycle import JOB_ENDS, JobState
 from placement.model.resources import NOTHING, total
 from placement.planning.pool import Pool
-from placement.queue.accounts import Allowance
-from placement.queue.dru import DruRanking
+from placement.queue.allowance import Allowance
 from placement.queue.entry import RANKED, Entry, Status
+from placement.queue.ranking import DruRanking
 
 
 def check_invariants(state: State) -> None:
@@ -72,23 +72,23 @@ def _check_agent(state: State, agent: Agent) -> None:
 def _check_pool(pool: Pool, entries: list[Entry]) -> None:
     counts = Counter(entry.status for entry in entries)
     assert all(pool.queue.counts[place] == counts[place] for place in Status if place), pool.name
-    backlog, queued = pool.queue.backlog, {e for e in entries if e.status is Status.QUEUED}
-    assert {*backlog.unfiled, *backlog.shape_of} == queued
-    if pool.queue.vetted == pool.fleet.version:
-        assert all(e.vetted == pool.fleet.version and not e.account.capped for e in queued)
+    queue, queued = pool.queue, {e for e in entries if e.status is Status.QUEUED}
+    assert {*queue.shapes.unfiled, *queue.shapes.of} == queued
+    if queue.all_had_host_in == pool.fleet.version:
+        assert all(e.had_host_in == pool.fleet.version and not e.account.capped for e in queued)
     assert 1 <= pool.window.size <= pool.window.max, pool.name
     assert pool.fleet.offered_cpus == sum(agent.offered.cpus for agent in pool.fleet.offering)
     ranking = pool.queue.ranking
     if isinstance(ranking, DruRanking):
-        ranked = [entry for lane in ranking.lanes.values() for entry in lane.entries]
+        ranked = [entry for line in ranking.lines.values() for entry in line.entries]
+        for line in ranking.lines.values():
+            assert line.shortest <= min(job.expected_runtime() for job in line.entries), pool.name
     else:
-        ranked = list(ranking.order(Allowance()))
+        ranked = list(ranking.order(0, Allowance()))
+    ranked += queue.front
     assert Counter(ranked) == Counter(e for e in entries if e.status in RANKED), pool.name
     assert {entry.account for entry in entries} == set(pool.queue.accounts.by_user.values()), (
         pool.name
     )
     for account in pool.queue.accounts.by_user.values():
         assert account.used == total(task.total for task in account.tasks), account.user
-        if isinstance(ranking, DruRanking):
-            running = total(task.total for task in account.tasks if task.status is Status.RUNNING)
-            assert ranking.running(account) == running, account.user

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placement.explain.outlook import Outlook
 from placement.model.phrases import RuledOut
 from placement.packing.amounts import Mask
-from placement.planning.guards import closed_to
-from placement.planning.overdue import OverdueBatches
+from placement.planning.guards import binding, closed_to, gone_by, would_delay
+from placement.planning.plan import Plan
 from placement.planning.pool import Guard
 from placement.queue.entry import Entry
 from placement.rules.filters import counted_as
@@ -28,8 +27,10 @@ class Obstacles(NamedTuple):
     """Those that leave it too little of that room."""
 
 
-def obstacles(outlook: Outlook, entry: Entry, capable: Mask, *, in_window: bool) -> Obstacles:
-    plan, fleet, job = outlook.plan, outlook.plan.fleet, entry.job
+def obstacles(
+    plan: Plan, entry: Entry, capable: Mask, ahead: list[Guard], *, in_window: bool
+) -> Obstacles:
+    fleet, job = plan.fleet, entry.job
     own = fleet.claims[entry.id].agents if entry.id in fleet.claims else ()
     closing = {
         "resting after repeated failures": fleet.mask(fleet.resting),
@@ -50,11 +51,10 @@ def obstacles(outlook: Outlook, entry: Entry, capable: Mask, *, in_window: bool)
         return min(job.gang, int(together(hard_layout(job), fleet, slots).max(initial=0)))
 
     fitting, guarded, guards = members(), [], []
-    ends_at, overdue = plan.now + plan.runtime(entry), OverdueBatches(plan)
-    for guard in outlook.guards_ahead_of(entry):
+    delayed = would_delay(ahead, gone_by(plan, entry))
+    for guard in binding(plan, delayed, entry, in_window=in_window):
         rows = np.zeros_like(left)
-        rows[closed_to(plan, [guard], entry, ends_at, in_window=in_window)[0]] = True
-        rows |= ~overdue.open_to(entry, overdue.ahead_of(entry, [guard]))
+        rows[closed_to(entry, [guard])] = True
         if found := counted_as(rows & (slots > 0), f"guarded for job {guard.entry.id}"):
             guarded += found
             guards.append(guard)

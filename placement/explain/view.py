@@ -13,18 +13,16 @@ from placement.explain.answers import (
     PoolView,
     UserView,
 )
-from placement.explain.outlook import TOO_FAR_BACK, Outlook, estimates
+from placement.explain.outlook import TOO_FAR_BACK, Outlook
 from placement.explain.why import explain, head_waits_for, no_estimate, no_host_for
 from placement.lifecycle.state import State
 from placement.model.jobs import Job
 from placement.model.records import JobRecord
 from placement.model.resources import MILLI, total
-from placement.planning.plan import Plan
 from placement.planning.pool import Pool
-from placement.queue.accounts import Allowance
+from placement.queue.allowance import Allowance
 from placement.queue.entry import Status
 from placement.queue.queue import Queue
-from placement.rules.request import Moment
 from placement.settings import Quota, Share
 
 
@@ -49,8 +47,8 @@ class EngineView:
 
     def queue(self, pool: str, limit: int) -> list[JobRecord]:
         """In rank order, backfilled jobs included."""
-        allowance = Allowance()
-        entries = (entry for each in self._pools(pool) for entry in each.queue.order(allowance))
+        allowance, now = Allowance(), self._state.now
+        entries = (job for each in self._pools(pool) for job in each.queue.order(now, allowance))
         eligible = (entry for entry in entries if entry.tasks or allowance.admits(entry))
         return [entry.record for entry in islice(eligible, limit)]
 
@@ -58,10 +56,10 @@ class EngineView:
         """When each of the first queued jobs should start, by id."""
         found: dict[str, Estimate] = {}
         for each in self._pools(pool):
-            plan, none = Plan(each, Moment(each.fleet, now)), no_estimate(self._state, each)
-            found = {job.id: none or TOO_FAR_BACK for job in islice(plan.unplaced(), limit)}
+            outlook, none = Outlook(each, now), no_estimate(self._state, each)
+            found = {job.id: none or TOO_FAR_BACK for job in islice(outlook.plan.unplaced(), limit)}
             if not none:
-                found |= {job.id: estimate for job, estimate in islice(estimates(plan), limit)}
+                found |= {job.id: estimate for job, estimate in islice(outlook.estimates(), limit)}
         return found
 
     def waiting(self, pool: str | None = None) -> list[Job]:
@@ -94,7 +92,7 @@ class EngineView:
         guards: dict[Agent, GuardView] = {}
         for outlook in (Outlook(each, now) for each in self._pools(pool)):
             for guard in outlook.plan.guards:
-                agents = (outlook.plan.fleet.agents[row] for row in guard.rows)
+                agents = (outlook.plan.fleet.agents[row] for row in guard.slack)
                 guards |= dict.fromkeys(agents, outlook.view(guard))
         return [
             HostView(
@@ -213,7 +211,7 @@ def _pool_view(pool: Pool, now: float) -> PoolView:
 def _over_quota(queue: Queue) -> int:
     if not any(account.capped and account.queued for account in queue.accounts.active):
         return 0
-    allowance, backlog = Allowance(), queue.backlog
-    alike = [jobs for shape in backlog.shapes() for jobs in shape.alike.values()]
-    alike += [[entry] for entry in backlog.unfiled]
+    allowance = Allowance()
+    alike = [jobs for shape in queue.shapes for jobs in shape.alike.values()]
+    alike += [[entry] for entry in queue.shapes.unfiled]
     return sum(len(jobs) for jobs in alike if not allowance.admits(jobs[0]))

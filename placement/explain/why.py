@@ -6,7 +6,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from placement.explain.answers import Estimate, Explanation, GuardView
-from placement.explain.outlook import TOO_FAR_BACK, Outlook, estimates
+from placement.explain.outlook import TOO_FAR_BACK, Outlook
+from placement.explain.policy import of_claim, of_rank
 from placement.explain.room import NOT_EMPTY, Obstacles, obstacles
 from placement.explain.story import explain_ended, tell
 from placement.lifecycle.state import State
@@ -26,9 +27,9 @@ from placement.model.records import Attempt
 from placement.model.resources import MILLI
 from placement.model.units import format_amount, format_duration
 from placement.planning.pool import Pool
-from placement.queue.accounts import Allowance
-from placement.queue.dru import DruRanking
+from placement.queue.allowance import Allowance
 from placement.queue.entry import Entry, Status
+from placement.queue.ranking import DruRanking
 from placement.rules.eligibility import Sieved, attach_rules, sieve
 from placement.rules.gangs import hard_layout, together
 from placement.rules.request import Moment, Request
@@ -79,11 +80,13 @@ def _of_waiting_job(state: State, entry: Entry, now: float) -> _Waiting:
         summary = f"It waits outside the queue, because {no_host_because(ruled_out)}"
         return _Waiting(summary, _other_pools(state, entry, now), None, ruled_out, estimate)
     outlook, position, details = Outlook(pool, now), None, []
-    if entry.status is Status.QUEUED and outlook.plan.allowance.admits(entry):
-        position, estimate = _position(outlook, entry), _estimate(state, outlook, entry)
+    queued = entry.status is Status.QUEUED and outlook.plan.allowance.admits(entry)
+    if queued:
+        position = _position(outlook, entry)
         details = _queue_details(pool, entry, position, now)
     in_window = position is not None and position <= pool.window.size
-    found = obstacles(outlook, entry, capable, in_window=in_window)
+    ahead = outlook.guards_ahead_of(entry, _MAX_POSITION)
+    found = obstacles(outlook.plan, entry, capable, ahead, in_window=in_window)
     fits = found.members == entry.job.gang
     summary = (
         _set_aside(entry, now)
@@ -92,6 +95,12 @@ def _of_waiting_job(state: State, entry: Entry, now: float) -> _Waiting:
     )
     guards = [guard for guard in outlook.plan.guards if guard.entry is entry] + found.guards
     details += [_of_guard(outlook.view(guard), entry, now) for guard in guards]
+    if queued:
+        if not (fits or outlook.plan.is_claiming(entry)):
+            details += of_claim(pool, entry, now, ahead, is_head=position == 1)
+        estimate = _estimate(state, outlook, entry)
+        if estimate.guess:
+            details.append("Its start is a guess: it waits for jobs whose run time is not known")
     if not fits:
         details += _other_pools(state, entry, now, free_now=bool(pool.fleet.by_id))
     ruled_out += found.closed + found.short + found.guarded
@@ -108,15 +117,17 @@ def no_estimate(state: State, pool: Pool) -> Estimate | None:
 
 
 def _estimate(state: State, outlook: Outlook, entry: Entry) -> Estimate:
-    own = (estimate for job, estimate in estimates(outlook.plan) if job is entry)
+    own = (estimate for job, estimate in outlook.estimates() if job is entry)
     return no_estimate(state, outlook.plan.pool) or next(own, TOO_FAR_BACK)
 
 
 def _of_guard(guard: GuardView, entry: Entry, now: float) -> str:
-    who = "It" if guard.job_id == entry.id else f"Job {guard.job_id}"
     hosts = guard.hosts[0] if len(guard.hosts) == 1 else counted(len(guard.hosts), "host")
+    who = "It" if guard.job_id == entry.id else f"Job {guard.job_id}"
     if guard.start is None:
-        return f"{who} guards {hosts}, until tasks end there whose run time is not known"
+        return f"{who} guards {hosts}, until room comes free there whose end is not known"
+    if guard.job_id == entry.id:
+        return f"It guards {hosts}"
     wait = format_duration(max(0.0, guard.start - now))
     return f"{who} guards {hosts}, and should start there in about {wait}"
 
@@ -250,7 +261,7 @@ def _has_no_room(entry: Entry, found: Obstacles) -> str:
 def _has_room(pool: Pool, entry: Entry, position: int | None, found: Obstacles) -> str:
     if position == 1:
         return "It is next, and starts with the next offer of a host that has room"
-    if not entry.may_backfill or not pool.policy.lets_pass:
+    if not entry.job.backfill or not pool.policy.lets_pass:
         return "There is room, but it may not start out of turn, and jobs ahead of it still wait"
     if found.guards:
         return "There is room, but it is being kept for the jobs ahead"
@@ -266,6 +277,7 @@ def _queue_details(pool: Pool, entry: Entry, position: int | None, now: float) -
     window = pool.window
     place = f"number {position:,}" if position else f"behind the first {_MAX_POSITION:,}"
     details = [f"It is {place} of {pool.queue.queued:,} in the queue of pool {pool.name}"]
+    details += of_rank(pool, entry, now, _MAX_POSITION)
     if window.size < window.max:
         size = f"{window.size:,} of {counted(window.max, 'job')}"
         details.append(f"The window has shrunk to {size}, so that room gathers for the head")

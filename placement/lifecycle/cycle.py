@@ -1,9 +1,6 @@
-"""The scheduling cycle, and the rebalancer's pass."""
-
-import math
+"""The scheduling cycle."""
 
 from placement.actions import ReportCycle
-from placement.alarms import Alarm
 from placement.lifecycle.commit import commit
 from placement.lifecycle.deadlines import set_deadlines
 from placement.lifecycle.offers import review_kept_offers
@@ -12,13 +9,9 @@ from placement.lifecycle.supply import match_demand
 from placement.planning.plan import Plan
 from placement.planning.planner import plan_cycle
 from placement.planning.pool import Pool
-from placement.planning.rebalancer import plan_rebalance
-from placement.planning.reclaim import plan_reclaim
 from placement.planning.turns import take_turns
 from placement.queue.admission import admit_members, turn_all_away
-from placement.queue.dru import DruRanking
 from placement.queue.entry import Entry
-from placement.queue.starvation import promote_starved
 
 
 def run_cycle(state: State, pool: Pool) -> None:
@@ -26,45 +19,30 @@ def run_cycle(state: State, pool: Pool) -> None:
     queue = pool.queue
     _catch_up(state, pool)
     plan = Plan(pool, queue.moment())
-    head = plan.first_unplaced()
+    head = next(plan.unplaced(), None)
     if head is not queue.head:
         queue.set_head(head, tried=False)
 
-    active = state.connected and not queue.paused
-    tried = active and head is not None and pool.changes.untried and bool(pool.fleet.offering)
-    if tried:
-        plan_cycle(plan)
-    elif active and head:
-        plan_reclaim(plan, head)
+    active = state.connected and not queue.paused and queue.queued > 0
+    placing = active and head is not None and pool.changes.untried and bool(pool.fleet.offering)
+    rebalancing = active and state.now >= pool.next_rebalancing
+    if active:
+        plan_cycle(plan, placing=placing, rebalancing=rebalancing)
 
     turns = take_turns(plan.ranked(), plan.placements)
-    backfilled = commit(state, plan, turns, tried=tried)
-    if plan.vetting.turned_away:
-        turn_all_away([entry for entry in plan.vetting.turned_away if not entry.tasks])
+    backfilled = commit(state, plan, turns, tried=placing)
+    if plan.runnable.turned_away:
+        turn_all_away([entry for entry in plan.runnable.turned_away if not entry.tasks])
 
-    if tried and head:
+    if placing and head:
         _resize_window(state, plan, head, backfilled)
     if turns.head is None:
         pool.window.reset()
     if turns.head is not head:
         queue.set_head(turns.head, tried=True)
-    _close(state, plan, new_head=turns.head is not head)
-
-
-def rebalance(state: State, pool: Pool) -> None:
-    queue, passes = pool.queue, pool.passes
-    if not (state.connected and pool.rebalances and queue.queued) or queue.paused:
-        passes.call_off()
-        return
-    pool.fleet.write_off_unoffered(state.revived_at)
-    plan, for_all = Plan(pool, queue.moment()), state.now >= passes.full_at
-    plan_rebalance(plan, None if for_all else queue.news)
-    if plan.clearings and not for_all:  # Jobs that have waited longer may have the better claim.
-        plan, for_all = Plan(pool, queue.moment()), True
-        plan_rebalance(plan)
-    commit(state, plan)
-    passes.ran(state.now, for_all=for_all, preempted=bool(plan.clearings), retry_at=plan.retry_at)
-    state.alarms.set(Alarm.REBALANCE, pool, passes.full_at)
+    if active:
+        set_deadlines(state, plan, rebalanced=rebalancing)
+    _close(state, pool)
 
 
 def _catch_up(state: State, pool: Pool) -> None:
@@ -74,6 +52,7 @@ def _catch_up(state: State, pool: Pool) -> None:
         admit_members(pool.queue)
     if pool.fleet.awaited and not state.suppressed:
         pool.fleet.write_off_unoffered(state.revived_at)
+    pool.queue.refresh()
 
 
 def _resize_window(state: State, plan: Plan, head: Entry, backfilled: int) -> None:
@@ -86,22 +65,22 @@ def _resize_window(state: State, plan: Plan, head: Entry, backfilled: int) -> No
             state.now, name, used, considered, placed, backfilled, head.id, head_placed, window.size
         )
     )
-    if plan.more_to_try:
+    # If jobs have passed the next head already, its window begins to shrink at once.
+    if plan.more_to_try or (head_placed and backfilled):
         plan.pool.changes.note()
 
 
-def _close(state: State, plan: Plan, *, new_head: bool) -> None:
-    pool, queue, starves_at = plan.pool, plan.pool.queue, math.inf
-    promoted = len(queue.front)
-    if isinstance(queue.ranking, DruRanking):
-        starves_at = promote_starved(queue, queue.ranking, short_first=pool.policy.least_work_first)
-    set_deadlines(state, plan, starves_at, new_head=new_head)
+def _close(state: State, pool: Pool) -> None:
     if pool.kept_offers:
         review_kept_offers(state, pool)
-    was_idle = pool.idle
+    was_idle, queue = pool.idle, pool.queue
     match_demand(state, pool)
     pool.changes.cycle_ran(revived=was_idle and not pool.idle)
-    untried = pool.changes.untried and pool.fleet.offering and not queue.paused
-    # A promoted job is the new head, which may reclaim even with no offer in hand.
-    if queue.queued and queue.head and (untried or len(queue.front) > promoted):
+    if (
+        queue.head
+        and queue.queued
+        and pool.changes.untried
+        and pool.fleet.offering
+        and not queue.paused
+    ):
         pool.changes.request_cycle()

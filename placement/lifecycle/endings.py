@@ -49,9 +49,7 @@ def end_attempt(
     elif entry.tasks:
         state.save(entry, record)
     elif _FINISHED.issuperset(map(_STATE, record.latest)):
-        seconds = now - attempt.launched_at  # That is how long the room is taken.
-        state.runtimes.learn(entry.kind, entry.account.user, seconds)
-        entry.batch.learn(seconds)
+        entry.queue.learn(entry, now - attempt.launched_at)  # That long the room was taken.
         _conclude(state, [(entry, record.ended(JobState.SUCCEEDED, now))])
     else:
         _retry_or_fail(state, entry, record, now)
@@ -127,6 +125,8 @@ def _retry_or_fail(state: State, entry: Entry, record: JobRecord, now: float) ->
     reason = _blame(entry, first) if first else record.attempts[-1].reason
     record = record._replace(failures=record.failures + _costs_a_retry(state, record, first))
     if record.failures >= record.job.max_attempts:
+        if first and first.state is AttemptState.FAILED:
+            entry.queue.learn(entry, now - first.launched_at)
         _conclude(state, [(entry, record.ended(JobState.FAILED, now, reason))])
         return
     tries = len(record.attempts) // record.job.gang

@@ -6,7 +6,6 @@ from placement.lifecycle.state import State
 from placement.lifecycle.stopping import preempt
 from placement.model.records import Stop
 from placement.planning.plan import Plan
-from placement.planning.snapshot import Snapshot
 from placement.planning.victims import needed
 from placement.queue.admission import back_off, enqueue, wake
 from placement.queue.entry import Entry, Status
@@ -70,8 +69,8 @@ def _preempt_if_approved(state: State, entry: Entry, inquiry: Inquiry, stop: Sto
         return
     live = (task for task in inquiry.victims if task in task.agent.tasks and not task.dying)
     approved = [*dict.fromkeys(state.jobs[task.job.id] for task in live)]
-    snapshot = Snapshot.of(Plan(state.pools[entry.job.pool], queue.moment()), but_for=entry)
-    victims = needed(snapshot, entry, claim.agents, approved)
+    plan = Plan(state.pools[entry.job.pool], queue.moment())
+    victims = needed(plan, entry, claim.agents, approved)
     if inquiry.error is None and inquiry.agents and victims is not None:
         preempt(state, victims, stop)
         return

@@ -1,6 +1,6 @@
 """Jobs arriving, new or from the store, and what their owners ask for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter, itemgetter
 
 from placement.actions import Refuse, Save
@@ -11,6 +11,7 @@ from placement.events import (
     JobsSubmitted,
     KillRequested,
     MovedToFront,
+    PastUsage,
     PriorityChanged,
 )
 from placement.lifecycle.agents import register
@@ -27,7 +28,6 @@ from placement.model.lifecycle import JOB_ENDS, AttemptState, JobState
 from placement.model.records import JobRecord, Stop, StopCause
 from placement.queue.admission import enqueue
 from placement.queue.entry import Entry, Status
-from placement.queue.runtimes import kind_of
 
 
 def on_submitted(state: State, event: JobsSubmitted) -> None:
@@ -46,10 +46,22 @@ def on_stored(state: State, event: JobsStored) -> None:
 
 def on_recalled(state: State, event: JobsRecalled) -> None:
     for record in event.records:
-        if record.state is JobState.SUCCEEDED and record.attempts:
-            job, members = record.job, record.latest
-            if ends := [each.ended_at for each in members if each.ended_at is not None]:
-                state.runtimes.learn(kind_of(job), job.user, max(ends) - members[0].launched_at)
+        members = record.latest
+        if members and members[0].state in (AttemptState.FINISHED, AttemptState.FAILED):
+            runs, ended_at = state.runtimes.join(record.job), record.ended_at or 0
+            runs.learn(max(0.0, ended_at - members[0].launched_at))
+            state.runtimes.leave(runs)
+    for usage in _usage_of(event.records) if event.usage is None else event.usage:
+        state.past_usage.setdefault(usage.pool, []).append(usage)
+    for pool in state.pools.values():
+        state.recall_usage(pool)
+
+
+def _usage_of(records: Iterable[JobRecord]) -> Iterator[PastUsage]:
+    for job, attempts in map(attrgetter("job", "attempts"), records):
+        for attempt in filter(attrgetter("ended_at"), attempts):
+            held = job.size_of(attempt.member)
+            yield PastUsage(job.pool, job.user, held, attempt.launched_at, attempt.ended_at)
 
 
 def on_kill(state: State, event: KillRequested) -> None:
@@ -74,7 +86,7 @@ def on_priority(state: State, event: PriorityChanged) -> None:
 def on_moved_to_front(state: State, event: MovedToFront) -> None:
     entry = state.jobs.get(event.job_id)
     if entry is not None and entry.record.state is JobState.WAITING:
-        entry.queue.promote(entry, entry.record._replace(fronted_at=state.now))
+        entry.queue.move_to_front(entry, entry.record._replace(fronted_at=state.now))
         entry.note(state.now, "an operator moved it to the front")
         state.emit(Save(entry.record))
 

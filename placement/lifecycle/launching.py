@@ -90,7 +90,7 @@ def _begin(
         shared = _gang_variables(members, next(iter(port_numbers(meeting)), _DEFAULT_PORT))
     # After a restart the clock may be behind the record.
     since = (record.attempts[-1].ended_at or 0) if record.attempts else record.submitted_at
-    launched_at, protected = max(state.now, since), entry.promoted_at is not None
+    launched_at, protected = max(state.now, since), entry.fronted_at is not None
     attempts, tasks = [], []
     for member, (offers, held) in enumerate(members):
         agent, accept = offers.agent, accepts[offers]

@@ -93,7 +93,7 @@ def _receive(state: State, offer: Offer) -> None:
     if agent.cordoned or (pool.idle and not pool.queue.wants_offers):
         decline(state, offers, UNWANTED_SECONDS)
         return
-    if (agent.offered.cpus or not pool.queue.needs_cpus) and pool.fleet.has_news(agent):
+    if (agent.offered.cpus or not pool.queue.needs_cpus) and pool.fleet.has_untried_room(agent):
         announce_host(state, agent, ChangeKind.LARGER_OFFER)
     if pool.changes.untried and pool.queue.queued:
         pool.changes.request_cycle()
@@ -105,5 +105,5 @@ def _gathering(state: State, pool: Pool) -> Set[int]:
         return frozenset()
     if pool.gathering[0] != pool.changes.last_cycle:  # Only a cycle changes the head.
         guard = soonest_guard(Plan(pool, Moment(pool.fleet, pool.changes.last_cycle)), head)
-        pool.gathering = pool.changes.last_cycle, frozenset(guard.rows if guard else ())
+        pool.gathering = pool.changes.last_cycle, frozenset(guard.slack if guard else ())
     return pool.gathering[1]

@@ -20,14 +20,14 @@ def on_share(state: State, event: ShareSet) -> None:
     state.shares.pop((event.pool, event.user), None)
     if event.share is not None:
         state.shares[event.pool, event.user] = event.share
-    _reload_terms(state)
+    _reload_shares_and_quotas(state)
 
 
 def on_quota(state: State, event: QuotaSet) -> None:
     state.quotas.pop((event.pool, event.user), None)
     if event.quota is not None:
         state.quotas[event.pool, event.user] = event.quota
-    _reload_terms(state)
+    _reload_shares_and_quotas(state)
     for pool in state.pools.values():
         announce(pool.queue, ChangeKind.QUOTA_CHANGED)
 
@@ -79,6 +79,6 @@ def _keeping_fixed(new: _Settings, old: _Settings) -> _Settings:
     return new.model_copy(update={name: getattr(old, name) for name in fixed})
 
 
-def _reload_terms(state: State) -> None:
+def _reload_shares_and_quotas(state: State) -> None:
     for pool in state.pools.values():
-        pool.queue.reload_terms()
+        pool.queue.reload_shares_and_quotas()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from placement.actions import Save
 from placement.cluster.agent import Agent, LiveTask, OfferSet
 from placement.effects import Effects
-from placement.events import HostCordoned, TaskUpdated
+from placement.events import HostCordoned, PastUsage, TaskUpdated
 from placement.model.lifecycle import JOB_MOVES, JobState
 from placement.model.offers import Offer
 from placement.model.records import JobRecord
@@ -57,6 +57,8 @@ class State(Effects):
         self.next_number = 0
         self.dependencies = Dependencies(self.jobs)
         self.runtimes = RunTimes()
+        self.past_usage: dict[str, list[PastUsage]] = {}
+        """By pool, until it has a job or a host again."""
         self.recently_ended: OrderedDict[str, JobState] = OrderedDict()
         self.pools: dict[str, Pool] = {}
         self.shares: dict[tuple[str | None, str], Share] = {}
@@ -97,7 +99,15 @@ class State(Effects):
                 self.accounts(name), self.jobs, self, self.inquiries, self.runtimes
             )
             pool.changes.request_cycle()
+            self.recall_usage(pool)
         return pool
+
+    def recall_usage(self, pool: Pool) -> None:
+        if usages := self.past_usage.pop(pool.name, ()):
+            for usage in usages:
+                account = pool.queue.accounts.open(usage.user, self.now)
+                account.recall(usage.held, usage.began, usage.ended, self.now)
+            pool.queue.reload_shares_and_quotas()
 
     def accounts(self, pool: str) -> Accounts:
         """A pool's accounts, without bringing the pool into being."""

@@ -45,7 +45,7 @@ class Attempt(NamedTuple):
     backfilled: bool = False
     """As at launch. The flag stands until `upgraded_at` is set."""
     protected: bool = False
-    """The job had starved, so the rebalancer leaves this task alone."""
+    """An operator had put the job first, so it is no victim for fair share."""
     ports: tuple[int, ...] = ()
     agent_url: str = ""
     state: AttemptState = AttemptState.STAGING

@@ -4,6 +4,8 @@ import re
 
 from placement.errors import InputError
 
+MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
+
 _MEGABYTES = {"k": 1 / 1024, "m": 1.0, "g": 1024.0, "t": 1024.0**2, "p": 1024.0**3}
 _SECONDS = {
     name: seconds

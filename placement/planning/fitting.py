@@ -1,18 +1,19 @@
 """Which shapes of job are worth trying on the offers that a plan leaves."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
 
 from placement.cluster.fleet import Fleet
 from placement.planning.plan import Plan
-from placement.queue.backlog import Shape
+from placement.queue.shapes import Shape
 
 
-def fitting(plan: Plan, shapes: list[Shape]) -> list[Shape]:
+def fitting(plan: Plan, shapes: Iterable[Shape]) -> list[Shape]:
     """The shapes that may fit. No other does."""
     free_cpus, fleet = plan.free_cpus, plan.fleet
     shapes = [shape for shape in shapes if shape.total_cpus <= free_cpus]
     if not shapes:
-        return shapes
+        return []
     found: list[Shape] = []
     roomy: set[int] = set()
     unchanged = None if fleet.any_maintenance else (fleet.version, None)

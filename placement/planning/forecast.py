@@ -2,125 +2,94 @@
 
 import heapq
 import math
-from bisect import bisect_right
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from itertools import islice
 
 import numpy as np
 
-from placement.cluster.agent import Agent
-from placement.model.devices import fit
-from placement.model.resources import Resources
-from placement.planning.guards import soonest_start
+from placement.planning.backfill import Backfill
+from placement.planning.guards import Guards
 from placement.planning.plan import Plan
+from placement.planning.planner import NEAR_THE_FRONT
+from placement.planning.timeline import Start
 from placement.queue.entry import Entry
-from placement.rules.gangs import hard_layout, most_per_host
+
+_STEPS = 30_000
+"""Hosts that one forecast may look at in all, since the engine waits meanwhile."""
+_NEVER = Start(math.inf, 0, ())
 
 
-class _Timeline:
-    """What is free on one host from each time on."""
-
-    def __init__(self, plan: Plan, agent: Agent) -> None:
-        self.times, self.free = [plan.now], [plan.free_on(agent)]
-        self.agent = agent
-        for end, held in plan.ends(agent):
-            if end == math.inf:
-                break
-            if end > self.times[-1]:
-                self.times.append(end)
-                self.free.append(self.free[-1])
-            self.free[-1] = self.free[-1].plus(held)
-        if agent.exclusive_tasks:
-            self.add(plan.now, max(end for end, _ in plan.ends(agent)), agent.spare, -1)
-
-    def earliest(self, need: Resources, lasts: float) -> float:
-        start = math.inf
-        for time, free in zip(self.times, self.free, strict=True):
-            if time >= start + lasts and time > start:
-                break
-            if not fit(free, need):
-                start = math.inf
-            elif start == math.inf:
-                start = time
-        return start
-
-    def add(self, start: float, end: float, amount: Resources, sign: int) -> None:
-        first = self._split(start)
-        for step in range(first, self._split(end)):
-            free = self.free[step]
-            self.free[step] = free.plus(amount) if sign > 0 else free.minus(amount)
-
-    def at(self, time: float) -> Resources:
-        return self.free[bisect_right(self.times, time) - 1]
-
-    def _split(self, time: float) -> int:
-        if time == math.inf:
-            return len(self.times)
-        step = bisect_right(self.times, time)
-        if self.times[step - 1] == time:
-            return step - 1
-        self.times.insert(step, time)
-        self.free.insert(step, self.free[step - 1])
-        return step
+def set_guards(plan: Plan) -> None:
+    """As a cycle would that could place nothing."""
+    guards, near = Guards(plan), dict.fromkeys(islice(plan.unplaced(), 1 + NEAR_THE_FRONT))
+    for position, entry in enumerate(near):
+        if not plan.is_claiming(entry):
+            guards.add(entry, even_with_room=not position)
+    if not guards.are_complete() and len(near) > NEAR_THE_FRONT:
+        for entry in Backfill(plan, guards, ()).far_back(to_guard=True):
+            if entry not in near and not plan.is_claiming(entry) and plan.runnable.includes(entry):
+                guards.add(entry, even_with_room=False)
+        guards.current()
 
 
-class Forecast:
-    def __init__(self, plan: Plan, steps: int) -> None:
-        self.steps_left = steps
-        """A forecast holds up the engine, so its work is bounded."""
+def forecast(plan: Plan) -> Iterator[tuple[Entry, Start]]:
+    """In rank order, each job gets the room that it guards, or the soonest that is left.
+
+    It ends early if the queue is too long to be followed.
+    """
+    search, last = _Search(plan), plan.now
+    guarded = {guard.entry: guard.start for guard in plan.guards if guard.start.at < math.inf}
+    for entry, start in guarded.items():
+        plan.timeline.book(entry, start)
+    for entry in plan.unplaced():
+        if claim := plan.fleet.claims.get(entry.id):
+            ends = (task.ends_by for agent in claim.agents for task in agent.tasks if task.dying)
+            start = Start(max([plan.now, *ends]), 0, ())
+        elif entry in guarded:
+            start = guarded[entry]
+        else:
+            start = search.soonest(entry)
+            if search.steps_left <= 0:
+                return
+            if not (entry.job.backfill and plan.pool.policy.lets_pass):
+                start = start._replace(at=max(start.at, last))
+            if start.at < math.inf:
+                plan.timeline.book(entry, start)
+        last = max(start.at, last)
+        yield entry, start
+
+
+class _Search:
+    """Bookings only put starts off, so each host's last answer is a bound for the next like job."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.steps_left = _STEPS
         self._plan = plan
-        self._timelines: dict[int, _Timeline] = {}
-        self._hosts: dict[Hashable, list[tuple[float, int]]] = {}
-        """By kind of job, a heap of rows, each with a time before which it has no room."""
+        self._heaps: dict[Hashable, list[tuple[float, int]]] = {}
 
-    def book(self, entry: Entry) -> float:
-        """Give the job the soonest room that is left, and return when that is, or infinity."""
-        lasts, members = self._plan.runtime(entry), entry.job.gang
-        # A gang's members wait for each other, so each needs its room from then on.
-        needed_for = lasts if members == 1 else math.inf
-        heap = self._heap(entry, needed_for)
-        booked: list[tuple[_Timeline, float, Resources]] = []
-        while len(booked) < members and (found := self._soonest(entry, heap, needed_for)):
-            timeline, at, held = found
-            timeline.add(at, at + needed_for, held, -1)
-            booked.append(found)
-            if members > 1 and most_per_host(entry.job) == 1:
-                heapq.heappop(heap)
-        start = max(at for _, at, _ in booked) if len(booked) == members else math.inf
-        if members > 1 and hard_layout(entry.job).same:
-            start = max(start, soonest_start(self._plan, entry))
-            self.steps_left -= 4 * len(self._plan.fleet.agents)
-        if members > 1:
-            del self._hosts[entry.shape(), needed_for]
-            for timeline, at, held in booked:
-                timeline.add(at if start == math.inf else start + lasts, math.inf, held, 1)
-        return start
-
-    def _soonest(
-        self, entry: Entry, heap: list[tuple[float, int]], lasts: float
-    ) -> tuple[_Timeline, float, Resources] | None:
+    def soonest(self, entry: Entry) -> Start:
+        plan, timeline = self._plan, self._plan.timeline
+        if entry.job.gang > 1:
+            rows = plan.runnable.rows_of(entry)
+            self.steps_left -= len(rows) // 2
+            return timeline.soonest(entry, rows) or _NEVER
+        heap = self._heap(entry)
         while heap and heap[0][0] < math.inf and self.steps_left > 0:
             bound, row = heap[0]
-            timeline = self._timelines.get(row)
-            if timeline is None:
-                timeline = self._timelines[row] = _Timeline(
-                    self._plan, self._plan.fleet.agents[row]
-                )
-            need = timeline.agent.size if entry.job.exclusive else entry.need
-            at = timeline.earliest(need, lasts)
-            self.steps_left -= 2 + len(timeline.times)
-            if at + (entry.job.max_runtime or 0) > timeline.agent.unavailable_at:
-                at = math.inf
-            if at <= bound:
-                return timeline, at, fit(timeline.at(at), need) or need
-            heapq.heapreplace(heap, (at, row))
-        return None
+            start = timeline.soonest(entry, [row]) or _NEVER
+            self.steps_left -= 1 + timeline.length(plan.fleet.agents[row]) // 8
+            if start.at <= bound:
+                return start
+            heapq.heapreplace(heap, (start.at, row))
+        return _NEVER
 
-    def _heap(self, entry: Entry, lasts: float) -> list[tuple[float, int]]:
-        key, plan, fleet = (entry.shape(), lasts), self._plan, self._plan.fleet
-        if key not in self._hosts:
-            rows = np.flatnonzero(plan.vetting.hosts_of(entry))
+    def _heap(self, entry: Entry) -> list[tuple[float, int]]:
+        plan, fleet = self._plan, self._plan.fleet
+        key = entry.shape(), plan.timeline.lasts(entry), entry.job.max_runtime
+        if key not in self._heaps:
+            rows = np.flatnonzero(plan.runnable.hosts_of(entry))
             bounds = np.where(fleet.spare().covering(entry.need), plan.now, fleet.next_ends())[rows]
             order = np.argsort(bounds, kind="stable")
-            self._hosts[key] = [*zip(bounds[order].tolist(), rows[order].tolist(), strict=True)]
-            self.steps_left -= 30 + len(rows) // 4
-        return self._hosts[key]
+            self._heaps[key] = [*zip(bounds[order].tolist(), rows[order].tolist(), strict=True)]
+            self.steps_left -= 8 + len(rows) // 16
+        return self._heaps[key]

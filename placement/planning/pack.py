@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from typing import Literal
 
 from placement.errors import InputError
 from placement.model.devices import number_of
@@ -12,7 +13,7 @@ from placement.model.resources import Resources, total
 from placement.packing.columns import all_have, column_of
 from placement.planning.pack_inputs import ListedHosts, ListedJobs
 from placement.planning.pack_pass import Member, Pass
-from placement.settings import FitnessName
+from placement.settings import FitnessName, choose_fitness
 
 
 class Packing:
@@ -47,9 +48,11 @@ class Packing:
         raise InputError(f"job {job_id}: it was not among the jobs packed")
 
 
-def pack(hosts: Sequence[Host], jobs: Sequence[Job], fitness: FitnessName = "best-fit") -> Packing:
+def pack(
+    hosts: Sequence[Host], jobs: Sequence[Job], fitness: FitnessName | Literal["auto"] = "auto"
+) -> Packing:
     """Give each job, in order, the fittest host of its pool that has room and meets its rules."""
-    return pack_pools(hosts, jobs, lambda pool, gpus: fitness, "pool")
+    return pack_pools(hosts, jobs, lambda pool, gpus: choose_fitness(fitness, gpus=gpus), "pool")
 
 
 def pack_pools(

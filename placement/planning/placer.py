@@ -1,6 +1,6 @@
 """Gives a job the best host, under every hard and soft rule. `pack` and the engine both use it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from placement.rules.preferences import bonus
 from placement.rules.request import Moment, Request
 
 _ROOM_FOR_GROUP = 4 * SOFT_WEIGHT
+_FIRST_CHOICE = 0.75 * SOFT_WEIGHT
 
 
 class Slot(NamedTuple):
@@ -35,8 +36,13 @@ class Placer:
         moment: Moment,
         tables: Mapping[str, HostTable],
         unjudged: dict[Request, None] | None = None,
+        tiers: Sequence[Mask] = (),
     ) -> None:
-        """`unjudged` gets each job that has room where its extenders must be asked again."""
+        """`unjudged` gets each job that has room where its extenders must be asked again.
+
+        `tiers` are the hosts in the order in which they are used up, before fitness has a say.
+        """
+        self._tiers = tiers
         self.moment = moment
         self._unjudged = {} if unjudged is None else unjudged
         self._tables = tables
@@ -119,13 +125,43 @@ class Placer:
     def _place_member(
         self, request: Request, allowed: Mask | None, wishes: Scores | None
     ) -> Slot | None:
-        if wishes is None and not request.need.gpus:
-            first_choice = self.moment.hosts.without_gpus
-            if first_choice is not None and (
-                slot := self._take(request, both(first_choice, allowed), None)
-            ):
-                return slot
-        return self._take(request, allowed, wishes)
+        choices = self._choices(request.need, allowed)
+        if wishes is None:
+            for among in choices:
+                if slot := self._take(request, among, None):
+                    return slot
+            return None
+        # Its own wishes count for more than the order of the choices, and fitness for less.
+        by_choice = np.zeros(len(wishes))
+        for place, among in reversed([*enumerate(choices)][:-1]):
+            by_choice[among] = _FIRST_CHOICE / (1 + place)
+        return self._take(request, allowed, wishes + by_choice)
+
+    def _choices(self, need: Resources, allowed: Mask | None) -> Iterator[Mask | None]:
+        """The hosts to try, in turn. The last choice is all that are allowed."""
+        hosts = self.moment.hosts
+        if not need.gpus and (without_gpus := hosts.without_gpus) is not None:
+            if without_gpus.any():
+                yield from self._by_tier(both(without_gpus, allowed))
+            yield from self._by_tier(both(self._leaving_gpus_usable(need), allowed))
+        yield from self._by_tier(allowed)
+
+    def _by_tier(self, among: Mask | None) -> Iterator[Mask | None]:
+        for tier in self._tiers[:-1]:
+            yield both(tier, among)
+        yield among
+
+    def _leaving_gpus_usable(self, need: Resources) -> Mask:
+        """The hosts where each idle gpu would keep half its part of the cpus and memory."""
+        sizes = self.moment.hosts.sizes
+        usable = np.zeros(sizes.rows, np.bool_)
+        for table in self._tables.values():
+            free = table.free()
+            kept = free.column("gpus") / np.maximum(sizes.column("gpus"), 1) / 2
+            usable |= (free.column("cpus") - need.cpus >= kept * sizes.column("cpus")) & (
+                free.column("mem") - need.mem >= kept * sizes.column("mem")
+            )
+        return usable
 
     def _take(self, request: Request, allowed: Mask | None, wishes: Scores | None) -> Slot | None:
         job = request.job

@@ -1,26 +1,23 @@
 """A plan: placements, victims and guards. Nothing of it is real until it is committed."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import filterfalse, tee
 from operator import attrgetter
 from typing import NamedTuple
 
-from placement.cluster.agent import Agent, Ends, in_time_order
+from placement.cluster.agent import Agent
 from placement.model.records import Stop
-from placement.model.resources import Resources
+from placement.model.resources import total
 from placement.packing.amounts import Mask
 from placement.planning.placer import Placer, Slot, both
-from placement.planning.pool import Guard, KeptHosts, Pool
-from placement.planning.room import Room
-from placement.queue.accounts import Allowance
-from placement.queue.batches import Batch
+from placement.planning.pool import Guard, Pool
+from placement.planning.timeline import Timeline
+from placement.queue.allowance import Allowance
 from placement.queue.entry import Entry
-from placement.queue.vetting import Vetting
+from placement.queue.runnable import Runnable
 from placement.rules.request import Moment, Request
 
-LATE = 5.0
-"""Seconds past its expected end after which a task is taken to have outlived it."""
 _TASKS = attrgetter("tasks")
 
 
@@ -36,41 +33,31 @@ class Clearing(NamedTuple):
 class Plan:
     def __init__(self, pool: Pool, moment: Moment) -> None:
         self.placements: dict[Entry, tuple[Slot, ...]] = {}
-        self.clearings: list[Clearing] = []
+        self.clearings: dict[Entry, Clearing] = {}
         self.guards: list[Guard] = []
-        self.kept_hosts: dict[Batch, KeptHosts | None] = {}
-        self.express: list[Entry] = []
-        """Short jobs that pass a head that fits."""
-        self.passed: list[Entry] = []
-        """The jobs whose room they took."""
         self.questions: dict[Request, None] = {}
         """Jobs whose extenders must be asked again."""
         self.considered = 0
         self.more_to_try = False
         """Whether another plan could place more, once this one is committed."""
-        self.partial = False
-        """Only new jobs were tried, and what the last plan found about the others stands."""
-        self.retry_at = math.inf
-        """When the passing of time alone may call for a new plan."""
-        self.reclaim_at = math.inf
-        """The same for reclaim alone."""
+        self.retry_at = self.reclaim_at = self.rebalance_at = math.inf
+        """When time alone may allow a placement, the head's claim, and another job's."""
 
         self.pool = pool
         self.fleet = fleet = pool.fleet
-        self.learns = pool.learns
         self.moment = moment
         self.now = moment.now
         self.allowance = Allowance()
-        self.vetting = Vetting(pool.queue, moment, self.allowance)
-        [unread] = tee(self.vetting.sift(pool.queue.order(self.allowance)), 1)
+        self.runnable = Runnable(pool.queue, moment, self.allowance)
+        [unread] = tee(self.runnable.among(pool.queue.order(self.now, self.allowance)), 1)
         self.ranked: Callable[[], Iterator[Entry]] = unread.__copy__  # type: ignore[attr-defined]
         """The queue from its start, ranked lazily and only once. It must not change meanwhile."""
         self.free_cpus = fleet.offered_cpus
         """On all hosts together: a cheap way to pass over jobs that cannot fit."""
         self.unclaimed: Mask | None = None
         self._placer: Placer | None = None
-        self._ends: dict[Agent, Ends] = {}
-        self.claimants: Sequence[Entry] = ()
+        self._timeline: Timeline | None = None
+        self.claimants: list[Entry] = []
         """The jobs that hosts are held for, and that have yet to be launched."""
         if fleet.claims:
             claims = fleet.claims.values()
@@ -79,11 +66,18 @@ class Plan:
             for claimant in self.claimants:
                 self.allowance.promise(claimant)
 
+    @property
+    def timeline(self) -> Timeline:
+        """Ask only once the claimants have been tried on their hosts."""
+        if self._timeline is None:
+            pool = self.pool
+            self._timeline = Timeline(self.fleet, self.moment, pool.jobs, learns=pool.reclaims)
+            for claimant in filterfalse(self.placements.__contains__, self.claimants):
+                self._timeline.claim(claimant, self.fleet.claims[claimant.id].agents)
+        return self._timeline
+
     def unplaced(self) -> Iterator[Entry]:
         return filterfalse(self.placements.__contains__, filterfalse(_TASKS, self.ranked()))
-
-    def first_unplaced(self) -> Entry | None:
-        return next(self.unplaced(), None)
 
     def place(self, entry: Entry, among: Mask | None = None) -> tuple[Slot, ...]:
         """Put the job on the best unclaimed hosts of `among`, if it fits there."""
@@ -99,53 +93,28 @@ class Plan:
         self.free_cpus += entry.total.cpus
 
     def clear(self, clearing: Clearing) -> None:
-        self.clearings.append(clearing)
-        self.allowance.promise(clearing.claimant)
-        self.unclaimed = both(self.unclaimed, ~self.fleet.mask(clearing.agents))
+        claimant, agents, victims, _ = clearing
+        self.clearings[claimant] = clearing
+        self.allowance.promise(claimant)
+        self.unclaimed = both(self.unclaimed, ~self.fleet.mask(agents))
+        self.timeline.evict(task for victim in victims for task in victim.tasks)
+        self.timeline.claim(claimant, agents)
 
     def is_claiming(self, entry: Entry) -> bool:
-        return entry.id in self.fleet.claims or (
-            bool(self.clearings) and any(each.claimant is entry for each in self.clearings)
-        )
+        return entry.id in self.fleet.claims or entry in self.clearings
 
     def may_fit(self, entry: Entry) -> bool:
         """False if the job could use only a few hosts, and none has the room on offer."""
-        known = self.vetting.known_hosts(entry)
+        known = self.runnable.known_hosts(entry)
         if known is None or known.rows is None:
             return True
-        agents, need = self.fleet.agents, entry.need
+        agents, need, added = self.fleet.agents, entry.need, self.moment.added
         return any(
-            agents[row].offered.covers(need) and self.free_on(agents[row]).covers(need)
+            agents[row].offered.covers(
+                total((held for _, held in added[row]), need) if row in added else need
+            )
             for row in known.rows
         )
-
-    def free_on(self, agent: Agent) -> Resources:
-        return self.room(agent).free if agent.row in self.moment.added else agent.spare
-
-    def room(self, agent: Agent) -> Room:
-        """What is free there, once this plan's jobs have started."""
-        room = Room(agent.spare, len(agent.tasks), agent.exclusive_tasks)
-        if agent.row in self.moment.added:
-            for job, held in self.moment.added[agent.row]:
-                room = room.taking(job, held)
-        return room
-
-    def runtime(self, entry: Entry) -> float:
-        """How long the job is taken to run, or infinity."""
-        if self.learns:
-            return entry.expected_runtime()
-        return math.inf if entry.job.max_runtime is None else entry.job.max_runtime
-
-    def ends(self, agent: Agent) -> Ends:
-        """Of the tasks there, with those of this plan. Do not change the list."""
-        now, ends = self.now, self._ends.get(agent)
-        if ends is None:
-            ends = self._ends[agent] = agent.expected_ends(now) if self.learns else agent.limits()
-        if added := self.moment.added.get(agent.row):
-            jobs = self.pool.jobs
-            more = [(now + self.runtime(jobs[job.id]), held) for job, held in added]
-            return in_time_order(ends + more)
-        return ends
 
     def _place(self, entry: Entry, among: Mask | None) -> tuple[Slot, ...]:
         if entry.total.cpus > self.free_cpus or (
@@ -155,7 +124,10 @@ class Plan:
         if entry.rules and not self.may_fit(entry):
             return ()
         if self._placer is None:
-            self._placer = Placer(self.moment, self.fleet.tables(), self.questions)
+            fleet = self.fleet
+            self._placer = Placer(
+                self.moment, fleet.tables(), self.questions, fleet.scarcity.tiers()
+            )
         slots = self._placer.place(entry, among)
         if slots:
             self.placements[entry] = slots

@@ -1,90 +1,82 @@
-"""One cycle's plan: claimed hosts first, then the queue in turn, then backfill."""
+"""One cycle's plan. In rank order each job starts, or else claims room, or else guards it."""
 
-from itertools import islice
+import math
+from collections.abc import Iterator
+from itertools import chain, islice
 
 from placement.planning.backfill import Backfill
-from placement.planning.fitting import fitting
+from placement.planning.claims import Claims
+from placement.planning.guards import Guards
 from placement.planning.plan import Plan
-from placement.planning.reclaim import plan_reclaim
+from placement.planning.timeline import LATE
 from placement.queue.entry import Entry
 
-
-def plan_cycle(plan: Plan) -> None:
-    pool = plan.pool
-    for claimant in plan.claimants:
-        plan.considered += bool(plan.place_on_claim(claimant))
-    if pool.fleet.fitness == "aligned":
-        for table in pool.fleet.tables().values():
-            table.expect(
-                job.need for job in islice(pool.queue.order(plan.allowance), pool.window.max)
-            )
-
-    on_claims = len(plan.placements)
-    head = _place_in_turn(plan)
-    if head is None or not pool.policy.lets_pass:
-        return
-    in_turn = [*plan.placements][on_claims:]
-    if in_turn and pool.policy.express:
-        head = _let_short_jobs_pass(plan, in_turn) or head
-    backlog, changes = pool.queue.backlog, pool.changes
-    plan.partial = changes.only_arrivals and not plan.placements
-    if head is pool.queue.head and not plan.partial:
-        plan_reclaim(plan, head)  # First, or a job could start there only to be killed.
-    shapes = untried = fitting(plan, backlog.shapes())
-    if plan.partial:
-        untried = [shape for shape in shapes if shape.queued_in > changes.last_cycle_in]
-    if untried:
-        first = pool.queue.head
-        ahead = len(in_turn) + (first in plan.placements and first not in in_turn)
-        Backfill(plan, head, shapes, max(0, pool.window.size - ahead - 1)).run(untried)
-    if backlog.unfiled:
-        plan.more_to_try = True
+NEAR_THE_FRONT = 32
+"""Beyond so many jobs, and beyond the window, those that cannot fit are skipped by shape."""
 
 
-def _place_in_turn(plan: Plan) -> Entry | None:
-    """Returns the first job that does not fit."""
-    window = plan.pool.window
-    most = window.size if plan.pool.policy.guards_all else window.max
-    for count, entry in enumerate(plan.unplaced()):
-        if count >= most:
+def plan_cycle(plan: Plan, *, placing: bool, rebalancing: bool) -> None:
+    """Unless `placing`, no offer is tried. Unless `rebalancing`, only the head may claim."""
+    pool, queue = plan.pool, plan.unplaced()
+    if placing:
+        for claimant in plan.claimants:
+            plan.considered += bool(plan.place_on_claim(claimant))
+        if pool.fleet.fitness == "aligned":
+            for table in pool.fleet.tables().values():
+                table.expect(
+                    job.need for job in chain(pool.queue.shapes.of, pool.queue.shapes.unfiled)
+                )
+    claims = Claims(plan, guards := Guards(plan), rebalancing=rebalancing)
+    for position, entry in enumerate(queue):
+        if position == pool.window.max:
+            plan.more_to_try = True
+            return
+        plan.considered += placing
+        if not (placing and plan.place(entry)):
+            if pool.policy.lets_pass:
+                _plan_behind(entry, position, queue, guards, claims, placing=placing)
+            break
+    claims.conclude()
+
+
+def _plan_behind(
+    head: Entry,
+    position: int,
+    queue: Iterator[Entry],
+    guards: Guards,
+    claims: Claims,
+    *,
+    placing: bool,
+) -> None:
+    plan, pool = claims.plan, claims.plan.pool
+    if not claims.weigh(head, is_head=True):
+        guards.add(head)
+    if placing:
+        pool.queue.shapes.file()
+        plan.more_to_try |= bool(pool.queue.shapes.unfiled)
+    backfill, seen = Backfill(plan, guards, pool.queue.shapes if placing else ()), {head}
+
+    def in_rank() -> Iterator[tuple[Entry, bool]]:
+        """Each job behind the head, and whether it is within the window."""
+        within = pool.window.size - position - 1
+        for behind, entry in enumerate(islice(queue, max(within, NEAR_THE_FRONT))):
+            yield entry, behind < within
+        if backfill.open and len(seen) > NEAR_THE_FRONT:
+            for entry in backfill.far_back(to_guard=not guards.are_complete()):
+                if entry not in seen and plan.runnable.includes(entry):
+                    yield entry, False
+
+    jobs = in_rank()
+    while backfill.open or (claims.rebalancing and not guards.may_be_complete()):
+        entry, in_window = next(jobs, (None, False))
+        if entry is None:
+            break
+        if len(plan.placements) >= pool.window.max:
             plan.more_to_try = True
             break
-        plan.considered += 1
-        if not plan.place(entry):
-            return entry
-    return None
-
-
-def _let_short_jobs_pass(plan: Plan, in_turn: list[Entry]) -> Entry | None:
-    """Take back long jobs that would shut short ones out, unless they were passed long enough."""
-    longest = plan.pool.settings.backfill.express
-    long = [entry for entry in in_turn if plan.runtime(entry) > longest]
-    if not long or not plan.pool.learns or any(job.passed_at + longest < plan.now for job in long):
-        return None
-    shapes = plan.pool.queue.backlog.shapes()
-    freed = plan.free_cpus + sum(entry.total.cpus for entry in long)
-    short = [
-        (plan.runtime(entry) * shape.total_cpus, entry.number, entry)
-        for shape in shapes
-        if shape.total_cpus <= freed
-        for alike in shape.alike.values()
-        if alike[0].may_backfill and plan.runtime(alike[0]) <= longest
-        for entry in alike[: plan.pool.window.max]
-        if entry not in plan.placements
-    ]
-    if not short:
-        return None
-    agents = plan.fleet.agents
-    theirs = plan.fleet.mask(agents[slot.row] for job in long for slot in plan.placements[job])
-    for entry in long:
-        plan.take_back(entry)
-    for *_, entry in sorted(short, key=lambda job: job[:2])[: plan.pool.window.max]:
-        if plan.vetting.takes(entry) and plan.place(entry, theirs):
-            plan.express.append(entry)
-    for entry in long:
-        if not plan.place(entry):
-            plan.passed.append(entry)
-    head = plan.first_unplaced()
-    if head and head not in plan.passed:
-        plan.more_to_try = True  # It may be one that has yet to be tried in turn.
-    return head
+        seen.add(entry)
+        if not (backfill.place(entry, in_window=in_window) or claims.weigh(entry)):
+            guards.add(entry, even_with_room=entry.job.backfill)
+    if backfill.open and pool.reclaims:  # A task that outlives its time lets longer jobs pass.
+        begin = (guard.start.at for guard in plan.guards if guard.start.at > plan.now)
+        plan.retry_at = min(begin, default=math.inf) + LATE

@@ -1,52 +1,35 @@
 """One pool: all that a plan is made from."""
 
 import math
-from collections.abc import Mapping, Set
+from collections.abc import Container, Mapping, Sequence, Set
 from dataclasses import dataclass
-from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 from placement.cluster.agent import OfferSet
 from placement.cluster.changes import Changes
 from placement.cluster.fleet import Fleet
 from placement.effects import Effects
 from placement.model.resources import Resources
-from placement.planning.passes import Passes
 from placement.planning.policies import policy_for
-from placement.planning.waste import Waste
+from placement.planning.preemption import LostWork
+from placement.planning.timeline import Start
 from placement.planning.window import Window
 from placement.queue.accounts import Accounts
-from placement.queue.batches import Batch
-from placement.queue.entry import Entry
+from placement.queue.entry import Entry, Status
 from placement.queue.queue import Queue
 from placement.queue.runtimes import RunTimes
 from placement.rules.inquiries import Inquiries
 from placement.settings import PoolSettings
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Guard:
     """The room that a blocked job is gathering."""
 
     entry: Entry
-    rows: list[int]
-    begins: float
-    """When the job could start there, or infinity if that is not known."""
-    slack: dict[int, Resources]
-    """By row, what the job will not need, and so any other may have."""
+    start: Start
+    slack: dict[int, Resources | None]
+    """By guarded row, what the job will not need there, and so any other may have."""
     searched_at: float
-
-
-class KeptHosts(NamedTuple):
-    """What an overdue batch keeps from its owner's later jobs."""
-
-    begins: NDArray[np.float64]
-    """By row, when one of its jobs could start there. Infinity where the host is not kept."""
-    searched_at: float
-    version: int
-    """Of the fleet."""
 
 
 class Pool:
@@ -68,12 +51,13 @@ class Pool:
         self._follow(settings)
         self.guards: dict[Entry, Guard] = {}
         """As last planned, so that a guard stays put unless another host is clearly better."""
-        self.kept_hosts: dict[Batch, KeptHosts | None] = {}
         self.gathering: tuple[float, Set[int]] = -math.inf, frozenset()
         """The rows that the head guards, and when that was worked out."""
         self.kept_offers: dict[OfferSet, None] = {}
         """Those that are kept past `offers.hold`, since they gather for a job."""
-        self.passes = Passes(self.queue)
+        self.lost_work = LostWork()
+        self.rebalancings = 0
+        """Counts the cycles that weighed the claims of every owner, and not only the head's."""
         self.refused_without_cpus = False
         """Such offers are declined for long, so a job that needs no cpus has to ask for them."""
         self.idle = False
@@ -84,12 +68,31 @@ class Pool:
         self.fleet.follow(settings)
         self.changes.interval = settings.cycle.interval
         self._follow(settings)
-        self.queue.reload_terms()
+        self.queue.reload_shares_and_quotas()
+
+    def remember_guards(self, guards: Sequence[Guard], placed: Container[Entry]) -> None:
+        """A plan works out only those that it needs, so the others stand."""
+        latest = {guard.entry: guard for guard in guards}
+        for entry, guard in self.guards.items():
+            if (
+                len(latest) < self.guard_depth
+                and entry.status is Status.QUEUED
+                and entry not in placed
+            ):
+                latest.setdefault(entry, guard)
+        self.guards = latest
+
+    def note_rebalancing(self, now: float) -> None:
+        self.rebalancings += 1
+        self.next_rebalancing = now + self.settings.rebalancer.interval
 
     def _follow(self, settings: PoolSettings) -> None:
-        self.policy = policy_for(settings)
-        self.window = Window(settings.window, shrinks=self.policy.shrinks)
-        # A wrong expectation is mended by reclaim, so without that only limits count.
-        self.learns = self.policy.learns and settings.backfill.reclaim
-        self.waste = Waste(settings.rebalancer)
-        self.rebalances = settings.rebalancer.enabled and settings.ranking == "dru"
+        self.policy = policy = policy_for(settings)
+        self.window = Window(settings.window, shrinks=not policy.is_baseline)
+        depth = settings.window.guard_depth
+        self.guard_depth = depth if policy.max_guards is None else policy.max_guards
+        self.reclaims = settings.backfill.reclaim and not policy.is_baseline
+        """Reclaim mends a wrong expectation, so without it only limits count."""
+        fair = settings.rebalancer.enabled and settings.ranking == "dru"
+        self.rebalances = fair and not policy.is_baseline
+        self.next_rebalancing = -math.inf if self.rebalances else math.inf

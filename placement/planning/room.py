@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from placement.cluster.agent import Agent, LiveTask
 from placement.model.devices import fit
 from placement.model.jobs import Job
 from placement.model.resources import Resources
@@ -41,10 +39,7 @@ class Room(NamedTuple):
     def taking(self, job: Job, held: Resources) -> Room:
         return Room(self.free.minus(held), self.tasks + 1, self.exclusive_tasks + job.exclusive)
 
-    def keeping(self, tasks: Iterable[LiveTask], agent: Agent) -> Room:
-        """With those of the tasks put back that run on this agent and were counted as freed."""
-        room = self
-        for task in tasks:
-            if task.agent is agent and not task.dying:
-                room = room.taking(task.job, task.held)
-        return room
+    @property
+    def overbooked(self) -> bool:
+        negative = min(self.free[:5]) < 0 or any(amount < 0 for _, amount in self.free.scalars)
+        return negative or (self.exclusive_tasks > 0 and self.tasks > 1)

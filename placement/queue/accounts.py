@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from placement.model.resources import NOTHING, Resources, to_milli
+from placement.model.units import DAY
 from placement.settings import PoolSettings, Quota, Share
 
 if TYPE_CHECKING:
     from placement.queue.entry import Entry
 
 DEFAULT_USER = "default"
-_MAX_IDLE_ACCOUNTS = 10_000
+WHOLE_SHARE = 1 - 1e-9
+"""The DRU of someone who has just their share, however it was rounded."""
+_HALF_LIFE = DAY
+_FORGOTTEN_AFTER = 10 * _HALF_LIFE
+_FEW_ACCOUNTS = 10_000
 
-_Terms = TypeVar("_Terms", Share, Quota)
-Overrides = Mapping[tuple[str | None, str], _Terms]
+_Amounts = TypeVar("_Amounts", Share, Quota)
+Overrides = Mapping[tuple[str | None, str], _Amounts]
 """What operators set while running, by pool (None for all) and user."""
 
 
@@ -31,20 +37,53 @@ class Divisors(NamedTuple):
         return max(usage.cpus / self.cpus, usage.mem / self.mem, usage.gpus / self.gpus)
 
 
+class Remembered:
+    """Usage as a mean over time, with a half-life."""
+
+    __slots__ = ("_cpus", "_gpus", "_mem", "at")
+
+    def __init__(self) -> None:
+        self.at = -math.inf
+        self._cpus = self._mem = self._gpus = 0.0
+
+    def advance(self, now: float, used: Resources) -> None:
+        """`used` is what was held since the last call."""
+        self._cpus, self._mem, self._gpus = self._mean(now, used)
+        self.at = now
+
+    def add(self, held: Resources, began: float, ended: float) -> None:
+        weight = _kept(self.at - ended) - _kept(self.at - began)
+        self._cpus += weight * held.cpus
+        self._mem += weight * held.mem
+        self._gpus += weight * held.gpus
+
+    def dru(self, now: float, used: Resources, share: Divisors) -> float:
+        cpus, mem, gpus = self._mean(now, used)
+        return max(cpus / share.cpus, mem / share.mem, gpus / share.gpus)
+
+    def _mean(self, now: float, used: Resources) -> tuple[float, float, float]:
+        kept = _kept(now - self.at)
+        cpus, mem, _, gpus, _, _ = used
+        return (
+            cpus + kept * (self._cpus - cpus),
+            mem + kept * (self._mem - mem),
+            gpus + kept * (self._gpus - gpus),
+        )
+
+
 class Account:
     def __init__(self, user: str, share: Share, quota: Quota) -> None:
         self.user = user
         self.jobs = 0
         self.queued = 0
-        self.waits_since = 0
-        """The number of the event since which some job of theirs has been queued."""
         self.tasks: dict[Entry, None] = {}
         """The jobs with a live attempt, backfilled ones included, oldest first."""
         self.task_count = 0
         self.used = NOTHING
-        self.set_terms(share, quota)
+        self.remembered = Remembered()
+        self.set_share_and_quota(share, quota)
 
-    def set_terms(self, share: Share, quota: Quota) -> None:
+    def set_share_and_quota(self, share: Share, quota: Quota) -> None:
         self.share = share
         self.quota = quota
         self.weights = [_milli(amount, 0) for amount in (share.cpus, share.mem, share.gpus)]
@@ -52,15 +91,24 @@ class Account:
         self._max_tasks = math.inf if quota.count is None else quota.count
         self.capped = min(*self._caps, self._max_tasks) < math.inf
 
-    def start(self, entry: Entry) -> None:
+    def start(self, entry: Entry, since: float, now: float) -> None:
+        self.remembered.advance(now, self.used)
+        if since < now:
+            self.recall(entry.total, since, now, now)
         self.tasks[entry] = None
         self.used = self.used.plus(entry.total)
         self.task_count += entry.job.gang
 
-    def stop(self, entry: Entry) -> None:
+    def stop(self, entry: Entry, now: float) -> None:
+        self.remembered.advance(now, self.used)
         del self.tasks[entry]
         self.used = self.used.minus(entry.total)
         self.task_count -= entry.job.gang
+
+    def recall(self, held: Resources, began: float, ended: float, now: float) -> None:
+        """Count what was held before a restart."""
+        self.remembered.advance(now, self.used)
+        self.remembered.add(held, began, ended)
 
     def excess(self, usage: Resources, tasks: int) -> str | None:
         """The part of the quota that this usage would exceed."""
@@ -72,49 +120,6 @@ class Account:
         if usage.mem > mem:
             return "mem"
         return "gpus" if usage.gpus > gpus else None
-
-
-class Allowance:
-    """The quotas as they would stand, had some more jobs started."""
-
-    def __init__(self) -> None:
-        self.started: dict[Entry, None] = {}
-        self._promised: set[Entry] = set()
-        self._more: dict[Account, tuple[Resources, int]] = {}
-
-    def admits(self, entry: Entry) -> bool:
-        if entry in self._promised:
-            return not self.excess(entry.account, NOTHING, 0)
-        return not entry.account.capped or not self.excess(
-            entry.account, entry.total, entry.job.gang
-        )
-
-    def excess(self, account: Account, need: Resources, members: int = 1) -> str | None:
-        more, tasks = self._more.get(account, (NOTHING, 0))
-        return account.excess(
-            account.used.plus(more).plus(need), account.task_count + tasks + members
-        )
-
-    def promise(self, entry: Entry) -> None:
-        """Keep quota for a job that hosts are being cleared for."""
-        if entry.account.capped:
-            self._count(entry, 1)
-            self._promised.add(entry)
-
-    def start(self, entry: Entry) -> None:
-        self.started[entry] = None
-        if entry.account.capped and entry not in self._promised:
-            self._count(entry, 1)
-
-    def take_back(self, entry: Entry) -> None:
-        del self.started[entry]
-        if entry.account.capped and entry not in self._promised:
-            self._count(entry, -1)
-
-    def _count(self, entry: Entry, sign: int) -> None:
-        more, tasks = self._more.get(entry.account, (NOTHING, 0))
-        more = more.plus(entry.total) if sign > 0 else more.minus(entry.total)
-        self._more[entry.account] = more, tasks + sign * entry.job.gang
 
 
 class Accounts:
@@ -131,18 +136,27 @@ class Accounts:
         self._shares = shares
         self._quotas = quotas
         self._known: dict[str, Account] = {}
+        self._purge_beyond = _FEW_ACCOUNTS
 
     def of(self, user: str) -> Account:
         """The user's account, or what it would be if they had a job here."""
-        account = self._known.get(user)
-        if account is None:
-            if len(self._known) > len(self.by_user) + _MAX_IDLE_ACCOUNTS:
-                self._known = dict(self.by_user)
-            account = self._known[user] = Account(user, *self._terms_of(user))
-        return account
+        return self._known.get(user) or Account(user, *self._share_and_quota(user))
 
-    def join(self, user: str) -> Account:
-        account = self.by_user[user] = self.of(user)
+    def open(self, user: str, now: float) -> Account:
+        """The same, kept for as long as its past usage counts."""
+        if user not in self._known:
+            if len(self._known) > self._purge_beyond:
+                self._known = {
+                    name: account
+                    for name, account in self._known.items()
+                    if account.jobs or account.remembered.at > now - _FORGOTTEN_AFTER
+                }
+                self._purge_beyond = 2 * len(self._known) + _FEW_ACCOUNTS
+            self._known[user] = self.of(user)
+        return self._known[user]
+
+    def join(self, user: str, now: float) -> Account:
+        account = self.by_user[user] = self.open(user, now)
         account.jobs += 1
         return account
 
@@ -151,23 +165,27 @@ class Accounts:
         if not account.jobs:
             del self.by_user[account.user]
 
-    def reload_terms(self) -> None:
-        self._known = dict(self.by_user)
-        for user, account in self.by_user.items():
-            account.set_terms(*self._terms_of(user))
+    def reload_shares_and_quotas(self) -> None:
+        for user, account in self._known.items():
+            account.set_share_and_quota(*self._share_and_quota(user))
 
     def equal_split(self, supply: Resources) -> Divisors:
         """What each active user gets of a resource for which no share is set."""
-        users = max(1, len(self.active))
-        cpus, mem, gpus = supply.cpus / users, supply.mem / users, supply.gpus / users
-        return Divisors(cpus or math.inf, mem or math.inf, gpus or math.inf)
+        return _split(supply, len(self.active))
 
-    def scale(self, supply: Resources) -> Divisors:
-        """A split that ranks users as the equal split does, but changes as seldom as it can."""
-        if self.settings.shares or self._shares:
-            split = self.equal_split(supply)
-            return self.divisors(self.of(DEFAULT_USER), split)
-        return Divisors(supply.cpus or math.inf, supply.mem or math.inf, supply.gpus or math.inf)
+    def dru(self, account: Account, supply: Resources) -> float:
+        return self.divisors(account, self.equal_split(supply)).dru(account.used)
+
+    def share_of_part(
+        self, account: Account, part: Resources, supply: Resources, users: int
+    ) -> Divisors:
+        """Its share of some of the hosts, which so many users want."""
+        whole = self.divisors(account, _split(supply, users))
+        cpus, mem, gpus = (
+            share * some / all_ if some else math.inf
+            for share, some, all_ in zip(whole, _shared(part), _shared(supply), strict=True)
+        )
+        return Divisors(cpus, mem, gpus)
 
     def divisors(self, account: Account, split: Divisors) -> Divisors:
         cpus, mem, gpus = account.weights
@@ -175,22 +193,39 @@ class Accounts:
             return Divisors(math.inf, math.inf, gpus or split.gpus)
         return Divisors(cpus or split.cpus, mem or split.mem, gpus or split.gpus)
 
-    def _terms_of(self, user: str) -> tuple[Share, Quota]:
+    def _share_and_quota(self, user: str) -> tuple[Share, Quota]:
         return (
             self._resolve(Share, user, self._shares, self.settings.shares),
             self._resolve(Quota, user, self._quotas, self.settings.quotas),
         )
 
     def _resolve(
-        self, kind: type[_Terms], user: str, overrides: Overrides[_Terms], file: dict[str, _Terms]
-    ) -> _Terms:
+        self,
+        kind: type[_Amounts],
+        user: str,
+        overrides: Overrides[_Amounts],
+        file: dict[str, _Amounts],
+    ) -> _Amounts:
         """Amount by amount, the user beats `default`, and the operator beats the settings."""
         amounts: dict[str, float] = {}
         for name in (DEFAULT_USER, user):
             layers = file.get(name), overrides.get((None, name)), overrides.get((self.pool, name))
-            for terms in filter(None, layers):
-                amounts |= terms.model_dump(exclude_none=True)
+            for layer in filter(None, layers):
+                amounts |= layer.model_dump(exclude_none=True)
         return kind.model_construct(None, **amounts)
+
+
+_shared = attrgetter(*Divisors._fields)
+
+
+def _split(supply: Resources, users: int) -> Divisors:
+    users = users or 1
+    cpus, mem, gpus = supply.cpus / users, supply.mem / users, supply.gpus / users
+    return Divisors(cpus or math.inf, mem or math.inf, gpus or math.inf)
+
+
+def _kept(seconds: float) -> float:
+    return math.exp2(-seconds / _HALF_LIFE) if seconds > 0 else 1.0
 
 
 def _milli(amount: float | None, unset: float) -> float:

@@ -54,7 +54,7 @@ def has_a_host(entry: Entry, moment: Moment) -> bool:
         else fleet.could_hold(entry.need, static_mask(entry, moment))
     ):
         return False
-    entry.vetted = fleet.version
+    entry.had_host_in = fleet.version
     return True
 
 
@@ -85,15 +85,15 @@ def turn_all_away(entries: Sequence[Entry]) -> None:
         (turn_away if count < _JUDGED_AT_ONCE or entry.members else _postpone)(entry)
 
 
-def vet_more(queue: Queue) -> None:
-    for entry in [*islice(queue.unvetted, _JUDGED_AT_ONCE)]:
+def test_more_constraints(queue: Queue) -> None:
+    for entry in [*islice(queue.untested, _JUDGED_AT_ONCE)]:
         if _too_much_work(entry):
             break
         queue.move(entry, Status.NONE)
         queue.fleet.attributes.hard(entry.job.constraints)
         enqueue(entry)
-    if queue.unvetted:
-        queue.effects.alarms.set(Alarm.VETTING, queue, queue.effects.now)
+    if queue.untested:
+        queue.effects.alarms.set(Alarm.CONSTRAINT_TESTS, queue, queue.effects.now)
 
 
 def admit_members(queue: Queue) -> None:
@@ -125,7 +125,7 @@ def back_off(entry: Entry, reason: str) -> None:
 
 def back_off_after_failure(entry: Entry, tries: int, reason: str) -> None:
     """Or a job that fails at once would go round and round at the front of the queue."""
-    entry.promoted_at, entry.gives_way, entry.setbacks = None, 0, tries - 1
+    entry.setbacks = tries - 1
     back_off(entry, f"attempt {tries} ended: {reason}")
 
 
@@ -161,8 +161,8 @@ def _postpone(entry: Entry) -> None:
     queue = entry.queue
     entry.reason = "its constraints are still being tested"
     queue.withdraw(entry, Status.BACKOFF)
-    queue.unvetted[entry] = None
-    queue.effects.alarms.ensure(Alarm.VETTING, queue, queue.effects.now)
+    queue.untested[entry] = None
+    queue.effects.alarms.ensure(Alarm.CONSTRAINT_TESTS, queue, queue.effects.now)
 
 
 def _crowd_out(entry: Entry) -> None:
@@ -194,5 +194,5 @@ def _is_known_to_fit(entry: Entry) -> bool:
     fleet = entry.queue.fleet
     if not entry.plain or fleet.any_maintenance or not fleet.could_hold(entry.need, None):
         return False
-    entry.vetted = fleet.version
+    entry.had_host_in = fleet.version
     return True

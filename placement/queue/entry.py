@@ -11,8 +11,9 @@ from placement.alarms import doubled
 from placement.cluster.agent import Agent, LiveTask
 from placement.model.lifecycle import AttemptState
 from placement.model.records import JobRecord, culprit
+from placement.model.units import HOUR
 from placement.plugins import Hint
-from placement.queue.runtimes import kind_of
+from placement.queue.runtimes import Runs
 from placement.rules.request import Request
 
 if TYPE_CHECKING:
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
     from placement.queue.groups import Members
     from placement.queue.queue import Queue
 
-SPARED_AFTER = 3
-"""A job that has been preempted this often is left alone, unless a newcomer needs its room."""
 _MAX_NOTES = 8
 _MAX_VETOES = 32
 _MAX_CLAIM_DELAY = 3600.0
@@ -67,24 +66,18 @@ class Entry(Request):
     flushed = False
 
     head_time = 0.0
-    promoted_at: float | None = None
-    """When it went to the front of the queue."""
-    gives_way = 0.0
-    """There, jobs that follow within so many seconds still go first."""
+    fronted_at: float | None = None
+    """When an operator moved it to the front of the queue."""
     unprepared_on: tuple[str, ...] = ()
     """For each attempt that lacked a file, image or account, its agent."""
     preemptions = 0
     """How often it has made way for another job."""
-    longest_run = 0.0
-    """Of those attempts."""
-    passed_at = math.inf
-    """When short jobs first went ahead of it although it fitted."""
     expired_claims = 0
     claim_after = -math.inf
     vetoed_on: tuple[Agent, ...] = ()
     notes: tuple[tuple[float, str], ...] = ()
 
-    def __init__(self, record: JobRecord, queue: Queue, account: Account) -> None:
+    def __init__(self, record: JobRecord, queue: Queue, account: Account, runs: Runs) -> None:
         super().__init__(record.job)
         self.record = record
         self.total = self.need
@@ -97,20 +90,12 @@ class Entry(Request):
         self.status = Status.NONE
         # Every cycle reads these, which is slower if the class has a default.
         self.tasks: tuple[LiveTask, ...] = ()
-        self.vetted = -1
+        self.had_host_in = -1
         """The fleet's version when some host was last found that could ever take it."""
-        self.may_backfill = True
-        self.queued_at, self.queued_in = 0.0, -1
-        """When it last joined the queue, and the number of that event."""
-        self.started_in = -1
-        """The number of the event that launched it, or -1 if that was before a restart."""
-        self.kind = kind_of(record.job)
-        self.batch = queue.batches.join(self.kind, record.submitted_at)
-
-    @property
-    def due_at_front(self) -> float:
-        """What orders the promoted jobs."""
-        return (self.promoted_at or 0) + self.gives_way
+        self.queued_at = 0.0
+        self.first_since = math.inf
+        """Since when no job of its owner has waited ahead of it."""
+        self.runs = runs
 
     def update(self, record: JobRecord) -> None:
         self.record, self.job = record, record.job
@@ -121,19 +106,10 @@ class Entry(Request):
 
     def learn_from_attempts(self) -> None:
         ends = [attempt for members in self.record.tries if (attempt := culprit(members))]
-        preempted = [
-            attempt
-            for attempt in ends
-            if attempt.state is AttemptState.PREEMPTED and attempt.stop and attempt.stop.for_job
-        ]
-        self.preemptions = len(preempted)
-        runs = ((each.ended_at or 0) - each.launched_at for each in preempted)
-        self.longest_run = max(runs, default=0.0)
-        evictions = sum(attempt.flagged for attempt in preempted)
-        limit = self.queue.settings.backfill.max_preemptions
-        self.may_backfill = (
-            self.job.backfill and evictions < limit and self.preemptions < SPARED_AFTER
-        )
+        stops = (attempt.stop for attempt in ends if attempt.state is AttemptState.PREEMPTED)
+        self.preemptions = sum(bool(stop and stop.for_job) for stop in stops)
+        self.preemptions += self.job.workload.preemptions if self.job.workload else 0
+        self.fronted_at = self.record.fronted_at
         bad_ends = AttemptState.FAILED, AttemptState.LOST
         failed = [attempt for attempt in ends if attempt.state in bad_ends]
         timed_out = (members for members in self.record.tries if not culprit(members))
@@ -168,25 +144,24 @@ class Entry(Request):
         self.vetoed_on = ()
 
     def expected_runtime(self) -> float:
-        job, expected = self.job, self.batch.mean_run
+        job, expected = self.job, self.runs.mean
         if expected is None:
-            expected = self.queue.runtimes.expect(job, self.kind)
-            if self.batch.jobs > 1:
-                expected = max(expected, self.batch.run_time(self.queue.effects.now))
-        if expected < self.longest_run:  # It has outlived that before.
-            expected = 2 * self.longest_run
+            expected = job.expected_runtime
+        if expected is None and self.runs.of_owner:
+            expected = self.runs.of_owner.mean
         limit = job.max_runtime
-        return expected if limit is None or expected < limit else limit
+        if limit is None:
+            return HOUR if expected is None else expected
+        return limit if expected is None or limit < expected else expected
+
+    def is_runtime_a_guess(self) -> bool:
+        """No job like it has ended, and its owner has not said."""
+        job = self.job
+        return self.runs.mean is None and job.expected_runtime is None and job.max_runtime is None
 
     def likeness(self) -> Hashable:
-        """Equal for jobs of one shape that a plan cannot tell apart."""
-        if self.record.attempts or self.promoted_at is not None:
+        """Equal for jobs of one shape that a plan cannot tell apart. Time does not change it."""
+        if self.record.attempts or self.preemptions or self.fronted_at is not None:
             return self.id
-        job, batch = self.job, self.batch
-        # With nothing like it, such as by a name of its own, it goes by its owner's other jobs.
-        alone = batch.jobs == 1 and not self.queue.runtimes.knows(self.kind)
-        judged_by = (job.user, job.max_runtime) if alone else batch
-        return judged_by, job.expected_runtime, self.may_backfill
-
-    def was_passed(self, now: float) -> None:
-        self.passed_at = min(self.passed_at, now)
+        job = self.job
+        return self.account, self.runs, job.expected_runtime, job.backfill, job.preemptible

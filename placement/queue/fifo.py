@@ -1,12 +1,14 @@
 """First come, first served."""
 
-from collections.abc import Iterator
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import attrgetter
 
 from sortedcontainers import SortedKeyList
 
-from placement.queue.accounts import Allowance
-from placement.queue.entry import RANKED, Entry, Status
+from placement.queue.accounts import Account
+from placement.queue.allowance import Allowance
+from placement.queue.entry import Entry
 
 
 class FifoRanking:
@@ -14,19 +16,25 @@ class FifoRanking:
 
     def __init__(self) -> None:
         self._entries: SortedKeyList[Entry, tuple[int, str]] = SortedKeyList(key=self.own_order)
+        self.add, self.remove = self._entries.add, self._entries.remove
 
-    def terms_changed(self) -> None:
+    def order(
+        self,
+        now: float,
+        allowance: Allowance,
+        among: Mapping[Account, Iterable[Entry]] | None = None,
+    ) -> Iterator[Entry]:
+        if among is None:
+            return iter(self._entries)
+        return iter(heapq.merge(*among.values(), key=self.own_order))
+
+    # Usage, shares and time count for nothing here.
+
+    def usage_changed(self, entry: Entry) -> None:
         pass
 
-    def order(self, allowance: Allowance) -> Iterator[Entry]:
-        return iter(self._entries)
+    def reload_shares_and_quotas(self) -> None:
+        pass
 
-    def usage_rank(self) -> None:
-        """Usage counts for nothing here."""
-
-    def move(self, entry: Entry, old: Status, new: Status) -> None:
-        if new in RANKED:
-            if old not in RANKED:
-                self._entries.add(entry)
-        elif old in RANKED:
-            self._entries.remove(entry)
+    def refresh(self, now: float, became_first: Callable[[Entry], float]) -> None:
+        pass

@@ -1,9 +1,8 @@
 """One pool's jobs by status, with their order and their owners' usage."""
 
-import math
-from bisect import bisect_left, insort
+from bisect import insort
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, filterfalse
+from itertools import chain
 from operator import itemgetter
 
 from placement.alarms import Alarm
@@ -15,15 +14,15 @@ from placement.model.jobs import Job
 from placement.model.records import JobRecord
 from placement.model.resources import total
 from placement.plugins import Plugin
-from placement.queue.accounts import Accounts, Allowance
-from placement.queue.backlog import Backlog
-from placement.queue.batches import Batches
-from placement.queue.dru import DruRanking
+from placement.queue.accounts import Accounts
+from placement.queue.allowance import Allowance
 from placement.queue.entry import RANKED, Entry, Status
 from placement.queue.fifo import FifoRanking
 from placement.queue.groups import Members
 from placement.queue.parking import Parking
+from placement.queue.ranking import DruRanking
 from placement.queue.runtimes import RunTimes
+from placement.queue.shapes import Shapes
 from placement.rules.eligibility import attach_rules, has_wishes
 from placement.rules.inquiries import Inquiries
 from placement.rules.request import Moment
@@ -50,21 +49,20 @@ class Queue:
         self.ranking: DruRanking | FifoRanking = (
             DruRanking(accounts, fleet) if self.settings.ranking == "dru" else FifoRanking()
         )
-        self.backlog = Backlog(self.ranking.own_order)
+        self.shapes = Shapes(self.ranking.own_order)
         self.runtimes = runtimes
-        self.batches = Batches()
         self.parking = Parking()
         self.counts = [0] * len(Status)
         self.queued = 0
-        self.vetted = -1
+        self.all_had_host_in = -1
         """The fleet's version, if every queued job has a host in it and no quota. Else -1."""
         self.groups: dict[tuple[str, str], Members] = {}
         """By owner and id."""
         self.holding_back: dict[Members, None] = {}
         """The groups that may have members outside the queue."""
         self.front: list[Entry] = []
-        """Promoted jobs, which go before all others."""
-        self.unvetted: dict[Entry, None] = {}
+        """The jobs that an operator put before all others."""
+        self.untested: dict[Entry, None] = {}
         """Jobs whose constraints are left for a later event to test."""
         self.effort_before = -1, 0
         """An event's number, and the attribute index's effort when it began."""
@@ -72,14 +70,9 @@ class Queue:
         self.head: Entry | None = None
         self.head_since = 0.0
         self.paused = False
-        self.news: set[Entry] = set()
-        """The jobs that were queued or moved since the rebalancer last ran."""
-        self.terms_version = 0
-        """Counts the changes to shares, quotas, settings and priorities."""
         self.needs_cpus = True
         """Whether every job so far has."""
         self._changes = fleet.changes
-        self._in_front: set[Entry] = set()
         self._restored = True
         """No job has been launched since the engine began."""
 
@@ -88,11 +81,12 @@ class Queue:
         """Parked jobs count: they must not suppress the offers that would wake them."""
         return self.queued > 0 or any(_set_aside(self.counts))
 
-    def order(self, allowance: Allowance) -> Iterator[Entry]:
-        ranked = self.ranking.order(allowance)
-        if not self.front:
-            return ranked
-        return chain(self.front, filterfalse(self._in_front.__contains__, ranked))
+    def order(self, now: float, allowance: Allowance) -> Iterator[Entry]:
+        ranked = self.ranking.order(now, allowance)
+        return chain(self.front, ranked) if self.front else ranked
+
+    def refresh(self) -> None:
+        self.ranking.refresh(self.effects.now, self._became_first)
 
     def moment(self) -> Moment:
         return Moment(self.fleet, self.effects.now, self.effects, self._group_size)
@@ -101,7 +95,9 @@ class Queue:
         self, record: JobRecord, plugins: Sequence[Plugin], extenders: Sequence[Extender]
     ) -> Entry:
         job = record.job
-        entry = Entry(record, self, self.accounts.join(job.user))
+        entry = Entry(
+            record, self, self.accounts.join(job.user, self.effects.now), self.runtimes.join(job)
+        )
         if plugins or extenders or has_wishes(job):
             attach_rules(entry, self.moment(), plugins, extenders)
             entry.total = entry.need if job.gang == 1 else total([entry.need] * job.gang)
@@ -111,17 +107,13 @@ class Queue:
             key = job.user, job.group.id
             entry.members = self.groups[key] = self.groups.get(key) or Members(job.group)
             entry.members.count += 1
-        if record.attempts or not job.backfill:
+        if record.attempts or record.fronted_at is not None or job.workload:
             entry.learn_from_attempts()
-            if (attempt := record.live_attempt) and attempt.protected:
-                entry.promoted_at = attempt.launched_at
-        if record.fronted_at is not None:
-            entry.promoted_at = record.fronted_at
         return entry
 
     def forget(self, entry: Entry) -> None:
         self.accounts.leave(entry.account)
-        self.batches.leave(entry.kind, entry.batch)
+        self.runtimes.leave(entry.runs)
         if members := entry.members:
             members.count -= 1
             if not members.count:
@@ -140,14 +132,16 @@ class Queue:
         elif old is _PARKED:
             self.parking.remove(entry)
         elif old is _BACKOFF:
-            self.unvetted.pop(entry, None)
+            self.untested.pop(entry, None)
+        if old is not _QUEUED and old is not _ASKING:  # An extender's answer resets no wait.
+            entry.queued_at = self.effects.now
         if status is _QUEUED:
-            if not (account.queued or entry.preemptions):
-                account.waits_since = self.effects.events
             account.queued += 1
-            entry.queued_at, entry.queued_in = self.effects.now, self.effects.events
-            like_the_rest = self.queued == 1 or entry.vetted == self.vetted
-            self.vetted = entry.vetted if like_the_rest and not account.capped else -1
+            version = entry.had_host_in
+            like_the_rest = self.queued == 1 or version == self.all_had_host_in
+            self.all_had_host_in = version if like_the_rest and not account.capped else -1
+            if not self.fleet.suits_all(entry.need, entry.job.constraints):
+                self.fleet.scarcity.note(entry.need, entry.job.constraints)
         elif status is _BACKFILLED:
             self.backfilled[entry] = None
         if account.queued or account.tasks:
@@ -156,7 +150,7 @@ class Queue:
             self.accounts.active.pop(account, None)
         self._refile(entry, old, status)
         if status is _QUEUED:
-            self._changes.note_arrival()
+            self._changes.note()
         # With the queue empty, the end of a running task leaves a cycle nothing to do.
         elif old is not _RUNNING or self.queued or self.backfilled:
             self._changes.request_cycle()
@@ -164,11 +158,12 @@ class Queue:
     def start(self, entry: Entry, tasks: tuple[LiveTask, ...], *, backfilled: bool) -> None:
         entry.tasks = tasks
         entry.forget_extenders()
-        entry.account.start(entry)
-        entry.batch.start(tasks[0].launched_at)
+        entry.first_since = min(entry.first_since, tasks[0].launched_at)
+        entry.account.start(entry, tasks[0].launched_at, self.effects.now)
+        self.ranking.usage_changed(entry)
         self.accounts.running[entry.account] = None
         if entry.status is _QUEUED:
-            self._restored, entry.started_in = False, self.effects.events
+            self._restored = False
         if entry.members:
             entry.members.version += 1
         self.move(entry, _BACKFILLED if backfilled else _RUNNING)
@@ -180,8 +175,8 @@ class Queue:
             entry.tasks = entry.tasks[:index] + entry.tasks[index + 1 :]
         else:
             entry.tasks = ()
-            entry.account.stop(entry)
-            entry.batch.stop()
+            entry.account.stop(entry, self.effects.now)
+            self.ranking.usage_changed(entry)
             if not entry.account.tasks:
                 del self.accounts.running[entry.account]
             self.move(entry, _NONE)
@@ -190,6 +185,10 @@ class Queue:
         frees_more = entry.account.capped or entry.job.exclusive or entry.filters or entry.extenders
         if frees_more or (entry.members and self._frees_peers(entry, entry.members)):
             self._changes.note()  # No offer will show what this frees.
+
+    def learn(self, entry: Entry, seconds: float) -> None:
+        entry.runs.learn(seconds)
+        self.ranking.usage_changed(entry)
 
     def withdraw(self, entry: Entry, status: Status) -> None:
         """Take out a job whose place others may now have."""
@@ -201,38 +200,30 @@ class Queue:
     def reconsider(self, entry: Entry) -> None:
         """Something that only this job's rules can see has changed."""
         if entry.status is _QUEUED:
-            self.news.add(entry)
             self._changes.note()
 
     def set_priority(self, entry: Entry, priority: int) -> None:
         self._refile(entry, entry.status, Status.NONE)
         entry.priority = priority
-        self.terms_version += 1
         self._refile(entry, Status.NONE, entry.status)
         self._changes.note()
 
-    def promote(self, entry: Entry, fronted: JobRecord | None = None, gives_way: float = 0) -> None:
-        """Send it to the front: for having starved, or with the record of an operator's order."""
+    def move_to_front(self, entry: Entry, fronted: JobRecord) -> None:
         self._refile(entry, entry.status, Status.NONE)
-        entry.promoted_at, entry.gives_way = self.effects.now, gives_way
-        entry.update(fronted or entry.record)
+        entry.update(fronted)
+        entry.fronted_at = fronted.fronted_at
         self._refile(entry, Status.NONE, entry.status)
-        if entry is not self.head:
-            self._changes.note()
-
-    def clear_news(self) -> None:
-        self.news = set()
+        self._changes.note()
 
     def pause(self, paused: bool) -> None:
         self.paused = paused
         self._changes.note()
 
-    def reload_terms(self) -> None:
+    def reload_shares_and_quotas(self) -> None:
         self.settings = self.accounts.settings = self.fleet.settings
-        self.accounts.reload_terms()
-        self.ranking.terms_changed()
-        self.vetted = -1
-        self.terms_version += 1
+        self.accounts.reload_shares_and_quotas()
+        self.ranking.reload_shares_and_quotas()
+        self.all_had_host_in = -1
         self._changes.note()
 
     def set_head(self, entry: Entry | None, *, tried: bool) -> None:
@@ -243,14 +234,17 @@ class Queue:
         self.head, self.head_since = entry, now
         if entry is not None and self._restored and not entry.head_time:
             running = (job for account in self.accounts.running for job in account.tasks)
-            entry.head_time = now - self.waiting_since(entry, running)
+            entry.head_time = now - self._waiting_since(entry, running)
         if not tried:
             self._changes.note()
 
     def head_wait(self, now: float) -> float:
         return self.head.head_time + now - self.head_since if self.head else 0.0
 
-    def waiting_since(self, entry: Entry, ahead: Iterable[Entry]) -> float:
+    def _became_first(self, entry: Entry) -> float:
+        return self._waiting_since(entry, entry.account.tasks)
+
+    def _waiting_since(self, entry: Entry, ahead: Iterable[Entry]) -> float:
         """Since when a job that now comes first has done so. `ahead` are the running jobs.
 
         After a restart, that is since the last of those started in turn.
@@ -277,20 +271,16 @@ class Queue:
 
     def _refile(self, entry: Entry, old: Status, new: Status) -> None:
         if old is _QUEUED:
-            self.backlog.remove(entry)
-            self.news.discard(entry)
+            self.shapes.remove(entry)
         if new is _QUEUED:
-            self.backlog.unfiled[entry] = None
-            self.news.add(entry)
-        self.ranking.move(entry, old, new)
-        if entry.promoted_at is not None and (old in RANKED) != (new in RANKED):
-            if new in RANKED:
-                insort(self.front, entry, key=_front_order)
-                self._in_front.add(entry)
+            self.shapes.unfiled[entry] = None
+        if (joins := new in RANKED) != (old in RANKED):
+            if entry.fronted_at is None:
+                (self.ranking.add if joins else self.ranking.remove)(entry)
+            elif joins:
+                insort(self.front, entry, key=_latest_first)
             else:
-                first = bisect_left(self.front, _front_order(entry), key=_front_order)
-                del self.front[self.front.index(entry, first)]
-                self._in_front.remove(entry)
+                self.front.remove(entry)
         if members := entry.members:
             members.unfile(entry, old)
             members.file(entry, new)
@@ -298,7 +288,5 @@ class Queue:
                 self.holding_back[members] = None
 
 
-def _front_order(entry: Entry) -> tuple[float, float, int]:
-    """The operator's latest choice first, then the jobs that starved first."""
-    fronted_at = entry.record.fronted_at
-    return math.inf if fronted_at is None else -fronted_at, entry.due_at_front, entry.number
+def _latest_first(entry: Entry) -> tuple[float, int]:
+    return -(entry.fronted_at or 0), entry.number

@@ -1,45 +1,70 @@
 """How long a job is expected to run, learned from jobs like it that have ended."""
 
-import math
 import re
+from collections import OrderedDict
 from collections.abc import Hashable
 
 from placement.model.jobs import Job
 
-_MOST_KINDS = 100_000
+_MOST_IDLE = 100_000
+"""So many kinds are remembered beyond those that have a job."""
 _NUMBERS = re.compile(r"\d+")
 
-_LastTwo = tuple[float, float]
-"""Their mean, and the latest."""
 
+class Runs:
+    """The last two runs of jobs that are alike, or of all the jobs of one owner."""
 
-def kind_of(job: Job) -> Hashable:
-    """Equal for jobs that are alike. `train-7` is like `train-8`."""
-    label = job.name or (job.group.name or job.group.id if job.group else "")
-    return job.user, label and _NUMBERS.sub("", label), job.resources, job.gang, job.max_runtime
+    __slots__ = ("_latest", "jobs", "key", "mean", "of_owner")
+
+    def __init__(self, key: Hashable, of_owner: "Runs | None") -> None:
+        self.key = key
+        self.of_owner = of_owner
+        self.jobs = 0
+        self.mean: float | None = None
+        self._latest = 0.0
+
+    def learn(self, seconds: float) -> None:
+        self.mean = seconds if self.mean is None else (self._latest + seconds) / 2
+        self._latest = seconds
+        if self.of_owner:
+            self.of_owner.learn(seconds)
+
+    def shortest_mean(self) -> float:
+        own = float("inf") if self.mean is None else self.mean
+        return min(own, self.of_owner.shortest_mean()) if self.of_owner else own
 
 
 class RunTimes:
     def __init__(self) -> None:
-        self._recent: dict[Hashable, _LastTwo] = {}
-        self._older: dict[Hashable, _LastTwo] = {}
-        """Both by kind and by owner. When the first fills up, it replaces the second."""
+        self._runs: dict[Hashable, Runs] = {}
+        self._idle: OrderedDict[Runs, None] = OrderedDict()
 
-    def learn(self, kind: Hashable, user: str, seconds: float) -> None:
-        if len(self._recent) >= _MOST_KINDS // 2:
-            self._recent, self._older = {}, self._recent
-        for key in (kind, user):
-            known = self._recent.get(key) or self._older.get(key)
-            self._recent[key] = (seconds + known[1]) / 2 if known else seconds, seconds
+    def join(self, job: Job) -> Runs:
+        """The runs of the jobs like this one. `train-7` is like `train-8`."""
+        label = job.name or (job.group.name or job.group.id if job.group else "")
+        if job.workload and job.workload.controller:
+            label = job.workload.controller
+        label = label and _NUMBERS.sub("", label)
+        kind = job.pool, job.user, label, job.resources, job.gang, job.max_runtime
+        runs = self._runs.get(kind)
+        if runs is None:
+            owner = job.pool, job.user
+            of_owner = self._runs[owner] = self._runs.get(owner) or Runs(owner, None)
+            runs = self._runs[kind] = Runs(kind, self._hold(of_owner))
+        return self._hold(runs)
 
-    def knows(self, kind_or_user: Hashable) -> bool:
-        return kind_or_user in self._recent or kind_or_user in self._older
+    def leave(self, runs: Runs) -> None:
+        runs.jobs -= 1
+        if not runs.jobs:
+            self._idle[runs] = None
+            if len(self._idle) > _MOST_IDLE:
+                oldest, _ = self._idle.popitem(last=False)
+                del self._runs[oldest.key]
+                if oldest.of_owner:
+                    self.leave(oldest.of_owner)
 
-    def expect(self, job: Job, kind: Hashable) -> float:
-        """Seconds, or infinity if nothing is known."""
-        known = self._recent.get(kind) or self._older.get(kind)
-        if known is None:
-            if job.expected_runtime is not None:
-                return job.expected_runtime
-            known = self._recent.get(job.user) or self._older.get(job.user)
-        return known[0] if known else math.inf
+    def _hold(self, runs: Runs) -> Runs:
+        if not runs.jobs:
+            self._idle.pop(runs, None)
+        runs.jobs += 1
+        return runs

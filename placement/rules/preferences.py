@@ -12,7 +12,6 @@ from placement.rules.request import PLUGIN_ERRORS, Moment, Request, describe_err
 
 _FAILED_THERE = -2 * SOFT_WEIGHT
 _MAINTENANCE_AHEAD = -SOFT_WEIGHT
-_LEAVES_GPUS_FREE = SOFT_WEIGHT / 2
 
 
 def bonus(request: Request, moment: Moment, allowed: Mask | None) -> Scores | None:
@@ -30,8 +29,6 @@ def bonus(request: Request, moment: Moment, allowed: Mask | None) -> Scores | No
     if request.scorers and allowed is not None:
         parts.append(_plugin_scores(request, moment, allowed))
     wishes = [part for part in parts if part is not None]
-    if wishes and not request.need.gpus and hosts.without_gpus is not None:
-        wishes.append(np.where(hosts.without_gpus, _LEAVES_GPUS_FREE, 0))
     return np.sum(wishes, axis=0) if wishes else None
 
 

@@ -6,9 +6,7 @@ from statistics import fmean, median
 from placement.actions import Action
 from placement.engine import Engine
 from placement.events import Event, JobsStored
-from placement.explain.outlook import estimates
-from placement.planning.plan import Plan
-from placement.rules.request import Moment
+from placement.explain.outlook import Outlook
 from placement.settings import Settings
 from simulations.benchmarks.figures import Figure
 from simulations.benchmarks.simulating import KTH
@@ -40,13 +38,14 @@ def errors_at_submission(trace: Trace) -> dict[str, list[float]]:
                     pool, job_id = self._state.pools[record.job.pool], record.job.id
                     told[job_id] = dict.fromkeys(_SOURCES)
                     for source, learns in _SOURCES.items():
-                        plan = Plan(pool, Moment(pool.fleet, now))
-                        plan.learns = learns
-                        own = (it.start for job, it in estimates(plan) if job.id == job_id)
+                        pool.reclaims = learns
+                        queue = Outlook(pool, now).estimates()
+                        own = (it.start for job, it in queue if job.id == job_id)
                         told[job_id][source] = next(own, None)
+                    pool.reclaims = True
             return actions
 
-    run = simulate(trace, trace.hosts, Settings(ranking="fifo"), instant=True, engine=Asking)
+    run = simulate(trace, trace.hosts, Settings(), instant=True, engine=Asking)
     errors: dict[str, list[float]] = {source: [] for source in _SOURCES}
     for stint in run.stints:
         starts = {key: at for key, at in told.get(stint.job.id, {}).items() if at is not None}

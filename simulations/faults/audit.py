@@ -1,5 +1,6 @@
 """What must hold, judged by the master's truth and the store, and not by the engine's beliefs."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -12,7 +13,8 @@ from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.lifecycle import JobState, TaskState
 from placement.model.records import JobRecord, job_id_of
-from placement.model.resources import MILLI
+from placement.model.resources import MILLI, total
+from placement.model.units import DAY, HOUR
 from placement.settings import Quota
 from simulations.cluster.agent import Agent
 from simulations.faults.master import FallibleMaster
@@ -51,6 +53,7 @@ class Audit:
             elif isinstance(action, actions.Launch):
                 for task in action.tasks:
                     self._decided(task)
+                    self._passes_nobody_for_too_long(self._store.records[task.job.id])
         if isinstance(event, events.TaskUpdated):
             uuids = [action.uuid for action in batch if isinstance(action, actions.Acknowledge)]
             require(uuids == [event.uuid] * bool(event.uuid), f"{event} is acknowledged as {uuids}")
@@ -142,6 +145,27 @@ class Audit:
 
     # Liveness, in the calm
 
+    def _passes_nobody_for_too_long(self, launched: JobRecord) -> None:
+        """Holds the manual's bound for the first job of each owner who runs nothing."""
+        now, records = launched.attempts[-1].launched_at, self._store.records.values()
+        if launched.attempts[-1].backfilled or now < STORM_SECONDS + 2 * _SETTLING:
+            return
+        stopped = (each for record in records for each in record.attempts if each.stop)
+        if any((each.ended_at or now) > now - _SETTLING for each in stopped):
+            return  # It may have started on a claim.
+        pool = [record for record in records if record.job.pool == launched.job.pool]
+        for user in {record.job.user for record in pool if record.job.id in self._plan.jobs}:
+            own = [record for record in pool if record.job.user == user]
+            left = [record for record in own if not record.settled]
+            if left and not any(record.live_attempt or record.awaiting for record in left):
+                first = min(left, key=lambda record: (-record.job.priority, record.number))
+                if not (first.attempts or first.job.group) and is_feasible(self._plan, first.job):
+                    late = launched.submitted_at - first.submitted_at
+                    in_bound = late <= _longest_passing(self._plan, first.job, own)
+                    require(
+                        in_bound, f"{launched.job.id} passes {first.job.id}, {late:.0f} s older"
+                    )
+
     def check_gangs(self, now: float) -> None:
         """Once the storm's last effects have passed, no gang is partly there past its deadline."""
         deadline = self._plan.settings.tasks.gang_timeout + _SETTLING
@@ -198,6 +222,24 @@ class Audit:
             return True
         ready = all(record.state is JobState.SUCCEEDED for record in prerequisites)
         return ready and is_feasible(self._plan, job)
+
+
+def _longest_passing(plan: Plan, job: Job, own: list[JobRecord]) -> float:
+    """From the most that its expected run time, and its owner's remembered DRU, could be."""
+    runs = [(r.job, (a.ended_at or 0) - a.launched_at) for r in own for a in r.attempts]
+    expected = max([job.expected_runtime or HOUR, *(seconds for _, seconds in runs)])
+    hosts = total(host.resources for host in plan.hosts if job.pool in host.values("pool"))
+    owners = len({each.job.user for each in (*plan.jobs.values(), *plan.stream.values())})
+    remembered = 0.0
+    for name in ("cpus", "mem", "gpus"):
+        share = getattr(hosts, name) / owners
+        if name == "cpus" and plan.settings.shares:
+            share = min(
+                share, *(MILLI * (each.cpus or 0) for each in plan.settings.shares.values())
+            )
+        held = sum(getattr(each.resources, name) * seconds for each, seconds in runs)
+        remembered = max(remembered, held and held * math.log(2) / DAY / share)
+    return min(3 * expected, DAY) + DAY * math.log2(1 + remembered / 2)
 
 
 def is_feasible(plan: Plan, job: Job) -> bool:

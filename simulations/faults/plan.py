@@ -74,6 +74,9 @@ def draw_plan(random: Random) -> Plan:
     hosts = [_host(random, n, pools[n % len(pools)]) for n in range(random.randint(len(pools), 4))]
     jobs = _jobs(random, pools)
     settings = Settings.model_validate(_settings(random))
+    streams = random.random() < 0.15 and settings.policy in ("window", "lookahead")
+    if streams:  # With no word of their length, the stream could rightly pass them for hours.
+        jobs = [each._replace(job=each.job._replace(expected_runtime=60)) for each in jobs]
     return Plan(
         Mix._make((*chances, *counts)),
         latency,
@@ -81,9 +84,7 @@ def draw_plan(random: Random) -> Plan:
         hosts,
         {entry.job.id: entry for entry in jobs},
         random.random() < 0.2,
-        _stream(random)
-        if random.random() < 0.15 and settings.policy in ("window", "lookahead")
-        else {},
+        _stream(random) if streams else {},
         _requests(random, hosts, jobs),
     )
 
@@ -97,11 +98,9 @@ def _settings(random: Random) -> dict[str, Any]:
         "window": {"max": pick((1, 4, 1000)), "guard": pick(("soonest", "soonest", "all"))},
         "extenders": pick(([], [], [], [_EXTENDER])),
         "cycle": {"interval": pick((0, 0.5, 3))},
-        "queue": {"starve_after": pick((20, 600))},
-        # A head may be passed for `express`, which must end well within the calm.
-        "backfill": {"reclaim_after": pick((0, 5, 60)), "express": 300},
+        "backfill": {"reclaim_after": pick((0, 5, 60))},
         "preemption": {"grace": pick((0, 10)), "hold": pick((5, 60))},
-        "rebalancer": {"interval": pick((3, 15))},
+        "rebalancer": {"interval": pick((3, 15)), "patience": pick((5, 60))},
         "offers": {"hold": pick((5, 15, 60))},
         "tasks": {
             "max_free_retries": 1000,  # So that no fault is an excuse for a job to fail.
@@ -134,22 +133,22 @@ def _jobs(random: Random, pools: tuple[str, ...]) -> list[TraceJob]:
         user: Group(f"{user}-group", random.choice(list(GroupRule)), attribute)
         for user, attribute in zip(_USERS, ("hostname", "rack", "rack"), strict=True)
     }
-    oddity = random.choice((0, 0.1, 0.25))
+    chance = random.choice((0, 0.1, 0.25))
     times = [random.uniform(0, STORM_SECONDS * 0.7) for _ in range(random.randint(1, 6))]
     submits = sorted(random.choice(times) for _ in range(random.randint(4, 18)))
 
-    def odd() -> bool:
-        return random.random() < oddity
+    def by_chance() -> bool:
+        return random.random() < chance
 
     jobs = []
     for number, submit in enumerate(submits):
         user = random.choice(_USERS)
-        runtime = ENDLESS if odd() and odd() else random.choice((0, 3, 12, 40, 90))
+        runtime = ENDLESS if by_chance() and by_chance() else random.choice((0, 3, 12, 40, 90))
         size = Resources.of(
             cpus=random.choice((0.5, 1, 1, 2, 8 / 3, 4, 8)),
             mem=random.choice((128, 1024, 4096)),
-            gpus=random.choice((1, 1, 0.4, 0.7)) if odd() else 0,
-            ports=2 * odd(),
+            gpus=random.choice((1, 1, 0.4, 0.7)) if by_chance() else 0,
+            ports=2 * by_chance(),
         )
         constraint = Constraint.parse(random.choice(_CONSTRAINTS), soft=random.random() < 0.3)
         job = Job(
@@ -160,21 +159,21 @@ def _jobs(random: Random, pools: tuple[str, ...]) -> list[TraceJob]:
             pool=random.choice(pools),
             max_runtime=random.choice((None, 30 if runtime == ENDLESS else runtime + 30)),
             max_attempts=random.choice((1, 2)),
-            backfill=not odd(),
-            exclusive=odd() and odd(),
-            constraints=(constraint,) if odd() else (),
-            group=groups[user] if odd() or odd() else None,
-            after=(f"j{random.randrange(number)}",) if number and odd() else (),
+            backfill=not by_chance(),
+            exclusive=by_chance() and by_chance(),
+            constraints=(constraint,) if by_chance() else (),
+            group=groups[user] if by_chance() or by_chance() else None,
+            after=(f"j{random.randrange(number)}",) if number and by_chance() else (),
         )
-        if not job.group and (odd() or odd()):
+        if not job.group and (by_chance() or by_chance()):
             job = job._replace(
                 resources=size._replace(cpus=min(size.cpus, 2000)),
                 gang=random.choice((2, 2, 3, 5)),
-                gang_unique=odd(),
-                gang_same="rack" * odd(),
+                gang_unique=by_chance(),
+                gang_same="rack" * by_chance(),
                 gang_soft=random.random() < 0.3,
             )
-        jobs.append(TraceJob(job, submit, runtime, fails=odd() and random.random() < 0.5))
+        jobs.append(TraceJob(job, submit, runtime, fails=by_chance() and random.random() < 0.5))
     return jobs
 
 

@@ -100,10 +100,10 @@ class Trial:
         self._clock.at(now + 10, self._check_progress, None)
 
     def _deadline(self) -> float:
-        """Beside a stream, an owner's big jobs starve one after another, each in its own time."""
+        """Beside a stream, an owner's big jobs come first one after another."""
         records = (self.store.records.get(job_id) for job_id in self.plan.jobs)
         last_end = max((record.ended_at or 0 for record in records if record), default=0)
-        patience = 2 * self.plan.settings.queue.starve_after if self.plan.stream else 0
+        patience = CALM_SECONDS / 2 if self.plan.stream else 0
         return max(STORM_SECONDS + CALM_SECONDS, last_end + patience)
 
     # Users and operators, who ask again until they are answered

@@ -168,7 +168,7 @@ def test_a_job_behind_the_head_still_gets_a_host_on_which_its_plugin_works(polic
     cluster = two_hosts(raising({broken}), policy=policy, ranking="fifo")
     cluster.submit(job("first", where="hostname=b"), job("head", 5), job("bad"), job("good"))
     assert (cluster.live()["bad"], set(cluster.live())) == (host, {"first", "bad", "good"})
-    assert [job_id for job_id, _ in cluster.logs("error")] == ["bad"] * (broken == "a")
+    assert [job_id for job_id, _ in cluster.logs("error")] == ["bad"]
 
 
 def test_a_plugin_that_exits_is_reported_like_one_that_raises():

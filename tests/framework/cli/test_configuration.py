@@ -56,7 +56,7 @@ def test_each_setting_reads_an_override_in_its_own_way():
     overrides = [
         *("pool_attribute=2024", "backfill.reclaim=off", "offers.hold=90m", "fitness=best_fit"),
         *('quotas."j.doe".count=3', "plugins=rules:Near", 'extenders=[{url-prefix="http://a/"}]'),
-        *("mesos.roles=a, b", "embedded.ports=[5, 6]", "queue.starve_after=inf"),
+        *("mesos.roles=a, b", "embedded.ports=[5, 6]", "queue.flush_after=inf"),
     ]
     settings, service = load(None, overrides, ServiceSettings)
     assert settings.model_dump(exclude_unset=True) == {
@@ -67,7 +67,7 @@ def test_each_setting_reads_an_override_in_its_own_way():
         "quotas": {"j.doe": {"count": 3}},
         "plugins": ("rules:Near",),
         "extenders": ({"url_prefix": "http://a/"},),
-        "queue": {"starve_after": float("inf")},
+        "queue": {"flush_after": float("inf")},
     }
     assert (service.mesos.roles, service.embedded.ports) == (("a", "b"), (5, 6))
 

@@ -74,7 +74,9 @@ def test_two_gangs_of_four_on_six_gpus_both_finish(mesos, site, gang):
 
 
 def test_a_gang_takes_its_share_from_small_jobs(mesos, site, gang):
-    run = site(mesos(*SIX_GPUS).url, "rebalancer.interval=1", "preemption.grace=1")
+    run = site(
+        mesos(*SIX_GPUS).url, "rebalancer.interval=1", "rebalancer.patience=1", "preemption.grace=1"
+    )
     smalls = [f"small{number}" for number in range(6)]
     run.submit(*smalls, held=True, user="alice", gpus=1)
     run.until_running(*smalls)

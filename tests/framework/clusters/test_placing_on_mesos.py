@@ -82,7 +82,7 @@ def test_constraints_hold_on_real_agents(mesos, site):
 
 def test_a_newcomer_reaches_their_share_and_the_preempted_finish_later(mesos, site):
     cluster = mesos("cpus:4;mem:4096", "cpus:4;mem:4096")
-    run = site(cluster.url, "rebalancer.interval=1", "preemption.grace=1")
+    run = site(cluster.url, "rebalancer.interval=1", "rebalancer.patience=1", "preemption.grace=1")
     first, second = [f"a{n}" for n in range(8)], [f"b{n}" for n in range(8)]
     run.submit(*first, held=True, user="alice")
     run.until_running(*first)

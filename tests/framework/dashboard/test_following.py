@@ -17,7 +17,11 @@ CLUSTERS = [
 def server(request):
     """Asked for first, so that the node outlasts the server."""
     flags = request.getfixturevalue("real_node").flags() if request.param == "kubernetes" else ()
-    settings = ("--set=rebalancer.interval=1", "--set=preemption.grace=1")
+    settings = (
+        "--set=rebalancer.interval=1",
+        "--set=rebalancer.patience=1",
+        "--set=preemption.grace=1",
+    )
     return request.getfixturevalue("start_server")(*flags, *settings)
 
 

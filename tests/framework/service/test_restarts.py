@@ -111,3 +111,14 @@ async def test_learned_run_times_survive_a_restart(rig):
     service = rig.service
     [guard] = await eventually(lambda: service.view.pools(service.now())[0].guards)
     assert guard.start < service.now() + 1000
+
+
+async def test_past_usage_still_costs_a_place_after_a_restart(rig):
+    await rig.jobs.submit([job("past", "sleep 0.5; false", cpus=2, user="ann")])
+    await rig.reaches("past", "failed")
+    await rig.start()
+    await rig.jobs.submit([job("plug", rig.gated("plug"), cpus=2, user="cat")])
+    await eventually(lambda: rig.runs("plug"))
+    await rig.jobs.submit([job(user, user=user, max_runtime=9) for user in ("ann", "bob")])
+    queue = rig.service.view.queue("default", 9)
+    assert [record.job.id for record in queue] == ["bob", "ann"]

@@ -1,4 +1,7 @@
+import pytest
+
 from placement import events
+from placement.explain.answers import Estimate
 from tests.fixtures.cluster import Cluster, job
 
 
@@ -12,7 +15,7 @@ def test_each_queued_job_is_told_when_those_ahead_will_have_left_it_room():
     starts = {key: it.start for key, it in cluster.view.estimates("default", 0, 9).items()}
     assert starts == {"three": 100, "four": 150, "gang": 550, "last": None}
     assert cluster.why("four").estimate.start == 150
-    assert "tasks that have no limit" in cluster.why("last").estimate.reason
+    assert "whose end is not known" in cluster.why("last").estimate.reason
 
 
 def test_a_job_says_why_it_has_no_estimate(cluster):
@@ -20,8 +23,8 @@ def test_a_job_says_why_it_has_no_estimate(cluster):
     cluster.submit(job("running", max_runtime=9), job("next"), job("later", after=("next",)))
     cluster.send(events.PoolPaused("default"))
     assert cluster.why("running").estimate is None
-    assert cluster.why("next").estimate == (None, "its pool is paused")
-    assert cluster.why("later").estimate == (None, "it waits for other jobs")
+    assert cluster.why("next").estimate == Estimate(None, "its pool is paused")
+    assert cluster.why("later").estimate == Estimate(None, "it waits for other jobs")
 
 
 def test_why_names_another_pool_that_could_take_the_job(cluster):
@@ -29,3 +32,44 @@ def test_why_names_another_pool_that_could_take_the_job(cluster):
     cluster.add_host("large", 8, pool="big")
     cluster.submit(job("j", 4))
     assert "Pool big could take it." in cluster.why("j").details
+
+
+@pytest.mark.parametrize(
+    ("known", "after", "start", "guess"),
+    [
+        ({}, 1, 3600, True),
+        ({"expected_runtime": 90}, 1, 90, False),
+        ({"expected_runtime": 90}, 100, 200, True),
+    ],
+)
+def test_a_start_is_a_guess_if_a_run_time_is_unknown_or_outlived(
+    cluster, known, after, start, guess
+):
+    cluster.add_host("h", 1)
+    cluster.submit(job("running", **known))
+    cluster.wait(after)
+    cluster.submit(job("next"))
+    why = cluster.why("next")
+    assert why.estimate == Estimate(start, guess=guess)
+    assert any("Its start is a guess" in line for line in why.details) == guess
+
+
+def test_a_guard_and_its_job_give_one_time():
+    cluster = Cluster(ranking="fifo")
+    for name, limit in (("a", 100), ("b", 900)):
+        cluster.add_host(name, 1)
+        cluster.submit(job(f"on-{name}", max_runtime=limit))
+    cluster.submit(job("head", max_runtime=10), job("second", max_runtime=10), job("third"))
+    starts = {name: it.start for name, it in cluster.view.estimates("default", 0, 9).items()}
+    assert {guard.job_id: guard.start for guard in cluster.pool().guards}.items() < starts.items()
+
+
+def test_why_gives_the_terms_of_the_rank():
+    cluster = Cluster(shares={"default": {"cpus": 2}})
+    cluster.add_host("h", 4)
+    cluster.submit(job("running", 4, user="ann"), job("next", user="ann", max_runtime=600))
+    told = " ".join(cluster.why("next").details)
+    assert "its owner is at 200% of their share, so it ranks behind the jobs of those below" in told
+    assert (
+        "run time of 10 min costs it 30 min, and that usage, with 0% lately, costs it 24 h" in told
+    )

@@ -9,7 +9,7 @@ from placement.explain.story import explain_ended, tell
 from placement.model.constraints import Group, GroupRule
 from placement.model.lifecycle import TaskState
 from placement.plugins import ConstraintPlugin
-from placement.queue.dru import DruRanking
+from placement.queue.ranking import DruRanking
 from placement.settings import Quota
 from tests.fixtures.cluster import Cluster, job
 
@@ -30,7 +30,7 @@ def one_host(cpus=4, **settings):
     return cluster
 
 
-def test_a_queued_job_hears_of_its_place_the_window_the_head_and_its_owners_terms():
+def test_a_queued_job_hears_of_its_place_the_window_the_head_and_its_owners_share():
     cluster = one_host(quotas={"ann": {"count": 5, "mem": "16G"}})
     cluster.add_host("small", 8, 2048)
     cluster.submit(job("first", 3, 4096, user="ann"))
@@ -42,9 +42,14 @@ def test_a_queued_job_hears_of_its_place_the_window_the_head_and_its_owners_term
     assert why.summary == "No host that it may use has 1 cpu and 6 GB free."
     assert why.details == (
         "It is number 2 of 2 in the queue of pool default.",
+        "With their tasks and their jobs ahead of it, its owner is at 80% of their share, "
+        "so it ranks among the jobs of those below theirs.",
+        "There its wait earns it 0 s, its expected run time of 60 min, which is a guess, "
+        "costs it 3 h, and that usage, with 0% lately, costs it 11.7 h.",
         f"The window has shrunk to {cluster.pool().window} of 1,000 jobs, "
         "so that room gathers for the head.",
         "The head, job head, has waited 10 s for 4 cpus and 4 GB on one host.",
+        "Its start is a guess: it waits for jobs whose run time is not known.",
         "Its owner, ann, runs 3 cpus and 4 GB in 1 task: 80% of their share of 6 cpus and 5 GB.",
         "Their quota is 5 tasks and 16 GB.",
     )
@@ -238,7 +243,10 @@ def test_all_sides_of_a_reclaim_are_explained_and_the_story_keeps_it():
     cluster.wait(70)
     cluster.answers_kills = False
     cluster.finish("first")
-    reason = "it was backfilled, and the head of the queue had waited 70 s"
+    reason = (
+        "backfilled tasks make way for the job that heads the queue; that saves about "
+        "58.8 min of waiting, worth 54.35 times the loss, where the price is 1.41"
+    )
     assert said(cluster, "small") == f"It is being stopped on h for job head: {reason}."
     assert said(cluster, "head") == "Host h is being cleared for it."
     assert said(cluster, "late") == "Every host that it could use is held for another job."
@@ -275,7 +283,7 @@ def test_a_long_queue_is_ranked_only_as_far_as_the_job_or_a_limit(cluster, monke
     monkeypatch.setattr(DruRanking, "order", lambda *a: (ranked.append(e) or e for e in rank(*a)))
     assert (cluster.why("j99").position, len(ranked)) == (100, 100)
     last = cluster.why("j11999")
-    assert (last.position, len(ranked)) == (None, 10_100)
+    assert (last.position, len(ranked)) == (None, 10_101)
     assert (
         last.details[0] == "It is behind the first 10,000 of 12,000 in the queue of pool default."
     )

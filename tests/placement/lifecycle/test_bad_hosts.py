@@ -4,8 +4,9 @@ from itertools import count, pairwise
 
 import pytest
 
-from placement.events import LaunchFailed
+from placement.events import LaunchFailed, SettingsChanged
 from placement.model.lifecycle import TaskState
+from placement.settings import Settings
 from tests.fixtures.cluster import Cluster, job
 
 _numbers = count()
@@ -99,11 +100,12 @@ def test_broken_jobs_can_idle_no_more_than_half_of_the_hosts(pair):
 
 
 def test_nothing_is_preempted_on_a_resting_host(pair):
+    pair.send(SettingsChanged(Settings(cycle={"interval": 0}, rebalancer={"patience": 1})))
     pair.submit(job("a0", user="alice"), job("b0", 3, user="alice", priority=40))
-    pair.submit(job("a1", user="alice", priority=0))
+    pair.submit(job("a1", user="alice", priority=0, expected_runtime=9000, name="long"))
     pair.finish("a0")
     fail(pair, 5, user="alice")
-    pair.submit(job("claim", 2, user="bob", where="hostname=a"))
+    pair.submit(job("claim", 2, user="alice", priority=99, where="hostname=a"))
     pair.wait(29)
     assert pair.outcomes("a1") == [None]
     pair.wait(20)

@@ -109,7 +109,7 @@ def test_a_paused_pool_takes_jobs_but_starts_and_preempts_none(pair):
     pair.submit(*(job(f"a{n}", user="alice") for n in range(4)))
     order(pair, PoolPaused("default"))
     pair.submit(job("b0", user="bob"), job("b1", user="bob"), job("o", pool="other"))
-    pair.wait(4000)
+    pair.wait(200)
     assert set(pair.live()) == {"a0", "a1", "a2", "a3", "o"}
     assert (pair.pool().queued, pair.pool().window) == (2, 1000)
     order(pair, PoolPaused("default", paused=False))

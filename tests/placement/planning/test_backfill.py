@@ -1,8 +1,7 @@
 import pytest
 
-from placement.actions import ReportCycle
 from placement.events import HostCordoned, KillRequested, MovedToFront, PriorityChanged
-from tests.fixtures.cluster import Cluster, job
+from tests.fixtures.cluster import Cluster, job, jobs_of
 
 
 @pytest.fixture(params=["dru", "fifo"])
@@ -79,15 +78,14 @@ def test_a_failed_attempt_returns_through_backoff(passed):
     assert passed.outcomes("small") == ["failed", None]
 
 
-def test_a_job_preempted_twice_as_backfill_waits_its_turn():
-    cluster = Cluster(
-        backfill={"lookahead_payoff": 0}, ranking="fifo", policy="window", window={"scaleback": 1}
-    )
+def test_a_job_preempted_twice_takes_no_more_guarded_room():
+    cluster = Cluster(ranking="fifo", window={"scaleback": 1})
     cluster.add_host("a", 4)
     heads = [job(f"head-{n}", 4) for n in range(3)]
-    plugs = [job(f"plug-{n}", 3) for n in range(3)]
+    plugs = [job(f"plug-{n}", 3, max_runtime=999) for n in range(3)]
     cluster.submit(
-        *(each for pair in zip(plugs, heads, strict=True) for each in pair), job("small")
+        *(each for pair in zip(plugs, heads, strict=True) for each in pair),
+        job("small", user="ann", max_runtime=9000),
     )
     for number in range(2):
         assert cluster.attempt("small").flagged and "small" in cluster.live()
@@ -108,27 +106,6 @@ def test_being_drained_is_not_held_against_it():
     cluster.send(HostCordoned("a", drain=True))
     cluster.add_host("b", 1)
     assert cluster.outcomes("small") == ["preempted", None]
-
-
-def test_a_new_job_does_not_have_those_tried_again_that_were_refused():
-    cluster = Cluster(policy="lookahead")
-    cluster.add_host("a", 8)
-    cluster.submit(job("early", 4, max_runtime=100), job("head", 8))
-    cluster.submit(*(job(f"long-{cpus}", cpus, max_runtime=999) for cpus in (2, 3, 4)))
-    assert cluster.sent(ReportCycle)[-1].considered == 4
-    cluster.submit(job("short", max_runtime=10))
-    assert cluster.sent(ReportCycle)[-1].considered == 2
-    assert set(cluster.live()) == {"early", "short"}
-
-
-def test_jobs_that_differ_only_by_name_are_refused_as_one():
-    cluster = Cluster(ranking="fifo", policy="lookahead")
-    cluster.add_host("a", 4)
-    cluster.submit(job("first", 3, max_runtime=100), job("head", 4))
-    cluster.submit(*(job(name, name=name, max_runtime=500) for name in "abcdefghijklmnop"))
-    cluster.wait(1)
-    assert set(cluster.live()) == {"first"}
-    assert cluster.sent(ReportCycle)[-1].considered <= 2
 
 
 def test_each_job_that_passes_counts_against_its_owner_at_once():
@@ -168,3 +145,14 @@ def test_nor_one_that_may_use_other_hosts():
     here = job("here", 1, 200, max_runtime=999, where="rack!=far")
     cluster.submit(here, job("anywhere", 2, 300, max_runtime=999))
     assert cluster.live() == {"early": "a", "anywhere": "b"}
+
+
+def test_of_the_jobs_far_back_that_fit_the_short_one_goes_first():
+    cluster = Cluster(window={"max": 4})
+    cluster.add_host("gpu", 1, gpus=1)
+    cluster.submit(*jobs_of("ml", 100, gpus=1, max_runtime=10))
+    cluster.submit(
+        job("long", user="ml", max_runtime=9000), job("short", user="ml", max_runtime=99)
+    )
+    cluster.add_host("cpu", 1)
+    assert cluster.live() == {"ml-0": "gpu", "short": "cpu"}

@@ -56,11 +56,7 @@ def test_steady_demand_settles_with_no_job_killed_back_and_forth(policy, hosts, 
 
     records = cluster.records.values()
     pairs = Counter((r.job.id, a.stop.for_job) for r in records for a in r.attempts if a.stop)
-    for (victim, claimant), times in pairs.items():
-        # A starved job may take its host back once, and is then left alone.
-        assert times + pairs.get((claimant, victim), 0) <= 2
-        if (claimant, victim) in pairs:
-            assert cluster.attempt(victim).protected or cluster.attempt(claimant).protected
+    assert not [(victim, claimant) for victim, claimant in pairs if (claimant, victim) in pairs]
 
 
 @settings(max_examples=60)
@@ -108,13 +104,13 @@ def test_a_big_job_starts_in_bounded_time_among_endless_small_ones_and_finishes(
 
     for _ in range(4):
         step()
-    cluster.submit(job("big", max(hosts), user="newcomer"))
-    # It may run once beyond its share and be preempted; then starving, reclaim and draining.
-    deadline = cluster.now + 2 * (600 + 60 + 240 + 300)
+    cluster.submit(job("big", max(hosts), user="newcomer", expected_runtime=300))
+    # What its length costs it in the rank, then the longest task, then its own run.
+    deadline = cluster.now + 3 * 300 + 240 + 300 + 60
     while cluster.state("big") != "succeeded":
         assert cluster.now < deadline
         step()
-    assert len(cluster.outcomes("big")) <= 3
+    assert len(cluster.outcomes("big")) == 1
 
 
 @settings(max_examples=30)

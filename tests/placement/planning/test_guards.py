@@ -2,7 +2,7 @@
 
 import pytest
 
-from placement import Group, GroupRule, events
+from placement import events
 from tests.fixtures.cluster import Cluster, job, jobs_of
 
 
@@ -27,8 +27,9 @@ def test_a_head_guards_one_host_and_the_others_keep_working(head):
     for name in "abc":
         cluster.add_host(name, 4)
         cluster.submit(job(f"long-{name}", where=f"hostname={name}"))
+    cluster.wait(1)
     cluster.submit(job("head", **head), *jobs_of("ann", 9))
-    assert guards(cluster)[0] == ("head", ("a",), None)
+    assert guards(cluster)[0] == ("head", ("a",), 3600)
     assert sorted(cluster.live().values()) == ["a", *"bbbb", *"cccc"]
 
 
@@ -37,21 +38,11 @@ def test_the_next_blocked_job_guards_among_the_hosts_that_are_left():
     cluster.add_host("gpu", 1, gpus=1)
     cluster.add_host("cpu", 4)
     cluster.submit(job("training", gpus=1), job("early"))
+    cluster.wait(1)
     cluster.submit(*jobs_of("ml", 50, gpus=1), job("big", 4), job("small"))
-    assert guards(cluster) == [("ml-0", ("gpu",), None), ("big", ("cpu",), None)]
+    assert guards(cluster) == [("ml-0", ("gpu",), 3600), ("big", ("cpu",), 3600)]
     assert set(cluster.live()) == {"training", "early"}
     assert "Job big guards cpu" in " ".join(cluster.why("small").details)
-
-
-def test_however_many_gpu_jobs_guard_the_first_to_want_a_cpu_host_guards_too():
-    cluster = strict()
-    for number in range(3):
-        cluster.add_host(f"gpu-{number}", 1, scalars={"gpu0": 1})
-    cluster.add_host("cpu", 4)
-    cluster.submit(job("early"), *jobs_of("ml", 60, gpus=1), job("big", 4))
-    cluster.submit(job("small"))
-    assert [guard[0] for guard in guards(cluster)] == ["ml-3", "ml-4", "big"]
-    assert "small" not in cluster.live()
 
 
 def test_no_number_of_jobs_that_cannot_fit_hides_one_that_can():
@@ -110,27 +101,6 @@ def test_a_heads_wait_goes_on_after_a_restart():
     assert cluster.pool().head_wait == 501
 
 
-@pytest.mark.parametrize(("policy", "first"), [("lookahead", "short"), ("window", "head")])
-def test_under_lookahead_a_short_job_may_pass_a_head_that_fits(policy, first):
-    cluster = Cluster(ranking="fifo", policy=policy)
-    cluster.add_host("h", 4)
-    cluster.submit(job("early", 4, user="x"), job("head", 4), job("short", max_runtime=600))
-    cluster.finish("early")
-    cluster.wait(120)
-    assert set(cluster.live()) == {first}
-
-
-def test_short_jobs_pass_a_head_only_for_so_long():
-    cluster = Cluster(ranking="fifo", policy="lookahead", backfill={"express": 100})
-    cluster.add_host("h", 1)
-    cluster.submit(job("short-0", max_runtime=50), job("head", user="ann"))
-    for number in range(4):
-        cluster.submit(job(f"short-{number + 1}", max_runtime=50))
-        cluster.wait(40)
-        cluster.finish(f"short-{number}")
-    assert set(cluster.live()) == {"head"}
-
-
 def test_a_job_that_has_room_but_must_wait_its_turn_guards_nothing():
     cluster = strict()
     cluster.add_host("gpu", 1, gpus=1)
@@ -144,25 +114,15 @@ def test_the_window_does_not_slide_as_its_jobs_are_placed():
     cluster = Cluster(ranking="fifo", window={"max": 2})
     cluster.add_host("a", 4)
     cluster.add_host("b", 1)
-    cluster.submit(job("early", 2))
+    cluster.submit(job("early", 2, max_runtime=100))
     cluster.submit(job("head", 4), job("second"), job("third", 2))
     assert set(cluster.live()) == {"early", "second"}
 
 
-def test_a_short_job_passes_only_into_the_room_of_the_job_that_it_passes():
-    cluster = Cluster(policy="lookahead", ranking="fifo")
-    cluster.add_host("a", 4)
-    cluster.add_host("b", 1)
-    cluster.submit(job("early", 2, max_runtime=100))
-    long = job("long", max_runtime=9000, where="hostname=b")
-    cluster.submit(long, job("big", 4), job("short", 2, max_runtime=3000))
-    assert set(cluster.live()) == {"early", "long"}
-
-
-def test_a_short_job_may_pass_the_peer_that_had_shut_it_out():
-    cluster, group = Cluster(policy="lookahead", ranking="fifo"), Group("g", GroupRule.UNIQUE)
-    cluster.add_host("a", 4)
-    cluster.submit(job("early", max_runtime=9000))
-    long, short = job("long", max_runtime=9000), job("short", max_runtime=60)
-    cluster.submit(long._replace(group=group), short._replace(group=group), job("big", 4))
-    assert set(cluster.live()) == {"early", "short"}
+@pytest.mark.parametrize("depth", [1, 4])
+def test_no_more_jobs_guard_than_the_depth(depth):
+    cluster = Cluster(ranking="fifo", window={"guard_depth": depth})
+    for number in range(6):
+        cluster.add_host(f"h{number}", 1)
+    cluster.submit(*jobs_of("ann", 12))
+    assert [guard[0] for guard in guards(cluster)] == [f"ann-{6 + n}" for n in range(depth)]

@@ -10,6 +10,7 @@ from placement import pack
 from placement.events import JobsSubmitted
 from placement.model.constraints import Group, GroupRule
 from placement.model.devices import with_devices
+from placement.planning.placer import Placer
 from tests.fixtures.cluster import Cluster, job
 
 RULES = ["", "", "", "rack=r1", "rack!=r0", "rack in r1,r2", "hostname~h*1", "rack=none"]
@@ -36,13 +37,18 @@ def random_job(rng, number, with_gpus):
 
 
 def add_hosts(rng, cluster, count, with_gpus):
-    """All or none have gpus, since only the engine keeps other jobs off those that do."""
     for number in range(count):
         devices = {f"gpu{n}": 1 for n in range(rng.randint(1, 3) if with_gpus else 0)}
         size = rng.randint(2, 16), rng.randint(2, 16)
         cluster.add_host(f"h{number}", *size, scalars=devices, rack=f"r{rng.randrange(3)}")
     hosts = map(cluster.host, cluster.hosts)
     return [host._replace(resources=with_devices(host.resources)) for host in hosts]
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_scarce(monkeypatch):
+    """Only the engine keeps hosts and gpus for the jobs that are yet to come."""
+    monkeypatch.setattr(Placer, "_choices", lambda self, need, allowed: iter([allowed]))
 
 
 def by_constraint(ruled_out, one):

@@ -110,7 +110,7 @@ def random_cluster(random, policy):
         fitness=random.choice(["aligned", "best-fit", "spread"]),
         ranking=random.choice(["dru", "dru", "fifo"]),
         window={"max": random.choice([4, 1000])},
-        backfill={"lookahead_payoff": 0, "reclaim_after": 20},
+        backfill={"reclaim_after": 20},
         offers={"hold": 1000},
     )
     for number in range(random.randint(2, 5)):

@@ -80,7 +80,7 @@ def test_a_job_with_no_limit_takes_such_a_host_last_and_never_while_it_is_down(c
 
 
 def test_a_head_that_runs_out_of_time_before_maintenance_stops_holding_others_up():
-    cluster = Cluster(ranking="fifo", window={"max": 1})
+    cluster = Cluster(ranking="fifo", window={"max": 1}, backfill={"reclaim": False})
     cluster.add_host("h", 4)
     cluster.plan_maintenance("h", 1000)
     cluster.submit(job("first"), job("head", 4, max_runtime=900), job("small"))
@@ -138,7 +138,7 @@ def test_nothing_is_killed_for_a_job_that_maintenance_would_bar_by_the_time_ther
 
 
 def test_no_second_place_is_cleared_for_a_group_while_the_first_is_pending():
-    cluster = Cluster(rebalancer={"interval": 2})
+    cluster = Cluster(rebalancer={"interval": 2, "patience": 1})
     cluster.add_host("h", 8)
     cluster.submit(*(job(f"a{n}", user="alice") for n in range(8)))
     cluster.answers_kills = False

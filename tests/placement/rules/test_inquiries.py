@@ -222,7 +222,7 @@ def test_a_resource_that_the_scheduler_ignores_is_not_asked_of_mesos():
 
 def filled_by_alice(*verbs):
     """Her task `c3` is the youngest, and so the first to go."""
-    cluster = with_hosts(extender("x", *verbs, **FPGA))
+    cluster = with_hosts(extender("x", *verbs, **FPGA), rebalancer={"patience": 15})
     for cpus, name in enumerate("abc", 2):
         tasks = (job(f"{name}{n}", user="alice", where=f"hostname={name}") for n in range(cpus))
         cluster.submit(*tasks)
@@ -296,7 +296,7 @@ def test_a_head_reclaims_as_soon_as_its_stale_verdict_is_renewed():
     cluster.add_host("a", 4)
     cluster.submit(job("first", 3))
     cluster.submit(job("head", 4))
-    cluster.submit(job("small"))
+    cluster.submit(job("small", max_runtime=9000))
     cluster.wait(100)
     cluster.finish("first")
     cluster.wait(1)

@@ -1,4 +1,3 @@
-import math
 from operator import attrgetter
 
 import pytest
@@ -6,7 +5,6 @@ import pytest
 from placement import actions, events
 from placement.engine import Engine
 from placement.model.lifecycle import TaskState
-from simulations.faults.plan import CALM_SECONDS, STORM_SECONDS
 from simulations.faults.trial import Trial, TrialFailedError
 
 
@@ -79,19 +77,9 @@ def test_a_broken_engine_is_caught_and_its_seed_is_printed(monkeypatch, sabotage
             Trial(seed).run()
 
 
-def test_a_stream_that_starves_a_job_is_caught(monkeypatch):
-    monkeypatch.setattr("placement.lifecycle.cycle.promote_starved", lambda *_, **__: math.inf)
-    with pytest.raises(TrialFailedError, match=r"after the calm, j\d+ has not ended"):
-        for trial in map(Trial, range(100)):
+def test_a_stream_that_passes_a_job_for_longer_than_the_rank_allows_is_caught(monkeypatch):
+    monkeypatch.setattr("placement.queue.rank.clock", lambda entry, now: -entry.record.submitted_at)
+    with pytest.raises(TrialFailedError, match=r"s\d+ passes j\d+"):
+        for trial in map(Trial, range(300)):
             if trial.plan.stream and trial.plan.settings.ranking == "dru":
                 trial.run()
-
-
-def test_big_jobs_that_starve_one_after_another_are_given_their_time():
-    trial = Trial(406)
-    trial.run()
-    records = (
-        record for record in trial.store.records.values() if record.job.id in trial.plan.jobs
-    )
-    last_end = max(record.ended_at or 0 for record in records)
-    assert last_end > STORM_SECONDS + CALM_SECONDS

@@ -69,7 +69,9 @@ def test_jobs_succeed_fail_and_are_killed_in_real_containers(real_node, start_se
 
 @pytest.mark.kubelet
 def test_a_newcomer_gets_their_share_by_preemption(real_node, start_server):
-    server = start_server(*real_node.flags(), "--set=rebalancer.interval=1")
+    server = start_server(
+        *real_node.flags(), "--set=rebalancer.interval=1", "--set=rebalancer.patience=1"
+    )
     half = {"cpus": cpus_of(server) / 2}
     long = {"command": "echo ready; sleep 600", "user": "ann", **half}
     ids = server.submit(long, long)

@@ -6,11 +6,11 @@ import numpy as np
 
 from placement.model.constraints import GroupRule
 from placement.packing.amounts import Mask
-from placement.queue.accounts import Allowance
 from placement.queue.admission import has_a_host
-from placement.queue.backlog import CapableHosts
+from placement.queue.allowance import Allowance
 from placement.queue.entry import Entry
 from placement.queue.queue import Queue
+from placement.queue.shapes import CapableHosts
 from placement.rules.eligibility import capable
 from placement.rules.filters import GROUP
 from placement.rules.request import Moment
@@ -18,45 +18,49 @@ from placement.rules.request import Moment
 _FEW = 64
 
 
-class Vetting:
+class Runnable:
     def __init__(self, queue: Queue, moment: Moment, allowance: Allowance) -> None:
         self.turned_away: list[Entry] = []
         self._queue = queue
         self._fleet = queue.fleet
-        self._shape_of = queue.backlog.shape_of
+        self._shape_of = queue.shapes.of
         self._moment = moment
         self._allowance = allowance
         self._judged: dict[Hashable, tuple[bool, int]] = {}
 
-    def sift(self, ranked: Iterator[Entry]) -> Iterator[Entry]:
+    def among(self, ranked: Iterator[Entry]) -> Iterator[Entry]:
         """Leave out the jobs that free resources cannot help.
 
         Each is judged as it comes up, when those placed earlier count against quotas and groups.
         """
-        # Maintenance draws nearer by itself, so while any is planned no vetting lasts.
+        # Maintenance draws nearer by itself, so while any is planned no answer lasts.
         version = None if self._fleet.any_maintenance else self._fleet.version
-        return ranked if self._queue.vetted == version else self._sift_each(ranked, version)
+        return (
+            ranked
+            if self._queue.all_had_host_in == version
+            else self._judging_each(ranked, version)
+        )
 
-    def _sift_each(self, ranked: Iterator[Entry], version: int | None) -> Iterator[Entry]:
+    def _judging_each(self, ranked: Iterator[Entry], version: int | None) -> Iterator[Entry]:
         allowance = self._allowance
         for entry in ranked:
-            in_doubt = entry.vetted != version or entry.account.capped
+            in_doubt = entry.had_host_in != version or entry.account.capped
             if not in_doubt or entry.tasks or entry in allowance.started:
                 yield entry
             elif allowance.admits(entry):
-                if entry.vetted == version or self.has_a_host(entry):
+                if entry.had_host_in == version or self.has_a_host(entry):
                     yield entry
                 else:
                     self.turned_away.append(entry)
 
-    def takes(self, entry: Entry) -> bool:
-        """Whether this job is unplaced, and would pass `sift` if it came up now."""
+    def includes(self, entry: Entry) -> bool:
+        """Whether this job is unplaced, and would pass `among` if it came up now."""
         fleet, allowance = self._fleet, self._allowance
         if entry in allowance.started or (entry.account.capped and not allowance.admits(entry)):
             return False
-        return (entry.vetted == fleet.version and not fleet.any_maintenance) or self.has_a_host(
-            entry
-        )
+        return (
+            entry.had_host_in == fleet.version and not fleet.any_maintenance
+        ) or self.has_a_host(entry)
 
     def has_a_host(self, entry: Entry) -> bool:
         """Jobs of one shape get one answer, until a placement may have changed it."""
@@ -77,6 +81,19 @@ class Vetting:
         """A fresh mask of the hosts that could take the job if they were empty."""
         cached = self.known_hosts(entry)
         return cached.mask.copy() if cached else capable(entry, self._moment)
+
+    def rows_of(self, entry: Entry) -> list[int]:
+        """The same as a list. Do not write to it."""
+        if (
+            len(self._fleet.agents) == 1
+            and entry.had_host_in == self._fleet.version
+            and not self._fleet.any_maintenance
+        ):
+            return [0]
+        cached = self.known_hosts(entry)
+        if cached and cached.rows is not None:
+            return cached.rows
+        return [*np.flatnonzero(cached.mask if cached else capable(entry, self._moment)).tolist()]
 
     def known_hosts(self, entry: Entry) -> CapableHosts | None:
         """The same from its shape's memory, where the answer changes only with what we can see."""

@@ -1,7 +1,7 @@
 """The queued jobs by shape, so that a plan can skip all those of a shape that cannot fit."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -9,9 +9,6 @@ from placement.packing.amounts import Mask
 from placement.queue.entry import Entry
 
 _FILED_AT_ONCE = 10_000
-
-Alike = list[Entry]
-"""Jobs of one owner that a plan cannot tell apart, in their order."""
 
 
 class CapableHosts(NamedTuple):
@@ -25,7 +22,7 @@ class CapableHosts(NamedTuple):
 class Shape:
     """Jobs that fit the same hosts."""
 
-    __slots__ = ("alike", "cpus", "gpus", "hosts", "key", "mem", "queued_in", "ruled", "total_cpus")
+    __slots__ = ("alike", "cpus", "gpus", "hosts", "key", "mem", "ruled", "total_cpus")
 
     def __init__(self, key: Hashable, entry: Entry) -> None:
         self.key = key
@@ -34,24 +31,23 @@ class Shape:
         self.total_cpus = entry.total.cpus
         self.ruled = bool(entry.rules) and not (entry.filters or entry.extenders)
         """Built-in rules narrow its hosts."""
-        self.queued_in = entry.queued_in
-        """The number of the event with which the latest of them joined the queue."""
         self.hosts: CapableHosts | None = None
-        self.alike: dict[Hashable, Alike] = {}
+        self.alike: dict[Hashable, list[Entry]] = {}
+        """Each list has jobs of one owner that a plan cannot tell apart, in their order."""
 
 
-class Backlog:
-    """A job is filed only once a plan asks, so one that starts at once costs nothing here."""
+class Shapes:
+    """A job is filed only once a cycle finds the head blocked, so most cost nothing here."""
 
     def __init__(self, order: Callable[[Entry], Any]) -> None:
-        self.shape_of: dict[Entry, Shape] = {}
+        self.of: dict[Entry, Shape] = {}
         self.unfiled: dict[Entry, None] = {}
         self._shapes: dict[Hashable, Shape] = {}
         self._likeness: dict[Entry, Hashable] = {}
         self._order = order
 
     def remove(self, entry: Entry) -> None:
-        shape = self.shape_of.pop(entry, None)
+        shape = self.of.pop(entry, None)
         if shape is None:
             del self.unfiled[entry]
             return
@@ -64,20 +60,17 @@ class Backlog:
         else:
             del self._shapes[shape.key]
 
-    def shapes(self) -> list[Shape]:
+    def file(self) -> None:
         """A flood of new jobs is filed over several calls, oldest first."""
-        for entry in [*islice(self.unfiled, _FILED_AT_ONCE)] if self.unfiled else ():
+        for entry in [*islice(self.unfiled, _FILED_AT_ONCE)]:
             del self.unfiled[entry]
             key = entry.shape()
             shape = self._shapes.get(key)
             if shape is None:
                 shape = self._shapes[key] = Shape(key, entry)
-            elif entry.queued_in > shape.queued_in:
-                shape.queued_in = entry.queued_in
             likeness = self._likeness[entry] = entry.likeness()
-            self.shape_of[entry] = shape
+            self.of[entry] = shape
             insort(shape.alike.setdefault(likeness, []), entry, key=self._order)
-        return [*self._shapes.values()]
 
-    def __len__(self) -> int:
-        return len(self._shapes)
+    def __iter__(self) -> Iterator[Shape]:
+        return iter(self._shapes.values())
