@@ -16,6 +16,7 @@ from framework.store.tables import instances, jobs, tallies, upsert
 from placement.model.jobs import Job
 from placement.model.lifecycle import AttemptState
 from placement.model.records import JobRecord
+from placement.model.uris import without_uris
 
 _TALLIED = select(jobs.c.id, jobs.c.serial, jobs.c.owner, jobs.c.pool, jobs.c.state)
 _STORED = _TALLIED.add_columns(
@@ -107,7 +108,7 @@ def save_retry(db: Connection, records: Collection[JobRecord], revived: Mapping[
 def save_all_again(db: Connection) -> None:
     """Fill in whatever a migration has added that derives from the records."""
     for ids in chunks(db.scalars(select(jobs.c.id).order_by(jobs.c.serial)).all()):
-        records = queries.get(db, ids).values()
+        records = [*map(_with_private_uris, queries.get(db, ids).values())]
         save(db, records)
         commands = [{"target": it.job.id, "command": _searched_command(it.job)} for it in records]
         db.execute(jobs.update().where(jobs.c.id == bindparam("target")), commands)
@@ -165,3 +166,18 @@ def _tallying(dialect: str) -> Insert:
     insert = upsert(dialect, tallies)
     added = {"jobs": tallies.c.jobs + insert.excluded.jobs}
     return insert.on_conflict_do_update(index_elements=tallies.primary_key, set_=added)
+
+
+def _with_private_uris(record: JobRecord) -> JobRecord:
+    """Older formats kept a cluster's messages as they came."""
+    job = record.job
+    if not job.uris:
+        return record
+    attempts = tuple(
+        each._replace(
+            reason=without_uris(each.reason, job),
+            stop=each.stop and each.stop._replace(reason=without_uris(each.stop.reason, job)),
+        )
+        for each in record.attempts
+    )
+    return record._replace(reason=without_uris(record.reason, job), attempts=attempts)

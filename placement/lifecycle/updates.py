@@ -144,7 +144,7 @@ def _end_badly(state: State, task: LiveTask, update: TaskUpdated, fault: Fault) 
         state.untold[task] = update
         state.alarms.ensure(Alarm.UNTOLD, task, state.now + _WAIT_FOR_CAUSE)
         return
-    message = without_uris(update.message, (uri.value for uri in task.job.uris))
+    message = without_uris(update.message, task.job)
     reason = message[:1000] or " ".join(filter(None, (update.state, update.reason)))
     if fault is Fault.LIMIT:
         reason = _past_limit(task)

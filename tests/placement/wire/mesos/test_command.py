@@ -70,3 +70,15 @@ def test_size_is_counted_as_mesos_passes_it_on(bulk):
     assert check_size(fits) is None
     assert len(json.dumps(write_command(Task("j.1", fits, ())), ensure_ascii=False)) < 2**17
     assert "a task can start with 122,880" in check_size(over)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "ours", "told"),
+    [(0, (), "[]"), (1, (), "[all]"), (1, (("CUDA_VISIBLE_DEVICES", "2"),), "[2]PCI_BUS_ID")],
+    ids=["no gpu", "one that Mesos assigns", "one that we assign"],
+)
+def test_a_task_is_shown_only_its_gpus(gpus, ours, told):
+    command = 'printf "[$CUDA_VISIBLE_DEVICES]$CUDA_DEVICE_ORDER"'
+    job = Job("j", Resources.of(gpus=gpus), command=command, env=(("CUDA_VISIBLE_DEVICES", "all"),))
+    script = write_command(Task("j.1", job, (), env=ours))["value"]
+    assert subprocess.check_output(script, shell=True, env={}, text=True) == told
