@@ -24,8 +24,8 @@ from placement.lifecycle import (
     supply,
     updates,
 )
-from placement.lifecycle.screening import screen
 from placement.lifecycle.state import State
+from placement.lifecycle.submissions import check_and_number
 from placement.model.jobs import Job
 from placement.model.lifecycle import JobState
 from placement.model.records import JobRecord
@@ -76,7 +76,7 @@ class Engine:
         Changes nothing, so admit one batch at a time. Raises `RefusedError`. `any_id` is for
         jobs that reach no real cluster, whose ids need not make task ids that Mesos takes.
         """
-        return screen(self._state, jobs, now, ended or {}, any_id)
+        return check_and_number(self._state, jobs, now, ended or {}, any_id)
 
     def validate(self) -> None:
         """Assert that the engine's books agree with each other. Slow; meant for tests."""
@@ -120,7 +120,7 @@ _ON_ALARM: dict[Alarm, _Handler] = {
     Alarm.REBALANCE: lambda state, pool: pool.changes.request_cycle(),
     Alarm.CLAIM_EXPIRY: stopping.on_claim_expiry,
     Alarm.STALL: stall.on_stall,
-    Alarm.BACKOFF: lambda state, entry: admission.try_again(entry),
+    Alarm.BACKOFF: lambda state, entry: admission.try_again(state.queue_of(entry), entry),
     Alarm.FLUSH: lambda state, queue: hints.flush(
         queue, outside_rules=bool(state.plugins or state.settings.extenders)
     ),
@@ -138,7 +138,7 @@ _ON_ALARM: dict[Alarm, _Handler] = {
     Alarm.CONSTRAINT_TESTS: lambda state, queue: admission.test_more_constraints(queue),
     Alarm.RECONCILE_ROUND: reconciliation.on_reconcile_round,
     Alarm.RECONCILE_ALL: reconciliation.reconcile_all,
-    Alarm.REST_OVER: lambda state, agent: agent.fleet.end_rest(agent),
+    Alarm.REST_OVER: lambda state, agent: state.fleets[agent.pool].end_rest(agent),
     Alarm.RETRY: lambda state, pool: pool.changes.note(),
     Alarm.MAINTENANCE_OVER: agents.on_maintenance_over,
     Alarm.INQUIRY_SLOW: extenders.on_inquiry_slow,

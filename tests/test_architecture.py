@@ -1,6 +1,7 @@
 """Imports point one way, and the engine touches nothing outside itself."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,17 @@ def test_each_folder_imports_only_those_before_it(package):
                 named = node.module.split(".")[1:2] or [name.name for name in node.names]
                 wrong += [(path, name) for name in named if rank.get(name, 0) > rank[own]]
     assert not wrong
+
+
+@pytest.mark.parametrize("package", LAYERS)
+def test_no_files_import_each_other_in_a_circle_even_for_types(package):
+    graph = {}
+    for path, tree in sources(package):
+        found = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+        modules = {f"{node.module}.{name.name}" for node in found for name in node.names}
+        own = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        graph[own] = modules | {node.module for node in found}
+    assert set(TopologicalSorter(graph).static_order()) > set(graph)
 
 
 @pytest.mark.parametrize(

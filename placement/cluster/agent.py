@@ -9,15 +9,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import TYPE_CHECKING
 
 from placement.model.hosts import Attributes, Host
 from placement.model.jobs import Job
 from placement.model.offers import Offer, Part
 from placement.model.resources import NOTHING, Resources
-
-if TYPE_CHECKING:
-    from placement.cluster.fleet import Fleet
 
 Ends = list[tuple[float, Resources]]
 """When each task ends, soonest first, and what it holds."""
@@ -75,10 +71,10 @@ class Claim:
 
 
 class Agent:
-    def __init__(self, agent_id: str, hostname: str, fleet: Fleet, cordoned: bool = False) -> None:
+    def __init__(self, agent_id: str, hostname: str, pool: str, cordoned: bool = False) -> None:
         self.id = agent_id
         self.hostname = hostname
-        self.fleet = fleet
+        self.pool = pool
         self.row = -1
         self.attributes: Attributes = ()
         self.url = ""

@@ -1,7 +1,7 @@
 """A pool's agents: what each is, what is offered of it, and what runs or is claimed there."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from operator import attrgetter
 
@@ -26,10 +26,16 @@ _RESERVATION, _RESOURCES = attrgetter("reservation"), attrgetter("resources")
 
 class Fleet(AgentRows):
     def __init__(
-        self, pool: str, settings: PoolSettings, effects: Effects, changes: Changes
+        self,
+        pool: str,
+        settings: PoolSettings,
+        effects: Effects,
+        changes: Changes,
+        fleets: Mapping[str, "Fleet"],
     ) -> None:
-        self.pool = pool
-        super().__init__(settings)
+        super().__init__(pool, settings)
+        self._fleets = fleets
+        """Of every pool, since an agent may change pool while it has tasks."""
         self.resting: dict[Agent, None] = {}
         self.offered_cpus = 0
         self.awaited: dict[Agent, float] = {}
@@ -53,7 +59,7 @@ class Fleet(AgentRows):
     # What the agents are
 
     def add(self, agent: Agent) -> None:
-        agent.fleet = self
+        agent.pool = self.pool
         if self._vacant_rows:
             agent.row = self._vacant_rows.pop()
             self.agents[agent.row] = agent
@@ -66,7 +72,7 @@ class Fleet(AgentRows):
 
     def remove(self, agent: Agent) -> None:
         """Free the row of an agent that is absent and has no offers in hand."""
-        vacancy = self.agents[agent.row] = Agent("", "", self)
+        vacancy = self.agents[agent.row] = Agent("", "", self.pool)
         vacancy.row = agent.row
         for members in (
             self._stale_tables,
@@ -200,12 +206,12 @@ class Fleet(AgentRows):
         agent.exclusive_tasks += job.exclusive
         if job.group:
             key = job.user, job.group.id
-            self._peers[key] = self._peers.get(key) or Peers(self)
+            self._peers[key] = self._peers.get(key) or Peers(self, self.pool)
             self._peers[key].add(task)
         if self.claims and job.id in self.claims:
             self.claims[job.id].launched = True
-        agent.fleet._stale_tables[agent] = agent.fleet._stale_totals[agent] = None
-        agent.fleet._stale_ends[agent] = None
+        fleet = self._fleets[agent.pool]
+        fleet._stale_tables[agent] = fleet._stale_totals[agent] = fleet._stale_ends[agent] = None
 
     def vacate(self, task: LiveTask) -> None:
         job, agent, now = task.job, task.agent, self._effects.now
@@ -226,10 +232,9 @@ class Fleet(AgentRows):
         # The offer of what it held may have overtaken the news of its end.
         spare, unused = agent.spare.plus(task.held), agent.size.minus(agent.used)
         agent.spare = spare if unused.covers(spare) else most(least(spare, unused), agent.offered)
-        fleet = agent.fleet
+        fleet = self._fleets[agent.pool]
         fleet.awaited.setdefault(agent, now)
-        fleet._stale_tables[agent] = fleet._stale_totals[agent] = None
-        agent.fleet._stale_ends[agent] = None
+        fleet._stale_tables[agent] = fleet._stale_totals[agent] = fleet._stale_ends[agent] = None
         if agent.offers and not agent.tasks:
             fleet.changes.note()  # No offer will show that an exclusive job could have it now.
 
@@ -238,7 +243,7 @@ class Fleet(AgentRows):
         task.agent.known_ends.clear()
         if ends_by < task.expected_end:
             task.expected_end = ends_by
-            task.agent.fleet._stale_ends[task.agent] = None
+            self._fleets[task.agent.pool]._stale_ends[task.agent] = None
 
     def mark_dying(self, task: LiveTask) -> None:
         task.dying = True

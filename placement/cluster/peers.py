@@ -9,15 +9,16 @@ _STALE = -1
 
 
 class Peers:
-    def __init__(self, hosts: Hosts) -> None:
+    def __init__(self, hosts: Hosts, pool: str) -> None:
         self.tasks: dict[LiveTask, None] = {}
         self._hosts = hosts
+        self._pool = pool
         self._rows = np.zeros(0, np.intp)
         self._version = _STALE
 
     def add(self, task: LiveTask) -> None:
         self.tasks[task] = None
-        if self._version == self._hosts.version and task.agent.fleet is self._hosts:
+        if self._version == self._hosts.version and task.agent.pool == self._pool:
             self._rows = np.append(self._rows, task.agent.row)
 
     def remove(self, task: LiveTask) -> None:
@@ -28,6 +29,6 @@ class Peers:
         """Kept between placements, as a group may have thousands."""
         hosts = self._hosts
         if self._version != hosts.version:
-            rows = [task.agent.row for task in self.tasks if task.agent.fleet is hosts]
+            rows = [task.agent.row for task in self.tasks if task.agent.pool == self._pool]
             self._rows, self._version = np.array(rows, np.intp), hosts.version
         return self._rows

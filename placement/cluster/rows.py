@@ -27,7 +27,8 @@ _NO_ROWS = np.zeros(0, np.intp)
 class AgentRows(Hosts):
     """The half of a fleet that answers questions."""
 
-    def __init__(self, settings: PoolSettings) -> None:
+    def __init__(self, pool: str, settings: PoolSettings) -> None:
+        self.pool = pool
         self.settings = settings
         self.fitness = settings.fitness_for(gpus=False)
         self.sizes = Amounts()
@@ -83,7 +84,7 @@ class AgentRows(Hosts):
 
     def mask(self, agents: Iterable[Agent]) -> Mask:
         mask = np.zeros(len(self.agents), np.bool_)
-        mask[[agent.row for agent in agents if agent.fleet is self]] = True
+        mask[[agent.row for agent in agents if agent.pool == self.pool]] = True
         return mask
 
     def could_hold(self, need: Resources, allowed: Mask | None) -> bool:

@@ -18,7 +18,9 @@ def check_invariants(state: State) -> None:
     for agent in state.agents.values():
         _check_agent(state, agent)
     for pool in state.pools.values():
-        _check_pool(pool, [entry for entry in state.jobs.values() if entry.queue is pool.queue])
+        _check_pool(
+            pool, [entry for entry in state.jobs.values() if state.queue_of(entry) is pool.queue]
+        )
     for offer_id, holder in state.offers.items():
         assert offer_id in holder.offers, offer_id
         if isinstance(holder, OfferSet):
@@ -39,7 +41,7 @@ def _check_job(state: State, entry: Entry) -> None:
     assert (attempt is not None) == (entry.status in (Status.BACKFILLED, Status.RUNNING)), record
     assert (attempt is not None) == bool(entry.tasks), record
     assert (entry.status is Status.BLOCKED) == bool(record.awaiting), record
-    assert (entry.status is Status.PARKED) == (entry in entry.queue.parking.since), record
+    assert (entry.status is Status.PARKED) == (entry in state.queue_of(entry).parking.since), record
     assert entry.status is not Status.ASKING or entry.inquiry, record
     assert entry.priority >= record.job.priority or state.dependencies.stale, record
     if record.state not in JOB_ENDS:
@@ -49,19 +51,21 @@ def _check_job(state: State, entry: Entry) -> None:
         attempt = record.attempt_of(task.member)
         assert state.tasks[attempt.task_id] is task and task in task.agent.tasks, record
         assert state.agents[attempt.agent_id] is task.agent, record
-        assert (attempt.stop is not None) == task.dying == (task in entry.queue.fleet.dying), record
-    if claim := entry.queue.fleet.claims.get(entry.id):
+        assert (
+            (attempt.stop is not None) == task.dying == (task in state.queue_of(entry).fleet.dying)
+        ), record
+    if claim := state.queue_of(entry).fleet.claims.get(entry.id):
         assert all(claim in agent.claims for agent in claim.agents), record
         assert entry.status is Status.QUEUED or attempt, record
         assert claim.launched == bool(attempt), record
 
 
 def _check_agent(state: State, agent: Agent) -> None:
-    assert agent.fleet.agents[agent.row] is agent, agent.id
+    assert state.fleets[agent.pool].agents[agent.row] is agent, agent.id
     assert agent.used == total(task.held for task in agent.tasks), agent.id
     assert agent.offered == total(offers.resources for offers in agent.offers.values()), agent.id
     assert agent.spare.covers(agent.offered) and agent.offered.covers(NOTHING), agent.id
-    assert bool(agent.offers) == (agent in agent.fleet.offering), agent.id
+    assert bool(agent.offers) == (agent in state.fleets[agent.pool].offering), agent.id
     assert agent.usable or not (agent.offers or agent.claims), agent.id
     assert not agent.exclusive_tasks or len(agent.tasks) == 1, agent.id
     assert all(
@@ -91,4 +95,6 @@ def _check_pool(pool: Pool, entries: list[Entry]) -> None:
         pool.name
     )
     for account in pool.queue.accounts.by_user.values():
-        assert account.used == total(task.total for task in account.tasks), account.user
+        assert account.used == total(job.total for job in queue.running.get(account, ())), (
+            account.user
+        )

@@ -97,7 +97,7 @@ class EngineView:
         return [
             HostView(
                 agent.id,
-                agent.fleet.pool,
+                agent.pool,
                 agent.host,
                 agent.offered,
                 self._status(agent, now),
@@ -110,7 +110,7 @@ class EngineView:
                 cordon.reason if (cordon := self._state.cordons.get(agent.hostname)) else "",
             )
             for agent in self._state.agents.values()
-            if pool in (None, agent.fleet.pool)
+            if pool in (None, agent.pool)
         ]
 
     def users(self, pool: str | None = None) -> list[UserView]:
@@ -127,7 +127,7 @@ class EngineView:
                         pool=each.name,
                         used=account.used,
                         tasks=tasks,
-                        waiting=account.jobs - len(account.tasks),
+                        waiting=account.jobs - len(each.queue.running.get(account, ())),
                         share=account.share.model_copy(update=in_force),
                         quota=account.quota,
                         dru=divisors.dru(account.used),

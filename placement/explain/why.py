@@ -29,8 +29,9 @@ from placement.model.units import format_amount, format_duration
 from placement.planning.pool import Pool
 from placement.queue.allowance import Allowance
 from placement.queue.entry import Entry, Status
+from placement.queue.queue import Queue
 from placement.queue.ranking import DruRanking
-from placement.rules.eligibility import Sieved, attach_rules, sieve
+from placement.rules.eligibility import HostsLeft, attach_rules, rule_out
 from placement.rules.gangs import hard_layout, together
 from placement.rules.request import Moment, Request
 
@@ -57,7 +58,7 @@ def explain(state: State, entry: Entry, now: float) -> Explanation:
         entry.id,
         record.state.value,
         sentence(summary),
-        tuple(map(sentence, details + _account_details(entry))),
+        tuple(map(sentence, details + _account_details(state.queue_of(entry), entry))),
         position,
         tuple(ruled_out),
         tell(record, entry.notes),
@@ -75,7 +76,7 @@ class _Waiting(NamedTuple):
 
 def _of_waiting_job(state: State, entry: Entry, now: float) -> _Waiting:
     pool, estimate = state.pools[entry.job.pool], Estimate(None, "it is not in the queue")
-    capable, _, ruled_out, _ = sieve(entry, Moment(pool.fleet, now))
+    capable, _, ruled_out, _ = rule_out(entry, Moment(pool.fleet, now))
     if ruled_out and not capable.any():
         summary = f"It waits outside the queue, because {no_host_because(ruled_out)}"
         return _Waiting(summary, _other_pools(state, entry, now), None, ruled_out, estimate)
@@ -89,7 +90,7 @@ def _of_waiting_job(state: State, entry: Entry, now: float) -> _Waiting:
     found = obstacles(outlook.plan, entry, capable, ahead, in_window=in_window)
     fits = found.members == entry.job.gang
     summary = (
-        _set_aside(entry, now)
+        _set_aside(pool.queue, entry, now)
         or _held_up(state, entry)
         or (_has_room(pool, entry, position, found) if fits else _has_no_room(entry, found))
     )
@@ -135,8 +136,8 @@ def _of_guard(guard: GuardView, entry: Entry, now: float) -> str:
 def _other_pools(state: State, entry: Entry, now: float, *, free_now: bool = False) -> list[str]:
     names = []
     for pool in state.pools.values():
-        if pool.queue is not entry.queue and pool.fleet.by_id:
-            hosts = _sieve_anew(state, entry.job, pool, now).capable
+        if pool.queue is not state.queue_of(entry) and pool.fleet.by_id:
+            hosts = _hosts_left_in(state, entry.job, pool, now).capable
             slots = (pool.fleet.spare() if free_now else pool.fleet.sizes).slots(entry.need) * hosts
             if together(hard_layout(entry.job), pool.fleet, slots).max() >= entry.job.gang:
                 names.append(pool.name)
@@ -144,10 +145,10 @@ def _other_pools(state: State, entry: Entry, now: float, *, free_now: bool = Fal
     return [f"Pool {name} could take it{ending}" for name in names[:_MAX_NAMED]]
 
 
-def _sieve_anew(state: State, job: Job, pool: Pool, now: float) -> Sieved:
+def _hosts_left_in(state: State, job: Job, pool: Pool, now: float) -> HostsLeft:
     request, moment = Request(job._replace(group=None)), Moment(pool.fleet, now)
     attach_rules(request, moment, (), state.settings.extenders)
-    return sieve(request, moment)
+    return rule_out(request, moment)
 
 
 def no_host_for(state: State, job: Job) -> str | None:
@@ -155,7 +156,7 @@ def no_host_for(state: State, job: Job) -> str | None:
     if pool is None or not pool.fleet.by_id:
         known = any(other.fleet.by_id for other in state.pools.values())
         return f"no host is known in pool {job.pool}" if known else None
-    found = _sieve_anew(state, job, pool, state.now)
+    found = _hosts_left_in(state, job, pool, state.now)
     return None if found.capable.any() else no_host_because(found.ruled_out)
 
 
@@ -206,16 +207,16 @@ def _of_blocked_job(state: State, awaiting: tuple[str, ...], job: Job) -> str:
     return f"It waits for {listed([*named[:_MAX_NAMED], *more])} to {end}"
 
 
-def _set_aside(entry: Entry, now: float) -> str | None:
+def _set_aside(queue: Queue, entry: Entry, now: float) -> str | None:
     account = entry.account
-    if entry.status is Status.CAPPED and entry.members:
-        cap = counted(entry.members.group.max_running, "job")
+    if entry.status is Status.CAPPED and entry.job.group:
+        cap = counted(entry.job.group.max_running, "job")
         return f"It waits outside the queue, because its group may run only {cap} at once"
     if entry.status is Status.BACKOFF:
         left = format_duration(max(0.0, entry.backoff_until - now))
         return f"It is backing off for another {left}, because {entry.reason}"
-    if entry.status is Status.PARKED and entry.queue.fleet.by_id:
-        ago = format_duration(max(0.0, now - entry.queue.parking.since[entry]))
+    if entry.status is Status.PARKED and queue.fleet.by_id:
+        ago = format_duration(max(0.0, now - queue.parking.since[entry]))
         return f"It was set aside {ago} ago, because {entry.reason}"
     if part := account.excess(entry.total, entry.job.gang):
         reason = beyond_quota(
@@ -297,10 +298,10 @@ def _queue_details(pool: Pool, entry: Entry, position: int | None, now: float) -
     return details
 
 
-def _account_details(entry: Entry) -> list[str]:
-    queue, account = entry.queue, entry.account
+def _account_details(queue: Queue, entry: Entry) -> list[str]:
+    account = entry.account
     usage = f"{in_words(account.used)} in {counted(account.task_count, 'task')}"
-    details = [f"Its owner, {account.user}, runs {usage if account.tasks else 'nothing'}"]
+    details = [f"Its owner, {account.user}, runs {usage if account.task_count else 'nothing'}"]
     if isinstance(queue.ranking, DruRanking):
         share = queue.accounts.divisors(account, queue.accounts.equal_split(queue.fleet.supply()))
         counting = {name: milli for name, milli in share._asdict().items() if milli < math.inf}

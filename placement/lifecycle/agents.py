@@ -22,7 +22,7 @@ def on_agents_reported(state: State, event: AgentsReported) -> None:
     for agent_id, host in event.agents.items():
         agent = locate(state, agent_id, host.name, host.attributes)
         # Not offered plus used: an offer may hold what a task freed, before the news of its end.
-        size = most(agent.fleet.for_tasks(host.resources), agent.offered)
+        size = most(state.fleets[agent.pool].for_tasks(host.resources), agent.offered)
         describe(state, agent, host.attributes, size, reported=True)
         state.unlisted.discard(agent_id)
     if event.complete:
@@ -57,18 +57,16 @@ def locate(state: State, agent_id: str, hostname: str, attributes: Attributes) -
     pool = state.pool(next(named, "") or DEFAULT_POOL)
     if agent is None:
         return register(state, agent_id, hostname, pool)
-    if agent.fleet is not pool.fleet:
+    if agent.pool != pool.name:
         decline_all(state, agent, 0)
         _withdraw(state, agent)
-        agent.fleet.remove(agent)
+        state.fleets[agent.pool].remove(agent)
         pool.fleet.add(agent)
     return agent
 
 
 def register(state: State, agent_id: str, hostname: str, pool: Pool) -> Agent:
-    agent = state.agents[agent_id] = Agent(
-        agent_id, hostname, pool.fleet, hostname in state.cordons
-    )
+    agent = state.agents[agent_id] = Agent(agent_id, hostname, pool.name, hostname in state.cordons)
     pool.fleet.add(agent)
     return agent
 
@@ -78,19 +76,19 @@ def describe(
 ) -> None:
     """Record what a present agent is, and tell the parked jobs if that is news."""
     kind = ChangeKind.HOST_CHANGED if agent.present else ChangeKind.HOST_ADDED
-    if agent.fleet.describe(agent, attributes, size, reported=reported):
+    if state.fleets[agent.pool].describe(agent, attributes, size, reported=reported):
         announce_host(state, agent, kind)
 
 
 def announce_host(state: State, agent: Agent, kind: ChangeKind) -> None:
-    announce(state.pools[agent.fleet.pool].queue, kind, agent)
+    announce(state.pools[agent.pool].queue, kind, agent)
 
 
 def plan_maintenance(state: State, agent: Agent, start: float, end: float) -> None:
     if end <= state.now:
         start = end = math.inf
     if (start, end) != (agent.unavailable_at, agent.unavailable_until):
-        agent.fleet.plan_maintenance(agent, start, end)
+        state.fleets[agent.pool].plan_maintenance(agent, start, end)
         announce_host(state, agent, ChangeKind.HOST_CHANGED)
 
 
@@ -108,10 +106,10 @@ def forget_if_gone(state: State, agent: Agent) -> None:
         del state.agents[agent.id]
         state.unlisted.discard(agent.id)
         state.failures.pop(agent, None)
-        agent.fleet.remove(agent)
+        state.fleets[agent.pool].remove(agent)
         state.alarms.cancel(Alarm.MAINTENANCE_OVER, agent)
 
 
 def _withdraw(state: State, agent: Agent) -> None:
-    agent.fleet.withdraw(agent)
+    state.fleets[agent.pool].withdraw(agent)
     announce_host(state, agent, ChangeKind.HOST_REMOVED)

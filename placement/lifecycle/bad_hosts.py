@@ -8,7 +8,10 @@ from placement.model.units import format_duration
 
 
 def note_failed_launch(state: State, agent: Agent) -> None:
-    settings, failures = agent.fleet.settings, state.failures.setdefault(agent, Failures())
+    settings, failures = (
+        state.fleets[agent.pool].settings,
+        state.failures.setdefault(agent, Failures()),
+    )
     failures.launches += 1
     if failures.launches == 1:
         failures.launches_before = state.tally.launches
@@ -17,7 +20,7 @@ def note_failed_launch(state: State, agent: Agent) -> None:
     others_work = state.tally.launches > failures.launches_before
     longest = settings.bad_hosts.max_rest if others_work else settings.queue.max_backoff
     seconds = doubled(settings.queue.backoff, failures.launches - 1, longest)
-    agent.fleet.rest(agent, state.now + seconds)
+    state.fleets[agent.pool].rest(agent, state.now + seconds)
 
 
 def note_launch(state: State, agent: Agent) -> None:
@@ -27,7 +30,7 @@ def note_launch(state: State, agent: Agent) -> None:
 
 
 def note_failed_task(state: State, agent: Agent, job_id: str) -> None:
-    fleet, rules = agent.fleet, agent.fleet.settings.bad_hosts
+    fleet, rules = state.fleets[agent.pool], state.fleets[agent.pool].settings.bad_hosts
     failures = state.failures.setdefault(agent, Failures())
     if len(failures.jobs) < rules.failures:
         failures.jobs.add(job_id)

@@ -38,7 +38,7 @@ def commit(state: State, plan: Plan, turns: Turns, *, tried: bool) -> int:
 
 def _clear(state: State, clearing: Clearing) -> None:
     claimant, agents, victims, stop = clearing
-    fleet = claimant.queue.fleet
+    fleet = state.queue_of(claimant).fleet
     held = f"{agents[0].hostname} was held for it" if len(agents) == 1 else "hosts were held for it"
     if victims:
         held += f", and {counted(len(victims), 'job')} made way: {stop.reason}"
@@ -57,4 +57,4 @@ def _upgrade(state: State, entry: Entry) -> None:
     if not any(task.dying for task in entry.tasks):
         attempts = [attempt._replace(upgraded_at=state.now) for attempt in entry.record.latest]
         state.save(entry, entry.record.with_latest(*attempts, state=JobState.RUNNING))
-        entry.queue.move(entry, Status.RUNNING)
+        state.queue_of(entry).move(entry, Status.RUNNING)

@@ -32,7 +32,7 @@ def run_cycle(state: State, pool: Pool) -> None:
     turns = take_turns(plan.ranked(), plan.placements)
     backfilled = commit(state, plan, turns, tried=placing)
     if plan.runnable.turned_away:
-        turn_all_away([entry for entry in plan.runnable.turned_away if not entry.tasks])
+        turn_all_away(queue, [entry for entry in plan.runnable.turned_away if not entry.tasks])
 
     if placing and head:
         _resize_window(state, plan, head, backfilled)

@@ -36,7 +36,7 @@ def end_attempt(
     # After a restart the clock may be behind the record.
     now = max(state.now, attempt.started_at or attempt.launched_at)
     _leave_agent(state, entry, task)
-    entry.queue.fleet.release(entry.id)
+    state.queue_of(entry).fleet.release(entry.id)
     attempt = attempt.ended(outcome, now, reason, exit_code)
     record = entry.record.with_latest(attempt)
     if record.state in JOB_ENDS:
@@ -49,7 +49,9 @@ def end_attempt(
     elif entry.tasks:
         state.save(entry, record)
     elif _FINISHED.issuperset(map(_STATE, record.latest)):
-        entry.queue.learn(entry, now - attempt.launched_at)  # That long the room was taken.
+        state.queue_of(entry).learn(
+            entry, now - attempt.launched_at
+        )  # That long the room was taken.
         _conclude(state, [(entry, record.ended(JobState.SUCCEEDED, now))])
     else:
         _retry_or_fail(state, entry, record, now)
@@ -77,7 +79,7 @@ def retract(state: State, tasks: Iterable[LiveTask], reason: str) -> None:
             _forget(state, entry)
         else:
             state.save(entry, record._replace(state=JobState.WAITING))
-            enqueue(entry)
+            enqueue(state.queue_of(entry), entry)
             watch_start(state, entry)
 
 
@@ -126,7 +128,7 @@ def _retry_or_fail(state: State, entry: Entry, record: JobRecord, now: float) ->
     record = record._replace(failures=record.failures + _costs_a_retry(state, record, first))
     if record.failures >= record.job.max_attempts:
         if first and first.state is AttemptState.FAILED:
-            entry.queue.learn(entry, now - first.launched_at)
+            state.queue_of(entry).learn(entry, now - first.launched_at)
         _conclude(state, [(entry, record.ended(JobState.FAILED, now, reason))])
         return
     tries = len(record.attempts) // record.job.gang
@@ -136,9 +138,9 @@ def _retry_or_fail(state: State, entry: Entry, record: JobRecord, now: float) ->
     state.save(entry, record._replace(state=JobState.WAITING, fronted_at=fronted_at))
     entry.learn_from_attempts()
     if made_way or never_began:
-        enqueue(entry)
+        enqueue(state.queue_of(entry), entry)
     else:
-        back_off_after_failure(entry, tries, reason)
+        back_off_after_failure(state.queue_of(entry), entry, tries, reason)
 
 
 def _costs_a_retry(state: State, record: JobRecord, first: Attempt | None) -> bool:
@@ -154,7 +156,7 @@ def _costs_a_retry(state: State, record: JobRecord, first: Attempt | None) -> bo
 
 
 def _leave_agent(state: State, entry: Entry, task: LiveTask) -> None:
-    queue = entry.queue
+    queue = state.queue_of(entry)
     del state.tasks[task.id]
     queue.end_task(entry, task)
     queue.fleet.vacate(task)
@@ -210,14 +212,14 @@ def _release(state: State, job_id: str) -> None:
         if len(stored) <= EXACT_AWAITING or 2 * len(left) <= len(stored):
             state.save(entry, entry.record._replace(awaiting=tuple(left)))
         if not left:
-            enqueue(entry)
+            enqueue(state.queue_of(entry), entry)
 
 
 def _leave_queue(state: State, entry: Entry) -> None:
     if entry.status is not Status.NONE:
         entry.forget_extenders()
         state.dependencies.unlink(entry)
-        entry.queue.withdraw(entry, Status.RUNNING if entry.tasks else Status.NONE)
+        state.queue_of(entry).withdraw(entry, Status.RUNNING if entry.tasks else Status.NONE)
 
 
 def remember_end(state: State, record: JobRecord) -> None:
@@ -231,5 +233,5 @@ def _forget(state: State, entry: Entry) -> None:
     remember_end(state, entry.record)
     if entry.job.start_by is not None:
         state.alarms.cancel(Alarm.START_BY, entry)
-    entry.queue.forget(entry)
+    state.queue_of(entry).forget(entry)
     _release(state, entry.id)

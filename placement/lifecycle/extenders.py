@@ -23,7 +23,7 @@ def on_inquiry_slow(state: State, inquiry: Inquiry) -> None:
     if inquiry.request.inquiry is inquiry:
         entry = state.jobs[inquiry.request.id]
         if entry.status is Status.QUEUED:
-            entry.queue.withdraw(entry, Status.ASKING)
+            state.queue_of(entry).withdraw(entry, Status.ASKING)
 
 
 def on_inquiry_done(state: State, inquiry: Inquiry) -> None:
@@ -35,34 +35,34 @@ def on_inquiry_done(state: State, inquiry: Inquiry) -> None:
     if inquiry.stop is not None:
         _preempt_if_approved(state, entry, inquiry, inquiry.stop)
     elif inquiry.error is not None:
-        back_off(entry, inquiry.error)
+        back_off(state.queue_of(entry), entry, inquiry.error)
     else:
         verdict = inquiry.conclude(state.now)
         if inquiry.refusals:
             state.alarms.set(Alarm.VERDICT_STALE, entry, verdict.stale_at)
         kept_its_place = entry.status is Status.QUEUED
-        enqueue(entry)
+        enqueue(state.queue_of(entry), entry)
         if kept_its_place:  # It is no mere arrival: as the head, it may now reclaim.
-            entry.queue.reconsider(entry)
+            state.queue_of(entry).reconsider(entry)
         missed_a_change = inquiry.announced != inquiry.fleet.changes.announced
         if missed_a_change and EXTENDERS in entry.rejected_by:
-            wake(entry)
+            wake(state.queue_of(entry), entry)
 
 
 def on_verdict_stale(state: State, entry: Entry) -> None:
     """An extender may change its mind for reasons of which we hear nothing."""
-    entry.queue.reconsider(entry)
+    state.queue_of(entry).reconsider(entry)
     if EXTENDERS in entry.rejected_by:
-        wake(entry)
+        wake(state.queue_of(entry), entry)
 
 
 def on_vetoes_lapse(state: State, entry: Entry) -> None:
     entry.forget_vetoes()
-    entry.queue.reconsider(entry)
+    state.queue_of(entry).reconsider(entry)
 
 
 def _preempt_if_approved(state: State, entry: Entry, inquiry: Inquiry, stop: Stop) -> None:
-    queue = entry.queue
+    queue = state.queue_of(entry)
     claim = queue.fleet.claims.get(entry.id)
     if claim is None or queue.paused:
         queue.fleet.release(entry.id)
@@ -75,7 +75,11 @@ def _preempt_if_approved(state: State, entry: Entry, inquiry: Inquiry, stop: Sto
         preempt(state, victims, stop)
         return
     agent = claim.agents[0]
-    entry.claim_vetoed(claim.agents, int(capable(entry, queue.moment()).sum()), state.now)
+    entry.claim_vetoed(
+        claim.agents,
+        int(capable(entry, queue.moment()).sum()),
+        state.now + queue.settings.queue.max_backoff,
+    )
     state.alarms.set(Alarm.VETOES_LAPSE, entry, state.now + queue.settings.queue.flush_after)
     entry.note(state.now, inquiry.error or f"an extender refused preemption on {agent.hostname}")
     queue.fleet.release(entry.id)

@@ -19,9 +19,9 @@ from placement.lifecycle.endings import catch_up, end_job, remember_end, watch_s
 from placement.lifecycle.launching import begin_task, watch_gang
 from placement.lifecycle.operators import drain
 from placement.lifecycle.reconciliation import confirm
-from placement.lifecycle.screening import screen
 from placement.lifecycle.state import State
 from placement.lifecycle.stopping import stop_tasks
+from placement.lifecycle.submissions import check_and_number
 from placement.lifecycle.updates import watch_limit, watch_unreachable
 from placement.model.devices import holding
 from placement.model.lifecycle import JOB_ENDS, AttemptState, JobState
@@ -32,7 +32,7 @@ from placement.queue.entry import Entry, Status
 
 def on_submitted(state: State, event: JobsSubmitted) -> None:
     try:
-        records = screen(state, event.jobs, state.now, {})
+        records = check_and_number(state, event.jobs, state.now, {})
     except RefusedError as error:
         state.emit(Refuse(error.job_id, f"{error.field}: {error.reason}"))
         return
@@ -86,7 +86,7 @@ def on_priority(state: State, event: PriorityChanged) -> None:
 def on_moved_to_front(state: State, event: MovedToFront) -> None:
     entry = state.jobs.get(event.job_id)
     if entry is not None and entry.record.state is JobState.WAITING:
-        entry.queue.move_to_front(entry, entry.record._replace(fronted_at=state.now))
+        state.queue_of(entry).move_to_front(entry, entry.record._replace(fronted_at=state.now))
         entry.note(state.now, "an operator moved it to the front")
         state.emit(Save(entry.record))
 
@@ -107,10 +107,10 @@ def _take_in(state: State, records: Sequence[JobRecord], ended: Mapping[str, Job
         if not entry.tasks:
             watch_start(state, entry)
             if entry.record.awaiting:
-                entry.queue.move(entry, Status.BLOCKED)
+                state.queue_of(entry).move(entry, Status.BLOCKED)
                 state.dependencies.link(entry)
             else:
-                enqueue(entry)
+                enqueue(state.queue_of(entry), entry)
     if waiting := [record for record in records if record.awaiting]:
         for record in waiting:
             if record.job.id not in state.jobs:
@@ -129,7 +129,7 @@ def _register(state: State, record: JobRecord) -> Entry:
 
 def _adopt(state: State, entry: Entry) -> None:
     """Pick up the tasks that were live when the engine last stopped."""
-    fleet, tasks = entry.queue.fleet, []
+    fleet, tasks = state.queue_of(entry).fleet, []
     for attempt in filter(attrgetter("live"), entry.record.latest):
         if attempt.agent_id not in state.agents:
             register(state, attempt.agent_id, attempt.host, state.pools[fleet.pool])
@@ -143,7 +143,7 @@ def _adopt(state: State, entry: Entry) -> None:
         if attempt.state is AttemptState.UNREACHABLE:
             watch_unreachable(state, task)
     backfilled = entry.record.attempts[-1].flagged and entry.record.state is JobState.WAITING
-    entry.queue.start(entry, tuple(tasks), backfilled=backfilled)
+    state.queue_of(entry).start(entry, tuple(tasks), backfilled=backfilled)
     if entry.job.gang > 1:
         watch_gang(state, entry)
     for task in tasks:

@@ -47,7 +47,7 @@ def launch(
     accepts: dict[OfferSet, _Accept] = {}
     shares: dict[Entry, list[tuple[OfferSet, Resources]]] = {}
     for entry, slots in placements.items():
-        agents, shares[entry] = entry.queue.fleet.agents, []
+        agents, shares[entry] = state.queue_of(entry).fleet.agents, []
         for row, role, held in slots:
             offers = agents[row].offers[role]
             if offers not in accepts:
@@ -82,7 +82,7 @@ def _begin(
     accepts: Mapping[OfferSet, _Accept],
     backfilled: bool,
 ) -> None:
-    record, job, queue = entry.record, entry.job, entry.queue
+    record, job, queue = entry.record, entry.job, state.queue_of(entry)
     meeting: tuple[Part, ...] = ()
     shared: Pairs = ()
     if job.gang > 1:
@@ -158,6 +158,6 @@ def _send(state: State, offers: OfferSet, accept: _Accept) -> None:
         state.launching[task] = pending
     for offer_id in let_go(state, offers, accept.unused):
         state.offers[offer_id] = pending
-    tasks, grace = tuple(accept.tasks.values()), agent.fleet.settings.preemption.grace
+    tasks, grace = tuple(accept.tasks.values()), state.fleets[agent.pool].settings.preemption.grace
     state.emit(Launch(pending.id, agent.id, offers.role, pending.offer_ids, tasks, grace))
     state.alarms.set(Alarm.LAUNCH_TIMEOUT, pending, state.now + state.settings.tasks.launch_timeout)

@@ -39,20 +39,22 @@ def on_rescind(state: State, event: OfferRescinded) -> None:
     if holder is not None:
         state.tally.offers["rescinded"] += 1
         if isinstance(holder, OfferSet):
-            holder.agent.fleet.rescind(holder, event.offer_id)
+            state.fleets[holder.agent.pool].rescind(holder, event.offer_id)
         else:
             del holder.offers[event.offer_id]
 
 
 def on_offer_expiry(state: State, offers: OfferSet) -> None:
-    agent, rules = offers.agent, offers.agent.fleet.settings.offers
-    pool = state.pools[agent.fleet.pool]
+    agent, rules = offers.agent, state.fleets[offers.agent.pool].settings.offers
+    pool = state.pools[agent.pool]
     until = offers.received_at + rules.hold_for_head
     # What gathers for a job is kept longer, or other frameworks would take it. Several roles'
     # offers are not, since they may come back as one.
     gathers = agent.claims or (len(agent.offers) == 1 and agent.row in _gathering(state, pool))
     if not gathers:
-        until = min(until, offers.received_at + len(agent.fleet.by_id) / _EXPIRIES_PER_SECOND)
+        until = min(
+            until, offers.received_at + len(state.fleets[agent.pool].by_id) / _EXPIRIES_PER_SECOND
+        )
     if pool.changes.untried and pool.changes.cycle_due and rules.hold < pool.changes.interval:
         until = max(until, offers.received_at + 2 * pool.changes.interval)  # Or none is ever tried.
     if state.now < until:
@@ -79,7 +81,7 @@ def review_kept_offers(state: State, pool: Pool) -> None:
 def _receive(state: State, offer: Offer) -> None:
     agent = locate(state, offer.agent_id, offer.hostname, offer.attributes)
     state.unlisted.discard(agent.id)
-    pool = state.pools[agent.fleet.pool]
+    pool = state.pools[agent.pool]
     offers = state.offers[offer.id] = pool.fleet.take_offer(agent, offer, state.now)
     # An offer can overtake the news of a task's end, so trust the master's report over the sum.
     seen = agent.offered if agent.reported else agent.offered.plus(agent.used)

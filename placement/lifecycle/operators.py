@@ -38,19 +38,19 @@ def on_cordon(state: State, event: HostCordoned) -> None:
     else:
         state.cordons.pop(event.hostname, None)
     for agent in [agent for agent in state.agents.values() if agent.hostname == event.hostname]:
-        agent.fleet.cordon(agent, event.cordoned)
+        state.fleets[agent.pool].cordon(agent, event.cordoned)
         announce_host(
             state, agent, ChangeKind.HOST_CHANGED if agent.cordoned else ChangeKind.HOST_ADDED
         )
         if agent.cordoned:
             decline_all(state, agent, UNWANTED_SECONDS)
-            agent.fleet.release_all(agent)
+            state.fleets[agent.pool].release_all(agent)
             if event.drain:
                 drain(state, agent, list(agent.tasks))
         else:
             state.failures.pop(agent, None)
             if agent.resting_until is not None:
-                agent.fleet.end_rest(agent)
+                state.fleets[agent.pool].end_rest(agent)
             if not state.suppressed:
                 revive(state)
 

@@ -34,5 +34,5 @@ def on_stall(state: State, queue: Queue) -> None:
         return
     reason = f"others have held the hosts that it could use for {format_duration(limit)}"
     state.emit(Log("warning", f"set the head of pool {fleet.pool} aside: {reason}", head.id))
-    park(head, (STALLED,), reason)
+    park(queue, head, (STALLED,), reason)
     state.alarms.set(Alarm.BACKOFF, head, state.now + limit)

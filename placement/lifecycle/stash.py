@@ -95,13 +95,15 @@ def _stash(state: State, pending: PendingLaunch, reason: str) -> None:
         if pending.fenced:
             state.tally.offers["declined"] += 1
         elif agent.usable and state.agents.get(agent.id) is agent:
-            state.offers[offer.id] = agent.fleet.stash(agent, offer, source.received_at)
+            state.offers[offer.id] = state.fleets[agent.pool].stash(
+                agent, offer, source.received_at
+            )
             state.tally.offers_stashed += 1
         else:
             decline_offer(state, offer.id, 0)
     if agent.present:
         note_failed_launch(state, agent)
-        agent.fleet.changes.note()
+        state.fleets[agent.pool].changes.note()
     forget_if_gone(state, agent)
 
 

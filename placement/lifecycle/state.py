@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from placement.actions import Save
 from placement.cluster.agent import Agent, LiveTask, OfferSet
+from placement.cluster.fleet import Fleet
 from placement.effects import Effects
 from placement.events import HostCordoned, PastUsage, TaskUpdated
 from placement.model.lifecycle import JOB_MOVES, JobState
@@ -16,6 +17,7 @@ from placement.plugins import Plugin
 from placement.queue.accounts import Accounts
 from placement.queue.dependencies import Dependencies
 from placement.queue.entry import Entry
+from placement.queue.queue import Queue
 from placement.queue.runtimes import RunTimes
 from placement.rules.inquiries import Inquiries
 from placement.settings import Quota, Settings, Share
@@ -55,12 +57,13 @@ class State(Effects):
 
         self.jobs: dict[str, Entry] = {}
         self.next_number = 0
-        self.dependencies = Dependencies(self.jobs)
+        self.dependencies = Dependencies(self.jobs, self.queue_of)
         self.runtimes = RunTimes()
         self.past_usage: dict[str, list[PastUsage]] = {}
         """By pool, until it has a job or a host again."""
         self.recently_ended: OrderedDict[str, JobState] = OrderedDict()
         self.pools: dict[str, Pool] = {}
+        self.fleets: dict[str, Fleet] = {}
         self.shares: dict[tuple[str | None, str], Share] = {}
         self.quotas: dict[tuple[str | None, str], Quota] = {}
 
@@ -96,11 +99,14 @@ class State(Effects):
         pool = self.pools.get(name)
         if pool is None:
             pool = self.pools[name] = Pool(
-                self.accounts(name), self.jobs, self, self.inquiries, self.runtimes
+                self.accounts(name), self.jobs, self.fleets, self, self.inquiries, self.runtimes
             )
             pool.changes.request_cycle()
             self.recall_usage(pool)
         return pool
+
+    def queue_of(self, entry: Entry) -> Queue:
+        return self.pools[entry.job.pool].queue
 
     def recall_usage(self, pool: Pool) -> None:
         if usages := self.past_usage.pop(pool.name, ()):

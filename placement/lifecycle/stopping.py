@@ -20,7 +20,7 @@ def stop_tasks(state: State, entry: Entry, tasks: Iterable[LiveTask], stop: Stop
         attempts = (record.attempt_of(task.member)._replace(stop=stop) for task in tasks)
         state.save(entry, record.with_latest(*attempts))
     for task in tasks:
-        entry.queue.fleet.mark_dying(task)
+        state.queue_of(entry).fleet.mark_dying(task)
         send_kill(state, task)
     return bool(tasks)
 
@@ -69,5 +69,6 @@ def on_orphan_due(state: State, task_id: str) -> None:
 
 def on_claim_expiry(state: State, job_id: str) -> None:
     entry = state.jobs[job_id]
-    entry.claim_expired(state.now)
-    entry.queue.fleet.release(job_id)
+    fleet = state.queue_of(entry).fleet
+    entry.claim_expired(state.now, fleet.settings.preemption.hold)
+    fleet.release(job_id)

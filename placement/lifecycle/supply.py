@@ -19,7 +19,7 @@ _MAX_REVIVES = 5
 
 def let_go(state: State, offers: OfferSet, unused: Resources) -> dict[str, Offer]:
     """`unused` is no news if it comes back, unless the queue has yet to be tried on it."""
-    fleet = offers.agent.fleet
+    fleet = state.fleets[offers.agent.pool]
     untried = fleet.changes.untried and state.pools[fleet.pool].queue.queued
     return fleet.let_go(offers, None if untried else unused)
 
@@ -43,7 +43,7 @@ def decline_offer(state: State, offer_id: str, refuse_seconds: float) -> None:
 def drop_all(state: State, agent: Agent, fate: str) -> None:
     """Forget offers that the master has already taken back."""
     for offers in list(agent.offers.values()):
-        for offer_id in agent.fleet.let_go(offers, None):
+        for offer_id in state.fleets[agent.pool].let_go(offers, None):
             del state.offers[offer_id]
             state.tally.offers[fate] += 1
 

@@ -57,7 +57,7 @@ def watch_limit(state: State, task: LiveTask, started_at: float) -> None:
     limit = task.job.max_runtime
     if limit is not None and not task.dying:
         state.alarms.set(Alarm.RUN_LIMIT, task, started_at + limit)
-        task.agent.fleet.limit(task, started_at + limit)
+        state.fleets[task.agent.pool].limit(task, started_at + limit)
 
 
 def watch_unreachable(state: State, task: LiveTask) -> None:
@@ -87,28 +87,28 @@ def on_unreachable_too_long(state: State, task: LiveTask) -> None:
 
 
 def _apply(state: State, task: LiveTask, update: TaskUpdated) -> None:
-    news, reconciled = update.state, task in state.unconfirmed
+    reported, reconciled = update.state, task in state.unconfirmed
     if reconciled:
         del state.unconfirmed[task]
     if task in state.launching:
         note_launch(state, task.agent)
         settle_by(state, task)
-    elif reconciled and news in _ALIVE and task.dying:
+    elif reconciled and reported in _ALIVE and task.dying:
         send_kill(state, task)
     if state.unheard:
         note_heard(state, task)
-    if news in _ALIVE:
-        _mark_alive(state, task, news)
-    elif news is TaskState.FINISHED:
+    if reported in _ALIVE:
+        _mark_alive(state, task, reported)
+    elif reported is TaskState.FINISHED:
         note_success(state, task.agent)
         end_attempt(state, task, AttemptState.FINISHED, "", update.exit_code)
-    elif news is TaskState.UNREACHABLE:
+    elif reported is TaskState.UNREACHABLE:
         _mark_unreachable(state, task)
     else:
         _end_badly(state, task, update, update.fault)
 
 
-def _mark_alive(state: State, task: LiveTask, news: TaskState) -> None:
+def _mark_alive(state: State, task: LiveTask, reported: TaskState) -> None:
     entry, agent = state.jobs[task.job.id], task.agent
     attempt = entry.record.attempt_of(task.member)
     is_back = attempt.state is not _STAGING and attempt.state is not _RUNNING
@@ -116,13 +116,13 @@ def _mark_alive(state: State, task: LiveTask, news: TaskState) -> None:
         state.alarms.cancel(Alarm.UNREACHABLE, task)
         if agent.reported:
             describe(state, agent, agent.attributes, agent.size)
-    if is_back or (attempt.state is _STAGING and news is TaskState.RUNNING):
+    if is_back or (attempt.state is _STAGING and reported is TaskState.RUNNING):
         started_at = attempt.started_at
         if started_at is None:
             started_at = max(state.now, attempt.launched_at)
             watch_limit(state, task, started_at)
         state.save(entry, entry.record.with_latest(attempt.moved(_RUNNING, started_at)))
-    entry.queue.fleet.release(entry.id)
+    state.queue_of(entry).fleet.release(entry.id)
     entry.came_alive()
 
 
@@ -151,7 +151,7 @@ def _end_badly(state: State, task: LiveTask, update: TaskUpdated, fault: Fault) 
     elif fault is Fault.SETUP:
         entry.failed_to_prepare(task.agent)
         hosts, tries = len(set(entry.unprepared_on)), len(entry.unprepared_on)
-        alone = capable(entry, entry.queue.moment()).sum() < 2
+        alone = capable(entry, state.queue_of(entry).moment()).sum() < 2
         if hosts > 1 or alone or tries >= _MAX_SETUP_FAILURES:
             fault, reason = (
                 Fault.INVALID,

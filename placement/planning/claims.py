@@ -143,7 +143,9 @@ class Claims:
             members = entry.job.gang - sum(job.job.gang for job in jobs)
             return not plan.allowance.excess(entry.account, need, members)
 
-        leaving = [job for job in entry.account.tasks if self._is_leaving(job)]
+        leaving = [
+            job for job in plan.pool.queue.running.get(entry.account, ()) if self._is_leaving(job)
+        ]
         victims = [v for v in displaceable.less_urgent(entry) if not self._is_leaving(v.job)]
         if not is_enough(victims):
             return None

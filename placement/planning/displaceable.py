@@ -61,7 +61,8 @@ class Displaceable:
         return sorted(self._victim(job, weight, Ground.BACKFILLED) for job in staying)
 
     def less_urgent(self, claimant: Entry) -> list[Victim]:
-        lower = [job for job in claimant.account.tasks if job.priority < claimant.priority]
+        own = self._plan.pool.queue.running.get(claimant.account, ())
+        lower = [job for job in own if job.priority < claimant.priority]
         lower = [job for job in lower if job.job.preemptible is not Preemptible.NO]
         if not lower:
             return []
@@ -90,9 +91,8 @@ class Displaceable:
         )
 
     def _shares_on(self, hosts: Mask | None) -> "_Shares":
-        fleet, accounts = self._plan.fleet, self._plan.pool.queue.accounts
+        fleet, jobs = self._plan.fleet, self._plan.pool.queue.running
         if hosts is None:
-            jobs = {account: account.tasks.keys() for account in accounts.running}
             return _Shares(self._supply, {account: account.used for account in jobs}, {**jobs}, {})
         shares = _Shares(fleet.supply_of(hosts), {}, {}, {})
         there: dict[Account, list[Entry]] = {}

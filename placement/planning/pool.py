@@ -37,6 +37,7 @@ class Pool:
         self,
         accounts: Accounts,
         jobs: Mapping[str, Entry],
+        fleets: dict[str, Fleet],
         effects: Effects,
         inquiries: Inquiries,
         runtimes: RunTimes,
@@ -46,7 +47,7 @@ class Pool:
         self.jobs = jobs
         """Of every pool, since an agent may change pool while it has tasks."""
         self.changes = Changes(effects, self, settings.cycle.interval)
-        self.fleet = Fleet(self.name, settings, effects, self.changes)
+        self.fleet = fleets[self.name] = Fleet(self.name, settings, effects, self.changes, fleets)
         self.queue = Queue(self.fleet, accounts, effects, inquiries, runtimes)
         self._follow(settings)
         self.guards: dict[Entry, Guard] = {}

@@ -179,7 +179,7 @@ class Timeline:
         return sorted({row for order in orders for row in rows[order].tolist()})
 
     def _coming(self, agent: Agent) -> Sequence[tuple[Job, Resources]]:
-        placed = self._placed.get(agent.row, ()) if agent.fleet is self._fleet else ()
+        placed = self._placed.get(agent.row, ()) if agent.pool == self._fleet.pool else ()
         return [*placed, *self._claimed.get(agent.row, ())] if self._claimed else placed
 
     def _steps(self, agent: Agent) -> Ends:

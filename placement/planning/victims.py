@@ -128,7 +128,7 @@ class _Search:
         values: dict[int, None] = {}
         for task in victim.tasks:
             agent = task.agent
-            if agent.fleet is self._fleet and self._hosts[agent.row] and not task.dying:
+            if agent.pool == self._fleet.pool and self._hosts[agent.row] and not task.dying:
                 room = self._rooms.get(agent) or self._timeline.cleared(agent)
                 self._set(agent, (room.freeing if freeing else room.taking)(task.job, task.held))
                 values[self._value_of(agent)] = None

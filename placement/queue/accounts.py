@@ -1,18 +1,13 @@
 """Each user's usage, share and quota in one pool."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from placement.model.resources import NOTHING, Resources, to_milli
 from placement.model.units import DAY
 from placement.settings import PoolSettings, Quota, Share
-
-if TYPE_CHECKING:
-    from placement.queue.entry import Entry
 
 DEFAULT_USER = "default"
 WHOLE_SHARE = 1 - 1e-9
@@ -76,8 +71,6 @@ class Account:
         self.user = user
         self.jobs = 0
         self.queued = 0
-        self.tasks: dict[Entry, None] = {}
-        """The jobs with a live attempt, backfilled ones included, oldest first."""
         self.task_count = 0
         self.used = NOTHING
         self.remembered = Remembered()
@@ -91,24 +84,21 @@ class Account:
         self._max_tasks = math.inf if quota.count is None else quota.count
         self.capped = min(*self._caps, self._max_tasks) < math.inf
 
-    def start(self, entry: Entry, since: float, now: float) -> None:
-        self.remembered.advance(now, self.used)
-        if since < now:
-            self.recall(entry.total, since, now, now)
-        self.tasks[entry] = None
-        self.used = self.used.plus(entry.total)
-        self.task_count += entry.job.gang
+    def start(self, held: Resources, tasks: int, since: float, now: float) -> None:
+        self.recall(held, since, now, now)
+        self.used = self.used.plus(held)
+        self.task_count += tasks
 
-    def stop(self, entry: Entry, now: float) -> None:
+    def stop(self, held: Resources, tasks: int, now: float) -> None:
         self.remembered.advance(now, self.used)
-        del self.tasks[entry]
-        self.used = self.used.minus(entry.total)
-        self.task_count -= entry.job.gang
+        self.used = self.used.minus(held)
+        self.task_count -= tasks
 
     def recall(self, held: Resources, began: float, ended: float, now: float) -> None:
         """Count what was held before a restart."""
         self.remembered.advance(now, self.used)
-        self.remembered.add(held, began, ended)
+        if began < ended:
+            self.remembered.add(held, began, ended)
 
     def excess(self, usage: Resources, tasks: int) -> str | None:
         """The part of the quota that this usage would exceed."""
@@ -130,7 +120,6 @@ class Accounts:
         """Those with a job here."""
         self.active: dict[Account, None] = {}
         """Those with a job that is queued or has a task."""
-        self.running: dict[Account, None] = {}
         self.pool = pool
         self.settings = settings
         self._shares = shares

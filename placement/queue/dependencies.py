@@ -1,11 +1,12 @@
 """Jobs that wait for other jobs, and the urgency that they lend them."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from placement.errors import RefusedError
 from placement.model.jobs import Job
 from placement.queue.entry import Entry
+from placement.queue.queue import Queue
 
 _MANY = 200
 
@@ -24,13 +25,14 @@ def refuse_cycles(jobs: Sequence[Job]) -> None:
 class Dependencies:
     """A job is *over* once it has ended, its tasks have gone, and all that it awaited is over."""
 
-    def __init__(self, jobs: Mapping[str, Entry]) -> None:
+    def __init__(self, jobs: Mapping[str, Entry], queue_of: Callable[[Entry], Queue]) -> None:
         self.dependants: dict[str, dict[Entry, None]] = {}
         self.stale: dict[Entry, None] = {}
         """Jobs whose priority may have to change."""
         self.costly = False
         """The last working out met so many jobs that the next should wait for a cycle."""
         self._jobs = jobs
+        self._queue_of = queue_of
         self._awaited: dict[Entry, dict[str, bool]] = {}
         """Each blocked job's prerequisites that are not over, and whether they must succeed."""
         self._gaps: dict[str, dict[str, None]] = {}
@@ -102,7 +104,7 @@ class Dependencies:
 
     def reconsider(self, entry: Entry) -> None:
         self.stale[entry] = None
-        entry.queue.fleet.changes.request_cycle()
+        self._queue_of(entry).fleet.changes.request_cycle()
 
     def lend_urgency(self) -> None:
         """Work out afresh the stale jobs and all that they wait for, each once."""
@@ -118,7 +120,7 @@ class Dependencies:
             dependants, user = self.dependants.get(entry.id, ()), entry.job.user
             lent = (other.priority for other in dependants if other.job.user == user)
             if (priority := max([entry.job.priority, *lent])) != entry.priority:
-                entry.queue.set_priority(entry, priority)
+                self._queue_of(entry).set_priority(entry, priority)
 
     def _own_prerequisites(self, entry: Entry) -> list[Entry]:
         known = filter(None, map(self._jobs.get, self.awaited(entry)))

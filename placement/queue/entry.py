@@ -1,11 +1,8 @@
 """One job inside the engine. Only this folder writes to it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable
 from enum import IntEnum
-from typing import TYPE_CHECKING
 
 from placement.alarms import doubled
 from placement.cluster.agent import Agent, LiveTask
@@ -13,13 +10,9 @@ from placement.model.lifecycle import AttemptState
 from placement.model.records import JobRecord, culprit
 from placement.model.units import HOUR
 from placement.plugins import Hint
+from placement.queue.accounts import Account
 from placement.queue.runtimes import Runs
 from placement.rules.request import Request
-
-if TYPE_CHECKING:
-    from placement.queue.accounts import Account
-    from placement.queue.groups import Members
-    from placement.queue.queue import Queue
 
 _MAX_NOTES = 8
 _MAX_VETOES = 32
@@ -48,16 +41,7 @@ class Status(IntEnum):
 RANKED = frozenset({Status.QUEUED, Status.BACKFILLED})
 
 
-OwnOrder = tuple[int, int, str]
-
-
-def own_order(entry: Entry) -> OwnOrder:
-    """The order among one user's jobs."""
-    return -entry.priority, entry.number, entry.id
-
-
 class Entry(Request):
-    members: Members | None = None
     rejected_by: tuple[Hint, ...] = ()
     reason = ""
     """Why it is out of the queue."""
@@ -77,7 +61,7 @@ class Entry(Request):
     vetoed_on: tuple[Agent, ...] = ()
     notes: tuple[tuple[float, str], ...] = ()
 
-    def __init__(self, record: JobRecord, queue: Queue, account: Account, runs: Runs) -> None:
+    def __init__(self, record: JobRecord, account: Account, runs: Runs) -> None:
         super().__init__(record.job)
         self.record = record
         self.total = self.need
@@ -85,7 +69,6 @@ class Entry(Request):
         self.number = record.number
         self.priority = record.job.priority
         """Its own, or that of the most urgent job of its owner that waits for it."""
-        self.queue = queue
         self.account = account
         self.status = Status.NONE
         # Every cycle reads these, which is slower if the class has a default.
@@ -127,18 +110,17 @@ class Entry(Request):
     def failed_to_prepare(self, agent: Agent) -> None:
         self.unprepared_on += (agent.id,)
 
-    def claim_expired(self, now: float) -> None:
+    def claim_expired(self, now: float, first_pause: float) -> None:
         """Another framework may have taken what was freed. Wait ever longer to kill again."""
         self.expired_claims += 1
-        first = self.queue.settings.preemption.hold
-        self.claim_after = now + doubled(first, self.expired_claims, _MAX_CLAIM_DELAY)
+        self.claim_after = now + doubled(first_pause, self.expired_claims, _MAX_CLAIM_DELAY)
         self.note(now, "the host held for it did not come free in time")
 
-    def claim_vetoed(self, agents: tuple[Agent, ...], usable_hosts: int, now: float) -> None:
+    def claim_vetoed(self, agents: tuple[Agent, ...], usable_hosts: int, retry_at: float) -> None:
         """Other hosts get their turn. Once all have had it, these may be asked about again."""
         vetoed = (*self.vetoed_on, *agents)
         self.vetoed_on = vetoed[-_MAX_VETOES:] if len(vetoed) < usable_hosts else ()
-        self.claim_after = now + self.queue.settings.queue.max_backoff
+        self.claim_after = retry_at
 
     def forget_vetoes(self) -> None:
         self.vetoed_on = ()
@@ -165,3 +147,11 @@ class Entry(Request):
             return self.id
         job = self.job
         return self.account, self.runs, job.expected_runtime, job.backfill, job.preemptible
+
+
+OwnOrder = tuple[int, int, str]
+
+
+def own_order(entry: Entry) -> OwnOrder:
+    """The order among one user's jobs."""
+    return -entry.priority, entry.number, entry.id

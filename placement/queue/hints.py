@@ -7,6 +7,7 @@ from itertools import takewhile
 from placement.actions import Log
 from placement.alarms import Alarm
 from placement.cluster.agent import Agent
+from placement.effects import Effects
 from placement.model.jobs import Job
 from placement.model.resources import NOTHING
 from placement.plugins import Change, ChangeKind, Hint
@@ -51,10 +52,10 @@ def announce(
     woken: dict[Entry, None] = {}
     for hint, by_reading in queue.parking.by_hint.values():
         for alike in _concerned(hint, by_reading, change):
-            if _could_help(hint, next(iter(alike)), change):
+            if _could_help(queue.effects, hint, next(iter(alike)), change):
                 woken |= alike
     for entry in woken:
-        wake(entry)
+        wake(queue, entry)
 
 
 def flush(queue: Queue, *, outside_rules: bool) -> None:
@@ -63,7 +64,7 @@ def flush(queue: Queue, *, outside_rules: bool) -> None:
     for entry in list(takewhile(lambda entry: parked[entry] + after <= now, parked)):
         if not any(hint is STALLED for hint in entry.rejected_by):
             entry.flushed = True
-            try_again(entry)
+            try_again(queue, entry)
     oldest = next(iter(parked.values()), math.inf)
     # Built-in rules change their minds only on a change, and the next one sets this alarm again.
     again = oldest <= queue.parking.changed_at or outside_rules
@@ -80,11 +81,10 @@ def _concerned(hint: Hint, by_reading: dict[object, Alike], change: Change) -> I
     return by_reading.values()
 
 
-def _could_help(hint: Hint, entry: Entry, change: Change) -> bool:
+def _could_help(effects: Effects, hint: Hint, entry: Entry, change: Change) -> bool:
     try:
         return bool(hint.hint(entry.job, change))
     except PLUGIN_ERRORS as error:
-        effects = entry.queue.effects
         effects.tally.hint_errors += 1
         message = f"queueing hint on {change.kind}: {describe_error(hint, error)}"
         effects.emit(Log("error", message, entry.id))

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from sortedcontainers import SortedKeyList
 
@@ -16,11 +16,12 @@ _JOBS_PER_CHANGE = 16
 
 
 class Line:
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: Account, running: Mapping[Account, Iterable[Entry]]) -> None:
         self.account = account
         self.entries: SortedKeyList[Entry, OwnOrder] = SortedKeyList(key=own_order)
         self.shortest = math.inf
         """No job here is expected to run less."""
+        self._running = running
         self._changes = 0
         self._sizes: Counter[Resources] = Counter()
         """Kept only under a quota."""
@@ -65,7 +66,11 @@ class Line:
                 *map(min, zip(*(s[:5] for s in self._sizes), strict=True))
             )
             if allowance.excess(account, smallest):  # So only backfilled jobs are left to find.
-                backfilled = (task for task in account.tasks if task.status is Status.BACKFILLED)
+                backfilled = (
+                    task
+                    for task in self._running.get(account, ())
+                    if task.status is Status.BACKFILLED
+                )
                 later = (task for task in backfilled if own_order(task) > own_order(entry))
                 yield from sorted(later, key=own_order)
                 return

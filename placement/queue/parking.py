@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from placement.plugins import Hint
 from placement.queue.entry import Entry
-from placement.rules.filters import Rule
+from placement.rules.request import Rule
 
 Alike = dict[Entry, None]
 """Jobs that one hint cannot tell apart."""

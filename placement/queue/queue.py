@@ -14,7 +14,7 @@ from placement.model.jobs import Job
 from placement.model.records import JobRecord
 from placement.model.resources import total
 from placement.plugins import Plugin
-from placement.queue.accounts import Accounts
+from placement.queue.accounts import Account, Accounts
 from placement.queue.allowance import Allowance
 from placement.queue.entry import RANKED, Entry, Status
 from placement.queue.fifo import FifoRanking
@@ -46,8 +46,12 @@ class Queue:
         self.accounts = accounts
         self.effects = effects
         self.inquiries = inquiries
+        self.running: dict[Account, dict[Entry, None]] = {}
+        """The jobs with a live attempt, backfilled ones included, oldest first."""
         self.ranking: DruRanking | FifoRanking = (
-            DruRanking(accounts, fleet) if self.settings.ranking == "dru" else FifoRanking()
+            DruRanking(accounts, fleet, self.running)
+            if self.settings.ranking == "dru"
+            else FifoRanking()
         )
         self.shapes = Shapes(self.ranking.own_order)
         self.runtimes = runtimes
@@ -88,6 +92,10 @@ class Queue:
     def refresh(self) -> None:
         self.ranking.refresh(self.effects.now, self._became_first)
 
+    def members_of(self, entry: Entry) -> Members | None:
+        group = entry.job.group
+        return self.groups[entry.job.user, group.id] if group else None
+
     def moment(self) -> Moment:
         return Moment(self.fleet, self.effects.now, self.effects, self._group_size)
 
@@ -96,7 +104,7 @@ class Queue:
     ) -> Entry:
         job = record.job
         entry = Entry(
-            record, self, self.accounts.join(job.user, self.effects.now), self.runtimes.join(job)
+            record, self.accounts.join(job.user, self.effects.now), self.runtimes.join(job)
         )
         if plugins or extenders or has_wishes(job):
             attach_rules(entry, self.moment(), plugins, extenders)
@@ -105,8 +113,8 @@ class Queue:
             self.needs_cpus = False
         if job.group:
             key = job.user, job.group.id
-            entry.members = self.groups[key] = self.groups.get(key) or Members(job.group)
-            entry.members.count += 1
+            self.groups[key] = self.groups.get(key) or Members(job.group)
+            self.groups[key].count += 1
         if record.attempts or record.fronted_at is not None or job.workload:
             entry.learn_from_attempts()
         return entry
@@ -114,7 +122,7 @@ class Queue:
     def forget(self, entry: Entry) -> None:
         self.accounts.leave(entry.account)
         self.runtimes.leave(entry.runs)
-        if members := entry.members:
+        if members := self.members_of(entry):
             members.count -= 1
             if not members.count:
                 del self.groups[entry.job.user, members.group.id]
@@ -144,7 +152,7 @@ class Queue:
                 self.fleet.scarcity.note(entry.need, entry.job.constraints)
         elif status is _BACKFILLED:
             self.backfilled[entry] = None
-        if account.queued or account.tasks:
+        if account.queued or account.task_count:
             self.accounts.active[account] = None
         else:
             self.accounts.active.pop(account, None)
@@ -159,13 +167,13 @@ class Queue:
         entry.tasks = tasks
         entry.forget_extenders()
         entry.first_since = min(entry.first_since, tasks[0].launched_at)
-        entry.account.start(entry, tasks[0].launched_at, self.effects.now)
+        entry.account.start(entry.total, entry.job.gang, tasks[0].launched_at, self.effects.now)
         self.ranking.usage_changed(entry)
-        self.accounts.running[entry.account] = None
+        self.running.setdefault(entry.account, {})[entry] = None
         if entry.status is _QUEUED:
             self._restored = False
-        if entry.members:
-            entry.members.version += 1
+        if members := self.members_of(entry):
+            members.version += 1
         self.move(entry, _BACKFILLED if backfilled else _RUNNING)
 
     def end_task(self, entry: Entry, task: LiveTask) -> None:
@@ -175,15 +183,16 @@ class Queue:
             entry.tasks = entry.tasks[:index] + entry.tasks[index + 1 :]
         else:
             entry.tasks = ()
-            entry.account.stop(entry, self.effects.now)
+            entry.account.stop(entry.total, entry.job.gang, self.effects.now)
             self.ranking.usage_changed(entry)
-            if not entry.account.tasks:
-                del self.accounts.running[entry.account]
+            del self.running[entry.account][entry]
+            if not self.running[entry.account]:
+                del self.running[entry.account]
             self.move(entry, _NONE)
-        if entry.members:
-            entry.members.version += 1
+        if members := self.members_of(entry):
+            members.version += 1
         frees_more = entry.account.capped or entry.job.exclusive or entry.filters or entry.extenders
-        if frees_more or (entry.members and self._frees_peers(entry, entry.members)):
+        if frees_more or (members and self._frees_peers(entry, members)):
             self._changes.note()  # No offer will show what this frees.
 
     def learn(self, entry: Entry, seconds: float) -> None:
@@ -233,7 +242,7 @@ class Queue:
             self.effects.alarms.cancel(Alarm.STALL, self)
         self.head, self.head_since = entry, now
         if entry is not None and self._restored and not entry.head_time:
-            running = (job for account in self.accounts.running for job in account.tasks)
+            running = (job for jobs in self.running.values() for job in jobs)
             entry.head_time = now - self._waiting_since(entry, running)
         if not tried:
             self._changes.note()
@@ -242,7 +251,7 @@ class Queue:
         return self.head.head_time + now - self.head_since if self.head else 0.0
 
     def _became_first(self, entry: Entry) -> float:
-        return self._waiting_since(entry, entry.account.tasks)
+        return self._waiting_since(entry, self.running.get(entry.account, ()))
 
     def _waiting_since(self, entry: Entry, ahead: Iterable[Entry]) -> float:
         """Since when a job that now comes first has done so. `ahead` are the running jobs.
@@ -281,7 +290,7 @@ class Queue:
                 insort(self.front, entry, key=_latest_first)
             else:
                 self.front.remove(entry)
-        if members := entry.members:
+        if members := self.members_of(entry):
             members.unfile(entry, old)
             members.file(entry, new)
             if new is _CAPPED or new is _CROWDED_OUT:

@@ -35,7 +35,9 @@ _Bound = tuple[bool, float, int, str, Account]
 class DruRanking:
     own_order = staticmethod(own_order)
 
-    def __init__(self, accounts: Accounts, fleet: Fleet) -> None:
+    def __init__(
+        self, accounts: Accounts, fleet: Fleet, running: Mapping[Account, Iterable[Entry]]
+    ) -> None:
         self.lines: dict[Account, Line] = {}
         self._changed: dict[Account, None] = {}
         """Since the last `refresh`."""
@@ -46,11 +48,12 @@ class DruRanking:
         self._bounded_at = self._refreshed_at = -math.inf
         self._accounts = accounts
         self._fleet = fleet
+        self._running = running
 
     def add(self, entry: Entry) -> None:
         account = entry.account
         if account not in self.lines:
-            self.lines[account] = Line(account)
+            self.lines[account] = Line(account, self._running)
         self.lines[account].add(entry)
         self._changed[account] = None
 

@@ -65,7 +65,7 @@ class Runnable:
     def has_a_host(self, entry: Entry) -> bool:
         """Jobs of one shape get one answer, until a placement may have changed it."""
         if (
-            entry.members
+            entry.job.group
             and self._fleet.by_id
             and (cached := self.known_hosts(entry))
             and cached.rows != []
@@ -74,7 +74,7 @@ class Runnable:
         shape, placed = (entry.shape(), entry.job.max_runtime), len(self._allowance.started)
         known = self._judged.get(shape)
         if known is None or (known[0] and known[1] != placed):
-            known = self._judged[shape] = has_a_host(entry, self._moment), placed
+            known = self._judged[shape] = has_a_host(self._queue, entry, self._moment), placed
         return known[0]
 
     def hosts_of(self, entry: Entry) -> Mask:
@@ -97,7 +97,11 @@ class Runnable:
 
     def known_hosts(self, entry: Entry) -> CapableHosts | None:
         """The same from its shape's memory, where the answer changes only with what we can see."""
-        shape, fleet, members = self._shape_of.get(entry), self._fleet, entry.members
+        shape, fleet, members = (
+            self._shape_of.get(entry),
+            self._fleet,
+            self._queue.members_of(entry),
+        )
         if shape is None or fleet.any_maintenance or entry.filters or entry.extenders:
             return None
         by_peers = members if GROUP in entry.rules else None

@@ -19,10 +19,9 @@ from placement.rules.filters import (
     GROUP,
     MAINTENANCE,
     SIZE,
-    Rule,
     is_balanced,
 )
-from placement.rules.request import PLUGIN_ERRORS, Moment, Request, describe_error
+from placement.rules.request import PLUGIN_ERRORS, Moment, Request, Rule, describe_error
 from placement.settings import Extender
 
 _STATIC: tuple[tuple[Rule, ...], ...] = ((), (ATTRIBUTES,), (GANG,), (ATTRIBUTES, GANG))
@@ -32,7 +31,7 @@ _LAST = (GROUP, GANG)
 """Balance and a gang's room are judged among the hosts that all other rules leave."""
 
 
-class Sieved(NamedTuple):
+class HostsLeft(NamedTuple):
     capable: Mask
     hints: tuple[Hint, ...]
     """Whatever refused at least one host."""
@@ -80,7 +79,7 @@ def static_mask(request: Request, moment: Moment) -> Mask | None:
 def capable(request: Request, moment: Moment, among: Mask | None = None) -> Mask:
     """The hosts that could take it if they were empty. Narrowing `among` spares the plugins."""
     if request.filters and _goes_by_other_hosts(request):
-        found = sieve(request, moment)
+        found = rule_out(request, moment)
         if found.error:
             moment.report(request, found.error)
         return found.capable if among is None else found.capable & among
@@ -106,16 +105,16 @@ def lasting(request: Request, moment: Moment) -> Mask:
     return _passing(request, moment, _LASTING)
 
 
-def sieve(request: Request, moment: Moment) -> Sieved:
+def rule_out(request: Request, moment: Moment) -> HostsLeft:
     """As `capable`, with each other host counted under the first thing that refused it."""
-    found = Sieved(moment.hosts.present.copy(), (), [], None)
+    found = HostsLeft(moment.hosts.present.copy(), (), [], None)
     for rule in _rules(request, moment):
         if rule not in _LAST:
-            found = _sift(found, rule, request, moment)
+            found = _apply(found, rule, request, moment)
     if request.filters:
-        found = _sift_by_plugins(found, request, moment)
+        found = _apply_plugins(found, request, moment)
     for rule in (rule for rule in _LAST if rule in request.rules):
-        found = _sift(found, rule, request, moment)
+        found = _apply(found, rule, request, moment)
     return found
 
 
@@ -141,16 +140,16 @@ def _passing(request: Request, moment: Moment, rules: Iterable[Rule]) -> Mask:
     return mask
 
 
-def _sift(found: Sieved, rule: Rule, request: Request, moment: Moment) -> Sieved:
+def _apply(found: HostsLeft, rule: Rule, request: Request, moment: Moment) -> HostsLeft:
     passing = rule.mask(request, moment, found.capable)
     refused = found.capable & ~passing
     if not refused.any():
         return found
     ruled_out = found.ruled_out + rule.reasons(request, moment, refused)
-    return Sieved(found.capable & passing, (*found.hints, rule), ruled_out, found.error)
+    return HostsLeft(found.capable & passing, (*found.hints, rule), ruled_out, found.error)
 
 
-def _sift_by_plugins(found: Sieved, request: Request, moment: Moment) -> Sieved:
+def _apply_plugins(found: HostsLeft, request: Request, moment: Moment) -> HostsLeft:
     mask, error = found.capable.copy(), None
     refusers: dict[int, Hint] = {}
     reasons: Counter[str] = Counter()
@@ -161,7 +160,7 @@ def _sift_by_plugins(found: Sieved, request: Request, moment: Moment) -> Sieved:
             reasons[refusal.reason] += 1
             error = error or (refusal.reason if refusal.broke else None)
     ruled_out = found.ruled_out + commonest(reasons, reasons.total(), "refused by a plugin")
-    return Sieved(mask, (*found.hints, *refusers.values()), ruled_out, error)
+    return HostsLeft(mask, (*found.hints, *refusers.values()), ruled_out, error)
 
 
 def _past_plugins(request: Request, moment: Moment, among: Mask) -> Iterator[int]:

@@ -1,7 +1,6 @@
 """The built-in hard rules. Each is a filter, its reasons in words, and its queueing hint."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Hashable
 
 import numpy as np
@@ -11,29 +10,13 @@ from placement.model.constraints import Group, GroupRule
 from placement.model.jobs import Job
 from placement.model.phrases import RuledOut, commonest
 from placement.packing.amounts import Mask
-from placement.plugins import Change, ChangeKind, Hint
+from placement.plugins import Change, ChangeKind
 from placement.rules.gangs import Counts, hard_layout, together
 from placement.rules.groups import describe, group_mask
-from placement.rules.request import Moment, Request
+from placement.rules.request import Moment, Request, Rule
 from placement.rules.shortages import shortages
 
-_NEW_OR_CHANGED = frozenset({ChangeKind.HOST_ADDED, ChangeKind.HOST_CHANGED})
 _INSTANT = 0.001
-
-
-class Rule(Hint, ABC):
-    wakes_on = _NEW_OR_CHANGED
-
-    @abstractmethod
-    def mask(self, request: Request, moment: Moment, among: Mask) -> Mask:
-        """The rows that pass. `among` holds those that passed every earlier rule."""
-
-    @abstractmethod
-    def reasons(self, request: Request, moment: Moment, refused: Mask) -> list[RuledOut]: ...
-
-    def reads(self, job: Job) -> Hashable:
-        """All that its hint looks at in a job, so that it is asked once for all jobs alike."""
-        return None
 
 
 class Cordon(Rule):

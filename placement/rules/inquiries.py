@@ -50,7 +50,7 @@ class Inquiry:
     def conclude(self, now: float) -> Verdict:
         """Keep with the job what was said of the hosts."""
         fleet, request = self.fleet, self.request
-        agents = [agent for agent in self.agents or () if agent.fleet is fleet]
+        agents = [agent for agent in self.agents or () if agent.pool == fleet.pool]
         bonus = None
         if self.scores:
             bonus = np.zeros(len(fleet.agents))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
@@ -15,15 +16,11 @@ from placement.effects import Effects
 from placement.model.constraints import GroupRule
 from placement.model.hosts import Host
 from placement.model.jobs import Job
+from placement.model.phrases import RuledOut
 from placement.model.resources import Resources, total
 from placement.packing.amounts import Mask
-from placement.plugins import ConstraintPlugin, FitnessPlugin
+from placement.plugins import ChangeKind, ConstraintPlugin, FitnessPlugin, Hint
 from placement.settings import Extender
-
-if TYPE_CHECKING:
-    from placement.rules.filters import Rule
-    from placement.rules.inquiries import Inquiry
-
 
 PLUGIN_ERRORS = (Exception, SystemExit)
 
@@ -39,6 +36,27 @@ class Verdict:
     stale_at: float
 
 
+class OpenQuestion(Protocol):
+    @property
+    def awaited(self) -> str:
+        """Who has yet to answer, in words."""
+
+
+class Rule(Hint, ABC):
+    wakes_on = frozenset({ChangeKind.HOST_ADDED, ChangeKind.HOST_CHANGED})
+
+    @abstractmethod
+    def mask(self, request: Request, moment: Moment, among: Mask) -> Mask:
+        """The rows that pass. `among` holds those that passed every earlier rule."""
+
+    @abstractmethod
+    def reasons(self, request: Request, moment: Moment, refused: Mask) -> list[RuledOut]: ...
+
+    def reads(self, job: Job) -> Hashable:
+        """All that its hint looks at in a job, so that it is asked once for all jobs alike."""
+        return None
+
+
 class Request:
     """Most jobs never use the fields with a default here, so those cost them no memory."""
 
@@ -50,7 +68,7 @@ class Request:
     """Only its size decides where it goes."""
     failed_on: tuple[str, ...] = ()
     verdict: Verdict | None = None
-    inquiry: Inquiry | None = None
+    inquiry: OpenQuestion | None = None
     last_error: str | None = None
     """What a plugin last raised, so that a repeat is not logged."""
 

@@ -114,9 +114,7 @@ def backlog(
     return Backlog(
         waiting=len(jobs),
         without_room=len(left),
-        purchases=(
-            *sorted((p for p in purchases if p.hosts), key=lambda p: (-p.places, p.hosts)),
-        ),
+        purchases=(*sorted((p for p in purchases if p.hosts), key=lambda p: (-p.places, p.hosts)),),
         idle=(*(host.name for host in hosts if host.used == NOTHING and host.name not in taken),),
         sampled=len(sample) < len(left),
         why=next((kind.why for kind, job in jobs if kind.why and job.id in placed), ""),

@@ -26,7 +26,7 @@ _MAX_AMOUNT = 2**53
 _MAX_GANG = 10_000
 
 
-def screen(
+def check_and_number(
     state: State,
     jobs: Sequence[Job],
     now: float,
