@@ -85,6 +85,10 @@ class FallibleMaster(Master):
             self._soon(self.history[task_id].status(TaskState.UNREACHABLE, "REASON_AGENT_REMOVED"))
         self._soon(AgentLost(agent.id))
 
+    def evict(self, task: ModelTask) -> None:
+        self._release(task)
+        self._report(task, TaskState.KILLED, "REASON_CONTAINER_PREEMPTED")
+
     def fail_over(self) -> None:
         """The new master says nothing of an agent's tasks until it registers again."""
         self._recovering = self.agents.keys() - self._unreachable
@@ -108,10 +112,10 @@ class FallibleMaster(Master):
         super()._stage(task, agent)
         self.history[task.id] = self.tasks[task.id]
 
-    def _report(self, task: ModelTask, state: TaskState) -> None:
+    def _report(self, task: ModelTask, state: TaskState, reason: str = "") -> None:
         task.state = state
         pending = self.unacknowledged.setdefault(task.id, [])
-        pending.append(replace(task.status(state), uuid=f"{task.id}/{state}"))
+        pending.append(replace(task.status(state, reason), uuid=f"{task.id}/{state}"))
         if len(pending) == 1:
             self._send(pending[0])
 
@@ -128,7 +132,7 @@ class FallibleMaster(Master):
         elif agent_id in self._recovering:
             return
         elif pending := self.unacknowledged.get(task_id):
-            self._soon(replace(pending[0], uuid=None, reason="REASON_RECONCILIATION"))
+            self._soon(self.history[task_id].status(pending[0].state, "REASON_RECONCILIATION"))
         else:
             super()._answer(task_id, agent_id)
 

@@ -46,6 +46,7 @@ class Mix(NamedTuple):
     disconnections: int
     crashes: int
     maintenances: int
+    rivals: int
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Plan:
 
 def draw_plan(random: Random) -> Plan:
     chances = (random.choice((0, 0, 0.05, 0.3)) for _ in range(5))
-    counts = (random.choice((0, 0, 1, 4)) for _ in range(7))
+    counts = (random.choice((0, 0, 1, 4)) for _ in Mix._fields[5:])
     latency = Latency(
         offer=random.choice((0, 1, 1, 3)),
         launch=random.choice((0, 0.5, 4)),

@@ -19,6 +19,7 @@ from simulations.cluster.clock import Clock
 from simulations.faults.audit import Audit, require
 from simulations.faults.network import Network
 from simulations.faults.plan import CALM_SECONDS, STORM_SECONDS, STREAM_GAP, draw_plan
+from simulations.faults.rival import Rival
 from simulations.faults.scheduler import Scheduler, Store
 
 T = TypeVar("T")
@@ -40,6 +41,7 @@ class Trial:
         self.store = Store()
         self._network = network = Network(clock, random, plan)
         self.master = network.master
+        self._rival = Rival(clock, random, self.master)
         self._audit = Audit(plan, self.master, self.store)
         self.master.on_launch = self._audit.task_launched
         self._scheduler = Scheduler(
@@ -156,6 +158,7 @@ class Trial:
             (mix.failovers, self._fail_over),
             (mix.disconnections, self._network.disconnect),
             (mix.maintenances, self._plan_maintenance),
+            (3 * mix.rivals, self._let_rival_in),
             (mix.crashes, self._scheduler.doom),
         ]
         for times, fault in faults:
@@ -170,6 +173,9 @@ class Trial:
 
     def _rescind(self) -> None:
         self.master.rescind(self._some_agent())
+
+    def _let_rival_in(self) -> None:
+        self._rival.take_room(self._some_agent())
 
     def _lose_agent(self) -> None:
         agent = self._some_agent()

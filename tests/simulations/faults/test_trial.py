@@ -28,6 +28,16 @@ def test_the_storms_hold_every_kind_of_job_and_cluster():
         assert any(map(attrgetter(feature), plans)), feature
 
 
+def test_a_rival_takes_room_that_our_tasks_held():
+    story = []
+    for trial in (Trial(seed, story.append) for seed in range(25)):
+        if trial.plan.mix.rivals:
+            trial.run()
+            if any("REASON_CONTAINER_PREEMPTED" in line for line in story):
+                return
+    pytest.fail("no task was evicted")
+
+
 def test_a_seed_always_tells_the_same_story():
     first, second = [], []
     Trial(7, first.append).run()
