@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 from framework.api.access import Context
 from framework.api.schemas.fields import MAX_OFFSET
 from framework.clusters.driver import SandboxFile
+from framework.clusters.paths import GoneError
 from framework.service.errors import NotFoundError, UnavailableError
 from framework.service.outputs import WithOutputs
 from placement.model.records import JobRecord
@@ -84,6 +85,8 @@ class Sandbox:
         attempt = self._attempt
         try:
             yield
+        except GoneError as error:
+            raise NotFoundError(f"cannot read {path!r} of {attempt.task_id}: {error}") from None
         except FileNotFoundError:
             raise NotFoundError(f"the sandbox of {attempt.task_id} has no {path!r}") from None
         except ConnectionError as error:

@@ -115,6 +115,7 @@ def _mesos(master: str, client: str, settings: MesosSettings, allow_root: bool) 
         forbids,
         tear_down,
         AgentTransfers(driver.sandboxes),
+        is_stranger=driver.is_stranger,
     )
     return cluster if settings.user_images else replace(cluster, forbids_images=_UNSAFE_IMAGES)
 

@@ -1,6 +1,6 @@
 """What the service needs from a cluster, whichever kind it is."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Set
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
@@ -91,3 +91,8 @@ class Cluster:
     """More for a cluster that answers a call only once it has carried it out."""
     reload: Callable[[], Awaitable[list[str]]] | None = None
     """Read again the files that its settings name, and say which changed. Raises `InputError`."""
+    is_stranger: Callable[[str, Set[str]], Awaitable[bool]] | None = None
+    """Whether it is surely not the one with this framework and these agents.
+
+    None if its driver finds that out by itself.
+    """

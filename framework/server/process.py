@@ -23,6 +23,7 @@ from framework.settings import ServiceSettings
 from framework.store.database import Database, locate
 from framework.store.entries import keep_framework_id, stored_framework_ids
 from framework.store.files.file_store import FileStore
+from framework.store.queries import agents_in_use
 from framework.store.store import Store
 from placement.errors import InputError
 from placement.settings import Settings
@@ -48,7 +49,7 @@ def serve(load: LoadSettings, *, state: Path, db: str | None, target: Target) ->
     folder = StateFolder(state)
     with ExitStack() as stack:
         store = stack.enter_context(_open_store(db, folder, own))
-        _check_same_cluster(store, folder, cluster.kind)
+        _check_same_cluster(store, folder, cluster)
         listener = stack.enter_context(listen(own.server))
         service = Service(settings, own, store, cluster, folder)
         http = HttpServer(create_app(service), own.server)
@@ -140,7 +141,7 @@ async def _tear_down(store: Store, folder: StateFolder, cluster: Cluster) -> str
     async with store.sole_use():
         ids = await store.read(stored_framework_ids)
         if cluster.kind is not ClusterKind.EMBEDDED or not has_embedded_tasks(folder.path):
-            _refuse_another_kind(store, ids, cluster.kind)
+            await _refuse_another_cluster(store, cluster)
         done = await cluster.teardown(ids.get(cluster.kind))
         await store.write(partial(keep_framework_id, cluster=cluster.kind, framework_id=None))
         return done
@@ -165,14 +166,28 @@ def _whereabouts(db: str | None, state: Path) -> str:
     return str(URL.create("postgresql", host=host, port=url.port, database=url.database))
 
 
-def _check_same_cluster(store: Store, folder: StateFolder, kind: ClusterKind) -> None:
+def _check_same_cluster(store: Store, folder: StateFolder, cluster: Cluster) -> None:
     """Another cluster would deny knowing the running tasks, and their jobs would run twice."""
+    kind = cluster.kind
     if kind is not ClusterKind.EMBEDDED and has_embedded_tasks(folder.path):
         raise InputError(
             f"{_FLAGS[kind]}: {folder.path} has tasks running on this machine; let them end, "
             "or kill them with `offerpack teardown`"
         )
-    _refuse_another_kind(store, asyncio.run(store.read(stored_framework_ids)), kind)
+    asyncio.run(_refuse_another_cluster(store, cluster))
+
+
+async def _refuse_another_cluster(store: Store, cluster: Cluster) -> None:
+    ids = await store.read(stored_framework_ids)
+    _refuse_another_kind(store, ids, cluster.kind)
+    if cluster.is_stranger and (framework_id := ids.get(cluster.kind)):
+        agents = await store.read(agents_in_use)
+        if agents and await cluster.is_stranger(framework_id, agents):
+            raise InputError(
+                f"{_FLAGS[cluster.kind]}: this cluster knows neither framework {framework_id} nor "
+                "the agents that run its tasks; to move, first run `offerpack teardown` on the "
+                "old one, or `offerpack teardown --forget` if it is gone"
+            )
 
 
 def _refuse_another_kind(store: Store, framework_ids: dict[str, str], kind: ClusterKind) -> None:

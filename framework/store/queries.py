@@ -173,6 +173,11 @@ def unsettled(db: Connection) -> list[JobRecord]:
     return _records(db, _RECORDS.where(jobs.c.settled_at.is_(None)).order_by(jobs.c.serial))
 
 
+def agents_in_use(db: Connection) -> set[str]:
+    launched = _RECORDS.where(jobs.c.settled_at.is_(None), jobs.c.attempts > jobs.c.accounted)
+    return {it.agent_id for record in _records(db, launched) for it in record.latest if it.live}
+
+
 def latest_successes(db: Connection, limit: int) -> list[JobRecord]:
     """Oldest first."""
     # Not the bare column, whose index would make it sort every job that has succeeded.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from placement.model.constraints import Constraint, Group
 from placement.model.pods import Preemptible, Workload
-from placement.model.resources import Resources, total
+from placement.model.resources import NOTHING, Resources, total
 
 DEFAULT_POOL = "default"
 DEFAULT_PRIORITY = 50
@@ -79,6 +79,8 @@ class Job(NamedTuple):
     """Names of its owner's secrets, which it gets as variables."""
     workload: Workload | None = None
     """Pods that someone else created. Its launch binds them, and they run only once."""
+    overhead: Resources = NOTHING
+    """The part of `resources` that the cluster adds to each task, such as an injected sidecar."""
 
     @property
     def preemptible(self) -> Preemptible:

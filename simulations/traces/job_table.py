@@ -54,7 +54,16 @@ _time = partial(Column, parse=cells.duration, numeric=True, units=cells.duration
 _job_ids = partial(cells.items, separator="[;,]")
 
 _GPU_TRACE_HEADINGS = ("numgpu", "gpunum", "gpurequest")
-_WITHOUT_A_COLUMN = ("annotations", "start_by", "grace", "upload", "outputs", "secrets", "workload")
+_WITHOUT_A_COLUMN = (
+    "annotations",
+    "start_by",
+    "grace",
+    "upload",
+    "outputs",
+    "secrets",
+    "workload",
+    "overhead",
+)
 _UNSTATED = {"cpus": MILLI, "mem": 0}
 """Public gpu traces often leave these out."""
 

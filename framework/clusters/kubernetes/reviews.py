@@ -28,7 +28,7 @@ Verdict = Additions | ApiError
 
 def likeness(job: Job) -> Hashable:
     """Equal for jobs whose pods admission is expected to treat alike."""
-    return job.user, job.image, job.resources, job.gang, bool(job.outputs)
+    return job.user, job.image, job.resources.minus(job.overhead), job.gang, bool(job.outputs)
 
 
 def _key(task: Task) -> Hashable:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import suppress
 
 from framework.clusters.driver import CallFailedError
@@ -11,6 +11,7 @@ from framework.clusters.mesos.accounts import Accounts
 from framework.clusters.mesos.agent_client import AgentClient
 from framework.clusters.mesos.link import LinkError, LinkFactory
 from framework.clusters.mesos.masters import Masters
+from framework.clusters.mesos.recognition import is_stranger
 from framework.clusters.mesos.sandboxes import AgentSandboxes
 from framework.clusters.mesos.security import Security
 from framework.clusters.mesos.session import Session
@@ -68,6 +69,15 @@ class MesosDriver:
     def resubscribe(self) -> None:
         if self._session:
             self._session.drop("subscribing again, to void all offers")
+
+    async def is_stranger(self, framework_id: str, agent_ids: Set[str]) -> bool:
+        timeout = self._settings.call_timeout
+        try:
+            return await is_stranger(
+                self._masters, self._security, timeout, framework_id, agent_ids
+            )
+        finally:
+            await self._masters.close()
 
     async def teardown(self, framework_id: str) -> None:
         """As the framework itself, which needs no operator's credentials."""

@@ -1,12 +1,16 @@
 """What the API server's admission does with a pod: it refuses it, or adds to it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
+from placement.errors import RefusedError
+from placement.model.constraints import Constraint, Operator
+from placement.model.hosts import HOSTNAME
+from placement.model.jobs import Job
 from placement.model.resources import Resources
-from placement.model.selectors import NodeTerms
+from placement.model.selectors import NODE_NAME, NodeTerms, Requirement
 from placement.wire.kubernetes.quantities import pod_request, read_quantity
 from placement.wire.kubernetes.selection import read_selection
 from placement.wire.mesos.fields import Json
@@ -14,6 +18,7 @@ from placement.wire.mesos.fields import Json
 _NAME_OF_THE_POD = re.compile(r'^pods "[^"]*" is forbidden: ')
 _OUT_OF_RANGE = re.compile(r"^(maximum|minimum|\S+ max limit to request) .* per \w+ is \S+, but ")
 _OVER_QUOTA = re.compile(r"^exceeded quota: ([^,]+), requested: (\S+), used: ")
+_OPERATORS = {"In": Operator.IN, "Gt": Operator.ABOVE, "Lt": Operator.BELOW}
 
 
 class Additions(NamedTuple):
@@ -66,3 +71,33 @@ def read_additions(sent: Json, admitted: Json) -> Additions:
     asked, known = pod_request(sent), read_selection(sent["spec"])
     selection = tuple(each for each in read_selection(admitted["spec"]) if each not in known)
     return Additions(pod_request(admitted).most(asked).minus(asked), selection)
+
+
+def with_overhead(job: Job, overhead: Resources) -> Job:
+    if overhead == job.overhead:
+        return job
+    resources = job.resources.minus(job.overhead).plus(overhead)
+    return job._replace(resources=resources, overhead=overhead)
+
+
+def as_admitted(job: Job, additions: Additions) -> Job:
+    """Raises `RefusedError`. Of several alternatives, the job keeps to the first."""
+    required = (each for terms in additions.selection for each in terms.alternatives[0])
+    added = (constraint for each in required for constraint in _constraints(job, each))
+    new = tuple(each for each in added if each not in job.constraints)
+    return with_overhead(job, additions.overhead)._replace(constraints=job.constraints + new)
+
+
+def _constraints(job: Job, requirement: Requirement) -> Iterator[Constraint]:
+    key, operator, values = requirement
+    attribute = HOSTNAME if key == NODE_NAME else key
+    if operator == "NotIn":
+        yield from (Constraint(attribute, Operator.DIFFERS, (value,)) for value in values)
+    elif operator == "Exists":
+        yield Constraint(attribute, Operator.MATCHES, ("*",))
+    elif operator in _OPERATORS and values:
+        yield Constraint(attribute, _OPERATORS[operator], values)
+    else:
+        rule = f"{key} {operator}"
+        reason = f"the cluster adds the node affinity {rule}, which the pod template must repeat"
+        raise RefusedError(job.id, "constraints", reason)

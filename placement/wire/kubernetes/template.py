@@ -11,7 +11,7 @@ from placement.model.records import task_id
 from placement.model.resources import MILLI, NOTHING, Resources, to_milli
 from placement.model.units import format_amount
 from placement.wire.kubernetes import names
-from placement.wire.kubernetes.admission import read_additions
+from placement.wire.kubernetes.admission import read_additions, with_overhead
 from placement.wire.kubernetes.command import (
     ADDRESSES_FILE,
     ADDRESSES_FOLDER,
@@ -150,13 +150,14 @@ class PodTemplate:
 
     def admit(self, job: Job) -> Job:
         """With its pod and what admission adds among its resources. Raises `RefusedError`."""
-        asked = job.resources
+        asked = job.resources.minus(job.overhead)
         if refusal := self._refusal_of_resources(asked) or self._refusal_of_content(job):
             raise RefusedError(job.id, *refusal)
-        return job._replace(resources=with_a_pod(job.resources))
+        return with_overhead(job._replace(resources=with_a_pod(job.resources)), self._overhead)
 
     def write_pod(self, task: Task, owner: str, node: str, grace_seconds: float) -> Json:
-        job = task.job
+        job = with_overhead(task.job, NOTHING)
+        task = task._replace(job=job)
         annotations = {**self._annotations, names.TASK: task.id, names.USER: job.user}
         if job.name:
             annotations[names.JOB_NAME] = job.name

@@ -160,6 +160,10 @@ def test_a_stop_leaves_tasks_running_and_a_dead_framework_id_has_a_way_out(mesos
     for command in (["serve", "--port=0"], ["teardown"]):  # With --master forgotten.
         refusal = server.cli(*command)
         assert (refusal.returncode, "give its --master" in refusal.stderr) == (2, True)
+    other = mesos()
+    for command in (["serve", "--port=0"], ["teardown"]):
+        refusal = server.cli(*command, "--master", other.url, timeout=60)
+        assert (refusal.returncode, "knows neither framework" in refusal.stderr) == (2, True)
 
     cluster.operator("TEARDOWN", framework_id={"value": old["id"]})  # As the timeout would.
     refusal = server.cli("serve", "--master", cluster.url, "--port=0")

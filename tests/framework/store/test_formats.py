@@ -211,6 +211,7 @@ def test_every_field_comes_back_with_its_type():
             gang_same="rack",
             gang_soft=True,
             grace=45.5,
+            overhead=FULL.job.resources,
             upload="0" * 64,
             outputs=("model.pt", "logs"),
             secrets=("TOKEN",),

@@ -1,5 +1,6 @@
 """`offerpack serve --kubernetes`, as its users and its operator have it."""
 
+import shutil
 import signal
 import subprocess
 import sys
@@ -65,6 +66,10 @@ def test_jobs_succeed_fail_and_are_killed_in_real_containers(real_node, start_se
     assert "image cannot be pulled" in until_state(server, "no-image", "failed")["reason"]
     wait_until(lambda: not real_node.pods())
     assert until_output(server, "killed") == "ready\nsaved\n"
+
+    shutil.rmtree(server.state / "kubernetes-logs")  # As on a standby that has taken over.
+    for flags in ([], ["-f"]):
+        assert "this server has no copy of its log" in server.cli("logs", *flags, "good").stderr
 
 
 @pytest.mark.kubelet
