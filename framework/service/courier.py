@@ -13,6 +13,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import tenacity
+
 from framework.clusters.driver import CallFailedError, Cluster
 from framework.clusters.transfers import Source
 from framework.service.links import Links
@@ -238,14 +240,18 @@ def _as_it_went(update: TaskUpdated, errand: _Errand) -> TaskUpdated:
 
 async def _insist(step: Callable[[], Awaitable[None]], job: Job, patience: float) -> None:
     """Patience counts from the first failure, since one try may take hours."""
-    pause, give_up_at = _FIRST_PAUSE, None
-    while True:
-        try:
-            return await step()
-        except ConnectionError as error:
-            give_up_at = give_up_at or time.monotonic() + patience
-            if time.monotonic() >= give_up_at:
-                raise
+    give_up_at = None
+
+    def may_pass(error: BaseException) -> bool:
+        nonlocal give_up_at
+        give_up_at = give_up_at or time.monotonic() + patience
+        if passing := isinstance(error, ConnectionError) and time.monotonic() < give_up_at:
             _log.warning("a copy failed, and will be tried again: %s", error, extra={"job": job.id})
-        await asyncio.sleep(pause)
-        pause = min(2 * pause, _LONGEST_PAUSE)
+        return passing
+
+    wait = tenacity.wait_exponential(_FIRST_PAUSE, _LONGEST_PAUSE)
+    async for attempt in tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception(may_pass), wait=wait
+    ):
+        with attempt:
+            await step()

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 _PASSWORD_IN_URL = re.compile(r"(?<=://)([^/\s:@]*):[^/\s]*@")
 # They log every request, with its address and query.
-_TALKATIVE = ("alembic", "httpcore", "httpx", "kazoo", "numba", "uvicorn")
+_TALKATIVE = ("alembic", "kazoo", "numba", "uvicorn")
 
 
 def without_passwords(text: str) -> str:

@@ -2,12 +2,11 @@
 
 import asyncio
 import logging
-import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-import httpx
+import aiohttp
 from sqlalchemy import Connection
 
 from framework.addresses import is_allowed, web_address
@@ -36,9 +35,7 @@ class Notifier:
         """Until cancelled."""
         while not self._settings().allow:
             await asyncio.sleep(_POLL_SECONDS)
-        # httpx follows no redirect, which could lead to an address that is not allowed.
-        trusted = ssl.create_default_context()
-        async with httpx.AsyncClient(verify=trusted, timeout=None, trust_env=False) as client:
+        async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as client:
             while True:
                 due = []
                 with suppress(StoreError):  # The journal reports a store that fails.
@@ -47,7 +44,7 @@ class Notifier:
                 if len(due) < _AT_ONCE or not all(settled):
                     await asyncio.sleep(_POLL_SECONDS)
 
-    async def _deliver(self, client: httpx.AsyncClient, notice: Notice) -> bool:
+    async def _deliver(self, client: aiohttp.ClientSession, notice: Notice) -> bool:
         """Whether the store could take the outcome."""
         try:
             message = await self._store.read(_message, notice)
@@ -65,17 +62,18 @@ class Notifier:
             _log.warning("%s was not told of %s: %s; %s", host, notice.subject, failure, then)
         return True
 
-    async def _post(self, client: httpx.AsyncClient, url: str, message: object) -> str | None:
+    async def _post(self, client: aiohttp.ClientSession, url: str, message: object) -> str | None:
         """Why it failed, if it did."""
         if not is_allowed(url, self._settings().allow):
             return "notify.allow no longer has the address"
         try:
             async with (
                 asyncio.timeout(_PATIENCE_SECONDS),
-                client.stream("POST", url, json=message) as answer,
+                # A redirect could lead to an address that is not allowed.
+                client.post(web_address(url), json=message, allow_redirects=False) as answer,
             ):
-                return None if answer.is_success else f"it answered {answer.status_code}"
-        except Exception as error:  # Not all that sockets and TLS raise is wrapped by httpx.
+                return None if 200 <= answer.status < 300 else f"it answered {answer.status}"
+        except Exception as error:  # Not all that sockets and TLS raise is wrapped by aiohttp.
             return type(error).__name__
 
 

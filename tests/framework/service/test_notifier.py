@@ -29,6 +29,7 @@ def test_an_address_is_allowed_only_at_or_below_one_that_is_listed():
     for url in (
         "/hooks/ab",
         "/hooks/a/../b",
+        "/hooks/a/%2e%2e/b",
         ".other.example/hooks/a",
         ":444/hooks/a",
         "/?/hooks/a",
@@ -36,7 +37,7 @@ def test_an_address_is_allowed_only_at_or_below_one_that_is_listed():
         assert not is_allowed(f"https://chat.example{url}", allowed)
     assert not is_allowed("http://chat.example/hooks/a", allowed)
     for url in (
-        "https://chat.example/hooks/a/%2e%2e/b",
+        "https://chat.example/hooks/a/%2e%2e%2fb",
         "https://chat.example@a.example",
         "file:/a",
     ):
