@@ -30,6 +30,9 @@ metadata: {name: offerpack, namespace: offerpack}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [pods/log, resourcequotas], verbs: [get]}
+  # For a job's files and `exec`, and for its variables, which stay out of its pod's spec.
+  - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
   # So that one server at a time acts on a store's pods.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, delete]}
 ---

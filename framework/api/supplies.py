@@ -12,8 +12,6 @@ from placement.model.units import format_duration
 async def require_supplies(context: Context, jobs: Sequence[Job]) -> None:
     service, longest = context.service, context.settings.limits.grace
     for job in jobs:
-        if not service.cluster.transfers and (job.has_files or job.secrets or job.grace):
-            raise RefusedError(job.id, "upload", "this cluster takes no files, secrets or grace")
         if job.grace_or(0) > longest:
             reason = f"it may be at most {format_duration(longest)}, by limits.grace"
             raise RefusedError(job.id, "grace", reason)

@@ -1,17 +1,15 @@
 """A function call as a job, and the job's end as the call's result."""
 
-import base64
 import inspect
 import io
 import marshal
 import os
-import re
 import shlex
 import site
 import sys
 import sysconfig
+import tarfile
 import threading
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -24,14 +22,9 @@ import cloudpickle
 from framework.client import worker
 from framework.client.client import Client
 from framework.client.connection import ApiError
-from placement.errors import InputError
 
-MAX_CALL_BYTES = 64 * 2**10  # In base64, with the worker, it must fit what Mesos can start.
-
-_WORKER = "OFFERPACK_WORKER"
-_OUTCOME = re.compile(worker.MARKER + rb"([\w+/=]*),([\w+/=]*);")
-_OUTCOME_BYTES = 2 * worker.MAX_RESULT_BYTES
 _LAST_WORDS_BYTES = 2000
+_ANY_TIME = 10**9
 _registering = threading.Lock()
 
 
@@ -50,7 +43,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-def worker_command(python: str | None) -> str:
+def worker_command(python: str | None, *, has_chdir: bool) -> str:
     """By default our own interpreter where the host has it, and otherwise the one on its PATH."""
     ours = shlex.quote(sys.executable)
     program = (
@@ -58,22 +51,23 @@ def worker_command(python: str | None) -> str:
     )
     # Where these exist on the host, the function's imports work as they do here.
     folders = [os.path.abspath(folder) for folder in sys.path if not _is_installed(folder)]
-    return f'exec {program} -c "${_WORKER}" {shlex.join([worker.python_version(), *folders])}'
+    file = f'"${"OLDPWD" if has_chdir else "PWD"}/{worker.PROGRAM}"'
+    return f"exec {program} {file} {shlex.join([worker.python_version(), *folders])}"
 
 
-def call_variables(
+def call_archive(
     function: Callable[..., object], arguments: tuple[Any, ...], keywords: dict[str, Any]
-) -> dict[str, str]:
-    pickled = io.BytesIO()
+) -> io.BytesIO:
+    call, archive = io.BytesIO(), io.BytesIO()
     with _sending_the_module_of(function):
-        _Pickler(pickled).dump((function, arguments, keywords))
-    call = zlib.compress(pickled.getvalue())
-    if len(call) > MAX_CALL_BYTES:
-        raise InputError(
-            f"{name_of(function)} and its arguments are {len(call):,} bytes once pickled and "
-            f"compressed, and at most {MAX_CALL_BYTES:,} can be sent; pass where the data is"
-        )
-    return {_WORKER: _worker_source(), worker.CALL: base64.b64encode(call).decode()}
+        _Pickler(call).dump((function, arguments, keywords))
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for name, file in ((worker.PROGRAM, io.BytesIO(_worker_source())), (worker.CALL, call)):
+            member = tarfile.TarInfo(name)
+            member.size, member.mtime = file.seek(0, os.SEEK_END), _ANY_TIME
+            file.seek(0)
+            tar.addfile(member, file)
+    return archive
 
 
 def name_of(function: Callable[..., object]) -> str:
@@ -83,31 +77,32 @@ def name_of(function: Callable[..., object]) -> str:
 
 def result_of(client: Client, job_id: str) -> Any:
     """What the call of this ended job returned. Raises what it raised."""
-    output = _end_of(client, job_id, "stdout", _OUTCOME_BYTES)
-    outcome = _OUTCOME.match(output, max(0, output.rfind(worker.MARKER)))
-    if outcome is None:
+    outcome = _read(client, job_id, worker.OUTCOME)
+    if not outcome:
         job = client.job(job_id)
-        last_words = _end_of(client, job_id, "stderr", _LAST_WORDS_BYTES) or output
-        text = last_words[-_LAST_WORDS_BYTES:].decode(errors="replace")
-        reason = job.reason or "its output holds no result"
+        stdout, stderr = (
+            _read(client, job_id, log, -_LAST_WORDS_BYTES) for log in ("stdout", "stderr")
+        )
+        text = (stderr or stdout).decode(errors="replace")
+        reason = job.reason or "it left no result"
         raise JobFailedError(f"job {job_id} {job.state}: {reason}\n{text}".rstrip())
-    trace, value = map(base64.b64decode, outcome.groups())
+    trace, _, value = outcome.partition(b"\0")
     if not trace:
-        return cloudpickle.loads(zlib.decompress(value))
+        return cloudpickle.loads(value)
     text = trace.decode().rstrip()
     error: BaseException = JobFailedError(
         f"job {job_id} raised what cannot be sent back: {text.splitlines()[-1]}"
     )
     with suppress(Exception):
-        error = cloudpickle.loads(zlib.decompress(value))
+        error = cloudpickle.loads(value)
     raise error from RemoteTracebackError(f"in job {job_id}:\n{text}")
 
 
-def _end_of(client: Client, job_id: str, path: str, length: int) -> bytes:
+def _read(client: Client, job_id: str, path: str, offset: int = 0) -> bytes:
     try:
-        return client.read(job_id, path, offset=-length)
+        return client.read(job_id, path, offset=offset)
     except ApiError as error:
-        if error.status != 404:
+        if error.status not in (400, 404):  # Kubernetes refuses a path that was not kept.
             raise
     return b""
 
@@ -143,5 +138,5 @@ def _library_folders() -> list[str]:
 
 
 @cache
-def _worker_source() -> str:
-    return inspect.getsource(worker)
+def _worker_source() -> bytes:
+    return inspect.getsource(worker).encode()

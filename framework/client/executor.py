@@ -12,8 +12,8 @@ from typing import Any, ParamSpec, TypeVar
 from uuid import uuid4
 
 from framework.api.schemas.requests import GroupSpec, JobSpec
-from framework.client import exiting
-from framework.client.calls import call_variables, name_of, result_of, worker_command
+from framework.client import exiting, worker
+from framework.client.calls import call_archive, name_of, result_of, worker_command
 from framework.client.client import Client
 from framework.client.connection import ApiError, UnreachableError
 from placement.errors import InputError
@@ -59,12 +59,14 @@ class Executor(concurrent.futures.Executor):
         """
         if max_workers is not None and max_workers < 1:
             raise ValueError("max_workers must be at least 1")
-        for field in job.keys() & {"id", "command", "script", "group"}:
+        for field in job.keys() & {"id", "command", "script", "group", "upload"}:
             raise TypeError(f"an Executor chooses its jobs' {field} itself")
         self.group = f"calls-{uuid4().hex[:12]}"
         """The id of the group."""
         group = GroupSpec(id=self.group, max_running=max_workers or 0)
-        self._template = JobSpec(command=worker_command(python), group=group, **job)
+        command = worker_command(python, has_chdir=bool(job.get("chdir")))
+        job["outputs"] = (*job.get("outputs", ()), worker.OUTCOME)
+        self._template = JobSpec(command=command, group=group, **job)
         self._connect = partial(Client, url, token)
         self._patience = patience
         self._client = self._connect(patience)
@@ -90,12 +92,13 @@ class Executor(concurrent.futures.Executor):
     ) -> JobFuture[_Result]:
         """The job is stored by the time that this returns."""
         template = self._template
-        env = (template.env or {}) | call_variables(fn, args, kwargs)
+        call = call_archive(fn, args, kwargs)
         with self._sending:
             if self._closed:
                 raise RuntimeError("cannot schedule new futures after shutdown")
+            upload = self._client.upload_archive(call, template.user)
             future: JobFuture[_Result] = JobFuture(self._next_id)
-            fields = {"id": future.job_id, "name": template.name or name_of(fn), "env": env}
+            fields = {"id": future.job_id, "name": template.name or name_of(fn), "upload": upload}
             with self._changing:
                 self._futures[future.job_id] = future
                 self._next_id = self._new_id()

@@ -1,17 +1,16 @@
-"""The program of an `Executor`'s job: it makes one call, and prints what came of it.
+"""The program of an `Executor`'s job: it makes one call, and writes down what came of it.
 
-Its text is sent with the job, so the host needs only Python and cloudpickle.
+It is uploaded with the call, so the host needs only Python and cloudpickle.
 """
 
-import base64
 import os
 import sys
 import traceback
-import zlib
 
-CALL = "OFFERPACK_CALL"
-MARKER = b"offerpack-outcome:"
-MAX_RESULT_BYTES = 4 * 2**20  # In base64, it must fit in a log that Kubernetes rotates at 10 MB.
+PROGRAM = "offerpack-worker.py"
+CALL = "offerpack-call"
+OUTCOME = "offerpack-outcome"
+"""A traceback, which is empty if the call returned, then a NUL, then the pickled value or error."""
 
 
 def python_version() -> str:
@@ -23,31 +22,26 @@ def main(version: str, *folders: str) -> None:
         sys.exit(f"the function is for Python {version}, and this host runs {python_version()}")
     import cloudpickle
 
-    sys.path += [folder for folder in folders if folder not in sys.path]
-    trace = None
+    sandbox = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = ["", *sys.path[1:], *(each for each in folders if each not in sys.path)]
+    outcome = os.path.join(sandbox, OUTCOME)
+    if os.path.exists(outcome):  # An earlier attempt's.
+        os.remove(outcome)
+    trace = ""
     try:
-        call = zlib.decompress(base64.b64decode(os.environ.pop(CALL)))
-        function, arguments, keywords = cloudpickle.loads(call)
-        value = zlib.compress(cloudpickle.dumps(function(*arguments, **keywords)), 1)
-        if len(value) > MAX_RESULT_BYTES:
-            raise ValueError(
-                f"the result is {len(value):,} bytes once pickled and compressed, and at most "
-                f"{MAX_RESULT_BYTES:,} can be sent back; store it, and return where it is"
-            )
+        with open(os.path.join(sandbox, CALL), "rb") as call:
+            function, arguments, keywords = cloudpickle.load(call)
+        value = cloudpickle.dumps(function(*arguments, **keywords))
     except BaseException as error:
         trace = traceback.format_exc()[-(2**16) :]
         print(trace, end="", file=sys.stderr)
         try:
-            value = zlib.compress(cloudpickle.dumps(error), 1)
+            value = cloudpickle.dumps(error)
         except Exception:
             value = b""  # The traceback alone must do.
-    # Standard output is the one file that every kind of cluster keeps.
-    parts = (trace or "").encode(errors="replace"), value * (len(value) <= MAX_RESULT_BYTES)
-    for stream in (sys.__stdout__, sys.__stderr__):
-        if stream and not stream.closed:
-            stream.flush()
-    with open(1, "wb", closefd=False) as output:
-        output.write(b"\n" + MARKER + b",".join(map(base64.b64encode, parts)) + b";\n")
+    with open(f"{outcome}.new", "wb") as file:
+        file.writelines([trace.replace("\0", "").encode(errors="replace"), b"\0", value])
+    os.replace(f"{outcome}.new", outcome)
     sys.exit(1 if trace else 0)
 
 

@@ -19,6 +19,7 @@ from framework.clusters.mesos.security import Security, load_security
 from framework.clusters.mesos.transfers import AgentTransfers
 from framework.clusters.recorder import Recorder, appending_to
 from framework.clusters.settings import EmbeddedSettings, MesosSettings
+from framework.store.files.settings import FilesSettings
 from placement.errors import InputError, RefusedError
 from placement.model.jobs import Job
 from placement.wire.mesos.command import check_size
@@ -58,6 +59,9 @@ class ClusterSettings(Protocol):
     @property
     def embedded(self) -> EmbeddedSettings: ...
 
+    @property
+    def files(self) -> FilesSettings: ...
+
 
 def open_cluster(
     target: Target,
@@ -82,6 +86,7 @@ def open_cluster(
             state_dir,
             store=store,
             operator=operator,
+            output_seconds=settings.files.patience,
             allow_root=allow_root,
         )
     elif target.master is not None:

@@ -83,7 +83,7 @@ class Cluster:
 
     Raises `CallFailedError` or `SessionEndedError`.
     """
-    transfers: Transfers | None = None
+    transfers: Transfers
     execute: Execute | None = None
     forbids_images: str | None = None
     """Why only the operator may name an image here."""

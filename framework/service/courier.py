@@ -61,7 +61,6 @@ class Courier:
         record_of: Callable[[str], JobRecord | None],
     ) -> None:
         self._driver = cluster.driver
-        assert cluster.transfers
         self._transfers = cluster.transfers
         self._store = store
         self._depot = depot
@@ -159,15 +158,19 @@ class Courier:
 
         while not errand.unsupplied:
             try:
-                return await _insist(fill, job, self._depot.settings.patience)
+                await _insist(fill, job, self._depot.settings.patience)
+                return
             except (InputError, OSError) as error:
                 if is_waiting:  # If not, it may have been at work since before this server.
                     errand.unsupplied = f"its files could not be put in its sandbox: {error}"
                 else:
                     await asyncio.sleep(_LONGEST_PAUSE)
+        await self._kill(attempt)
+
+    async def _kill(self, attempt: Attempt) -> None:
         while True:
             with suppress(CallFailedError):
-                return await self.send(Kill(attempt.task_id, attempt.agent_id, 0))
+                return await self._driver.send(Kill(attempt.task_id, attempt.agent_id, 1))
             await asyncio.sleep(_LONGEST_PAUSE)
 
     def _begin_keeping(self, job: Job, attempt: Attempt, errand: _Errand, patience: float) -> None:
@@ -186,8 +189,10 @@ class Courier:
             fault = Fault.CLUSTER if isinstance(error, FileNotFoundError) else Fault.JOB
             errand.unkept = fault, f"its outputs could not be kept: {error}"
             _log.warning("task %s: %s", attempt.task_id, errand.unkept[1], extra={"job": job.id})
-        with suppress(InputError, OSError):  # Then the cluster ends it in time.
+        try:
             await _insist(partial(self._transfers.release, attempt), job, patience)
+        except ConnectionError:
+            await self._kill(attempt)
 
     async def _tell_end(
         self, deliver: Callable[[Event], None], update: TaskUpdated, errand: _Errand

@@ -53,11 +53,7 @@ class Term:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._store = setup.store
-        self._driver = setup.cluster.driver
-        if setup.cluster.transfers:
-            self._driver = Courier(
-                setup.cluster, setup.store, setup.depot, setup.links, self._record
-            )
+        self._driver = Courier(setup.cluster, setup.store, setup.depot, setup.links, self._record)
         self._lock = asyncio.Lock()
         self._stopping = asyncio.Event()
         self._in_session = False

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 
@@ -106,9 +106,16 @@ class Api:
             # One that ends at once must not spin.
             await asyncio.sleep(began + 1 - time.monotonic())
 
-    async def create_pod(self, pod: Json) -> None:
+    async def create_pod(self, pod: Json) -> Json:
         """At the least cost to the server. The template's fields were checked at the start."""
-        await self.call("POST", self.pods, pod, fieldValidation="Ignore")
+        return _decoded(await self.call("POST", self.pods, pod, fieldValidation="Ignore"))
+
+    async def create_secret(self, secret: Json) -> None:
+        try:
+            await self.call("POST", f"/api/v1/namespaces/{self.namespace}/secrets", secret)
+        except ApiError as error:
+            if error.reason != "AlreadyExists":
+                raise
 
     async def try_pod(self, pod: Json, fields: str = "Ignore") -> Json:
         """The pod as admission would leave it. Nothing is created."""
@@ -151,6 +158,27 @@ class Api:
             raise ApiError(f"cannot connect to {self.server}", sent=False) from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(f"no answer from {self.server} ({type(error).__name__})") from None
+
+    async def socket(
+        self, path: str, query: Sequence[tuple[str, str]], protocols: Sequence[str]
+    ) -> aiohttp.ClientWebSocketResponse:
+        access = await self._current_access(None)
+        try:
+            async with asyncio.timeout(3 * self.timeout):  # It must reach the kubelet too.
+                socket: aiohttp.ClientWebSocketResponse = await self._http.ws_connect(
+                    access.server + path,
+                    params=query,
+                    protocols=protocols,
+                    headers=access.headers,
+                    **access.connection,
+                )
+        except aiohttp.WSServerHandshakeError as error:
+            if error.status == HTTPStatus.UNAUTHORIZED:
+                await self._current_access(access)
+            raise ApiError(f"the API server answered HTTP {error.status}", error.status) from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ApiError(f"no answer from {self.server} ({type(error).__name__})") from None
+        return socket
 
     async def _answer(
         self,

@@ -15,6 +15,7 @@ from framework.clusters.kubernetes.ownership import Ownership
 from framework.clusters.kubernetes.preflight import check_template
 from framework.clusters.kubernetes.settings import KubernetesSettings
 from framework.clusters.kubernetes.teardown import remove_pods
+from framework.clusters.kubernetes.transfers import PodTransfers
 from placement.errors import InputError
 from placement.model.jobs import Job
 from placement.wire.kubernetes.template import PodOptions, PodTemplate
@@ -29,10 +30,11 @@ def open_kubernetes(
     store: str,
     operator: str,
     allow_root: bool,
+    output_seconds: float,
 ) -> Cluster:
     kubeconfig = Kubeconfig(source, settings.context)
     api = Api(kubeconfig, settings.namespace or kubeconfig.namespace, settings.call_timeout)
-    read_template = partial(_read_template, settings, operator, allow_root)
+    read_template = partial(_read_template, settings, operator, allow_root, output_seconds)
     driver = KubernetesDriver(api, read_template(), settings, state_dir / "kubernetes-logs", store)
 
     def admit(job: Job) -> Job:
@@ -68,12 +70,23 @@ def open_kubernetes(
             ) from None
         return f"Removed {count} pod{'' if count == 1 else 's'} from namespace {api.namespace}."
 
+    transfers = PodTransfers(api, driver.pod_of)
     return Cluster(
-        ClusterKind.KUBERNETES, driver, admit, forbids, tear_down, calls_per_worker=4, reload=reload
+        ClusterKind.KUBERNETES,
+        driver,
+        admit,
+        forbids,
+        tear_down,
+        transfers,
+        transfers.execute,
+        calls_per_worker=4,
+        reload=reload,
     )
 
 
-def _read_template(settings: KubernetesSettings, operator: str, allow_root: bool) -> PodTemplate:
+def _read_template(
+    settings: KubernetesSettings, operator: str, allow_root: bool, output_seconds: float
+) -> PodTemplate:
     options = PodOptions(
         node_selector=settings.node_selector,
         image=settings.image,
@@ -82,6 +95,7 @@ def _read_template(settings: KubernetesSettings, operator: str, allow_root: bool
         limit_cpus=settings.limit_cpus,
         start_timeout=settings.start_timeout,
         sandbox_size=settings.sandbox_size,
+        output_seconds=output_seconds,
         root_user=operator,
         allow_root=allow_root,
     )

@@ -15,6 +15,7 @@ from framework.clusters.kubernetes.session import Session
 from framework.clusters.kubernetes.settings import KubernetesSettings
 from framework.clusters.retrying import stay_connected
 from placement.events import Disconnected, Event, Subscribed
+from placement.wire.kubernetes.pods import TaskPod
 from placement.wire.kubernetes.template import PodTemplate
 
 log = logging.getLogger(__name__)
@@ -57,6 +58,11 @@ class KubernetesDriver:
         if not (self._session and self._ownership and self._ownership.held):
             raise CallFailedError("not connected to the API server", outcome_unknown=False)
         await self._session.send(call)
+
+    def pod_of(self, task_id: str) -> TaskPod | None:
+        if self._session is None:
+            raise ConnectionError("not connected to the API server")
+        return self._session.pod_of(task_id)
 
     def resubscribe(self) -> None:
         if self._session:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from http import HTTPStatus
 
 import tenacity
@@ -23,6 +24,7 @@ from placement.wire.kubernetes.names import pod_name
 from placement.wire.kubernetes.pods import Holding
 from placement.wire.kubernetes.quantities import with_a_pod
 from placement.wire.kubernetes.template import PodTemplate
+from placement.wire.kubernetes.variables import needs_secret, write_secret
 from placement.wire.mesos.fields import Json
 
 AT_ONCE = 64
@@ -129,14 +131,33 @@ class Launcher:
             return verdict
         pod = self._template.write_pod(task, self._owner, launch.agent_id, launch.grace_seconds)
         try:
-            await self._post(task, pod)
+            uid = await self._post(task, pod)
         except ApiError as error:
             self._reviews.note_refusal(task, error)
             return error
+        if needs_secret(task):
+            self._chores.start(self._give_variables(task, uid))
         return None
 
-    async def _post(self, task: Task, pod: Json) -> None:
-        """Raises `ApiError` only if the pod does not exist, and no try can still create it."""
+    async def _give_variables(self, task: Task, uid: str | None) -> None:
+        """After the pod, which owns them, so that none is ever left behind. The kubelet waits."""
+        name = pod_name(self._owner, task.id)
+
+        async def look_and_give() -> None:
+            for pod in await self._find(name):
+                await self._api.create_secret(write_secret(task, name, pod["metadata"]["uid"]))
+
+        if uid:  # At once, since a kubelet that misses it looks again only seconds later.
+            with suppress(ApiError):
+                await self._api.create_secret(write_secret(task, name, uid))
+                return
+        await self._chores.insist(f"create the Secret of {name}", look_and_give)
+
+    async def _post(self, task: Task, pod: Json) -> str | None:
+        """Returns its uid, if the answer came.
+
+        Raises `ApiError` only if the pod does not exist, and no try can still create it.
+        """
         in_doubt = False
 
         def may_pass(error: BaseException) -> bool:
@@ -151,18 +172,22 @@ class Launcher:
             async for attempt in _CREATION_TRIES.copy(retry=tenacity.retry_if_exception(may_pass)):
                 with attempt:
                     async with self._slots:
-                        await self._api.create_pod(pod)
+                        return str((await self._api.create_pod(pod))["metadata"]["uid"])
         except ApiError as error:
             if error.reason != "AlreadyExists" and not (in_doubt and await self._appears(task)):
                 raise
+        return None
+
+    async def _find(self, name: str) -> list[Json]:
+        found: list[Json] = []
+        await self._api.list(self._api.pods, found.append, fieldSelector=f"metadata.name={name}")
+        return found
 
     async def _appears(self, task: Task) -> bool:
         name, found = pod_name(self._owner, task.id), list[Json]()
 
         async def look() -> None:
-            await self._api.list(
-                self._api.pods, found.append, fieldSelector=f"metadata.name={name}"
-            )
+            found.extend(await self._find(name))
 
         if task.id in self.unseen:
             await asyncio.sleep(self._api.timeout)

@@ -18,6 +18,7 @@ _IN_ALL_NAMESPACES = (
 )
 _IN_OUR_NAMESPACE = (
     *("create pods", "patch pods", "delete pods", "get pods/log", "get resourcequotas"),
+    *("get pods/exec", "create pods/exec", "create secrets"),
     *(f"{verb} leases.coordination.k8s.io" for verb in ("get", "create", "update", "delete")),
 )
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"

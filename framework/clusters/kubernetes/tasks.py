@@ -148,10 +148,11 @@ class Tasks:
             self._end(task, pod.ending)
             return
         silent = self._is_silent.get(pod.node)
-        self._watch_trouble(task, _trouble(pod, silent))
+        is_kept = pod.outlived and not pod.deleting  # For as long as its outputs take.
+        self._watch_trouble(task, None if is_kept else _trouble(pod, silent))
         if silent is not False:
             self._move(task, TaskState.UNREACHABLE)
-        elif pod.deleting:
+        elif pod.deleting or is_kept:
             self._move(task, TaskState.KILLING)
         else:
             # A member that still waits for the others is under the engine's deadline for gangs.
@@ -203,7 +204,8 @@ class Tasks:
 
     async def _give_up(self, task: _Task, trouble: Trouble) -> None:
         """Delete first, so that the pod cannot start after its job has been run elsewhere."""
-        grace = 0 if trouble.snag in _NOBODY_WILL_END_IT else None
+        own = None if task.pod.outlived else task.pod.grace  # Outputs may be on their way.
+        grace = 0 if trouble.snag in _NOBODY_WILL_END_IT else own
         await self._chores.insist(f"delete {task.pod.name}", partial(self.stop, task.pod, grace))
         if self._tasks.get(task.pod.task_id) is task:
             self._end(task, trouble.ending)

@@ -6,6 +6,7 @@ import time
 from framework.clusters.kubernetes.api import Api
 from placement.wire.kubernetes.names import OWNER_LABEL
 from placement.wire.kubernetes.outcomes import has_ended
+from placement.wire.kubernetes.pods import read_grace
 from placement.wire.mesos.fields import Json
 
 _AT_ONCE = 16
@@ -22,8 +23,8 @@ async def remove_pods(api: Api, owner: str, patience: float) -> int:
         async with slots:
             if uid not in force_at:
                 await api.release_pod(name, uid)
-                await api.delete_pod(name)
-                grace = pod["spec"].get("terminationGracePeriodSeconds", 0)
+                await api.delete_pod(name, own := read_grace(pod))  # Nobody comes for outputs.
+                grace = own or pod["spec"].get("terminationGracePeriodSeconds", 0)
                 force_at[uid] = time.monotonic() + grace + patience
             elif has_ended(pod) or time.monotonic() > force_at[uid]:
                 await api.delete_pod(name, 0)

@@ -31,9 +31,11 @@ def begin(db: Connection, row: Row, now: float) -> None:
 
 def finish(db: Connection, row: Row, size: int) -> list[str]:
     """Returns the keys of the outputs that it replaces, which nobody is shown from now on."""
-    this = archives.update().where(archives.c.key == row.key).values(size=size)
-    begun_at = db.scalar(this.returning(archives.c.used_at))
-    if row.job_id is None or begun_at is None:
+    this = archives.update().where(archives.c.key == row.key, archives.c.used_at > 0)
+    begun_at = db.scalar(this.values(size=size).returning(archives.c.used_at))
+    if begun_at is None:  # A later one has overtaken it.
+        return [row.key]
+    if row.job_id is None:
         return []
     older = archives.c.used_at < begun_at, _is_output(row.job_id, row.member)
     replaced = archives.update().where(*older).values(_CONDEMNED)
@@ -54,7 +56,7 @@ def use(db: Connection, owner: str, digest: str, now: float) -> str | None:
 
 def output(db: Connection, job_id: str, member: int) -> tuple[str, str] | None:
     """Its key, and the task that left it."""
-    found = select(archives.c.key, archives.c.task_id).where(_is_output(job_id, member))
+    found = select(archives.c.key, archives.c.task_id).where(_is_output(job_id, member), _WHOLE)
     row = db.execute(found.order_by(archives.c.used_at.desc())).first()
     return (row.key, row.task_id) if row else None
 
@@ -79,4 +81,4 @@ def _serial(job_id: str | None) -> ScalarSelect[int]:
 
 
 def _is_output(job_id: str, member: int | None) -> ColumnElement[bool]:
-    return (archives.c.job == _serial(job_id)) & (archives.c.member == member) & _WHOLE
+    return (archives.c.job == _serial(job_id)) & (archives.c.member == member)

@@ -1,5 +1,7 @@
 """The script that is a container's first process, and runs the job's command."""
 
+from placement.wire.kubernetes.files import AWAIT_INPUTS, NOTE_THE_END
+
 ADDRESSES_FOLDER = "/offerpack"
 ADDRESSES_FILE = "addresses"
 FIRST_LINE = "offerpack: the log begins"
@@ -10,14 +12,18 @@ FIRST_LINE = "offerpack: the log begins"
 # Only the first process is sent SIGTERM, and the container ends with it. So it passes the signal
 # on, and stays until all others have gone. It then exits with 143 whatever they did, so that any
 # other status is that of a command which was left to finish. Where the template shares the
-# process namespace, it keeps to its own group.
+# process namespace, it keeps to its own group. It gives up after `pauses`, if that is positive.
 _PRELUDE = f"""\
 exec 2>&1
 echo '{FIRST_LINE}'
 pause() {{ command -p sleep 0.1 || command -p sleep 1; }}
+pauses=-1
 stop() {{
   trap '' TERM INT QUIT
-  if [ $$ = 1 ]; then kill -TERM -1; while kill -0 -1; do pause; done; else kill -TERM 0; wait; fi
+  [ $$ = 1 ] || {{ kill -TERM 0; wait; exit 143; }}
+  kill -TERM -1
+  while [ $((pauses -= 1)) != 0 ] && kill -0 -1; do pause; done
+  kill -KILL -1
   exit 143
 }} 2>/dev/null
 trap stop TERM INT QUIT
@@ -56,8 +62,18 @@ STOPPED_STATUSES = (137, 143)
 """Those of a container that was told to stop: after its grace period, and within it."""
 
 
-def write_command(command: str, *, in_gang: bool, names_home: bool = False) -> list[str]:
-    script = _PRELUDE + ("" if names_home else _HOME) + (_MEET if in_gang else "") + _RUN
+def write_command(
+    command: str,
+    *,
+    in_gang: bool,
+    names_home: bool = False,
+    has_files: bool = False,
+    grace: int | None = None,
+) -> list[str]:
+    """`grace` is for a pod with a keeper, whose own grace period is longer than its task's."""
+    script = _PRELUDE + ("" if grace is None else f"pauses={10 * grace + 1}\n{NOTE_THE_END}")
+    script += ("" if names_home else _HOME) + (_MEET if in_gang else "")
+    script += (AWAIT_INPUTS if has_files else "") + _RUN
     return ["/bin/sh", "-c", literal(script), "offerpack", literal(command)]
 
 

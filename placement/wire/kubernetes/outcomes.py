@@ -107,6 +107,10 @@ def read_trouble(pod: Json) -> Trouble | None:
     for each in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
         waiting = each.get("state", {}).get("waiting", {})
         if (cause := waiting.get("reason", "")) not in _STARTING:
+            if f'secret "{metadata.get("name")}" not found' in waiting.get("message", ""):
+                message = "the Secret with its variables could not be created"
+                ending = Ending(TaskState.DROPPED, Fault.EVICTED, cause, message)
+                return Trouble(Snag.FAILING_TO_START, ending)
             lack = "its image cannot be pulled" if "Image" in cause else "it cannot start"
             message = f"{lack} ({cause}): {waiting.get('message', each.get('image'))}"
             snag = Snag.UNABLE_TO_START if cause in _HOPELESS else Snag.FAILING_TO_START

@@ -7,6 +7,7 @@ from placement.wire.kubernetes import names
 from placement.wire.kubernetes.command import FIRST_LINE
 from placement.wire.kubernetes.outcomes import (
     Ending,
+    Snag,
     Trouble,
     container_status,
     has_ended,
@@ -63,6 +64,14 @@ class TaskPod(NamedTuple):
     trouble: Trouble | None
     member: Member | None
     deadline: Deadline | None
+    grace: int | None = None
+    """Set if it has a keeper."""
+
+    @property
+    def outlived(self) -> bool:
+        """Whether its keeper is all that is left."""
+        return self.grace is not None and bool(self.trouble and self.trouble.snag is Snag.OUTLIVED)
+
     marks_its_log: bool = False
     """With `FIRST_LINE`."""
 
@@ -121,6 +130,7 @@ def read_task_pod(pod: Json) -> TaskPod:
         ending=ending,
         trouble=None if ending else read_trouble(pod),
         member=_member(pod),
+        grace=read_grace(pod),
         deadline=_deadline(pod, state.get("running", {}).get("startedAt")),
         marks_its_log=any(
             FIRST_LINE in word
@@ -128,6 +138,11 @@ def read_task_pod(pod: Json) -> TaskPod:
             for word in each.get("command", ())[:3]
         ),
     )
+
+
+def read_grace(pod: Json) -> int | None:
+    seconds = pod["metadata"].get("annotations", {}).get(names.GRACE)
+    return None if seconds is None else int(seconds)
 
 
 def _member(pod: Json) -> Member | None:

@@ -10,16 +10,16 @@ from placement.model.offers import port_numbers
 from placement.model.records import task_id
 from placement.model.resources import MILLI, NOTHING, Resources, to_milli
 from placement.model.units import format_amount
-from placement.wire.kubernetes import names
+from placement.wire.kubernetes import files, names
 from placement.wire.kubernetes.admission import read_additions, with_overhead
 from placement.wire.kubernetes.command import (
     ADDRESSES_FILE,
     ADDRESSES_FOLDER,
-    literal,
     write_command,
 )
 from placement.wire.kubernetes.quantities import GPUS, PODS, pod_request, with_a_pod, write_amounts
 from placement.wire.kubernetes.selection import Selection
+from placement.wire.kubernetes.variables import write_env
 from placement.wire.mesos.command import task_environment
 from placement.wire.mesos.fields import Json, listed
 
@@ -29,7 +29,7 @@ TRIAL = "trial"
 _SANDBOX = "/sandbox"
 _NOBODY = 65534
 _VISIBLE_GPUS = "NVIDIA_VISIBLE_DEVICES"
-_MAX_TEXT_BYTES = 1_200_000  # etcd takes an object of 1.5 MiB.
+_MAX_SECRET_BYTES = 2**20
 _LONGEST_DEADLINE = 2**31 - 1
 
 _SET_BY_US = "offerpack sets it for each task"
@@ -84,6 +84,8 @@ class PodOptions:
     start_timeout: float = 900
     sandbox_size: float = 10240
     """In MB, for a job that asks for no disk."""
+    output_seconds: float = 600
+    """How long a pod that was stopped stays for its outputs."""
     root_user: str | None = None
     """Whose jobs run as their image says, which may be as root."""
     allow_root: bool = False
@@ -161,11 +163,18 @@ class PodTemplate:
         annotations = {**self._annotations, names.TASK: task.id, names.USER: job.user}
         if job.name:
             annotations[names.JOB_NAME] = job.name
-        container = self._write_container(task)
+        pod_name, grace_seconds = names.pod_name(owner, task.id), job.grace_or(grace_seconds)
+        own_grace = math.ceil(grace_seconds) if job.outputs else None
+        container = self._write_container(task, pod_name, own_grace)
+        if own_grace is not None:
+            annotations[names.GRACE] = str(own_grace)
+            grace_seconds += self._options.output_seconds
         spec = {
             **self._spec,
             "nodeName": node,
-            "containers": [container],
+            "containers": [container, files.write_keeper(container)]
+            if job.outputs
+            else [container],
             "terminationGracePeriodSeconds": math.ceil(grace_seconds),
         }
         if job.max_runtime is not None:
@@ -174,7 +183,9 @@ class PodTemplate:
             deadline = allowed + math.ceil(self._options.start_timeout)
             annotations[names.TIME_ALLOWED] = str(allowed)
             spec["activeDeadlineSeconds"] = min(deadline, _LONGEST_DEADLINE)
-        if self._has_sandbox:
+        if job.has_files:
+            spec["volumes"] = [*listed(spec, "volumes"), files.VOLUME]
+        if self._has_sandbox or job.has_files:
             size = Resources(disk=job.resources.disk or to_milli(self._options.sandbox_size))
             room = {"sizeLimit": write_amounts(size)["ephemeral-storage"]}
             sandbox = {"name": _SANDBOX_MOUNT["name"], "emptyDir": room}
@@ -184,14 +195,14 @@ class PodTemplate:
             spec["volumes"] = [*listed(spec, "volumes"), _ADDRESSES_VOLUME]
             container["volumeMounts"] = [*listed(container, "volumeMounts"), _ADDRESSES_MOUNT]
         metadata = {
-            "name": names.pod_name(owner, task.id),
+            "name": pod_name,
             "labels": {**self._labels, names.OWNER_LABEL: owner},
             "annotations": annotations,
             "finalizers": [names.FINALIZER],
         }
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
-    def _write_container(self, task: Task) -> Json:
+    def _write_container(self, task: Task, pod_name: str, grace: int | None) -> Json:
         job = task.job
         variables = task_environment(task)
         if job.gang > 1:
@@ -208,14 +219,21 @@ class PodTemplate:
         container = {
             **self._container,
             "image": job.image or self.image,
-            "command": write_command(job.command, in_gang=job.gang > 1, names_home=names_home),
+            "command": write_command(
+                job.command,
+                in_gang=job.gang > 1,
+                names_home=names_home,
+                has_files=job.has_files,
+                grace=grace,
+            ),
             # The template's come last, so that they can refer to ours.
-            "env": [
-                *({"name": name, "value": literal(value)} for name, value in variables.items()),
-                *listed(self._container, "env"),
-            ],
+            "env": [*write_env(task, variables, pod_name), *listed(self._container, "env")],
             "resources": {"requests": requests, "limits": limits},
         }
+        if job.has_files:
+            mounts = [files.MOUNT] if self._has_sandbox else [files.MOUNT, _SANDBOX_MOUNT]
+            container["volumeMounts"] = [*listed(container, "volumeMounts"), *mounts]
+            container["workingDir"] = _SANDBOX
         if ports := port_numbers(task.parts):
             container["ports"] = [{"containerPort": port} for port in ports]
         if self._confined or not self.may_be_root(job.user):
@@ -249,14 +267,13 @@ class PodTemplate:
             return "uris", "Kubernetes fetches no files; have the command do it, or use an image"
         if not (job.image or self.image):
             return "image", "a pod needs one; name it, or have the operator set kubernetes.image"
-        for name, _ in job.env:
+        for name in (*dict(job.env), *job.secrets):
             if name in self._variables or name == _VISIBLE_GPUS:
                 return "env", f"{name} is the cluster's to set"
             if not (name.isascii() and name.isprintable()):
                 return "env", f"{name!r}: Kubernetes takes only names in printable ASCII"
-        texts = (literal(text).encode() for pair in job.env for text in pair)
-        if sum(map(len, texts)) + len(literal(job.command).encode()) > _MAX_TEXT_BYTES:
-            return "env", f"with the command it is over a pod's {_MAX_TEXT_BYTES:,} bytes"
+        if sum(len(value.encode()) for _, value in job.env) > _MAX_SECRET_BYTES:
+            return "env", f"with its secrets it is over a Secret's {_MAX_SECRET_BYTES:,} bytes"
         return None
 
 

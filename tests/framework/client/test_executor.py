@@ -10,7 +10,6 @@ import traceback
 import pytest
 
 from framework.client import ApiError, Executor, JobFailedError, UnreachableError
-from placement.errors import InputError
 from tests.fixtures.api import NOWHERE
 from tests.fixtures.server import wait_until
 
@@ -119,9 +118,12 @@ def test_another_user_cannot_take_the_id_of_the_next_call(executor, bob):
         assert pool.submit(abs, -2).result(timeout=90) == 2
 
 
+def test_a_call_can_start_in_another_folder(executor, tmp_path):
+    with executor(chdir=str(tmp_path)) as pool:
+        assert pool.submit(os.getcwd).result(90) == str(tmp_path)
+
+
 def test_what_cannot_be_sent_is_refused_at_once(executor):
-    with executor() as pool, pytest.raises(InputError, match="at most 65,536 can be sent"):
-        pool.submit(len, os.urandom(66_000))
     with executor(pool="absent") as pool, pytest.raises(ApiError, match="no host is in pool"):
         pool.submit(abs, 1)
     with pytest.raises(TypeError, match="command"):
@@ -134,16 +136,12 @@ def test_every_way_to_end_without_a_result_is_explained(executor):
         raise KeyError(threading.Lock())
 
     with executor() as pool, executor(python="no-such-python") as elsewhere:
-        largest = pool.submit(lambda data: len(data) * os.urandom(1), os.urandom(64_000))
         endings = [
-            (pool.submit(os.urandom, 5 * 2**20), ValueError, "at most 4,194,304 can be sent back"),
             (pool.submit(threading.Lock), TypeError, "cannot pickle"),
             (pool.submit(raise_a_lock), JobFailedError, "cannot be sent back: KeyError"),
             (pool.submit(os._exit, 9), JobFailedError, "status 9"),
             (elsewhere.submit(abs, 1), JobFailedError, "no-such-python: not found"),
         ]
-        assert len(pool.submit(os.urandom, 4_000_000).result()) == 4_000_000
-    assert len(largest.result()) == 64_000
     for future, kind, message in endings:
         with pytest.raises(kind, match=message):
             future.result()

@@ -13,6 +13,7 @@ from placement.wire.kubernetes.names import pod_name
 from placement.wire.kubernetes.pods import is_ours
 from placement.wire.kubernetes.quantities import pod_request
 from placement.wire.kubernetes.template import PodOptions, PodTemplate
+from placement.wire.kubernetes.variables import write_secret
 
 JOB = Job("job", Resources.of(1, 128), user="ann", command="true")
 SIDECAR = {"restartPolicy": "Always", "resources": {"requests": {"cpu": "250m", "memory": "28Mi"}}}
@@ -36,7 +37,7 @@ def needing(**amounts):
 
 
 def variables(container):
-    return {each["name"]: each["value"] for each in container["env"]}
+    return {each["name"]: each.get("value") for each in container["env"]}
 
 
 def test_a_jobs_size_is_its_containers_request_and_limit():
@@ -50,6 +51,28 @@ def test_a_jobs_size_is_its_containers_request_and_limit():
 def test_a_pod_with_sidecars_takes_just_what_was_booked():
     spec = {"initContainers": [SIDECAR], "overhead": {"cpu": "100m"}}
     assert pod_request(pod_of(JOB, spec)) == template(spec).admit(JOB).resources
+
+
+def test_a_jobs_own_variables_are_in_a_secret_that_its_pod_owns():
+    env = ("a.b", "$(private)"), ("OFFERPACK_ARRAY_INDEX", "7"), ("OFFERPACK_JOB_ID", "mine")
+    pod = pod_of(job := JOB._replace(env=env))
+    secret = write_secret(Task("job.1", job, ()), pod["metadata"]["name"], "uid")
+    [container] = pod["spec"]["containers"]
+    reference = container["env"][0]["valueFrom"]["secretKeyRef"]
+    assert "private" not in str(pod) and reference["name"] == secret["metadata"]["name"]
+    assert secret["stringData"] == {reference["key"]: "$(private)"}
+    assert secret["metadata"]["ownerReferences"][0]["uid"] == "uid"
+    assert variables(container)["OFFERPACK_JOB_ID"] == job.id
+
+
+def test_a_pod_with_outputs_asks_for_no_more_and_stays_beyond_its_grace():
+    spec = {"containers": [{"workingDir": "/data"}]}
+    pod = pod_of(JOB._replace(outputs=("out",), grace=60), spec, output_seconds=100)
+    assert pod_request(pod) == pod_request(pod_of())
+    assert pod["spec"]["terminationGracePeriodSeconds"] == 160
+    task, keeper = pod["spec"]["containers"]
+    assert task["workingDir"] == keeper["workingDir"] == "/sandbox"
+    assert keeper["securityContext"] == task["securityContext"]
 
 
 def test_only_a_job_that_has_gpus_sees_any():
@@ -149,7 +172,7 @@ def test_the_template_is_kept_and_not_changed_by_one_pod_for_the_next():
         (JOB._replace(env=(("SITE", "x"),)), "env", "SITE is the cluster's"),
         (JOB._replace(env=(("NVIDIA_VISIBLE_DEVICES", "all"),)), "env", "the cluster's"),
         (JOB._replace(env=(("É", "x"),)), "env", "printable ASCII"),
-        (JOB._replace(env=(("A", "$" * 700_000),)), "env", "over a pod's 1,200,000 bytes"),
+        (JOB._replace(env=(("A", "é" * 700_000),)), "env", "over a Secret's 1,048,576 bytes"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_name(job, field, reason):

@@ -1,0 +1,233 @@
+"""From a project's folder to its results, on every kind of cluster."""
+
+import json
+import os
+import pty
+import shutil
+import subprocess
+import sys
+import termios
+from pathlib import Path
+
+import cloudpickle
+import httpx
+import pytest
+
+from framework.client import Client, Executor, JobSpec
+from tests.fixtures.server import OFFERPACK, wait_until
+
+TOKEN = "s3cret 'with' $odd\n\"parts\""
+TRAIN = """\
+printf %s "$TOKEN" | md5sum >>out/log
+[ -e out/checkpoint ] && exec cat out/checkpoint lib/data >out/result
+trap 'sleep 2; echo step 7 >out/checkpoint; exit 1' TERM
+rm lib/data out/stale
+echo training; sleep 600 & wait
+"""
+
+MESOS = pytest.param("mesos", marks=pytest.mark.mesos)
+KUBERNETES = pytest.param("kubernetes", marks=pytest.mark.kubelet)
+on_any = pytest.mark.parametrize("kind", ["embedded", MESOS, KUBERNETES])
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def start(kind, request, mesos, start_server):
+    flags = []
+    if kind == "mesos":
+        flags = ["--master", mesos().address]
+    elif kind == "kubernetes":
+        flags = request.getfixturevalue("real_node").flags()
+    return lambda *settings: start_server(*flags, *(f"--set={each}" for each in settings))
+
+
+@pytest.fixture
+def project(tmp_path):
+    files = {"train": TRAIN, "lib/data": "data\n", "out/stale": "", ".gitignore": "*.big\n"}
+    for name, text in (files | {"lib/model.big": "ignored"}).items():
+        (file := tmp_path / "project" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+    return tmp_path / "project"
+
+
+def run(server, *args, **options):
+    done = server.cli(*args, **options)
+    assert done.returncode == 0, done.stderr + server.log
+    return done.stdout
+
+
+def until_printed(server, job_id, text):
+    server.until(lambda: text in server.http.get(f"/v1/jobs/{job_id}/files/stdout").text)
+
+
+def settled(server, job_id):
+    def ended():
+        job = server.http.get(f"/v1/jobs/{job_id}").json()
+        return job["ended_at"] and all(each["outcome"] for each in job["attempts"]) and job
+
+    return server.until(ended)
+
+
+def tree(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_text() for path in files}
+
+
+@on_any
+def test_a_project_uses_a_secret_is_preempted_resumes_and_is_fetched(
+    kind, start, project, tmp_path, request
+):
+    server = start("preemption.grace=0")
+    run(server, "secret", "set", "TOKEN", stdin=TOKEN + "\n")
+    flags = ["--upload", project, "--output", "out", "--secret", "TOKEN", "--grace", "1m"]
+    command = "find . -type f | sort; exec sh train"
+    run(server, "submit", "--id=job", "--cpus=0.1", "--env=PLAIN=priv4te", *flags, command)
+    until_printed(server, "job", "training")
+    seen = server.http.get("/v1/jobs/job/files/stdout").text
+    assert "./lib/data" in seen and "model.big" not in seen and "offerpack-" not in seen
+    shown = [server.http.get(f"/v1/{path}").text for path in ("jobs/job", "secrets")]
+    if kind == "kubernetes":
+        [pod] = request.getfixturevalue("real_node").pods()
+        assert "priv4te" not in str(pod) and "s3cret" not in str(pod)
+
+    host = server.jobs()[0]["host"]
+    run(server, "drain", host)
+    server.until(lambda: server.jobs()[0]["attempts"][0]["outcome"])
+    run(server, "uncordon", host)
+    job = settled(server, "job")
+    assert [each["outcome"] for each in job["attempts"]] == ["preempted", "finished"], job
+    if kind == "kubernetes":
+        wait_until(lambda: not request.getfixturevalue("real_node").pods())
+
+    run(server, "fetch", "job", "--to", tmp_path / "back")
+    digest = subprocess.check_output("md5sum", input=TOKEN, text=True)
+    assert tree(tmp_path / "back") == {
+        "out/log": 2 * digest,
+        "out/checkpoint": "step 7\n",
+        "out/result": "step 7\ndata\n",
+    }
+    assert "s3cret" not in "".join([*shown, server.log, run(server, "logs", "job")])
+    assert len(list((server.state / "files").glob("*.tar"))) == 2
+
+
+@on_any
+def test_outputs_are_kept_however_a_task_ends_or_its_job_says_why_not(start, tmp_path):
+    server = start("files.max_output=1")
+    stubborn = "trap '' TERM; echo kept >out; echo ready; sleep 600"
+    jobs = {
+        "fails": {"command": "mkdir -p a/b; echo kept >a/b/c; exit 3", "outputs": ["a/b", "none"]},
+        "stubborn": {"command": stubborn, "grace": 1},
+        "large": {"command": "head -c 1100000 /dev/zero >out"},
+        "unwatched": {"command": "echo ready; sleep 2; echo kept >out"},
+    }
+    server.submit(*({"id": name, "cpus": 0.1, "outputs": ["out"]} | jobs[name] for name in jobs))
+    for name in ("stubborn", "unwatched"):
+        until_printed(server, name, "ready")
+    server.http.delete("/v1/jobs/stubborn").raise_for_status()
+    server.kill()
+    server.start()
+
+    states = {name: settled(server, name)["state"] for name in jobs}
+    assert list(states.values()) == ["failed", "killed", "failed", "succeeded"], server.log
+    assert "could not be kept: it is over the limit of 1 MB" in settled(server, "large")["reason"]
+    for name, path in (("fails", "a/b/c"), ("stubborn", "out"), ("unwatched", "out")):
+        assert server.http.get(f"/v1/jobs/{name}/files/{path}").text == "kept\n"
+    assert len(list((server.state / "files").glob("*.tar"))) == 3
+
+
+@pytest.mark.parametrize("kind", ["embedded", KUBERNETES])
+def test_exec_runs_beside_the_task_with_or_without_a_terminal(start):
+    server = start()
+    command = "echo mine >file; echo ready; sleep 600"
+    server.submit({"id": "job", "cpus": 0.1, "command": command, "env": {"A": "b"}})
+    until_printed(server, "job", "ready")
+    server.until(lambda: server.jobs()[0]["attempts"][0]["state"] == "running")
+    text = "line\n" * 200_000
+    done = server.cli("exec", "job", "--", "cat file -; echo $A >&2; exit 5", stdin=text)
+    assert (done.returncode, done.stderr, done.stdout == f"mine\n{text}") == (5, "b\n", True)
+
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(ours, (31, 101))
+    wiring = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    script = "trap 'exit 9' INT; until stty size | grep 101; do sleep 0.1; done; sleep 60 & wait"
+    with subprocess.Popen([*OFFERPACK, "exec", "job", script], env=server.env, **wiring) as shell:
+        os.close(theirs)
+        shown = b""
+        while b"31 101" not in shown:
+            shown += os.read(ours, 1000)
+        os.write(ours, b"\x03")
+        assert shell.wait(60) == 9
+    os.close(ours)
+
+    with Client(server.url, server.token) as client, client.execute("job", ["sleep", "600"]) as it:
+        client.kill(["job"])
+        assert (list(it.output()), it.status in (137, 143)) == ([], True)
+    settled(server, "job")
+    assert "job job is not running" in server.cli("exec", "job", "true").stderr
+
+
+def template_with_python(file):
+    """The node's image has none, so its pods borrow this machine's."""
+    ours = "Python {}.{}.".format(*sys.version_info)
+    if not subprocess.getoutput("/usr/bin/python3 -V").startswith(ours):
+        pytest.skip("needs the same Python in /usr/bin")
+    packages = Path(os.environ["KUBE_NODE"]).with_name("packages")
+    shutil.copytree(cloudpickle.__path__[0], packages / "cloudpickle", dirs_exist_ok=True)
+    lent = {"usr": "/usr", "lib": "/usr/lib", "lib64": "/usr/lib64", "packages": str(packages)}
+    container = {
+        "env": [{"name": "PYTHONPATH", "value": "/packages"}],
+        "volumeMounts": [{"name": it, "mountPath": f"/{it}", "readOnly": True} for it in lent],
+    }
+    volumes = [{"name": name, "hostPath": {"path": path}} for name, path in lent.items()]
+    file.write_text(json.dumps({"spec": {"containers": [container], "volumes": volumes}}))
+    return f"kubernetes.pod_template={file}"
+
+
+@on_any
+def test_an_executors_large_result_arrives_whatever_its_function_prints(kind, start, tmp_path):
+    def noisy(data):
+        for _ in range(2000):
+            print("noise" * 200, end="", file=sys.stderr)
+            print("offerpack-outcome:,;")
+        return data + data
+
+    server = start(*[template_with_python(tmp_path / "pod.json")] if kind == "kubernetes" else [])
+    data, python = os.urandom(3 * 2**20), "/usr/bin/python3" if kind == "kubernetes" else None
+    with Executor(url=server.url, token=server.token, python=python) as pool:
+        assert pool.submit(noisy, data).result(120) == data + data
+
+
+@pytest.mark.parametrize("kind", [MESOS])
+def test_an_agents_link_works_once_and_exec_is_refused(start, tmp_path_factory):
+    server = start()
+    run(server, "secret", "set", "TOKEN", stdin=TOKEN)
+    server.submit({"id": "job", "command": "echo ready; sleep 600", "secrets": ["TOKEN"]})
+    until_printed(server, "job", "ready")
+    server.until(lambda: [a for a in server.jobs()[0]["attempts"] if a["started_at"]])
+    master = server.args[server.args.index("--master") + 1]
+    [agent] = httpx.get(f"http://{master}/master/slaves", trust_env=False).json()["slaves"]
+    api = f"http://{master}/{agent['pid'].partition('@')[0]}/api/v1"
+    told = httpx.post(api, json={"type": "GET_EXECUTORS"}, trust_env=False)
+    [executor] = told.json()["get_executors"]["executors"]
+    [uri] = executor["executor_info"]["command"]["uris"]
+    assert "s3cret" not in told.text
+    assert httpx.get(uri["value"], trust_env=False).status_code == 404
+    assert "not on Mesos" in server.cli("exec", "job", "true").stderr
+
+
+@pytest.mark.parametrize("kind", ["embedded"])
+def test_files_can_live_in_s3_and_are_pruned_with_their_jobs(s3, start, project, tmp_path):
+    server = start("files.url=s3://bucket/files")
+    command = "[ -e out/big ] && exec md5sum -c out/sum; head -c 40M /dev/urandom >out/big"
+    with Client(server.url, server.token) as client:
+        job = {"upload": client.upload(project), "outputs": ["out"], "max_attempts": 2}
+        client.submit([JobSpec(id="job", command=f"{command}; ! md5sum out/big >out/sum", **job)])
+        assert client.wait(["job"], 90) == {"job": "succeeded"}, server.log
+    shutil.rmtree(server.state / "embedded/sandboxes")
+    run(server, "fetch", "job", "--to", tmp_path / "back")
+    subprocess.run(["md5sum", "-c", "out/sum"], cwd=tmp_path / "back", check=True)
+    assert (len(s3.glob("bucket/files/*.tar")), (server.state / "files").exists()) == (2, False)
+
+    server.args += ["--set=store.keep_finished=0.001", "--set=store.prune_interval=0.1"]
+    server.restart()
+    server.until(lambda: not s3.glob("bucket/files/output*"))
