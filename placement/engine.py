@@ -32,6 +32,7 @@ from placement.model.records import JobRecord
 from placement.plugins import Plugin, load_plugins
 from placement.queue import admission, hints
 from placement.settings import Settings
+from placement.teams import check_teams
 
 _Handler = Callable[[State, Any], None]
 
@@ -41,6 +42,7 @@ class Engine:
 
     def __init__(self, settings: Settings | None = None, plugins: Iterable[Plugin] = ()) -> None:
         settings = settings or Settings()
+        check_teams(settings, {})
         self._state = State(settings, (*load_plugins(settings.plugins), *plugins))
         self.view = EngineView(self._state)
 
@@ -108,6 +110,7 @@ _ON_EVENT: dict[type, _Handler] = {
     events.SettingsChanged: operators.on_settings,
     events.ShareSet: operators.on_share,
     events.QuotaSet: operators.on_quota,
+    events.TeamSet: operators.on_team,
     events.HostCordoned: operators.on_cordon,
     events.PoolPaused: operators.on_pause,
     events.ExtenderAnswered: extenders.on_answer,

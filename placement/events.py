@@ -10,7 +10,7 @@ from placement.model.lifecycle import Fault, JobState, TaskState
 from placement.model.offers import Offer
 from placement.model.records import JobRecord
 from placement.model.resources import Resources
-from placement.settings import Quota, Settings, Share
+from placement.settings import Quota, Settings, Share, Team
 
 # From the cluster
 
@@ -124,6 +124,7 @@ class PastUsage:
     held: Resources
     began: float
     ended: float
+    team: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,6 +175,16 @@ class ShareSet:
 class QuotaSet:
     user: str
     quota: Quota | None
+    pool: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TeamSet:
+    """Each value that `team` has wins over the settings. Ask `view.check_teams` first."""
+
+    name: str
+    team: Team | None
+    """None goes back to the settings."""
     pool: str | None = None
 
 
@@ -238,6 +249,7 @@ Event = (
     | SettingsChanged
     | ShareSet
     | QuotaSet
+    | TeamSet
     | HostCordoned
     | PoolPaused
     | TimerFired

@@ -142,6 +142,23 @@ class Quota(Section):
     gpus: Amount | None = None
 
 
+class Guarantee(Section):
+    cpus: Amount | None = None
+    mem: Megabytes | None = None
+    gpus: Amount | None = None
+
+
+class Team(Section):
+    """What is left out has no say, so that one team's values can be laid over another's."""
+
+    members: tuple[str, ...] | None = None
+    namespaces: tuple[str, ...] | None = None
+    parent: str | None = None
+    weight: Annotated[float, Field(ge=1e-6, le=1e6)] | None = None
+    guarantee: Guarantee = Guarantee.model_construct()
+    quota: Quota = Quota.model_construct()
+
+
 class ManagedResource(Section):
     name: str
     ignored_by_scheduler: bool = False
@@ -189,6 +206,7 @@ class PoolSettings(Section):
     bad_hosts: BadHosts = BadHosts.model_construct()
     shares: dict[str, Share] = Field(default_factory=dict)
     quotas: dict[str, Quota] = Field(default_factory=dict)
+    teams: dict[Annotated[str, Field(min_length=1)], Team] = Field(default_factory=dict)
 
     def fitness_for(self, *, gpus: bool) -> FitnessName:
         return choose_fitness(self.fitness, gpus=gpus)

@@ -34,7 +34,7 @@ def test_no_package_imports_one_above_it(folder, forbidden):
 
 
 LAYERS = {
-    "placement": """errors model settings plugins actions events alarms effects packing
+    "placement": """errors model settings plugins actions events teams alarms effects packing
         cluster rules queue planning lifecycle explain wire engine""",
     "framework": """tls addresses store broker clusters extenders settings service api cook
         dashboard server client cli""",

@@ -139,6 +139,9 @@ class AgentRows(Hosts):
         self._refresh_totals()
         return self._supply
 
+    def spare_cpus(self) -> int:
+        return int(self.spare().column("cpus").sum())
+
     def supply_of(self, hosts: Mask) -> Resources:
         self._refresh_totals()
         return total(compress(self._supplies, hosts.tolist()))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from placement.model.hosts import Host
 from placement.model.phrases import RuledOut
 from placement.model.records import JobRecord
-from placement.model.resources import Resources
+from placement.model.resources import NOTHING, Resources
 from placement.settings import Quota, Share
 
 
@@ -86,6 +86,34 @@ class UserView:
     share: Share
     """The share in force, set or from the equal split."""
     quota: Quota
+    dru: float
+    team: str = ""
+    """A user has one view for each team that they have jobs in."""
+    remembered: Resources = NOTHING
+    """Their usage as a mean over time, with a half-life of a day."""
+
+
+@dataclass(frozen=True, slots=True)
+class TeamView:
+    """Its figures include those of the teams in it."""
+
+    team: str
+    pool: str
+    parent: str
+    """Empty at the top."""
+    weight: float
+    promised: Resources
+    """The guarantee as set. An amount of 0 is none."""
+    guarantee: Resources
+    """Less than `promised` where the pool is too small for all guarantees."""
+    quota: Quota
+    share: Share
+    """Its part of its parent's, while it is active."""
+    used: Resources
+    borrowed: Resources
+    remembered: Resources
+    tasks: int
+    waiting: int
     dru: float
 
 

@@ -91,10 +91,8 @@ def _check_pool(pool: Pool, entries: list[Entry]) -> None:
         ranked = list(ranking.order(0, Allowance()))
     ranked += queue.front
     assert Counter(ranked) == Counter(e for e in entries if e.status in RANKED), pool.name
-    assert {entry.account for entry in entries} == set(pool.queue.accounts.by_user.values()), (
-        pool.name
-    )
-    for account in pool.queue.accounts.by_user.values():
-        assert account.used == total(job.total for job in queue.running.get(account, ())), (
-            account.user
-        )
+    assert {entry.account for entry in entries} == set(queue.accounts.with_jobs), pool.name
+    for account in (*queue.accounts.with_jobs, *queue.accounts.teams.values()):
+        under = [entry for entry in entries if account in entry.account.path]
+        assert account.used == total(job.total for job in under if job.tasks), account.name
+        assert account.active == any(job.tasks or job in queued for job in under), account.name

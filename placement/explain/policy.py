@@ -2,14 +2,15 @@
 
 from placement.model.phrases import counted
 from placement.model.units import format_duration
-from placement.planning.claims import Claims
+from placement.planning.claimant import Claimant
+from placement.planning.displaceable import Displaceable
 from placement.planning.guards import Guards
 from placement.planning.plan import Plan
 from placement.planning.pool import Guard, Pool
-from placement.queue.accounts import WHOLE_SHARE
 from placement.queue.entry import Entry
 from placement.queue.rank import clock, delay_for_length, delay_for_usage
 from placement.queue.ranking import DruRanking
+from placement.queue.usage import WHOLE_SHARE
 from placement.rules.request import Moment
 
 
@@ -40,8 +41,9 @@ def of_claim(
     """Why nothing is being preempted for it, where something could be."""
     plan = Plan(pool, Moment(pool.fleet, now))
     plan.guards += guards
-    claims = Claims(plan, Guards(plan), rebalancing=pool.rebalances)
-    claim = claims.best_claim(entry, reclaims=is_head and pool.reclaims, at_any_cost=True)
+    claimant = Claimant(entry, plan, Guards(plan), Displaceable(plan))
+    reclaims = is_head and pool.reclaims
+    claim = claimant.by_the_test(reclaims=reclaims, rebalances=pool.rebalances, at_any_cost=True)
     if claim is None or claim.weighing.pays:
         return []
     victims = counted(len(claim.eviction.victims), "job")

@@ -1,9 +1,10 @@
 """Questions about the engine. No answer changes what it will do."""
 
-import math
 from itertools import islice
 
 from placement.cluster.agent import Agent
+from placement.events import SettingsChanged, TeamSet
+from placement.explain.accounts import borrowing, team_views, user_views
 from placement.explain.answers import (
     Counters,
     Estimate,
@@ -11,6 +12,7 @@ from placement.explain.answers import (
     GuardView,
     HostView,
     PoolView,
+    TeamView,
     UserView,
 )
 from placement.explain.outlook import TOO_FAR_BACK, Outlook
@@ -18,12 +20,13 @@ from placement.explain.why import explain, head_waits_for, no_estimate, no_host_
 from placement.lifecycle.state import State
 from placement.model.jobs import Job
 from placement.model.records import JobRecord
-from placement.model.resources import MILLI, total
+from placement.model.resources import total
 from placement.planning.pool import Pool
 from placement.queue.allowance import Allowance
 from placement.queue.entry import Status
 from placement.queue.queue import Queue
-from placement.settings import Quota, Share
+from placement.settings import Quota, Share, Team
+from placement.teams import check_teams, teams_in, with_order
 
 
 class EngineView:
@@ -82,8 +85,8 @@ class EngineView:
         return jobs
 
     def unfinished(self, user: str) -> int:
-        accounts = (pool.queue.accounts.by_user.get(user) for pool in self._pools(None))
-        return sum(account.jobs for account in accounts if account)
+        pools = self._pools(None)
+        return sum(account.jobs for pool in pools for account in pool.queue.accounts.of_user(user))
 
     def pools(self, now: float) -> list[PoolView]:
         return [_pool_view(pool, now) for pool in self._pools(None)]
@@ -114,26 +117,27 @@ class EngineView:
         ]
 
     def users(self, pool: str | None = None) -> list[UserView]:
-        views = []
-        for each in self._pools(pool):
-            split = each.queue.accounts.equal_split(each.fleet.supply())
-            for user, account in sorted(each.queue.accounts.by_user.items()):
-                divisors = each.queue.accounts.divisors(account, split)
-                in_force = {k: v / MILLI for k, v in divisors._asdict().items() if v < math.inf}
-                tasks = account.task_count
-                views.append(
-                    UserView(
-                        user=user,
-                        pool=each.name,
-                        used=account.used,
-                        tasks=tasks,
-                        waiting=account.jobs - len(each.queue.running.get(account, ())),
-                        share=account.share.model_copy(update=in_force),
-                        quota=account.quota,
-                        dru=divisors.dru(account.used),
-                    )
-                )
-        return views
+        return [view for each in self._pools(pool) for view in user_views(each, self._state.now)]
+
+    def teams(self, now: float, pool: str | None = None) -> list[TeamView]:
+        """Each after its parent."""
+        return [view for each in self._pools(pool) for view in team_views(each, now)]
+
+    def team_settings(self, pool: str | None = None) -> dict[str, Team]:
+        """As set for this pool, or for all: in the settings, and by orders."""
+        return teams_in(pool, self._state.settings, self._state.team_orders)
+
+    def check_teams(self, change: TeamSet | SettingsChanged) -> None:
+        """Raises `InputError` if the teams would not form a valid tree after it."""
+        settings, orders = self._state.settings, self._state.team_orders
+        if isinstance(change, TeamSet):
+            check_teams(settings, with_order(orders, change))
+        else:
+            check_teams(change.settings, orders)
+
+    def borrowing(self, pool: str | None = None) -> set[str]:
+        """The ids of the jobs that run on borrowed room. None does in a pool with no guarantee."""
+        return {job.id for each in self._pools(pool) for job in borrowing(each)}
 
     def share(self, user: str, pool: str) -> Share:
         """As set. An amount that is left to the equal split is None."""
@@ -198,7 +202,7 @@ def _pool_view(pool: Pool, now: float) -> PoolView:
         + counts[Status.CROWDED_OUT],
         hosts=len(fleet.by_id),
         size=total(agent.size for agent in fleet.by_id.values()),
-        used=total(account.used for account in pool.queue.accounts.by_user.values()),
+        used=pool.queue.accounts.used(),
         offered=total(offers.resources for offers in in_hand),
         offers_held=sum(len(offers.offers) for offers in in_hand),
         offers_stashed=sum(len(offers.offers) for offers in in_hand if offers.stashed),
@@ -209,7 +213,7 @@ def _pool_view(pool: Pool, now: float) -> PoolView:
 
 
 def _over_quota(queue: Queue) -> int:
-    if not any(account.capped and account.queued for account in queue.accounts.active):
+    if not any(account.capped and account.queued for account in queue.accounts.with_jobs):
         return 0
     allowance = Allowance()
     alike = [jobs for shape in queue.shapes for jobs in shape.alike.values()]

@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import islice
 from typing import NamedTuple
 
+from placement.explain.accounts import kept_out, of_accounts
 from placement.explain.answers import Estimate, Explanation, GuardView
 from placement.explain.outlook import TOO_FAR_BACK, Outlook
 from placement.explain.policy import of_claim, of_rank
@@ -15,22 +16,17 @@ from placement.model.jobs import Job
 from placement.model.lifecycle import JOB_ENDS, AttemptState
 from placement.model.phrases import (
     RuledOut,
-    beyond_quota,
     counted,
     in_words,
     listed,
     no_host_because,
-    quota_amount,
     sentence,
 )
 from placement.model.records import Attempt
-from placement.model.resources import MILLI
-from placement.model.units import format_amount, format_duration
+from placement.model.units import format_duration
 from placement.planning.pool import Pool
-from placement.queue.allowance import Allowance
 from placement.queue.entry import Entry, Status
 from placement.queue.queue import Queue
-from placement.queue.ranking import DruRanking
 from placement.rules.eligibility import HostsLeft, attach_rules, rule_out
 from placement.rules.gangs import hard_layout, together
 from placement.rules.request import Moment, Request
@@ -58,7 +54,7 @@ def explain(state: State, entry: Entry, now: float) -> Explanation:
         entry.id,
         record.state.value,
         sentence(summary),
-        tuple(map(sentence, details + _account_details(state.queue_of(entry), entry))),
+        tuple(map(sentence, details + of_accounts(state.pools[entry.job.pool], entry))),
         position,
         tuple(ruled_out),
         tell(record, entry.notes),
@@ -208,7 +204,6 @@ def _of_blocked_job(state: State, awaiting: tuple[str, ...], job: Job) -> str:
 
 
 def _set_aside(queue: Queue, entry: Entry, now: float) -> str | None:
-    account = entry.account
     if entry.status is Status.CAPPED and entry.job.group:
         cap = counted(entry.job.group.max_running, "job")
         return f"It waits outside the queue, because its group may run only {cap} at once"
@@ -218,16 +213,8 @@ def _set_aside(queue: Queue, entry: Entry, now: float) -> str | None:
     if entry.status is Status.PARKED and queue.fleet.by_id:
         ago = format_duration(max(0.0, now - queue.parking.since[entry]))
         return f"It was set aside {ago} ago, because {entry.reason}"
-    if part := account.excess(entry.total, entry.job.gang):
-        reason = beyond_quota(
-            entry.total, entry.job.gang, account.user, part, getattr(account.quota, part)
-        )
-        return f"It waits outside the queue, because {reason}"
-    if part := Allowance().excess(account, entry.total, entry.job.gang):
-        cap = quota_amount(part, getattr(account.quota, part))
-        reason = f"it would take {account.user} over their quota of {cap}"
-        return f"It waits outside the queue, because {reason}"
-    return None
+    reason = kept_out(entry)
+    return reason and f"It waits outside the queue, because {reason}"
 
 
 def _held_up(state: State, entry: Entry) -> str | None:
@@ -295,19 +282,4 @@ def _queue_details(pool: Pool, entry: Entry, position: int | None, now: float) -
         )
     if entry.priority != entry.job.priority:
         details.append(f"It has priority {entry.priority}, from a job that waits for it")
-    return details
-
-
-def _account_details(queue: Queue, entry: Entry) -> list[str]:
-    account = entry.account
-    usage = f"{in_words(account.used)} in {counted(account.task_count, 'task')}"
-    details = [f"Its owner, {account.user}, runs {usage if account.task_count else 'nothing'}"]
-    if isinstance(queue.ranking, DruRanking):
-        share = queue.accounts.divisors(account, queue.accounts.equal_split(queue.fleet.supply()))
-        counting = {name: milli for name, milli in share._asdict().items() if milli < math.inf}
-        if amounts := [format_amount(k, round(v / MILLI, 2)) for k, v in counting.items()]:
-            details[0] += f": {share.dru(account.used):.0%} of their share of {listed(amounts)}"
-    caps = account.quota.model_dump(exclude_none=True)
-    if caps:
-        details.append(f"Their quota is {listed([quota_amount(*cap) for cap in caps.items()])}")
     return details

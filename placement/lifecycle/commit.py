@@ -7,7 +7,6 @@ from placement.lifecycle.stopping import preempt
 from placement.model.lifecycle import JobState
 from placement.model.phrases import counted
 from placement.planning.plan import Clearing, Plan
-from placement.planning.preemption import work_done
 from placement.planning.turns import Turns
 from placement.queue.entry import Entry, Status
 
@@ -19,9 +18,9 @@ def commit(state: State, plan: Plan, turns: Turns, *, tried: bool) -> int:
         pool.remember_guards(plan.guards, plan.placements)
     for request in plan.questions:
         state.inquiries.ask_again(request, fleet)
+    if plan.lost:
+        pool.lost_work.add(plan.lost, state.now)
     for clearing in plan.clearings.values():
-        lost = sum(work_done(victim, fleet.supply(), state.now) for victim in clearing.victims)
-        pool.lost_work.add(lost, state.now)
         _clear(state, clearing)
     for entry in turns.upgrades:
         _upgrade(state, entry)

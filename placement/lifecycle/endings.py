@@ -5,6 +5,7 @@ from operator import attrgetter
 
 from placement.alarms import Alarm
 from placement.cluster.agent import LiveTask
+from placement.lifecycle.accounts import follow_owner
 from placement.lifecycle.agents import forget_if_gone
 from placement.lifecycle.state import State
 from placement.lifecycle.stopping import stop_tasks
@@ -137,6 +138,7 @@ def _retry_or_fail(state: State, entry: Entry, record: JobRecord, now: float) ->
     fronted_at = record.fronted_at if made_way or never_began else None
     state.save(entry, record._replace(state=JobState.WAITING, fronted_at=fronted_at))
     entry.learn_from_attempts()
+    follow_owner(state, entry)
     if made_way or never_began:
         enqueue(state.queue_of(entry), entry)
     else:

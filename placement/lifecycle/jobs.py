@@ -14,6 +14,7 @@ from placement.events import (
     PastUsage,
     PriorityChanged,
 )
+from placement.lifecycle.accounts import follow_owner
 from placement.lifecycle.agents import register
 from placement.lifecycle.endings import catch_up, end_job, remember_end, watch_start
 from placement.lifecycle.launching import begin_task, watch_gang
@@ -61,7 +62,9 @@ def _usage_of(records: Iterable[JobRecord]) -> Iterator[PastUsage]:
     for job, attempts in map(attrgetter("job", "attempts"), records):
         for attempt in filter(attrgetter("ended_at"), attempts):
             held = job.size_of(attempt.member)
-            yield PastUsage(job.pool, job.user, held, attempt.launched_at, attempt.ended_at)
+            yield PastUsage(
+                job.pool, job.user, held, attempt.launched_at, attempt.ended_at, job.team
+            )
 
 
 def on_kill(state: State, event: KillRequested) -> None:
@@ -104,6 +107,7 @@ def _take_in(state: State, records: Sequence[JobRecord], ended: Mapping[str, Job
     for _, entry in sorted(live, key=itemgetter(0)) if live else ():
         _adopt(state, entry)
     for entry in entries:
+        follow_owner(state, entry)
         if not entry.tasks:
             watch_start(state, entry)
             if entry.record.awaiting:

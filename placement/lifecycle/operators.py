@@ -1,9 +1,10 @@
-"""What operators set while the engine runs: shares, quotas, cordons, pauses and settings."""
+"""What operators set while the engine runs: shares, quotas, teams, cordons, pauses and settings."""
 
 from typing import TypeVar
 
 from placement.cluster.agent import Agent, LiveTask
-from placement.events import HostCordoned, PoolPaused, QuotaSet, SettingsChanged, ShareSet
+from placement.events import HostCordoned, PoolPaused, QuotaSet, SettingsChanged, ShareSet, TeamSet
+from placement.lifecycle.accounts import reload_accounts
 from placement.lifecycle.agents import announce_host
 from placement.lifecycle.state import State
 from placement.lifecycle.stopping import preempt
@@ -12,6 +13,7 @@ from placement.model.records import Stop, StopCause
 from placement.plugins import ChangeKind
 from placement.queue.hints import announce
 from placement.settings import FIXED, PoolSettings
+from placement.teams import with_order
 
 _Settings = TypeVar("_Settings", bound=PoolSettings)
 
@@ -20,14 +22,21 @@ def on_share(state: State, event: ShareSet) -> None:
     state.shares.pop((event.pool, event.user), None)
     if event.share is not None:
         state.shares[event.pool, event.user] = event.share
-    _reload_shares_and_quotas(state)
+    reload_accounts(state)
 
 
 def on_quota(state: State, event: QuotaSet) -> None:
     state.quotas.pop((event.pool, event.user), None)
     if event.quota is not None:
         state.quotas[event.pool, event.user] = event.quota
-    _reload_shares_and_quotas(state)
+    reload_accounts(state)
+    for pool in state.pools.values():
+        announce(pool.queue, ChangeKind.QUOTA_CHANGED)
+
+
+def on_team(state: State, event: TeamSet) -> None:
+    state.team_orders = with_order(state.team_orders, event)
+    reload_accounts(state)
     for pool in state.pools.values():
         announce(pool.queue, ChangeKind.QUOTA_CHANGED)
 
@@ -68,6 +77,8 @@ def on_settings(state: State, event: SettingsChanged) -> None:
     state.settings = _keeping_fixed(event.settings, state.settings)
     for name, pool in state.pools.items():
         pool.change_settings(_keeping_fixed(state.settings.for_pool(name), pool.settings))
+    reload_accounts(state)
+    for pool in state.pools.values():
         announce(pool.queue, ChangeKind.QUOTA_CHANGED)
     # With less headroom, what was declined for having no cpus may have some.
     if not state.suppressed and any(pool.refused_without_cpus for pool in state.pools.values()):
@@ -77,8 +88,3 @@ def on_settings(state: State, event: SettingsChanged) -> None:
 def _keeping_fixed(new: _Settings, old: _Settings) -> _Settings:
     fixed = FIXED & type(new).model_fields.keys()
     return new.model_copy(update={name: getattr(old, name) for name in fixed})
-
-
-def _reload_shares_and_quotas(state: State) -> None:
-    for pool in state.pools.values():
-        pool.queue.reload_shares_and_quotas()

@@ -20,7 +20,8 @@ from placement.queue.entry import Entry
 from placement.queue.queue import Queue
 from placement.queue.runtimes import RunTimes
 from placement.rules.inquiries import Inquiries
-from placement.settings import Quota, Settings, Share
+from placement.settings import Quota, Settings, Share, Team
+from placement.teams import Roster, teams_in
 
 
 @dataclass(slots=True, eq=False)
@@ -66,6 +67,8 @@ class State(Effects):
         self.fleets: dict[str, Fleet] = {}
         self.shares: dict[tuple[str | None, str], Share] = {}
         self.quotas: dict[tuple[str | None, str], Quota] = {}
+        self.team_orders: dict[tuple[str | None, str], Team] = {}
+        self.roster = Roster(settings.teams)
 
         self.agents: dict[str, Agent] = {}
         self.unlisted: set[str] = set()
@@ -102,24 +105,30 @@ class State(Effects):
                 self.accounts(name), self.jobs, self.fleets, self, self.inquiries, self.runtimes
             )
             pool.changes.request_cycle()
+            self.reload_accounts(pool)
             self.recall_usage(pool)
         return pool
 
     def queue_of(self, entry: Entry) -> Queue:
         return self.pools[entry.job.pool].queue
 
+    def reload_accounts(self, pool: Pool) -> None:
+        pool.queue.reload_accounts(teams_in(pool.name, self.settings, self.team_orders))
+
     def recall_usage(self, pool: Pool) -> None:
         if usages := self.past_usage.pop(pool.name, ()):
             for usage in usages:
-                account = pool.queue.accounts.open(usage.user, self.now)
+                account = pool.queue.accounts.open(usage.user, usage.team, self.now)
                 account.recall(usage.held, usage.began, usage.ended, self.now)
-            pool.queue.reload_shares_and_quotas()
+            pool.queue.ranking.reload()
 
     def accounts(self, pool: str) -> Accounts:
         """A pool's accounts, without bringing the pool into being."""
         if pool in self.pools:
             return self.pools[pool].queue.accounts
-        return Accounts(pool, self.settings.for_pool(pool), self.shares, self.quotas)
+        accounts = Accounts(pool, self.settings.for_pool(pool), self.shares, self.quotas)
+        accounts.reload(teams_in(pool, self.settings, self.team_orders), self.now)
+        return accounts
 
     def save(self, entry: Entry, record: JobRecord) -> None:
         old, new = entry.record.state, record.state

@@ -13,9 +13,9 @@ from placement.model.jobs import Job
 from placement.model.lifecycle import JobState
 from placement.model.phrases import beyond_quota
 from placement.model.records import JobRecord
-from placement.model.resources import Resources, total
+from placement.model.resources import NOTHING, Resources
 from placement.model.units import format_duration
-from placement.queue.accounts import Account, Accounts
+from placement.queue.accounts import Account, Accounts, is_within
 from placement.queue.dependencies import refuse_cycles
 from placement.settings import Runtime
 
@@ -49,8 +49,10 @@ def check_and_number(
             accounts[job.pool] = state.accounts(job.pool)
         pool = accounts[job.pool]
         job = _limited(job, pool.settings.runtime)
-        if (account := pool.of(job.user)).capped:
-            _check_quota(job, account)
+        if job.team or state.roster.teams:
+            job = state.roster.with_team(job)
+        if (account := pool.of(job.user, job.team)).capped or not job.borrow:
+            _check_allowed(job, account)
         if job.group:
             _check_group(state, job, groups.setdefault((job.user, job.group.id), job.group))
         record = JobRecord(job, state.next_number + len(records), now)
@@ -120,11 +122,14 @@ def _limited(job: Job, rules: Runtime) -> Job:
     return job
 
 
-def _check_quota(job: Job, account: Account) -> None:
-    need = total([job.resources] * job.gang)
-    if part := account.excess(need, job.gang):
-        reason = beyond_quota(need, job.gang, job.user, part, getattr(account.quota, part))
-        raise RefusedError(job.id, "quota", reason)
+def _check_allowed(job: Job, account: Account) -> None:
+    for each in account.path:
+        if part := each.excess(job.total, job.gang):
+            reason = beyond_quota(job.total, job.gang, each.title, part, getattr(each.quota, part))
+            raise RefusedError(job.id, "quota", reason)
+    if not (job.borrow or is_within(account.parent.promised, job.total, NOTHING)):
+        lack = f"team {job.team} has no guarantee in pool {job.pool} that could hold it"
+        raise RefusedError(job.id, "borrow", lack if job.team else f"{job.user} is in no team")
 
 
 def _check_group(state: State, job: Job, first: Group) -> None:

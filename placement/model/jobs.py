@@ -79,12 +79,18 @@ class Job(NamedTuple):
     """Names of its owner's secrets, which it gets as variables."""
     workload: Workload | None = None
     """Pods that someone else created. Its launch binds them, and they run only once."""
+    team: str = ""
+    """The one that it counts for. Left out, it is its owner's only team, if they have one."""
+    borrow: bool = True
+    """If false, it starts only within its team's guarantee, and makes way for nobody else."""
     overhead: Resources = NOTHING
     """The part of `resources` that the cluster adds to each task, such as an injected sidecar."""
 
     @property
     def preemptible(self) -> Preemptible:
-        return self.workload.preemptible if self.workload else Preemptible.YES
+        if self.workload:
+            return self.workload.preemptible
+        return Preemptible.YES if self.borrow else Preemptible.IF_STATED
 
     @property
     def preempts(self) -> bool:

@@ -2,9 +2,11 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import Enum, auto
+from functools import cached_property
 from itertools import takewhile
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,19 +14,24 @@ import numpy as np
 from placement.model.pods import Preemptible
 from placement.model.resources import NOTHING, Resources, total
 from placement.packing.amounts import Mask
+from placement.planning.guarantees import guaranteed
 from placement.planning.plan import Plan
 from placement.planning.preemption import loss
-from placement.queue.accounts import WHOLE_SHARE, Account, Divisors
+from placement.queue.accounts import Account
 from placement.queue.entry import Entry, Status
+from placement.queue.shares import Shares
+from placement.queue.usage import WHOLE_SHARE, Divisors
 
 
 class Ground(Enum):
+    GUARANTEE = auto()
+    """It runs on room that the claimant's team was promised."""
     PRIORITY = auto()
     """Its owner, the claimant's too, has said that it matters less."""
     BACKFILLED = auto()
     """It went ahead of the head."""
     FAIR_SHARE = auto()
-    """Its owner has their share without it."""
+    """Its owner or team has their share without it."""
 
 
 class Victim(NamedTuple):
@@ -39,114 +46,178 @@ class Victim(NamedTuple):
     ground: Ground
 
 
+class _Hosts(NamedTuple):
+    """Who has what on some hosts."""
+
+    supply: Resources | None
+    jobs: Mapping[Account, Collection[Entry]]
+    used: dict[Account, Resources]
+    """For teams too."""
+    beyond_share: dict[tuple[Account, Divisors], list[tuple[Victim, float, Account]]]
+    """By parent and split, each with its account there, and that one's DRU without it."""
+
+
 class Displaceable:
     """For one plan. What is worked out for one claimant serves the next."""
 
     def __init__(self, plan: Plan) -> None:
         self.steps = 0
         """Tasks weighed so far."""
-        self._plan = plan
+        self._plan, self._queue = plan, plan.pool.queue
         self._supply = plan.fleet.supply()
-        self._by_hosts: dict[bytes, _Shares] = {}
-        self._coming: dict[Account, Resources] = {}
-        self._counted: set[Entry] = set()
+        self.shares = Shares(self._queue.accounts, self._supply)
+        self._by_hosts: dict[bytes, _Hosts] = {}
 
-    def backfilled(self, head: Entry, hosts: Mask | None) -> list[Victim]:
-        plan, backfilled = self._plan, self._plan.pool.queue.backfilled
-        due_for_upgrade = {*takewhile(lambda job: job is not head, plan.ranked())}
-        jobs = backfilled if hosts is None else [j for j in self._jobs_on(hosts) if j in backfilled]
-        weight = head.fronted_at is None
-        jobs = [job for job in jobs if job.job.preemptible is Preemptible.YES]
-        staying = (job for job in jobs if job not in due_for_upgrade and not job.tasks[0].dying)
-        return sorted(self._victim(job, weight, Ground.BACKFILLED) for job in staying)
-
-    def less_urgent(self, claimant: Entry) -> list[Victim]:
-        own = self._plan.pool.queue.running.get(claimant.account, ())
-        lower = [job for job in own if job.priority < claimant.priority]
-        lower = [job for job in lower if job.job.preemptible is not Preemptible.NO]
-        if not lower:
-            return []
-        return sorted(self._in_order_of_going((job, 0) for job in _first_to_go(lower)))
-
-    def beyond_share(self, claimant: Entry, hosts: Mask | None) -> tuple[float, Iterator[Victim]]:
-        """The claimant's DRU with this job, and the victims. Shares are those of these hosts."""
-        plan, account = self._plan, claimant.account
-        key = b"" if hosts is None else hosts.tobytes()
-        if key not in self._by_hosts:
-            self._by_hosts[key] = self._shares_on(hosts)
-        shares = self._by_hosts[key]
-        owners = len(plan.pool.queue.accounts.active)
-        if hosts is not None:
-            owners = len(shares.used) + (account not in shares.used)
-        used = total((shares.used.get(account, NOTHING), self._coming_for(account), claimant.total))
-        ours = self._share_of(account, shares, owners).dru(used)
-        if ours * WHOLE_SHARE > 1:
-            return ours, iter(())
-        if owners not in shares.victims:
-            shares.victims[owners] = self._beyond(shares, owners)
-        return ours, (
-            victim._replace(cost=victim.cost * ours)
-            for victim, theirs in shares.victims[owners]
-            if theirs >= ours * WHOLE_SHARE and victim.job.account is not account
+    def borrowing(self, team: Account) -> Iterator[Victim]:
+        return (
+            victim
+            for victim in self._all_by_loss
+            if team not in victim.job.account.path and self._yields_to(team, victim.job)
         )
 
-    def _shares_on(self, hosts: Mask | None) -> "_Shares":
-        fleet, jobs = self._plan.fleet, self._plan.pool.queue.running
-        if hosts is None:
-            return _Shares(self._supply, {account: account.used for account in jobs}, {**jobs}, {})
-        shares = _Shares(fleet.supply_of(hosts), {}, {}, {})
-        there: dict[Account, list[Entry]] = {}
-        for job, held in self._jobs_on(hosts).items():
-            shares.used[job.account] = shares.used.get(job.account, NOTHING).plus(held)
-            there.setdefault(job.account, []).append(job)
-        shares.jobs.update(there)
-        return shares
+    def less_urgent(self, claimant: Entry) -> list[Victim]:
+        own = self._queue.running.get(claimant.account, ())
+        lower = [job for job in own if job.priority < claimant.priority]
+        if not lower:
+            return []
+        going = (job for job in _first_to_go(lower) if job.job.preemptible is not Preemptible.NO)
+        return sorted(self._in_order_of_going(((job, 0) for job in going), Ground.PRIORITY))
 
-    def _beyond(self, shares: "_Shares", owners: int) -> list[tuple[Victim, float]]:
-        """Each with its owner's DRU without it, by which its cost is divided."""
-        found: list[tuple[Victim, float]] = []
-        safe = self._plan.pool.settings.rebalancer.safe_dru_threshold * WHOLE_SHARE
-        for account, used in shares.used.items():
-            share = self._share_of(account, shares, owners)
-            if share.dru(used) <= safe:
+    def backfilled(self, head: Entry, hosts: Mask | None) -> list[Victim]:
+        due_for_upgrade = {*takewhile(lambda job: job is not head, self._plan.ranked())}
+        jobs: Iterable[Entry] = self._queue.backfilled
+        if hosts is not None:
+            jobs = filter(self._queue.backfilled.__contains__, self._held_on(hosts))
+        return sorted(
+            self._victim(job, head.fronted_at is None, Ground.BACKFILLED)
+            for job in jobs
+            if job.job.preemptible is Preemptible.YES and not job.tasks[0].dying
+            if job not in due_for_upgrade and self._yields_to(head.account, job)
+        )
+
+    def beyond_share(
+        self, claimant: Entry, hosts: Mask | None
+    ) -> Iterator[tuple[Account, float, Iterator[Victim]]]:
+        """Its owner, and each team above, that stays within its share of these hosts with it.
+
+        Each comes with that DRU, and with what it may take from its siblings.
+        """
+        there, shares, path = self._on(hosts), self.shares, claimant.account.path
+        if there.supply:
+            wanting = {**there.used, **dict.fromkeys(path)}
+
+            def weight_under(parent: Account) -> float:
+                return sum(each.weight for each in wanting if each.parent is parent)
+
+            shares = Shares(self._queue.accounts, self._supply, there.supply, weight_under)
+        for account in path:
+            used = there.used.get(account, NOTHING).plus(self._plan.allowance.coming(account))
+            ours = shares.of(account).dru(used.plus(claimant.total))
+            if ours * WHOLE_SHARE <= 1:
+                key = account.parent, shares.split(account.parent)
+                if key not in there.beyond_share:
+                    there.beyond_share[key] = sorted(self._beyond(there, account.parent, shares))
+                if there.beyond_share[key]:
+                    yield account, ours, _priced(there.beyond_share[key], account, ours)
+
+    def _beyond(
+        self, there: _Hosts, parent: Account, shares: Shares
+    ) -> Iterator[tuple[Victim, float, Account]]:
+        safe = self._queue.settings.rebalancer.safe_dru_threshold * WHOLE_SHARE
+        for account, used in there.used.items():
+            if account.parent is not parent or (share := shares.of(account)).dru(used) <= safe:
                 continue
-            jobs, theirs = [*shares.jobs[account]], {}
-            self.steps += len(jobs)
-            used = used.minus(total(job.total for job in jobs if job.tasks[0].dying))
-            for job in _first_to_go(jobs):
+            users = (
+                [account]
+                if account in there.jobs
+                else [user for user in there.jobs if account in user.path]
+            )
+            dying = (job for user in users for job in there.jobs[user] if job.tasks[0].dying)
+            used, theirs = used.minus(total(job.total for job in dying)), {}
+            for job in self._most_used_first(there, users, shares):
+                self.steps += 1
                 dru = share.dru(without := used.minus(job.total))
                 spared = (
                     job.job.preemptible is not Preemptible.YES or job.record.attempts[-1].protected
                 )
-                if dru >= safe and dru > 0 and not spared:
+                if dru >= safe and dru > 0 and not spared and self._yields_to(parent, job):
                     used, theirs[job] = without, dru
-            victims = self._in_order_of_going((job, 1 / dru) for job, dru in theirs.items())
-            found += zip(victims, theirs.values(), strict=True)
-        return sorted(found)
+            weighted = ((job, 1 / dru) for job, dru in theirs.items())
+            for victim in self._in_order_of_going(weighted, Ground.FAIR_SHARE):
+                yield victim, theirs[victim.job], account
 
-    def _share_of(self, account: Account, shares: "_Shares", owners: int) -> Divisors:
-        return self._plan.pool.queue.accounts.share_of_part(
-            account, shares.supply, self._supply, owners
-        )
+    def _most_used_first(
+        self, there: _Hosts, users: list[Account], shares: Shares
+    ) -> Iterable[Entry]:
+        """A team loses the tasks of those members first who have the most."""
 
-    def _in_order_of_going(self, weighted: Iterable[tuple[Entry, float]]) -> Iterator[Victim]:
-        """One owner's jobs. None comes cheaper than one that its owner would lose first."""
-        kind, floor, dearest = None, (0.0, 0.0), (0.0, 0.0)
+        def descending(user: Account) -> Iterator[tuple[float, Entry]]:
+            used, share = there.used[user], shares.of(user)
+            for job in _first_to_go(there.jobs[user]):
+                yield -share.dru(used), job
+                used = used.minus(job.total)
+
+        if len(users) == 1:
+            return _first_to_go(there.jobs[users[0]])
+        return map(itemgetter(1), heapq.merge(*map(descending, users), key=itemgetter(0)))
+
+    def _in_order_of_going(
+        self, weighted: Iterable[tuple[Entry, float]], ground: Ground
+    ) -> Iterator[Victim]:
+        """None comes cheaper than one that its owner would lose first."""
+        seen: dict[Account, tuple[object, tuple[float, float], tuple[float, float]]] = {}
         for job, weight in weighted:
+            kind, floor, dearest = seen.get(job.account, (None, (0.0, 0.0), (0.0, 0.0)))
             if (job.status, job.priority) != kind:
                 kind, floor = (job.status, job.priority), dearest
-            victim = self._victim(job, weight, Ground.FAIR_SHARE if weight else Ground.PRIORITY)
+            victim = self._victim(job, weight, ground)
             if victim[:2] <= floor:
                 victim = victim._replace(cost=floor[0], loss=math.nextafter(floor[1], math.inf))
-            dearest = max(dearest, victim[:2])
+            seen[job.account] = kind, floor, max(dearest, victim[:2])
             yield victim
 
     def _victim(self, job: Entry, weight: float, ground: Ground) -> Victim:
         lost = loss(job, self._supply, self._plan.now)
         return Victim(lost * weight, lost, -job.number, job.id, job, ground)
 
-    def _jobs_on(self, hosts: Mask) -> dict[Entry, Resources]:
-        """With what each holds there."""
+    def _yields_to(self, account: Account, job: Entry) -> bool:
+        """Work within a guarantee is never preempted for another team."""
+        if not self._queue.accounts.any_guarantee:
+            return True
+        team = self._guaranteed.get(job)
+        return team is None or team in account.path
+
+    @cached_property
+    def _guaranteed(self) -> dict[Entry, Account]:
+        return guaranteed(self._queue.accounts, self._queue.running)
+
+    @cached_property
+    def _all_by_loss(self) -> list[Victim]:
+        jobs = (job for jobs in self._queue.running.values() for job in jobs if job.job.borrow)
+        going = (job for job in jobs if job.job.preemptible is not Preemptible.NO)
+        return sorted(
+            self._victim(job, 0, Ground.GUARANTEE) for job in going if not job.tasks[0].dying
+        )
+
+    def _on(self, hosts: Mask | None) -> _Hosts:
+        key, running = b"" if hosts is None else hosts.tobytes(), self._queue.running
+        if key in self._by_hosts:
+            return self._by_hosts[key]
+        if hosts is None:
+            there = _Hosts(
+                None, running, {each: each.used for user in running for each in user.path}, {}
+            )
+        else:
+            jobs: dict[Account, list[Entry]] = {}
+            there = _Hosts(self._plan.fleet.supply_of(hosts), jobs, {}, {})
+            for job, held in self._held_on(hosts).items():
+                jobs.setdefault(job.account, []).append(job)
+                for account in job.account.path:
+                    there.used[account] = there.used.get(account, NOTHING).plus(held)
+        self._by_hosts[key] = there
+        return there
+
+    def _held_on(self, hosts: Mask) -> dict[Entry, Resources]:
         plan, found = self._plan, dict[Entry, Resources]()
         for row in np.flatnonzero(hosts).tolist():
             for task in plan.fleet.agents[row].tasks:
@@ -156,42 +227,32 @@ class Displaceable:
         self.steps += len(found)
         return found
 
-    def _coming_for(self, account: Account) -> Resources:
-        """What the plan has placed for it, and what is claimed for it."""
-        plan = self._plan
-        for job in {*plan.placements, *plan.claimants, *plan.clearings} - self._counted:
-            self._counted.add(job)
-            self._coming[job.account] = self._coming.get(job.account, NOTHING).plus(job.total)
-        return self._coming.get(account, NOTHING)
+
+def _priced(
+    victims: list[tuple[Victim, float, Account]], own: Account, ours: float
+) -> Iterator[Victim]:
+    for victim, theirs, account in victims:
+        if account is not own and theirs >= ours * WHOLE_SHARE:
+            yield Victim(victim.cost * ours, *victim[1:])
 
 
-class _Shares(NamedTuple):
-    """Of some hosts."""
-
-    supply: Resources
-    used: dict[Account, Resources]
-    jobs: dict[Account, Iterable[Entry]]
-    victims: dict[int, list[tuple[Victim, float]]]
-    """By the number of owners among whom the hosts are split."""
-
-
-def cheapest_first(*lists: Iterable[Victim]) -> Iterator[Victim]:
+def cheapest_first(lists: Iterable[Iterable[Victim]]) -> Iterator[Victim]:
     """Each job once, on its cheapest ground."""
     seen: set[Entry] = set()
-    for victim in heapq.merge(*lists, key=lambda victim: victim[:4]):
+    for victim in heapq.merge(*lists, key=itemgetter(0, 1, 2, 3)):
         if victim.job not in seen:
             seen.add(victim.job)
             yield victim
 
 
 def _first_to_go(jobs: Iterable[Entry]) -> list[Entry]:
-    """Of one owner's, given oldest first: the backfilled, then the least urgent and youngest."""
-    staying = [job for job in jobs if not job.tasks[0].dying][::-1]
+    """Of one owner's: the backfilled, and then the least urgent and youngest."""
     return sorted(
-        staying,
+        (job for job in jobs if not job.tasks[0].dying),
         key=lambda job: (
             job.status is not Status.BACKFILLED,
             job.priority,
             -job.tasks[0].launched_at,
+            -job.number,
         ),
     )

@@ -34,6 +34,8 @@ class Plan:
     def __init__(self, pool: Pool, moment: Moment) -> None:
         self.placements: dict[Entry, tuple[Slot, ...]] = {}
         self.clearings: dict[Entry, Clearing] = {}
+        self.lost = 0.0
+        """The work of its victims, in seconds of the whole pool."""
         self.guards: list[Guard] = []
         self.questions: dict[Request, None] = {}
         """Jobs whose extenders must be asked again."""

@@ -20,6 +20,8 @@ from placement.queue.runtimes import RunTimes
 from placement.rules.inquiries import Inquiries
 from placement.settings import PoolSettings
 
+_GUARANTEES_WEIGHED_WITHIN = 15.0
+
 
 @dataclass(slots=True, eq=False)
 class Guard:
@@ -57,6 +59,7 @@ class Pool:
         self.kept_offers: dict[OfferSet, None] = {}
         """Those that are kept past `offers.hold`, since they gather for a job."""
         self.lost_work = LostWork()
+        self._rebalanced_at = -math.inf
         self.rebalancings = 0
         """Counts the cycles that weighed the claims of every owner, and not only the head's."""
         self.refused_without_cpus = False
@@ -69,7 +72,6 @@ class Pool:
         self.fleet.follow(settings)
         self.changes.interval = settings.cycle.interval
         self._follow(settings)
-        self.queue.reload_shares_and_quotas()
 
     def remember_guards(self, guards: Sequence[Guard], placed: Container[Entry]) -> None:
         """A plan works out only those that it needs, so the others stand."""
@@ -83,9 +85,18 @@ class Pool:
                 latest.setdefault(entry, guard)
         self.guards = latest
 
+    @property
+    def next_rebalancing(self) -> float:
+        interval = self.settings.rebalancer.interval
+        if self.queue.accounts.any_guarantee and not self.policy.is_baseline:
+            return self._rebalanced_at + min(interval, _GUARANTEES_WEIGHED_WITHIN)
+        return (
+            self._rebalanced_at + interval if self.rebalances and interval < math.inf else math.inf
+        )
+
     def note_rebalancing(self, now: float) -> None:
         self.rebalancings += 1
-        self.next_rebalancing = now + self.settings.rebalancer.interval
+        self._rebalanced_at = now
 
     def _follow(self, settings: PoolSettings) -> None:
         self.policy = policy = policy_for(settings)
@@ -96,4 +107,3 @@ class Pool:
         """Reclaim mends a wrong expectation, so without it only limits count."""
         fair = settings.rebalancer.enabled and settings.ranking == "dru"
         self.rebalances = fair and not policy.is_baseline
-        self.next_rebalancing = -math.inf if self.rebalances else math.inf

@@ -1,104 +1,92 @@
-"""Each user's usage, share and quota in one pool."""
+"""A pool's accounts. They form a tree: teams, and then users."""
 
 import math
-from collections.abc import Mapping
-from operator import attrgetter
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
 
-from placement.model.resources import NOTHING, Resources, to_milli
-from placement.model.units import DAY
-from placement.settings import PoolSettings, Quota, Share
+from placement.model.resources import NOTHING, Resources, to_milli, total
+from placement.queue.usage import HALF_LIFE, Remembered
+from placement.settings import Guarantee, PoolSettings, Quota, Share, Team
 
 DEFAULT_USER = "default"
-WHOLE_SHARE = 1 - 1e-9
-"""The DRU of someone who has just their share, however it was rounded."""
-_HALF_LIFE = DAY
-_FORGOTTEN_AFTER = 10 * _HALF_LIFE
+_FORGOTTEN_AFTER = 10 * HALF_LIFE
 _FEW_ACCOUNTS = 10_000
+_NO_SHARE, _NO_QUOTA = Share.model_construct(), Quota.model_construct()
 
 _Amounts = TypeVar("_Amounts", Share, Quota)
 Overrides = Mapping[tuple[str | None, str], _Amounts]
 """What operators set while running, by pool (None for all) and user."""
 
 
-class Divisors(NamedTuple):
-    """A share in thousandths. A resource that does not count is infinite."""
-
-    cpus: float
-    mem: float
-    gpus: float
-
-    def dru(self, usage: Resources) -> float:
-        return max(usage.cpus / self.cpus, usage.mem / self.mem, usage.gpus / self.gpus)
-
-
-class Remembered:
-    """Usage as a mean over time, with a half-life."""
-
-    __slots__ = ("_cpus", "_gpus", "_mem", "at")
-
-    def __init__(self) -> None:
-        self.at = -math.inf
-        self._cpus = self._mem = self._gpus = 0.0
-
-    def advance(self, now: float, used: Resources) -> None:
-        """`used` is what was held since the last call."""
-        self._cpus, self._mem, self._gpus = self._mean(now, used)
-        self.at = now
-
-    def add(self, held: Resources, began: float, ended: float) -> None:
-        weight = _kept(self.at - ended) - _kept(self.at - began)
-        self._cpus += weight * held.cpus
-        self._mem += weight * held.mem
-        self._gpus += weight * held.gpus
-
-    def dru(self, now: float, used: Resources, share: Divisors) -> float:
-        cpus, mem, gpus = self._mean(now, used)
-        return max(cpus / share.cpus, mem / share.mem, gpus / share.gpus)
-
-    def _mean(self, now: float, used: Resources) -> tuple[float, float, float]:
-        kept = _kept(now - self.at)
-        cpus, mem, _, gpus, _, _ = used
-        return (
-            cpus + kept * (self._cpus - cpus),
-            mem + kept * (self._mem - mem),
-            gpus + kept * (self._gpus - gpus),
-        )
-
-
 class Account:
-    def __init__(self, user: str, share: Share, quota: Quota) -> None:
-        self.user = user
-        self.jobs = 0
-        self.queued = 0
-        self.task_count = 0
+    """Of a team, or of one user within one team or none."""
+
+    def __init__(self, name: str, team: str | None = None) -> None:
+        self.name = name
+        self.team = team
+        """The team that a user's account is in, or nothing. None for a team's own account."""
+        self.parent = self
+        self.path: tuple[Account, ...] = (self,)
+        """Itself, and then each team above it. All of them are charged."""
+        self.twins = [self]
+        """The accounts that share its quota: a user has one in each of their teams."""
+        self.weight = 1.0
+        self.promised = self.guarantee = NOTHING
+        """As set, and as far as the pool can keep it."""
+        self.jobs = self.queued = self.task_count = 0
         self.used = NOTHING
         self.remembered = Remembered()
-        self.set_share_and_quota(share, quota)
+        self.active = False
+        """Some job under it is queued or has a task."""
+        self.active_users = 0
+        self.active_teams: dict[Account, None] = {}
+        self.may_not_borrow = False
+        """Some job of its has asked to stay within the guarantee."""
+        self.set_share_and_quota(_NO_SHARE, _NO_QUOTA)
+
+    @property
+    def title(self) -> str:
+        return f"team {self.name}" if self.team is None else self.name
 
     def set_share_and_quota(self, share: Share, quota: Quota) -> None:
-        self.share = share
-        self.quota = quota
-        self.weights = [_milli(amount, 0) for amount in (share.cpus, share.mem, share.gpus)]
+        self.share, self.quota = share, quota
+        self.stated = [_milli(amount, 0) for amount in (share.cpus, share.mem, share.gpus)]
         self._caps = [_milli(amount, math.inf) for amount in (quota.cpus, quota.mem, quota.gpus)]
         self._max_tasks = math.inf if quota.count is None else quota.count
-        self.capped = min(*self._caps, self._max_tasks) < math.inf
+        self.has_quota = min(*self._caps, self._max_tasks) < math.inf
+        self.capped = self.may_not_borrow or any(account.has_quota for account in self.path)
+        """Whether anything but room may keep its jobs from starting."""
 
-    def start(self, held: Resources, tasks: int, since: float, now: float) -> None:
-        self.recall(held, since, now, now)
-        self.used = self.used.plus(held)
-        self.task_count += tasks
-
-    def stop(self, held: Resources, tasks: int, now: float) -> None:
-        self.remembered.advance(now, self.used)
-        self.used = self.used.minus(held)
-        self.task_count -= tasks
+    def charge(self, held: Resources, tasks: int, now: float) -> None:
+        """Both are negative when tasks end."""
+        for account in self.path:
+            account.remembered.advance(now, account.used)
+            account.used = account.used.plus(held)
+            account.task_count += tasks
 
     def recall(self, held: Resources, began: float, ended: float, now: float) -> None:
         """Count what was held before a restart."""
-        self.remembered.advance(now, self.used)
-        if began < ended:
-            self.remembered.add(held, began, ended)
+        for account in self.path:
+            account.remembered.advance(now, account.used)
+            account.remembered.add(held, began, ended)
+
+    def set_active(self, active: bool) -> None:
+        for account in self.path:
+            if account.active == active:
+                return
+            account.active, parent = active, account.parent
+            if account.team is not None:
+                parent.active_users += 1 if active else -1
+            elif active:
+                parent.active_teams[account] = None
+            else:
+                del parent.active_teams[account]
+            active = bool(parent.active_users or parent.active_teams)
+
+    def active_weight(self) -> float:
+        """Of its children together."""
+        teams = self.active_teams
+        return self.active_users + (sum(team.weight for team in teams) if teams else 0)
 
     def excess(self, usage: Resources, tasks: int) -> str | None:
         """The part of the quota that this usage would exceed."""
@@ -111,82 +99,125 @@ class Account:
             return "mem"
         return "gpus" if usage.gpus > gpus else None
 
+    def guarantees(self, need: Resources, beside: Resources) -> bool:
+        return is_within(self.guarantee, need, beside)
+
+
+def is_within(guarantee: Resources, need: Resources, beside: Resources) -> bool:
+    """The job must need something that is guaranteed, and gpus only if those are."""
+    cpus, mem, _, gpus, _, _ = guarantee
+    if need.gpus and beside.gpus + need.gpus > gpus:
+        return False
+    if (cpus and beside.cpus + need.cpus > cpus) or (mem and beside.mem + need.mem > mem):
+        return False
+    return bool(need.gpus or (cpus and need.cpus) or (mem and need.mem))
+
 
 class Accounts:
     def __init__(
         self, pool: str, settings: PoolSettings, shares: Overrides[Share], quotas: Overrides[Quota]
     ) -> None:
-        self.by_user: dict[str, Account] = {}
-        """Those with a job here."""
-        self.active: dict[Account, None] = {}
-        """Those with a job that is queued or has a task."""
         self.pool = pool
         self.settings = settings
+        self.root = Account("")
+        self.teams: dict[str, Account] = {}
+        """Each after its parent."""
+        self.with_jobs: dict[Account, None] = {}
+        """Those of users."""
+        self.any_guarantee = False
         self._shares = shares
         self._quotas = quotas
-        self._known: dict[str, Account] = {}
+        self._of_user: dict[str, list[Account]] = {}
         self._purge_beyond = _FEW_ACCOUNTS
 
-    def of(self, user: str) -> Account:
-        """The user's account, or what it would be if they had a job here."""
-        return self._known.get(user) or Account(user, *self._share_and_quota(user))
+    def of_user(self, user: str) -> list[Account]:
+        return self._of_user.get(user, [])
 
-    def open(self, user: str, now: float) -> Account:
+    def of(self, user: str, team: str = "") -> Account:
+        """The account, or what it would be if the user had a job here."""
+        for account in self.of_user(user):
+            if account.team == team:
+                return account
+        self._attach(account := Account(user, team))
+        return account
+
+    def open(self, user: str, team: str, now: float) -> Account:
         """The same, kept for as long as its past usage counts."""
-        if user not in self._known:
-            if len(self._known) > self._purge_beyond:
-                self._known = {
-                    name: account
-                    for name, account in self._known.items()
-                    if account.jobs or account.remembered.at > now - _FORGOTTEN_AFTER
-                }
-                self._purge_beyond = 2 * len(self._known) + _FEW_ACCOUNTS
-            self._known[user] = self.of(user)
-        return self._known[user]
+        account = self.of(user, team)
+        if account not in self.of_user(user):
+            if len(self._of_user) > self._purge_beyond:
+                self._forget_idle(now - _FORGOTTEN_AFTER)
+            account.twins = self._of_user.setdefault(user, [])
+            account.twins.append(account)
+        return account
 
-    def join(self, user: str, now: float) -> Account:
-        account = self.by_user[user] = self.open(user, now)
+    def join(self, user: str, team: str, now: float) -> Account:
+        account = self.open(user, team, now)
         account.jobs += 1
+        self.with_jobs[account] = None
         return account
 
     def leave(self, account: Account) -> None:
         account.jobs -= 1
         if not account.jobs:
-            del self.by_user[account.user]
+            del self.with_jobs[account]
 
-    def reload_shares_and_quotas(self) -> None:
-        for user, account in self._known.items():
-            account.set_share_and_quota(*self._share_and_quota(user))
+    def reload(self, teams: Mapping[str, Team], now: float) -> None:
+        """Build the tree anew. Each account keeps what it has used."""
+        old, self.teams, self.root = self.teams, {}, Account("")
+        for name, parent in _downwards(teams, None):
+            team = self.teams[name] = Account(name)
+            if name in old:
+                team.remembered = old[name].remembered
+                team.remembered.advance(now, old[name].used)
+            team.parent = self.teams[parent] if parent else self.root
+            team.path = (team, *team.parent.path) if parent else (team,)
+            team.weight, team.promised = teams[name].weight or 1, _amounts(teams[name].guarantee)
+            team.set_share_and_quota(_NO_SHARE, teams[name].quota)
+        self.any_guarantee = any(team.promised != NOTHING for team in self.teams.values())
+        for account in (each for twins in self._of_user.values() for each in twins):
+            self._attach(account)
+            for team in account.path[1:]:
+                team.used = team.used.plus(account.used)
+                team.task_count += account.task_count
+            active, account.active = account.active, False
+            account.set_active(active)
 
-    def equal_split(self, supply: Resources) -> Divisors:
-        """What each active user gets of a resource for which no share is set."""
-        return _split(supply, len(self.active))
+    def fit_guarantees(self, size: Resources) -> None:
+        """Where teams were promised more than their parent or the pool has, all lose alike."""
+        for team in self.teams.values():
+            team.guarantee = NOTHING
+        for resource in Guarantee.model_fields:
+            own = {team: getattr(team.promised, resource) for team in self.teams.values()}
+            below = dict.fromkeys((self.root, *own), 0)
+            for team in reversed(own):
+                below[team.parent] += own[team] or below[team]
+            kept = {self.root: min(1.0, getattr(size, resource) / (below[self.root] or 1))}
+            for team, amount in own.items():
+                part = kept[team.parent]
+                kept[team] = (
+                    part * min(1.0, amount / below[team]) if amount and below[team] else part
+                )
+                team.guarantee = team.guarantee.plus(Resources(**{resource: round(amount * part)}))
 
-    def dru(self, account: Account, supply: Resources) -> float:
-        return self.divisors(account, self.equal_split(supply)).dru(account.used)
+    def used(self) -> Resources:
+        return total(account.used for account in self.with_jobs)
 
-    def share_of_part(
-        self, account: Account, part: Resources, supply: Resources, users: int
-    ) -> Divisors:
-        """Its share of some of the hosts, which so many users want."""
-        whole = self.divisors(account, _split(supply, users))
-        cpus, mem, gpus = (
-            share * some / all_ if some else math.inf
-            for share, some, all_ in zip(whole, _shared(part), _shared(supply), strict=True)
+    def _attach(self, account: Account) -> None:
+        team = self.teams.get(account.team or "")
+        account.parent, account.path = team or self.root, (account, *(team.path if team else ()))
+        account.set_share_and_quota(
+            self._resolve(Share, account.name, self._shares, self.settings.shares),
+            self._resolve(Quota, account.name, self._quotas, self.settings.quotas),
         )
-        return Divisors(cpus, mem, gpus)
 
-    def divisors(self, account: Account, split: Divisors) -> Divisors:
-        cpus, mem, gpus = account.weights
-        if self.settings.dru_mode == "gpu":
-            return Divisors(math.inf, math.inf, gpus or split.gpus)
-        return Divisors(cpus or split.cpus, mem or split.mem, gpus or split.gpus)
-
-    def _share_and_quota(self, user: str) -> tuple[Share, Quota]:
-        return (
-            self._resolve(Share, user, self._shares, self.settings.shares),
-            self._resolve(Quota, user, self._quotas, self.settings.quotas),
-        )
+    def _forget_idle(self, since: float) -> None:
+        self._of_user = {
+            user: twins
+            for user, twins in self._of_user.items()
+            if any(account.jobs or account.remembered.at > since for account in twins)
+        }
+        self._purge_beyond = 2 * len(self._of_user) + _FEW_ACCOUNTS
 
     def _resolve(
         self,
@@ -204,17 +235,15 @@ class Accounts:
         return kind.model_construct(None, **amounts)
 
 
-_shared = attrgetter(*Divisors._fields)
+def _downwards(teams: Mapping[str, Team], parent: str | None) -> Iterator[tuple[str, str | None]]:
+    for name, team in teams.items():
+        if (team.parent or None) == parent:
+            yield name, parent
+            yield from _downwards(teams, name)
 
 
-def _split(supply: Resources, users: int) -> Divisors:
-    users = users or 1
-    cpus, mem, gpus = supply.cpus / users, supply.mem / users, supply.gpus / users
-    return Divisors(cpus or math.inf, mem or math.inf, gpus or math.inf)
-
-
-def _kept(seconds: float) -> float:
-    return math.exp2(-seconds / _HALF_LIFE) if seconds > 0 else 1.0
+def _amounts(guarantee: Guarantee) -> Resources:
+    return Resources.of(guarantee.cpus or 0, guarantee.mem or 0, gpus=guarantee.gpus or 0)
 
 
 def _milli(amount: float | None, unset: float) -> float:

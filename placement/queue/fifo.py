@@ -1,7 +1,7 @@
 """First come, first served."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from operator import attrgetter
 
 from sortedcontainers import SortedKeyList
@@ -16,7 +16,17 @@ class FifoRanking:
 
     def __init__(self) -> None:
         self._entries: SortedKeyList[Entry, tuple[int, str]] = SortedKeyList(key=self.own_order)
-        self.add, self.remove = self._entries.add, self._entries.remove
+        self._of: dict[Account, dict[Entry, None]] = {}
+
+    def add(self, entry: Entry) -> None:
+        self._entries.add(entry)
+        self._of.setdefault(entry.account, {})[entry] = None
+
+    def remove(self, entry: Entry) -> None:
+        self._entries.remove(entry)
+        del self._of[entry.account][entry]
+        if not self._of[entry.account]:
+            del self._of[entry.account]
 
     def order(
         self,
@@ -28,12 +38,18 @@ class FifoRanking:
             return iter(self._entries)
         return iter(heapq.merge(*among.values(), key=self.own_order))
 
+    def owners(self) -> Collection[Account]:
+        return self._of
+
+    def line_of(self, account: Account, now: float) -> Iterator[Entry]:
+        return iter(sorted(self._of[account], key=self.own_order))
+
     # Usage, shares and time count for nothing here.
 
     def usage_changed(self, entry: Entry) -> None:
         pass
 
-    def reload_shares_and_quotas(self) -> None:
+    def reload(self) -> None:
         pass
 
     def refresh(self, now: float, became_first: Callable[[Entry], float]) -> None:

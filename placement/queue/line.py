@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from sortedcontainers import SortedKeyList
 
@@ -46,9 +46,14 @@ class Line:
         if seconds < self.shortest:
             self.shortest = seconds
 
-    def find_shortest(self) -> None:
+    def refresh(self, became_first: Callable[[Entry], float]) -> None:
         if self._changes * _JOBS_PER_CHANGE > len(self.entries):
             self.shortest, self._changes = min(map(Entry.expected_runtime, self.entries)), 0
+        for entry in self.within_quota(Allowance()) if self.account.queued else ():
+            if not entry.tasks:
+                if entry.first_since == math.inf:
+                    entry.first_since = became_first(entry)
+                return
 
     def reload_quota(self) -> None:
         self._sizes = Counter(entry.total for entry in self.entries if self.account.capped)

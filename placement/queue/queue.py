@@ -1,7 +1,7 @@
 """One pool's jobs by status, with their order and their owners' usage."""
 
 from bisect import insort
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from operator import itemgetter
 
@@ -12,7 +12,7 @@ from placement.effects import Effects
 from placement.model.constraints import GroupRule
 from placement.model.jobs import Job
 from placement.model.records import JobRecord
-from placement.model.resources import total
+from placement.model.resources import NOTHING, total
 from placement.plugins import Plugin
 from placement.queue.accounts import Account, Accounts
 from placement.queue.allowance import Allowance
@@ -26,7 +26,7 @@ from placement.queue.shapes import Shapes
 from placement.rules.eligibility import attach_rules, has_wishes
 from placement.rules.inquiries import Inquiries
 from placement.rules.request import Moment
-from placement.settings import Extender
+from placement.settings import Extender, Team
 
 _NONE, _, _BACKOFF, _PARKED, _ASKING, _QUEUED, _BACKFILLED, _RUNNING, _CAPPED, _CROWDED_OUT = Status
 _set_aside = itemgetter(_BACKOFF, _PARKED, _ASKING, _CAPPED, _CROWDED_OUT)
@@ -77,6 +77,8 @@ class Queue:
         self.needs_cpus = True
         """Whether every job so far has."""
         self._changes = fleet.changes
+        self._guarantees_fit = -1
+        """The fleet's version when they were last scaled to its size."""
         self._restored = True
         """No job has been launched since the engine began."""
 
@@ -90,6 +92,7 @@ class Queue:
         return chain(self.front, ranked) if self.front else ranked
 
     def refresh(self) -> None:
+        self._fit_guarantees()
         self.ranking.refresh(self.effects.now, self._became_first)
 
     def members_of(self, entry: Entry) -> Members | None:
@@ -103,9 +106,7 @@ class Queue:
         self, record: JobRecord, plugins: Sequence[Plugin], extenders: Sequence[Extender]
     ) -> Entry:
         job = record.job
-        entry = Entry(
-            record, self.accounts.join(job.user, self.effects.now), self.runtimes.join(job)
-        )
+        entry = Entry(record, self._join(job), self.runtimes.join(job))
         if plugins or extenders or has_wishes(job):
             attach_rules(entry, self.moment(), plugins, extenders)
             entry.total = entry.need if job.gang == 1 else total([entry.need] * job.gang)
@@ -152,10 +153,8 @@ class Queue:
                 self.fleet.scarcity.note(entry.need, entry.job.constraints)
         elif status is _BACKFILLED:
             self.backfilled[entry] = None
-        if account.queued or account.task_count:
-            self.accounts.active[account] = None
-        else:
-            self.accounts.active.pop(account, None)
+        if account.active != bool(account.queued or account.task_count):
+            account.set_active(not account.active)
         self._refile(entry, old, status)
         if status is _QUEUED:
             self._changes.note()
@@ -167,9 +166,7 @@ class Queue:
         entry.tasks = tasks
         entry.forget_extenders()
         entry.first_since = min(entry.first_since, tasks[0].launched_at)
-        entry.account.start(entry.total, entry.job.gang, tasks[0].launched_at, self.effects.now)
-        self.ranking.usage_changed(entry)
-        self.running.setdefault(entry.account, {})[entry] = None
+        self._charge(entry, since=tasks[0].launched_at)
         if entry.status is _QUEUED:
             self._restored = False
         if members := self.members_of(entry):
@@ -183,15 +180,17 @@ class Queue:
             entry.tasks = entry.tasks[:index] + entry.tasks[index + 1 :]
         else:
             entry.tasks = ()
-            entry.account.stop(entry.total, entry.job.gang, self.effects.now)
-            self.ranking.usage_changed(entry)
-            del self.running[entry.account][entry]
-            if not self.running[entry.account]:
-                del self.running[entry.account]
+            self._stop_charging(entry)
             self.move(entry, _NONE)
         if members := self.members_of(entry):
             members.version += 1
-        frees_more = entry.account.capped or entry.job.exclusive or entry.filters or entry.extenders
+        frees_more = (
+            entry.account.capped
+            or entry.job.team
+            or entry.job.exclusive
+            or entry.filters
+            or entry.extenders
+        )
         if frees_more or (members and self._frees_peers(entry, members)):
             self._changes.note()  # No offer will show what this frees.
 
@@ -228,12 +227,30 @@ class Queue:
         self.paused = paused
         self._changes.note()
 
-    def reload_shares_and_quotas(self) -> None:
+    def reload_accounts(self, teams: Mapping[str, Team]) -> None:
         self.settings = self.accounts.settings = self.fleet.settings
-        self.accounts.reload_shares_and_quotas()
-        self.ranking.reload_shares_and_quotas()
-        self.all_had_host_in = -1
+        self.accounts.reload(teams, self.effects.now)
+        self.ranking.reload()
+        self.all_had_host_in = self._guarantees_fit = -1
+        self._fit_guarantees()
         self._changes.note()
+
+    def change_account(self, entry: Entry) -> None:
+        """The job's team has changed. It keeps its place, and takes what it holds along."""
+        now, status, old = self.effects.now, entry.status, entry.account
+        self._refile(entry, status, Status.NONE)
+        self.runtimes.leave(entry.runs)
+        if entry.tasks:
+            self._stop_charging(entry)
+        entry.account, entry.runs = self._join(entry.job), self.runtimes.join(entry.job)
+        self.accounts.leave(old)
+        if entry.tasks:
+            self._charge(entry, since=now)
+        for account, change in ((old, -1), (entry.account, 1)):
+            account.queued += change * (status is _QUEUED)
+            account.set_active(bool(account.queued or account.task_count))
+        self._refile(entry, Status.NONE, status)
+        self.all_had_host_in = -1
 
     def set_head(self, entry: Entry | None, *, tried: bool) -> None:
         now = self.effects.now
@@ -249,6 +266,35 @@ class Queue:
 
     def head_wait(self, now: float) -> float:
         return self.head.head_time + now - self.head_since if self.head else 0.0
+
+    def _join(self, job: Job) -> Account:
+        account = self.accounts.join(job.user, job.team, self.effects.now)
+        if not (job.borrow or account.may_not_borrow):
+            account.may_not_borrow = account.capped = True
+            self.all_had_host_in = -1
+            self.ranking.reload()
+        return account
+
+    def _charge(self, entry: Entry, since: float) -> None:
+        account, now = entry.account, self.effects.now
+        if since < now:
+            account.recall(entry.total, since, now, now)
+        account.charge(entry.total, entry.job.gang, now)
+        self.running.setdefault(account, {})[entry] = None
+        self.ranking.usage_changed(entry)
+
+    def _stop_charging(self, entry: Entry) -> None:
+        account = entry.account
+        account.charge(NOTHING.minus(entry.total), -entry.job.gang, self.effects.now)
+        del self.running[account][entry]
+        if not self.running[account]:
+            del self.running[account]
+        self.ranking.usage_changed(entry)
+
+    def _fit_guarantees(self) -> None:
+        if self.accounts.teams and self._guarantees_fit != self.fleet.version:
+            self._guarantees_fit = self.fleet.version
+            self.accounts.fit_guarantees(total(agent.size for agent in self.fleet.by_id.values()))
 
     def _became_first(self, entry: Entry) -> float:
         return self._waiting_since(entry, self.running.get(entry.account, ()))

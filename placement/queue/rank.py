@@ -3,23 +3,28 @@
     due = clock + min(3 * expected run time, a day) + a day * log2(1 + (DRU + remembered DRU) / 2)
 
 Jobs whose DRU is below 1 go first, and within each of the two classes the earliest due time.
+Before both go those that their team's guarantee has room for.
 """
 
 from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
+from itertools import tee
 from math import inf, log2, nextafter
 from typing import NamedTuple
 
 from placement.model.resources import Resources
 from placement.model.units import DAY
-from placement.queue.accounts import WHOLE_SHARE, Divisors
+from placement.queue.accounts import Account
 from placement.queue.entry import Entry
+from placement.queue.usage import WHOLE_SHARE, Divisors
 
 _MOST_CREDIT = 2 * DAY
 """For waiting behind the owner's other jobs. Without a bound, an old backlog would shut all out."""
 
-Ranked = tuple[bool, float, int, str, Entry]
-"""Whether its owner has their share without it, its due time, what breaks ties, and the job."""
+Ranked = tuple[int, float, int, str, Entry]
+"""Its class, its due time, what breaks ties, and the job."""
+_GUARANTEED = -1
+"""The class before those whose DRU is below 1, which is False, and the rest, which is True."""
 
 
 class Usage(NamedTuple):
@@ -86,3 +91,29 @@ def by_rank(
         heappush(read, (beyond, due, entry.number, entry.id, entry))
     while read:
         yield heappop(read)
+
+
+def by_team_rank(
+    members: Iterator[Ranked], team: Account, usage: Usage, now: float
+) -> Iterator[Ranked]:
+    """A team's jobs keep the order of their merge, and rank among others by the team's usage."""
+    members, jobs = tee(members)
+    guaranteed = team.used
+    for within, (entry, dru) in zip(
+        members, with_dru((each[4] for each in jobs), usage), strict=True
+    ):
+        its_class: int = dru >= WHOLE_SHARE
+        if not entry.tasks and team.guarantees(entry.total, guaranteed):
+            its_class, guaranteed = _GUARANTEED, guaranteed.plus(entry.total)
+        due = clock(entry, now) + delay_for_usage(dru, usage.remembered)
+        due += delay_for_length(entry.expected_runtime())
+        yield _GUARANTEED if within[0] == _GUARANTEED else its_class, due, *within[2:]
+
+
+def earliest_rank(
+    line: Iterable[Entry], usage: Usage, now: float, shortest: float
+) -> tuple[int, float, int]:
+    """No job of one user's line ranks before this, now or later, unless their usage falls."""
+    first, dru = next(with_dru(line, usage))
+    due = clock(first, now) + delay_for_usage(dru, usage.remembered) + delay_for_length(shortest)
+    return dru >= WHOLE_SHARE, due, first.number

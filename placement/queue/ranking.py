@@ -1,35 +1,24 @@
-"""The queue as a lazy merge of its users' lines, so that a cycle pays only for what it reads."""
+"""The queue as a lazy merge of lines, so that a cycle pays only for what it reads.
+
+A team's line is the merge of its members' lines, and the teams' lines are merged by the same rule.
+"""
 
 import heapq
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from operator import itemgetter
 
-from sortedcontainers import SortedList
-
 from placement.cluster.fleet import Fleet
-from placement.queue.accounts import WHOLE_SHARE, Account, Accounts, Divisors
+from placement.queue.accounts import Account, Accounts
 from placement.queue.allowance import Allowance
 from placement.queue.entry import Entry, own_order
 from placement.queue.line import Line
-from placement.queue.rank import (
-    Ranked,
-    Usage,
-    by_rank,
-    clock,
-    delay_for_length,
-    delay_for_usage,
-    with_dru,
-)
+from placement.queue.rank import Ranked, Usage, by_rank, by_team_rank, earliest_rank, with_dru
+from placement.queue.shares import Shares
+from placement.queue.siblings import Bound, Siblings
+from placement.queue.usage import Divisors
 
-_FEW_LINES = 16
-_SLACK = 1.02
-_BOUNDS_LAST = 1800.0
-"""Bounds hold for so many seconds, and while shares grow by no more than the slack."""
 _JOB = itemgetter(4)
-
-_Bound = tuple[bool, float, int, str, Account]
-"""No job of the account ranks before this."""
 
 
 class DruRanking:
@@ -39,13 +28,10 @@ class DruRanking:
         self, accounts: Accounts, fleet: Fleet, running: Mapping[Account, Iterable[Entry]]
     ) -> None:
         self.lines: dict[Account, Line] = {}
+        self._under: dict[Account, Siblings] = {}
+        """By parent, the accounts with a line."""
         self._changed: dict[Account, None] = {}
         """Since the last `refresh`."""
-        self._bounds: SortedList[_Bound] = SortedList()
-        """With many users, a merge starts only the lines that it reaches."""
-        self._bound_of: dict[Account, _Bound] = {}
-        self._bounded_for: Divisors | None = None
-        self._bounded_at = self._refreshed_at = -math.inf
         self._accounts = accounts
         self._fleet = fleet
         self._running = running
@@ -54,15 +40,20 @@ class DruRanking:
         account = entry.account
         if account not in self.lines:
             self.lines[account] = Line(account, self._running)
+            self._link(account)
         self.lines[account].add(entry)
         self._changed[account] = None
 
     def remove(self, entry: Entry) -> None:
         line = self.lines[entry.account]
         line.remove(entry)
+        self._changed[entry.account] = None
         if not line.entries:
             del self.lines[entry.account]
-        self._changed[entry.account] = None
+            for account in entry.account.path:
+                if self._under[account.parent].remove(account):
+                    break
+                del self._under[account.parent]
 
     def usage_changed(self, entry: Entry) -> None:
         """Its task began or ended, which may also have taught how long its owner's jobs run."""
@@ -70,27 +61,22 @@ class DruRanking:
             line.expect(entry.runs.shortest_mean())
             self._changed[entry.account] = None
 
-    def reload_shares_and_quotas(self) -> None:
-        self._bounded_for = None
-        for line in self.lines.values():
+    def reload(self) -> None:
+        self._under.clear()
+        for account, line in self.lines.items():
             line.reload_quota()
+            self._link(account)
 
     def refresh(self, now: float, became_first: Callable[[Entry], float]) -> None:
         """Before a cycle. Only this and the changes above write, so that asking changes nothing."""
-        self._refreshed_at = now
         for account in self._changed:
             if line := self.lines.get(account):
-                line.find_shortest()
-                for entry in line.within_quota(Allowance()) if account.queued else ():
-                    if not entry.tasks:
-                        if entry.first_since == math.inf:
-                            entry.first_since = became_first(entry)
-                        break
-        if len(self.lines) > 2 * len(self._changed) + _FEW_LINES:
-            self._update_bounds(now)
-        else:
-            self._bounded_for = None
+                line.refresh(became_first)
+                self._under[account.parent].changed[account] = None
         self._changed.clear()
+        for parent, siblings in self._under.items():
+            if siblings.are_worth_bounding():
+                siblings.update_bounds(self._shares().split(parent), now, self._bound)
 
     def order(
         self,
@@ -101,83 +87,64 @@ class DruRanking:
         """`among` stands in for the lines, as if no other job were queued."""
         if not self.lines:
             return iter(())
-        split, lookahead = self._split(), self._accounts.settings.window.max
+        shares, lookahead = self._shares(), self._accounts.settings.window.max
+        wanted = None if among is None else {each for user in among for each in user.path}
 
         def ranked(account: Account) -> Iterator[Ranked]:
-            line, usage = self.lines[account], self._usage(account, split, now)
+            usage = _usage(account, shares.of(account), now)
+            if account.team is None:
+                return by_team_rank(merged(account), account, usage, now)
+            line = self.lines[account]
             jobs = line.within_quota(allowance) if among is None else among[account]
             return by_rank(jobs, usage, now, line.shortest, lookahead)
 
-        if among is None and not self._changed and self._bounds_hold(split, now):
-            return map(_JOB, _merge(iter(self._bounds), ranked))
-        lines = [*map(ranked, self.lines if among is None else among)]
-        return map(_JOB, lines[0] if len(lines) == 1 else heapq.merge(*lines))
+        def merged(parent: Account) -> Iterator[Ranked]:
+            siblings = self._under[parent]
+            if (
+                wanted is None
+                and not self._changed
+                and siblings.bounds_hold(shares.split(parent), now)
+            ):
+                return siblings.merge(ranked)
+            lines = [ranked(each) for each in siblings.accounts if wanted is None or each in wanted]
+            return lines[0] if len(lines) == 1 else iter(heapq.merge(*lines))
+
+        return map(_JOB, merged(self._accounts.root))
+
+    def owners(self) -> Collection[Account]:
+        return self.lines
 
     def line_of(self, account: Account, now: float) -> Iterator[Entry]:
         """By rank, with the jobs that a quota keeps out."""
-        return self.order(now, Allowance(), {account: self.lines[account].entries})
+        line, usage = self.lines[account], _usage(account, self._shares().of(account), now)
+        return map(
+            _JOB,
+            by_rank(line.entries, usage, now, line.shortest, self._accounts.settings.window.max),
+        )
 
     def explain(self, entry: Entry, now: float, most: int) -> tuple[float, float] | None:
         """Its DRU and its owner's remembered DRU, if it is among the first `most` of their line."""
-        usage = self._usage(entry.account, self._split(), now)
+        usage = _usage(entry.account, self._shares().of(entry.account), now)
         line = self.lines[entry.account].within_quota(Allowance())
         found = zip(range(most), with_dru(line, usage), strict=False)
         return next(((dru, usage.remembered) for _, (job, dru) in found if job is entry), None)
 
-    def _split(self) -> Divisors:
-        return self._accounts.equal_split(self._fleet.supply())
+    def _shares(self) -> Shares:
+        return Shares(self._accounts, self._fleet.supply())
 
-    def _usage(self, account: Account, split: Divisors, now: float) -> Usage:
-        share = self._accounts.divisors(account, split)
-        return Usage(account.used, account.remembered.dru(now, account.used, share), share)
+    def _link(self, user: Account) -> None:
+        for account in user.path:
+            if account.parent not in self._under:
+                self._under[account.parent] = Siblings()
+            self._under[account.parent].add(account)
 
-    def _bounds_hold(self, split: Divisors, now: float) -> bool:
-        return (
-            self._bounded_for is not None
-            and self._refreshed_at <= now <= self._bounded_at + _BOUNDS_LAST
-            and all(
-                share <= generous <= share * _SLACK**2
-                for share, generous in zip(split, self._bounded_for, strict=True)
-            )
-        )
-
-    def _update_bounds(self, now: float) -> None:
-        split = self._split()
-        if self._bounded_for is None or not self._bounds_hold(split, now):
-            self._bounded_for, self._bounded_at = Divisors(*(each * _SLACK for each in split)), now
-            self._bound_of = {
-                each: self._bound(each, self._bounded_for, now) for each in self.lines
-            }
-            self._bounds = SortedList(self._bound_of.values())
-            return
-        for account in self._changed:
-            if account in self._bound_of:
-                self._bounds.remove(self._bound_of.pop(account))
-            if account in self.lines:
-                self._bound_of[account] = self._bound(account, self._bounded_for, now)
-                self._bounds.add(self._bound_of[account])
-
-    def _bound(self, account: Account, split: Divisors, now: float) -> _Bound:
-        if account.capped:  # Its first job may be left out, and a less urgent one may be older.
-            return False, -math.inf, 0, account.user, account
-        line, usage = self.lines[account], self._usage(account, split, now)
-        later = self._usage(account, split, self._bounded_at + _BOUNDS_LAST)
-        first, dru = next(with_dru(line.entries, usage))
-        due = clock(first, now) + delay_for_usage(dru, min(usage.remembered, later.remembered))
-        due += delay_for_length(line.shortest)
-        return dru >= WHOLE_SHARE, due, first.number, account.user, account
+    def _bound(self, account: Account, split: Divisors, now: float, until: float) -> Bound:
+        if account.team is None or account.capped:  # Its first job may be any.
+            return -math.inf, -math.inf, 0, account.name, account.team is None, account
+        line, share = self.lines[account], self._shares().given(account, split)
+        usage = min(_usage(account, share, now), _usage(account, share, until))
+        return *earliest_rank(line.entries, usage, now, line.shortest), account.name, False, account
 
 
-def _merge(
-    bounds: Iterator[_Bound], ranked: Callable[[Account], Iterator[Ranked]]
-) -> Iterator[Ranked]:
-    heap: list[tuple[Ranked, Iterator[Ranked]]] = []
-    bound = next(bounds, None)
-    while heap or bound:
-        if bound and (not heap or bound[:3] <= heap[0][0][:3]):
-            jobs, bound = ranked(bound[4]), next(bounds, None)
-        else:
-            first, jobs = heapq.heappop(heap)
-            yield first
-        if following := next(jobs, None):
-            heapq.heappush(heap, (following, jobs))
+def _usage(account: Account, share: Divisors, now: float) -> Usage:
+    return Usage(account.used, account.remembered.dru(now, account.used, share), share)

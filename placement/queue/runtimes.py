@@ -45,10 +45,10 @@ class RunTimes:
         if job.workload and job.workload.controller:
             label = job.workload.controller
         label = label and _NUMBERS.sub("", label)
-        kind = job.pool, job.user, label, job.resources, job.gang, job.max_runtime
+        kind = job.pool, job.team, job.user, label, job.resources, job.gang, job.max_runtime
         runs = self._runs.get(kind)
         if runs is None:
-            owner = job.pool, job.user
+            owner = job.pool, job.team, job.user
             of_owner = self._runs[owner] = self._runs.get(owner) or Runs(owner, None)
             runs = self._runs[kind] = Runs(kind, self._hold(of_owner))
         return self._hold(runs)

@@ -62,6 +62,8 @@ _WITHOUT_A_COLUMN = (
     "outputs",
     "secrets",
     "workload",
+    "team",
+    "borrow",
     "overhead",
 )
 _UNSTATED = {"cpus": MILLI, "mem": 0}

@@ -215,6 +215,8 @@ def test_every_field_comes_back_with_its_type():
             upload="0" * 64,
             outputs=("model.pt", "logs"),
             secrets=("TOKEN",),
+            team="vision",
+            borrow=False,
             workload=Workload((Pod("p", "u", FULL.job.resources, rules),), 9.5, "", Preemptible.NO),
         ),
         attempts=(FULL.attempts[0]._replace(member=1, devices=(0, 3)),),
