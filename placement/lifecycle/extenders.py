@@ -5,6 +5,7 @@ from placement.events import ExtenderAnswered
 from placement.lifecycle.state import State
 from placement.lifecycle.stopping import preempt
 from placement.model.records import Stop
+from placement.planning.guarantees import guaranteed
 from placement.planning.plan import Plan
 from placement.planning.victims import needed
 from placement.queue.admission import back_off, enqueue, wake
@@ -70,6 +71,9 @@ def _preempt_if_approved(state: State, entry: Entry, inquiry: Inquiry, stop: Sto
     live = (task for task in inquiry.victims if task in task.agent.tasks and not task.dying)
     approved = [*dict.fromkeys(state.jobs[task.job.id] for task in live)]
     plan = Plan(state.pools[entry.job.pool], queue.moment())
+    # An extender may name any job, and a guarantee may have come to cover one meanwhile.
+    covered, own = guaranteed(queue.accounts, queue.running), entry.account.path
+    approved = [job for job in approved if covered.get(job, own[0]) in own]
     victims = needed(plan, entry, claim.agents, approved)
     if inquiry.error is None and inquiry.agents and victims is not None:
         preempt(state, victims, stop)

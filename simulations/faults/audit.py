@@ -20,17 +20,10 @@ from simulations.cluster.agent import Agent
 from simulations.faults.master import FallibleMaster
 from simulations.faults.plan import ENDLESS, STORM_SECONDS, Plan, extender_allows
 from simulations.faults.scheduler import Store
+from simulations.faults.team_audit import TeamAudit
+from simulations.faults.violations import require
 
 _SETTLING = 120
-
-
-class ViolationError(AssertionError):
-    pass
-
-
-def require(condition: object, promise: str) -> None:
-    if not condition:
-        raise ViolationError(promise)
 
 
 class Audit:
@@ -41,6 +34,7 @@ class Audit:
         self._jobs = plan.jobs | plan.stream
         self._master = master
         self._store = store
+        self._teams = TeamAudit(plan.settings.teams, store.records)
         self._task_ids: set[str] = set()
         self._ends: dict[str, JobState] = {}
 
@@ -50,9 +44,11 @@ class Audit:
         for action in batch:
             if isinstance(action, actions.Save):
                 self._saved(self._store.records[action.record.job.id])
+                self._teams.saved(self._store.records[action.record.job.id])
             elif isinstance(action, actions.Launch):
                 for task in action.tasks:
                     self._decided(task)
+                    self._teams.launched(task)
                     self._passes_nobody_for_too_long(self._store.records[task.job.id])
         if isinstance(event, events.TaskUpdated):
             uuids = [action.uuid for action in batch if isinstance(action, actions.Acknowledge)]
@@ -153,6 +149,8 @@ class Audit:
         stopped = (each for record in records for each in record.attempts if each.stop)
         if any((each.ended_at or now) > now - _SETTLING for each in stopped):
             return  # It may have started on a claim.
+        if self._plan.settings.teams:
+            return  # A team's usage and guarantee have a say too.
         pool = [record for record in records if record.job.pool == launched.job.pool]
         for user in {record.job.user for record in pool if record.job.id in self._plan.jobs}:
             own = [record for record in pool if record.job.user == user]

@@ -75,6 +75,8 @@ def draw_plan(random: Random) -> Plan:
     hosts = [_host(random, n, pools[n % len(pools)]) for n in range(random.randint(len(pools), 4))]
     jobs = _jobs(random, pools)
     settings = Settings.model_validate(_settings(random))
+    if settings.teams:
+        jobs = [each._replace(job=each.job._replace(borrow=random.random() < 0.9)) for each in jobs]
     streams = random.random() < 0.15 and settings.policy in ("window", "lookahead")
     if streams:  # With no word of their length, the stream could rightly pass them for hours.
         jobs = [each._replace(job=each.job._replace(expected_runtime=60)) for each in jobs]
@@ -111,9 +113,24 @@ def _settings(random: Random) -> dict[str, Any]:
             "reconcile_interval": pick((60, 900)),
         },
         "bad_hosts": {"failures": pick((2, 5))},
+        "teams": _teams(random) if random.random() < 0.5 else {},
         "shares": pick(({}, {}, {"default": {"cpus": 2}, "ann": {"cpus": 6}})),
         "quotas": pick(({}, {}, {"bob": {"count": 2}}, {"default": {"cpus": 5}})),
     }
+
+
+def _teams(random: Random) -> dict[str, Any]:
+    """Together they are guaranteed no more than the smallest host has."""
+    red, blue = random.choice(((2, 2), (3, 1), (0, 4), (0, 0)))
+    teams: dict[str, Any] = {
+        "red": {"members": _USERS[:2], "guarantee": {"cpus": red}, "weight": random.choice((1, 3))},
+        "blue": {"members": _USERS[2:], "guarantee": {"cpus": blue}},
+    }
+    if random.random() < 0.5:
+        teams["lab"] = {"quota": random.choice(({}, {"count": 4}, {"cpus": 8}))}
+        teams["red"]["parent"] = "lab"
+        teams["blue"]["parent"] = random.choice(("lab", None))
+    return teams
 
 
 def _host(random: Random, number: int, pool: str) -> Host:

@@ -16,11 +16,12 @@ from placement.model.offers import Part
 from placement.model.resources import Resources
 from simulations.cluster.agent import Agent
 from simulations.cluster.clock import Clock
-from simulations.faults.audit import Audit, require
+from simulations.faults.audit import Audit
 from simulations.faults.network import Network
 from simulations.faults.plan import CALM_SECONDS, STORM_SECONDS, STREAM_GAP, draw_plan
 from simulations.faults.rival import Rival
 from simulations.faults.scheduler import Scheduler, Store
+from simulations.faults.violations import require
 
 T = TypeVar("T")
 

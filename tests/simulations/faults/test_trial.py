@@ -93,3 +93,21 @@ def test_a_stream_that_passes_a_job_for_longer_than_the_rank_allows_is_caught(mo
         for trial in map(Trial, range(300)):
             if trial.plan.stream and trial.plan.settings.ranking == "dru":
                 trial.run()
+
+
+@pytest.mark.parametrize(
+    ("part", "broken", "complaint"),
+    [
+        ("planning.displaceable.guaranteed", lambda *_: {}, "within its guarantee"),
+        ("queue.allowance.Allowance.excess", lambda *_: None, "over its quota"),
+    ],
+)
+def test_a_broken_promise_to_a_team_is_caught(monkeypatch, part, broken, complaint):
+    monkeypatch.setattr(f"placement.{part}", broken)
+    with pytest.raises(TrialFailedError, match=complaint):
+        for trial in map(Trial, range(300)):
+            quotas = trial.plan.settings.quotas or any(
+                "Quota" in str(e) for e in trial.plan.requests
+            )
+            if trial.plan.settings.teams and not quotas:
+                trial.run()
