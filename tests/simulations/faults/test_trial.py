@@ -90,8 +90,9 @@ def test_a_broken_engine_is_caught_and_its_seed_is_printed(monkeypatch, sabotage
 def test_a_stream_that_passes_a_job_for_longer_than_the_rank_allows_is_caught(monkeypatch):
     monkeypatch.setattr("placement.queue.rank.clock", lambda entry, now: -entry.record.submitted_at)
     with pytest.raises(TrialFailedError, match=r"s\d+ passes j\d+"):
-        for trial in map(Trial, range(300)):
-            if trial.plan.stream and trial.plan.settings.ranking == "dru":
+        for trial in map(Trial, range(2000)):
+            settings = trial.plan.settings
+            if trial.plan.stream and settings.ranking == "dru" and not settings.teams:
                 trial.run()
 
 
