@@ -106,16 +106,26 @@ def fetch(
     job: str, paths: tuple[str, ...], to: Path, attempt: int | None, member: int | None
 ) -> None:
     """Copy files or folders out of a job's sandbox: by default its outputs, and with . all."""
+    from framework.client import ApiError
+
     with connect() as client:
         [job_id] = resolve(client, [job])
-        places = dict.fromkeys(paths, to) or {
-            path: to / Path(path).parent for path in client.job(job_id).outputs or ()
-        }
-        if not places:
-            raise InputError(f"job {job_id} has no --output; name a PATH, or . for all")
-        for path, folder in places.items():
-            fetched = client.fetch(job_id, path, folder, attempt, member)
+        outputs = () if paths else client.job(job_id).outputs or ()
+        if not (paths or outputs):
+            raise InputError(f"job {job_id} has no --output of yours; name a PATH, or . for all")
+        missing = []
+        for path in paths or outputs:
+            try:
+                folder = to / Path(path).parent if outputs else to
+                fetched = client.fetch(job_id, path, folder, attempt, member)
+            except ApiError as error:
+                if paths or error.status not in (400, 404):
+                    raise
+                missing.append(path)
+                continue
             for file in fetched.files:
                 say(str(file))
             for skipped in fetched.skipped:
                 note(f"{skipped} was left out, as it is a link or a special file")
+    if missing:
+        raise click.ClickException(f"job {job_id} has left no {', '.join(missing)}")

@@ -54,6 +54,8 @@ def run(**flags: Any) -> None:
                 outputs = {"stdout": sys.stdout, "stderr": sys.stderr}
                 job = _started(client, job_id)
                 job, failure = follow_attempts(client, job, outputs, 1)
+    if job.outputs:
+        note(f"`offerpack fetch {job_id}` gets its outputs")
     if failure:
         note(failure)
     sys.exit(_status(job))

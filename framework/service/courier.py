@@ -20,6 +20,7 @@ from framework.clusters.transfers import Source
 from framework.service.links import Links
 from framework.store import secrets
 from framework.store.errors import StoreError
+from framework.store.files.archives import Stream
 from framework.store.files.depot import Depot
 from framework.store.store import Store
 from placement.actions import Call, Kill, Launch, Task
@@ -44,7 +45,7 @@ class _Errand:
     links: list[str] = field(default_factory=list)
     filling: asyncio.Task[None] | None = None
     keeping: asyncio.Task[None] | None = None
-    unsupplied: str = ""
+    unsupplied: tuple[Fault, str] | None = None
     """Why its command could not be started."""
     unkept: tuple[Fault, str] | None = None
 
@@ -107,14 +108,20 @@ class Courier:
                 raise CallFailedError(str(error), outcome_unknown=False) from None
         errand = self._errands[task.id] = _Errand(launched=True)
         if missing := [name for name in job.secrets if name not in values]:
-            errand.unsupplied = f"its secret {missing[0]} has been deleted"
+            errand.unsupplied = Fault.INVALID, f"its secret {missing[0]} has been deleted"
             return task._replace(job=job._replace(command="exit 1", upload="", outputs=()))
 
         def publish(source: Source) -> str:
             errand.links.append(self._links.publish(source))
             return errand.links[-1]
 
-        inputs = partial(self._depot.inputs, job, task.member)
+        async def inputs() -> Stream:
+            try:
+                return await self._depot.inputs(job, task.member)
+            except OSError as error:
+                errand.unsupplied = _unsupplied(error)
+                raise
+
         return self._transfers.supply(task, tuple(values.items()), inputs, publish)
 
     def _screen(self, deliver: Callable[[Event], None], event: Event) -> None:
@@ -162,7 +169,7 @@ class Courier:
                 return
             except (InputError, OSError) as error:
                 if is_waiting:  # If not, it may have been at work since before this server.
-                    errand.unsupplied = f"its files could not be put in its sandbox: {error}"
+                    errand.unsupplied = _unsupplied(error)
                 else:
                     await asyncio.sleep(_LONGEST_PAUSE)
         await self._kill(attempt)
@@ -230,12 +237,20 @@ def _has_supplies(job: Job) -> bool:
     return job.has_files or bool(job.secrets)
 
 
+def _unsupplied(error: Exception) -> tuple[Fault, str]:
+    fault = Fault.INVALID if isinstance(error, InputError | FileNotFoundError) else Fault.CLUSTER
+    return fault, f"its files could not be put in its sandbox: {error}"
+
+
 def _as_it_went(update: TaskUpdated, errand: _Errand) -> TaskUpdated:
     failed = partial(replace, update, state=TaskState.FAILED, exit_code=None)
     if errand.unsupplied:
-        return failed(fault=Fault.INVALID, message=errand.unsupplied)
+        return failed(fault=errand.unsupplied[0], message=errand.unsupplied[1])
     if update.fault is Fault.SETUP and not errand.launched:
         return replace(update, fault=Fault.CLUSTER)  # Its links went with the last server.
+    if update.fault is Fault.SETUP and errand.links:
+        advice = "for files and secrets, its agent must be able to reach mesos.server_url"
+        return replace(update, message=f"{update.message[:800]} ({advice})")
     if errand.unkept and update.state is TaskState.FINISHED:
         return failed(fault=errand.unkept[0], message=errand.unkept[1])
     if errand.unkept and update.exit_code is not None:

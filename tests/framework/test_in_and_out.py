@@ -3,10 +3,13 @@
 import json
 import os
 import pty
+import re
 import shutil
+import signal
 import subprocess
 import sys
 import termios
+from contextlib import suppress
 from pathlib import Path
 
 import cloudpickle
@@ -164,6 +167,35 @@ def test_exec_runs_beside_the_task_with_or_without_a_terminal(start):
         assert (list(it.output()), it.status in (137, 143)) == ([], True)
     settled(server, "job")
     assert "job job is not running" in server.cli("exec", "job", "true").stderr
+
+
+@pytest.mark.parametrize("kind", [KUBERNETES])
+def test_outputs_outlive_an_eviction_and_a_container_that_is_killed_whole(start, real_node):
+    server = start()
+    resume = "[ -e out ] && exit; trap 'echo saved >out; exit 1' TERM; echo ready; sleep 600 & wait"
+    mark = f"sleep 600.{os.getpid()}"
+    jobs = {"evicted": resume, "killed": f"echo saved >out; echo ready; {mark}"}
+    server.submit(
+        *({"id": it, "cpus": 0.1, "command": jobs[it], "outputs": ["out"]} for it in jobs)
+    )
+    for name in jobs:
+        until_printed(server, name, "ready")
+    real_node.delete("evicted.1")
+    os.kill(first_process_of(mark), signal.SIGKILL)  # As the kernel does, when memory runs out.
+    outcomes = {it: [each["outcome"] for each in settled(server, it)["attempts"]] for it in jobs}
+    assert outcomes == {"evicted": ["preempted", "finished"], "killed": ["failed"]}
+    for name in jobs:
+        assert server.http.get(f"/v1/jobs/{name}/files/out").text == "saved\n"
+
+
+def first_process_of(command):
+    """Of the container whose job has this in its command."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            is_first = re.search(r"NSpid:.*\t.*\t1\n", (process / "status").read_text())
+            if is_first and command.encode() in (process / "cmdline").read_bytes():
+                return int(process.name)
+    raise AssertionError("it is not running")
 
 
 def template_with_python(file):

@@ -12,7 +12,7 @@ from framework.api.access import SignedIn
 from framework.api.errors import ForbiddenError, passing_failures
 from framework.api.sandbox import Bytes
 from framework.api.schemas.fields import Digest, UserName
-from framework.service.errors import NotFoundError
+from framework.service.errors import NotFoundError, UnavailableError
 from framework.service.links import PREFIX
 from framework.service.service import Service
 from placement.errors import InputError
@@ -67,8 +67,10 @@ async def supply(ticket: str, request: Request) -> Bytes:
     source = service.links.take(ticket)
     if source is None:
         raise NotFoundError("this address has been used, or its task has ended")
-    with passing_failures():
+    try:
         size, chunks = await source()
+    except OSError as error:
+        raise UnavailableError(str(error)) from None
     return Bytes(chunks, headers={"Content-Length": str(size)})
 
 

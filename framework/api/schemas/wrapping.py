@@ -31,6 +31,8 @@ def wrap(job: Job, script: str | None, chdir: str | None) -> Job:
             # A container may start in a folder that it cannot write.
             '_script=$PWD; [ -w "$_script" ] || _script=$(mktemp -d) || exit',
             f"_script=$_script/{name}",
+            # The upload may have another file of that name.
+            *(['[ ! -e "$_script" ] || _script=${_script%/*}/.offerpack-script'] * job.has_files),
             f'printf %s "${_SCRIPT}" > "$_script" || exit; unset {_SCRIPT}',
             *steps,
             # Where the host has the very same file, it may need its neighbours.

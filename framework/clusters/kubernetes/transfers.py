@@ -15,6 +15,7 @@ from placement.errors import InputError
 from placement.model.jobs import Job
 from placement.model.records import Attempt
 from placement.wire.kubernetes import files
+from placement.wire.kubernetes.command import STOPPED_STATUSES
 from placement.wire.kubernetes.names import CONTAINER, KEEPER
 from placement.wire.kubernetes.pods import TaskPod
 
@@ -23,7 +24,6 @@ _Result = TypeVar("_Result")
 _SILENCE_SECONDS = 120
 _SIGNAL_SECONDS = 5
 _LAST_WORDS_BYTES = 500
-_KILLED = 137
 
 
 class PodTransfers(Transfers):
@@ -39,12 +39,7 @@ class PodTransfers(Transfers):
     def execute(
         self, attempt: Attempt, command: Sequence[str], terminal: bool
     ) -> AbstractAsyncContextManager[PodProcess]:
-        try:
-            pod = self._pod(attempt)
-        except FileNotFoundError:
-            raise InputError("its task has just ended") from None
-        in_a_shell = ["/bin/sh", "-c", 'exec "$@"', "offerpack", *command]
-        return run_in(self._api, pod.name, CONTAINER, in_a_shell, terminal=terminal)
+        return self._script(attempt, CONTAINER, 'exec "$@"', *command, terminal=terminal)
 
     async def awaits_inputs(self, attempt: Attempt) -> bool:
         return not await self._run(attempt, CONTAINER, files.IS_FILLED)
@@ -65,7 +60,8 @@ class PodTransfers(Transfers):
         await self._run(attempt, CONTAINER, files.START)
 
     async def pack(self, job: Job, attempt: Attempt) -> AsyncIterator[bytes]:
-        pod = self._pod(attempt)
+        if not (pod := self._pod(attempt)):
+            raise FileNotFoundError("its pod ended first")
         # A kubelet does not report a container's end while it is stopping another.
         seconds = 0 if pod.outlived else (pod.grace or 0) + _SIGNAL_SECONDS
         if not await self._run(attempt, KEEPER, files.AWAIT_THE_END, seconds):
@@ -73,7 +69,7 @@ class PodTransfers(Transfers):
         return self._archive(job, attempt)
 
     async def release(self, attempt: Attempt) -> None:
-        with suppress(FileNotFoundError):
+        if self._pod(attempt):
             async with self._script(attempt, KEEPER, files.RELEASE) as process:
                 with suppress(InputError):  # It may go with its container.
                     await _soon(_outcome(process))
@@ -101,16 +97,16 @@ class PodTransfers(Transfers):
             return await _soon(_outcome(process), seconds)
 
     def _script(
-        self, attempt: Attempt, container: str, script: str, *arguments: str
+        self, attempt: Attempt, container: str, script: str, *words: str, terminal: bool = False
     ) -> AbstractAsyncContextManager[PodProcess]:
-        command = ["/bin/sh", "-c", script, "offerpack", *arguments]
-        return run_in(self._api, self._pod(attempt).name, container, command)
+        if not (pod := self._pod(attempt)):
+            raise ConnectionError("its pod has ended")
+        command = ["/bin/sh", "-c", script, "offerpack", *words]
+        return run_in(self._api, pod.name, container, command, terminal=terminal)
 
-    def _pod(self, attempt: Attempt) -> TaskPod:
+    def _pod(self, attempt: Attempt) -> TaskPod | None:
         pod = self._pod_of(attempt.task_id)
-        if pod is None or (pod.ending and not pod.outlived):
-            raise FileNotFoundError("its pod ended first")
-        return pod
+        return pod if pod and (pod.outlived or not pod.ending) else None
 
 
 async def _outcome(process: PodProcess) -> bool:
@@ -123,7 +119,7 @@ async def _outcome(process: PodProcess) -> bool:
 
 
 def _check(status: int, errors: bytes) -> None:
-    if status == _KILLED:
+    if status in STOPPED_STATUSES:
         raise ConnectionError("its pod was stopped meanwhile")
     if status:
         words = " ".join(errors.decode(errors="replace").split()) or f"status {status}"

@@ -61,19 +61,26 @@ def output(db: Connection, job_id: str, member: int) -> tuple[str, str] | None:
     return (row.key, row.task_id) if row else None
 
 
-def condemn(db: Connection, unused_since: float) -> list[str]:
-    """Withdraw some of the archives that no job has, and return their keys."""
-    old = archives.c.used_at < unused_since
-    named = exists().where(jobs.c.upload == archives.c.digest, jobs.c.owner == archives.c.owner)
-    unwanted = archives.c.job.is_(None) & (archives.c.digest.is_(None) | (old & ~named))
-    found = select(archives.c.key).where(unwanted | (old & ~_WHOLE)).limit(_BATCH)
-    keys = list(db.scalars(found))
-    db.execute(archives.update().where(archives.c.key.in_(keys)).values(_CONDEMNED))
-    return keys
+def unwanted(db: Connection, unused_since: float) -> list[str]:
+    """The keys of some archives that no job has."""
+    return list(db.scalars(select(archives.c.key).where(_is_unwanted(unused_since)).limit(_BATCH)))
+
+
+def condemn(db: Connection, keys: Collection[str], unused_since: float) -> list[str]:
+    """Withdraw those that are still unwanted, and return their keys."""
+    still = archives.update().where(archives.c.key.in_(keys), _is_unwanted(unused_since))
+    return list(db.scalars(still.values(_CONDEMNED).returning(archives.c.key)))
 
 
 def forget(db: Connection, keys: Collection[str]) -> None:
     db.execute(archives.delete().where(archives.c.key.in_(keys)))
+
+
+def _is_unwanted(unused_since: float) -> ColumnElement[bool]:
+    old = archives.c.used_at < unused_since
+    named = exists().where(jobs.c.upload == archives.c.digest, jobs.c.owner == archives.c.owner)
+    orphaned = archives.c.job.is_(None) & (archives.c.digest.is_(None) | (old & ~named))
+    return orphaned | (old & ~_WHOLE)
 
 
 def _serial(job_id: str | None) -> ScalarSelect[int]:

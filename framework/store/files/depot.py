@@ -63,13 +63,11 @@ class Depot:
             await self._add(row, archive, self.settings.max_output, job.outputs)
 
     async def has_output(self, job: Job, attempt: Attempt) -> bool:
-        async with self._database():
-            found = await self._store.read(catalog.output, job.id, attempt.member)
+        found = await self._read(catalog.output, job.id, attempt.member)
         return found is not None and found[1] == attempt.task_id
 
     async def output(self, job_id: str, member: int) -> Output | None:
-        async with self._database():
-            found = await self._store.read(catalog.output, job_id, member)
+        found = await self._read(catalog.output, job_id, member)
         return Output(*found, await self.files.contents(found[0])) if found else None
 
     async def inputs(self, job: Job, member: int) -> Stream:
@@ -77,8 +75,7 @@ class Depot:
         output = await self.output(job.id, member) if job.outputs else None
         parts = [(output.key, output.contents.spans())] if output else []
         if job.upload:
-            async with self._database():
-                key = await self._store.read(catalog.upload, job.user, job.upload)
+            key = await self._read(catalog.upload, job.user, job.upload)
             if key is None:
                 raise FileNotFoundError("it is missing from the file store")
             upload = await self.files.contents(key)
@@ -95,9 +92,10 @@ class Depot:
 
     async def prune(self) -> None:
         """Delete what no job has, such as the files of jobs that were pruned."""
-        condemn = partial(catalog.condemn, unused_since=time.time() - _UNUSED_SECONDS)
-        while keys := await self._write(condemn):
-            await self._delete(keys)
+        since = time.time() - _UNUSED_SECONDS
+        while keys := await self._read(catalog.unwanted, since):
+            condemn = partial(catalog.condemn, keys=keys, unused_since=since)
+            await self._delete(await self._write(condemn))
 
     async def _add(
         self, row: catalog.Row, archive: AsyncIterable[bytes], limit: float, only: Collection[str]
@@ -118,6 +116,10 @@ class Depot:
             await self.files.delete(key)
         if keys:
             await self._write(partial(catalog.forget, keys=keys))
+
+    async def _read(self, query: Callable[..., _Result], *arguments: object) -> _Result:
+        async with self._database():
+            return await self._store.read(query, *arguments)
 
     async def _write(self, change: Callable[[Connection], _Result]) -> _Result:
         async with self._database():

@@ -20,6 +20,29 @@ def test_a_sweep_sends_its_folder_once_and_a_second_sends_nothing(api, alice, of
     assert api.log.count(f"for {alice.name}") == 1
 
 
+def test_a_script_runs_among_its_uploaded_neighbours_and_fetch_names_what_was_not_left(
+    offerpack, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/go.sh").write_text('mkdir out; cat go.sh "${0%/*}/near" >out/seen')
+    (tmp_path / "bin/near").write_text("near")
+    (tmp_path / "go.sh").write_text("another, ")
+    done = offerpack("run", "--upload=.", "--output=a", "--output=./out/seen", "bin/go.sh")
+    fetched = offerpack("fetch", job_id := done.stderr.split("`")[1].split()[-1])
+    assert (fetched.returncode, f"job {job_id} has left no a" in fetched.stderr) == (1, True)
+    assert (tmp_path / "out/seen").read_text() == "another, near"
+
+
+@pytest.mark.parametrize("typed", [b"v\xc3\xa9 ", b"v\xc3\xa9 \n", b"\xef\xbb\xbfv\xc3\xa9 \r\n"])
+def test_a_secret_is_the_same_however_its_file_was_saved(
+    offerpack, operator, alice, monkeypatch, typed
+):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(typed)))
+    assert offerpack("secret", "set", "KEY", "--user", alice.name).returncode == 0
+    assert operator.read(alice.ended_job('echo "[$KEY]"', secrets=["KEY"])).decode() == "[vé ]\n"
+
+
 def test_an_upload_is_only_its_owners(api, operator, alice, bob):
     digest = operator.upload_archive(io.BytesIO(tar_of(("a", b"hers"))), alice.name)
     assert operator.read(alice.ended_job("cat a", upload=digest)) == b"hers"
