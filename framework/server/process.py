@@ -18,15 +18,18 @@ from framework.clusters.driver import Cluster, ClusterKind
 from framework.server.app import create_app
 from framework.server.listening import HttpServer, address_for, listen, url_of
 from framework.service.folder import StateFolder, blaming
+from framework.service.restoring import check_stored_teams
 from framework.service.service import Service, check_plugins_and_extenders
 from framework.settings import ServiceSettings
 from framework.store.database import Database, locate
 from framework.store.entries import keep_framework_id, stored_framework_ids
+from framework.store.errors import StoreError
 from framework.store.files.file_store import FileStore
 from framework.store.queries import agents_in_use
 from framework.store.store import Store
 from placement.errors import InputError
 from placement.settings import Settings
+from placement.teams import check_teams
 
 _log = logging.getLogger(__name__)
 
@@ -50,6 +53,7 @@ def serve(load: LoadSettings, *, state: Path, db: str | None, target: Target) ->
     with ExitStack() as stack:
         store = stack.enter_context(_open_store(db, folder, own))
         _check_same_cluster(store, folder, cluster)
+        asyncio.run(store.read(check_stored_teams, settings))
         listener = stack.enter_context(listen(own.server))
         service = Service(settings, own, store, cluster, folder)
         http = HttpServer(create_app(service), own.server)
@@ -67,6 +71,7 @@ def check(load: LoadSettings, *, state: Path, db: str | None, target: Target) ->
     address_for(own.server)
     FileStore(own.files.url, state)
     check_plugins_and_extenders(settings)
+    check_teams(settings, {})
 
 
 def tear_down(
@@ -126,10 +131,9 @@ async def _reload_on(
         try:
             settings, own = await asyncio.to_thread(load)
             http.reload_certificate()
-        except InputError as error:
-            _log.error("kept the old settings: %s", error)
-        else:
             await service.reconfigure(settings, own)
+        except (InputError, StoreError) as error:
+            _log.error("kept the old settings: %s", error)
         try:
             for file in await service.cluster.reload() if service.cluster.reload else ():
                 _log.info("reloaded %s", file)

@@ -98,6 +98,8 @@ class Jobs(ServicePart):
                 await shell.handle_request(in_slices([*gaps, *records], ended))
             # The engine at once fails a dependant that another failed prerequisite holds back.
             others = [each for each in others if shell.engine.view.record(each.job.id)]
+            answer = {job_id: _in_present_team(shell, each) for job_id, each in answer.items()}
+            others = [_in_present_team(shell, each) for each in others]
         await term.journal.flush()
         term.journal.announce(reopened)
         return Retried([answer.get(each, found[each]) for each in dict.fromkeys(ids)], others)
@@ -238,6 +240,8 @@ def _require(ids: Iterable[str], known: Collection[str]) -> None:
 def _is_repeat(job: Job, stored: Job, runtime: Runtime) -> bool:
     if job.max_runtime is None and (runtime.default or runtime.max):
         stored = stored._replace(max_runtime=None)  # Its pool gave it one.
+    if not job.team:
+        stored = stored._replace(team="")  # Its owner's was filled in.
     # A deadline of "in an hour" is another moment each time that it is sent.
     return job._replace(start_by=None) == stored._replace(start_by=None)
 
@@ -260,6 +264,11 @@ def _reopened(record: JobRecord, attempts: int) -> JobRecord:
         return record.reopened(attempts)
     except RefusedError as error:
         raise ConflictError(f"job {error.job_id}: {error.reason}") from error
+
+
+def _in_present_team(shell: Shell, record: JobRecord) -> JobRecord:
+    held = shell.engine.view.record(record.job.id) or record
+    return record._replace(job=record.job._replace(team=held.job.team))
 
 
 def _check_limit(shell: Shell, jobs: Sequence[Job], limit: int | None) -> None:

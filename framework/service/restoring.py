@@ -8,11 +8,21 @@ from sqlalchemy import Connection
 from framework.store import accounting, entries, queries
 from placement.actions import Action
 from placement.engine import Engine
-from placement.events import HostCordoned, JobsRecalled, JobsStored, PoolPaused, QuotaSet, ShareSet
+from placement.errors import InputError
+from placement.events import (
+    HostCordoned,
+    JobsRecalled,
+    JobsStored,
+    PoolPaused,
+    QuotaSet,
+    ShareSet,
+    TeamSet,
+)
 from placement.model.lifecycle import JobState
 from placement.settings import Settings
+from placement.teams import TeamOrders, check_teams
 
-Control = ShareSet | QuotaSet | HostCordoned | PoolPaused
+Control = ShareSet | QuotaSet | TeamSet | HostCordoned | PoolPaused
 
 _JOBS_RECALLED = 5000
 """From these the engine learns run times again."""
@@ -20,6 +30,7 @@ _JOBS_RECALLED = 5000
 _CONTROLS: dict[str, type[Control]] = {
     "share": ShareSet,
     "quota": QuotaSet,
+    "team": TeamSet,
     "cordon": HostCordoned,
     "pause": PoolPaused,
 }
@@ -49,6 +60,21 @@ def stored_controls(db: Connection) -> list[Control]:
         TypeAdapter(_CONTROLS[entry["kind"]]).validate_python(entry["fields"])
         for entry in entries.load(db, entries.Kind.CONTROL).values()
     ]
+
+
+def stored_team_orders(db: Connection) -> TeamOrders:
+    orders = (each for each in stored_controls(db) if isinstance(each, TeamSet))
+    return {(order.pool, order.name): order.team for order in orders if order.team}
+
+
+def check_stored_teams(db: Connection, settings: Settings) -> None:
+    """Raises `InputError` if the stored orders do not fit these settings."""
+    check_teams(settings, {})
+    try:
+        check_teams(settings, stored_team_orders(db))
+    except InputError as error:
+        advice = "counting what `offerpack team` has set; change that first, under the old settings"
+        raise InputError(f"{error}, {advice}") from None
 
 
 def as_entry(control: Control) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from framework.clusters.driver import Cluster, ClusterKind, Sandboxes
 from framework.extenders.client import check_extenders
@@ -17,6 +17,7 @@ from framework.service.jobs import Jobs
 from framework.service.links import Links
 from framework.service.notifier import Notifier
 from framework.service.reloading import reload_scheduling, reload_service
+from framework.service.restoring import check_stored_teams
 from framework.service.secrets import Secrets
 from framework.service.sessions import Sessions
 from framework.service.term import Setup, Term
@@ -160,13 +161,18 @@ class Service:
                 await asyncio.wait_for(self._stopping.wait(), self._store.renew_interval / 2)
 
     async def reconfigure(self, settings: Settings, service_settings: ServiceSettings) -> None:
-        """Take those that can change, and log what did and what needs a restart."""
+        """Take those that can change, and log what did and what needs a restart.
+
+        Raises `InputError` or `StoreError`, and then takes none.
+        """
         setup = self._setup
         scheduling = reload_scheduling(setup.settings, settings)
         own = reload_service(setup.service_settings, service_settings)
-        setup.settings, setup.service_settings = scheduling.settings, own.settings
-        if self._term and scheduling.changed:
-            await self._term.take_new_settings()
+        term = self._term if scheduling.changed else None
+        async with term.changing_settings() if term else nullcontext():
+            async with self._store.time_limit():
+                await self._store.read(check_stored_teams, scheduling.settings)
+            setup.settings, setup.service_settings = scheduling.settings, own.settings
         changed = ", ".join(scheduling.changed + own.changed) or "nothing"
         _log.info("reloaded the settings, which changed %s", changed)
         if waiting := scheduling.need_restart + own.need_restart:

@@ -85,8 +85,11 @@ class Term:
     def settings(self) -> Settings:
         return self._setup.settings
 
-    async def take_new_settings(self) -> None:
-        async with self._lock:  # An engine that is being restored may have the old ones.
+    @asynccontextmanager
+    async def changing_settings(self) -> AsyncIterator[None]:
+        """Meanwhile no order is given, and no engine is restored with the old ones."""
+        async with self._lock:
+            yield
             if self.shell:
                 self.shell.handle(SettingsChanged(self._setup.settings), Priority.USER)
 

@@ -1,4 +1,4 @@
-"""What attempts have used, summed for each hour, owner and pool. The sums outlive the jobs.
+"""What attempts have used, summed for each hour, owner, pool and team. The sums outlive the jobs.
 
 An attempt is added once, in the transaction that stores its end. A job's column `accounted` says
 how many of its attempts that has happened to. The others are added up when someone asks.
@@ -6,7 +6,7 @@ how many of its attempts that has happened to. The others are added up when some
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any, Literal
@@ -24,7 +24,7 @@ from placement.model.resources import MILLI, Resources
 HOUR = 3600
 _HOURS_RECALLED = 7 * 24
 
-Grouping = Literal["user", "pool"]
+Grouping = Literal["user", "pool", "team"]
 
 
 @dataclass(slots=True)
@@ -59,17 +59,17 @@ _SUMS = [field.name for field in fields(Totals) if field.name != "longest_wait"]
 
 
 class Ledger:
-    """Totals in memory, by hour since 1970, owner and pool."""
+    """Totals in memory, by hour since 1970, owner, pool and team."""
 
     def __init__(self) -> None:
-        self.hours: defaultdict[tuple[int, str, str], Totals] = defaultdict(Totals)
+        self.hours: defaultdict[tuple[int, str, str, str], Totals] = defaultdict(Totals)
 
     def add(self, record: JobRecord, positions: Iterable[int], now: float = 0) -> None:
         """These of its attempts. One that is live counts until `now`."""
         job = record.job
         for position in positions:
             attempt = record.attempts[position]
-            totals = self.hours[int(attempt.launched_at // HOUR), job.user, job.pool]
+            totals = self.hours[int(attempt.launched_at // HOUR), job.user, job.pool, attempt.team]
             totals.attempts += 1
             totals.preemptions += attempt.state is AttemptState.PREEMPTED
             if position == 0:
@@ -86,7 +86,7 @@ class Ledger:
         start = attempt.started_at or attempt.launched_at
         for hour in range(int(start // HOUR), math.ceil(end / HOUR)):
             span = max(0, min(end, (hour + 1) * HOUR) - max(start, hour * HOUR)) / MILLI
-            totals = self.hours[hour, job.user, job.pool]
+            totals = self.hours[hour, job.user, job.pool, attempt.team]
             totals.cpus += size.cpus * span
             totals.mem += size.mem * span
             totals.gpus += size.gpus * span
@@ -97,9 +97,9 @@ class Ledger:
     def store(self, db: Connection) -> None:
         """Add them to the stored ones."""
         rows = [
-            {"hour": hour, "owner": owner, "pool": pool, "longest_wait": totals.longest_wait}
-            | {name: getattr(totals, name) for name in _SUMS}
-            for (hour, owner, pool), totals in self.hours.items()
+            {"hour": hour, "owner": owner, "pool": pool, "team": team}
+            | {name: getattr(totals, name) for name in (*_SUMS, "longest_wait")}
+            for (hour, owner, pool, team), totals in self.hours.items()
         ]
         if rows:
             db.execute(_adding(db.dialect.name), rows)
@@ -128,10 +128,11 @@ class AccountingQuery:
     """Since 1970."""
     user: str | None = None
     pool: str | None = None
+    teams: Collection[str] | None = None
 
 
 def totals(db: Connection, query: AccountingQuery, now: float) -> dict[str, Totals]:
-    """By the name of the user or the pool, running attempts included."""
+    """By the name of the user, pool or team, running attempts included."""
     found = defaultdict(Totals, {key[0]: part for key, part in _stored(db, query)})
     for (name, _), part in _running(db, query, now):
         found[name].merge(part)
@@ -149,12 +150,12 @@ def hourly(db: Connection, query: AccountingQuery, now: float) -> dict[tuple[str
 def past_usage(db: Connection, now: float) -> tuple[PastUsage, ...]:
     """Of the attempts that have ended, for as far back as it bears on the rank."""
     column, found = accounting.c, []
-    sums = select(column.pool, column.owner, column.hour, column.cpus, column.mem, column.gpus)
+    sums = select(*accounting.primary_key, column.cpus, column.mem, column.gpus)
     for row in db.execute(sums.where(column.hour >= int(now // HOUR) - _HOURS_RECALLED)):
         began = row.hour * HOUR
         if (span := min(HOUR, now - began)) > 0:
             held = Resources.of(row.cpus / span, row.mem / span, gpus=row.gpus / span)
-            found.append(PastUsage(row.pool, row.owner, held, began, began + span))
+            found.append(PastUsage(row.pool, row.owner, held, began, began + span, row.team))
     return tuple(found)
 
 
@@ -166,16 +167,17 @@ def _running(
     accounted = {row.id: row.accounted for row in db.execute(behind)}
     for job_id, record in queries.get(db, accounted).items():
         ledger.add(record, range(accounted[job_id], len(record.attempts)), now)
-    for (hour, owner, pool), part in ledger.hours.items():
-        if hour in query.hours and query.user in (None, owner) and query.pool in (None, pool):
-            yield (owner if query.by == "user" else pool, hour), part
+    for (hour, owner, pool, team), part in ledger.hours.items():
+        wanted = hour in query.hours and query.user in (None, owner) and query.pool in (None, pool)
+        if wanted and (query.teams is None or team in query.teams):
+            yield ({"user": owner, "pool": pool, "team": team}[query.by], hour), part
 
 
 def _stored(
     db: Connection, query: AccountingQuery, *also_by: Column[Any]
 ) -> Iterator[tuple[Any, Totals]]:
     column = accounting.c
-    keys = column.owner if query.by == "user" else column.pool, *also_by
+    keys = column["owner" if query.by == "user" else query.by], *also_by
     # PostgreSQL would sum whole numbers to a decimal.
     sums = (func.sum(column[each]).cast(column[each].type) for each in _SUMS)
     grouped = select(*keys, *sums, func.max(column.longest_wait)).group_by(*keys)
@@ -183,4 +185,6 @@ def _stored(
     for narrowed, wanted in ((column.owner, query.user), (column.pool, query.pool)):
         if wanted is not None:
             grouped = grouped.where(narrowed == wanted)
+    if query.teams is not None:
+        grouped = grouped.where(column.team.in_(query.teams))
     return ((row[: len(keys)], Totals(*row[len(keys) :])) for row in db.execute(grouped))

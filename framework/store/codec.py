@@ -32,6 +32,8 @@ def encode_progress(record: JobRecord) -> str:
     fields["max_attempts"] = job.max_attempts
     if job.start_by is not None:  # A retry drops it.
         fields["start_by"] = job.start_by
+    if job.team:  # It follows its owner.
+        fields["team"] = job.team
     return _to_json(fields)
 
 
@@ -39,6 +41,7 @@ def decode_record(job: str, progress: str) -> JobRecord:
     fields = json.loads(progress)
     changed = {"priority": fields.pop("priority"), "max_attempts": fields.pop("max_attempts")}
     changed["start_by"] = fields.pop("start_by", None)
+    changed["team"] = fields.pop("team", "")
     return _RECORD.validate_python(fields | {"job": json.loads(job) | changed})
 
 

@@ -93,6 +93,7 @@ accounting = Table(  # The columns are those of `accounting.Totals`.
     Column("hour", Integer, primary_key=True),
     Column("owner", Text, primary_key=True),
     Column("pool", Text, primary_key=True),
+    Column("team", Text, primary_key=True),  # Empty for none.
     *(Column(name, BigInteger, nullable=False) for name in ("jobs", "attempts", "preemptions")),
     *(
         Column(name, Double, nullable=False)

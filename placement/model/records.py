@@ -60,6 +60,8 @@ class Attempt(NamedTuple):
     """Its rank in a gang. Each try of a gang is one attempt for each member, in rank order."""
     devices: tuple[int, ...] = ()
     """The numbers of its gpus. Empty if it has none, or the cluster's isolator assigns them."""
+    team: str = ""
+    """Its job's at launch. Accounts keep it there, wherever the job's owner moves."""
 
     @property
     def live(self) -> bool:
@@ -78,8 +80,8 @@ class Attempt(NamedTuple):
         return _new(Attempt, self[:_STATE] + life + self[_STATE + 2 :])
 
     def ended(self, state: AttemptState, at: float, reason: str, exit_code: int | None) -> Attempt:
-        _, started_at, upgraded_at, _, stop, _, _, member, devices = self[_STATE:]
-        life = state, started_at, upgraded_at, at, stop, reason, exit_code, member, devices
+        _, started_at, upgraded_at, _, stop, _, _, member, devices, team = self[_STATE:]
+        life = state, started_at, upgraded_at, at, stop, reason, exit_code, member, devices, team
         return _new(Attempt, self[:_STATE] + life)
 
 
@@ -135,6 +137,8 @@ class JobRecord(NamedTuple):
 
     def launched(self, *new: Attempt) -> JobRecord:
         job, number, submitted_at, _, attempts, launches = self[:6]
+        if job.team:
+            new = tuple(attempt._replace(team=job.team) for attempt in new)
         state = JobState.WAITING if new[0].backfilled else JobState.RUNNING
         head = job, number, submitted_at, state, attempts + new, launches + len(new)
         return _new(JobRecord, head + self[6:])

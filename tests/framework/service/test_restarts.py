@@ -4,8 +4,9 @@ from framework.service import restoring
 from framework.service.errors import NotFoundError
 from framework.service.tokens import Identity
 from placement.actions import Kill, Launch
+from placement.errors import InputError
 from placement.events import JobsRecalled, OffersReceived, Subscribed, TaskUpdated
-from placement.settings import Quota, Share
+from placement.settings import Quota, Settings, Share
 from tests.fixtures.event_loop import eventually
 from tests.fixtures.service import OPERATOR_SECRET
 from tests.fixtures.stores import job
@@ -43,6 +44,31 @@ async def test_controls_outlive_a_restart_until_they_are_lifted(rig):
     await controls.pause("default", paused=False)
     assert len(await controls.in_force()) == 2
     await rig.reaches("a", "succeeded")
+
+
+async def test_teams_outlive_a_restart_and_a_user_who_moves_leaves_their_usage(rig):
+    settings = {"teams": {"old": {"members": ["ann"]}}}
+    await rig.start(settings)
+    await rig.jobs.submit([job("a", "sleep 0.2", user="ann")])
+    await rig.reaches("a", "succeeded")
+    rig.sql("UPDATE accounting SET cpus = cpus + 7200, hour = hour - 1")
+    await rig.service.controls.change_team("new", {"members": ["ann"], "weight": 2})
+    await rig.service.controls.change_team("new", {"guarantee": {"cpus": 1}})
+    await rig.service.controls.change_team("old", {"members": []})
+    await rig.start(settings)
+    old, new = rig.service.view.teams(rig.service.now())
+    assert (new.weight, new.guarantee.cpus, new.remembered.cpus) == (2, 1000, 0)
+    assert 50 < old.remembered.cpus < 60
+    await rig.jobs.submit([job("b", user="ann")])
+    assert (await rig.reaches("b", "succeeded")).job.team == "new"
+
+
+async def test_settings_that_would_break_the_stored_teams_are_not_taken(rig):
+    await rig.start({"teams": {"lab": {}}})
+    await rig.service.controls.change_team("vision", {"parent": "lab"})
+    with pytest.raises(InputError, match="no team lab, counting what `offerpack team` has set"):
+        await rig.service.reconfigure(Settings(), rig.service.own_settings)
+    assert [*rig.service.view.team_settings()] == ["lab", "vision"]
 
 
 async def test_tokens_are_stored_hashed_and_work_until_revoked(rig):

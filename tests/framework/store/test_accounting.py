@@ -109,3 +109,16 @@ def test_each_member_of_a_gang_is_found_and_counted_once_whichever_ends_first(db
         instances = queries.by_instance(db, [instance_id(each.task_id) for each in members])
         assert [attempt for _, attempt in instances.values()] == members
         example.rollback()
+
+
+def test_each_attempt_stays_with_the_team_that_it_began_in(db):
+    record = JobRecord(Job("a", Resources.of(2, 100), "ann", team="old"), 0, submitted_at=0)
+    changes.add(db, [record])
+    first = record.launched(ran("a.1", 0, 100, "preempted"))
+    moved = first._replace(job=record.job._replace(team="new"))
+    changes.save(db, [moved.launched(ran("a.2", 200, None, "running"))])
+    assert queries.get(db, ["a"])["a"].job.team == "new"
+    used = totals(db, now=500, by="team")
+    assert {team: each.cpus for team, each in used.items()} == {"old": 200, "new": 600}
+    assert [totals(db, now=500, teams=[team])["ann"].cpus for team in used] == [600, 200]
+    assert [usage.team for usage in accounting.past_usage(db, 500)] == ["old"]

@@ -162,6 +162,8 @@ def test_each_released_format_opens_whole(sample, revision):
         assert queries.find(db, queries.JobQuery(text="naïve"), 9, None).records == [FULL]
         assert listings.preempted(db, "gpu", None, 9) == [FULL]
         assert stored_controls(db) == CONTROLS
+        used = accounting.totals(db, AccountingQuery("team", range(1), "ann"), now=1011)
+        assert used == {"": accounting.Totals(1, 1, 1, 3, 4096, 2, 3, 2, 0.75, 0.75)}
         assert entries.load(db, Kind.FRAMEWORK_ID) == {"mesos": "framework-0000"}
         assert [Token(**each) for each in entries.load(db, Kind.TOKEN).values()] == [TOKEN]
 
@@ -219,7 +221,7 @@ def test_every_field_comes_back_with_its_type():
             borrow=False,
             workload=Workload((Pod("p", "u", FULL.job.resources, rules),), 9.5, "", Preemptible.NO),
         ),
-        attempts=(FULL.attempts[0]._replace(member=1, devices=(0, 3)),),
+        attempts=(FULL.attempts[0]._replace(member=1, devices=(0, 3), team="speech"),),
         failed_by="plain",
         fronted_at=1002.5,
     )

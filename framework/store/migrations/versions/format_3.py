@@ -1,4 +1,4 @@
-"""Uploads, outputs, secrets, notices, and more history."""
+"""Uploads, outputs, secrets, notices, teams, and more history."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,6 +12,7 @@ SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 def upgrade() -> None:
     _add_files_and_secrets()
     _add_history_and_notices()
+    _account_by_team()
 
 
 def _add_files_and_secrets() -> None:
@@ -66,3 +67,20 @@ def _add_history_and_notices() -> None:
         sa.Column("failures", sa.Integer, nullable=False),
     )
     op.create_index("notices_by_time", "notices", ["due_at"])
+
+
+def _account_by_team() -> None:
+    """SQLite cannot change a primary key, so the table is made anew."""
+    counts = ("jobs", "attempts", "preemptions")
+    seconds = ("cpus", "mem", "gpus", "lost_cpus", "lost_gpus", "wait", "longest_wait")
+    op.rename_table("accounting", "old_accounting")
+    op.create_table(
+        "accounting",
+        sa.Column("hour", sa.Integer, primary_key=True),
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("owner", "pool", "team")),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in counts),
+        *(sa.Column(name, sa.Double, nullable=False) for name in seconds),
+    )
+    kept = ", ".join(("hour", "owner", "pool", *counts, *seconds))
+    op.execute(f"INSERT INTO accounting (team, {kept}) SELECT '', {kept} FROM old_accounting")
+    op.drop_table("old_accounting")
