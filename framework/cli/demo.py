@@ -120,14 +120,14 @@ class _Stage:
         self._jobs |= {job.id: job for job in self._client.jobs()}
         cycles = self._client.cycles()
         self.window = cycles[-1].next_window if cycles else _WINDOW
-        news = [item for job in self._jobs.values() for item in self._news_of(job)]
-        news += [(c.time, _window_news(c)) for c in cycles if c.next_window != c.window]
-        for item in sorted(news, key=lambda item: item[0]):
+        story = [item for job in self._jobs.values() for item in self._story_of(job)]
+        story += [(c.time, _window_line(c)) for c in cycles if c.next_window != c.window]
+        for item in sorted(story, key=lambda item: item[0]):
             if item not in self._told:
                 self._told.add(item)
                 click.echo(f"  {item[1]}")
 
-    def _news_of(self, job: JobInfo) -> Iterator[tuple[float, str]]:
+    def _story_of(self, job: JobInfo) -> Iterator[tuple[float, str]]:
         for attempt in job.attempts:
             how = "out of turn: backfilled" if attempt.backfilled else "in turn"
             yield attempt.launched_at, f"{job.id:<6} launched {how}"
@@ -140,7 +140,7 @@ class _Stage:
                 yield attempt.ended_at, f"{job.id:<6} finished, and printed {output!r}"
 
 
-def _window_news(cycle: CycleInfo) -> str:
+def _window_line(cycle: CycleInfo) -> str:
     change = f"{cycle.window} -> {cycle.next_window}"
     if cycle.head_placed:
         return f"window resets, {change}: the head, {cycle.head}, was placed"

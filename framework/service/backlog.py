@@ -24,7 +24,7 @@ MAX_ACKNOWLEDGEMENTS = 100_000
 _MAX_OFFERS_PER_DECLINE = 1000
 
 
-class Letter(NamedTuple):
+class Outgoing(NamedTuple):
     call: Call
     priority: Priority
     session: int
@@ -48,7 +48,7 @@ class _FairLine:
     """
 
     def __init__(self) -> None:
-        self._heap: list[tuple[int, int, Letter]] = []
+        self._heap: list[tuple[int, int, Outgoing]] = []
         self._numbers = count()
         self._round = self._last_round = 0
         self._next_round: dict[str, int] = {}
@@ -57,22 +57,22 @@ class _FairLine:
     def __len__(self) -> int:
         return len(self._heap)
 
-    def put(self, letter: Letter) -> None:
+    def put(self, outgoing: Outgoing) -> None:
         its_round = self._last_round
-        if isinstance(letter.call, Launch):
-            rounds = {t.job.user: self._next_round.get(t.job.user, 0) for t in letter.call.tasks}
+        if isinstance(outgoing.call, Launch):
+            rounds = {t.job.user: self._next_round.get(t.job.user, 0) for t in outgoing.call.tasks}
             its_round = max(self._round, min(rounds.values(), default=0))
             self._next_round |= {user: max(due, its_round + 1) for user, due in rounds.items()}
         self._last_round = max(self._last_round, its_round)
-        heapq.heappush(self._heap, (its_round, next(self._numbers), letter))
+        heapq.heappush(self._heap, (its_round, next(self._numbers), outgoing))
 
-    def take(self) -> Letter:
-        self._round, _, letter = heapq.heappop(self._heap)
+    def take(self) -> Outgoing:
+        self._round, _, outgoing = heapq.heappop(self._heap)
         if not self._heap:
             self._next_round.clear()
-        return letter
+        return outgoing
 
-    def oldest(self) -> Letter | None:
+    def oldest(self) -> Outgoing | None:
         return min(self._heap, key=lambda item: item[1])[2] if self._heap else None
 
 
@@ -85,27 +85,27 @@ class Backlog:
     def __init__(self, max_acknowledgements: int = MAX_ACKNOWLEDGEMENTS) -> None:
         self._max_acknowledgements = max_acknowledgements
         self._about_tasks = _FairLine()
-        self._about_offers: deque[Letter] = deque()
-        self._acknowledgements: OrderedDict[Call, Letter] = OrderedDict()
+        self._about_offers: deque[Outgoing] = deque()
+        self._acknowledgements: OrderedDict[Call, Outgoing] = OrderedDict()
         self._dropped = 0
 
     def __len__(self) -> int:
         return len(self._about_tasks) + len(self._about_offers) + len(self._acknowledgements)
 
-    def put(self, letter: Letter) -> None:
-        call, known = letter.call, self._acknowledgements
+    def put(self, outgoing: Outgoing) -> None:
+        call, known = outgoing.call, self._acknowledgements
         if isinstance(call, Launch | Fence | Kill | Reconcile):
-            self._about_tasks.put(letter)
+            self._about_tasks.put(outgoing)
         elif not isinstance(call, Acknowledge):
-            self._about_offers.append(letter)
+            self._about_offers.append(outgoing)
         elif earlier := known.get(call):  # The update was repeated while this waited.
-            known[call] = letter._replace(posted_at=earlier.posted_at)
+            known[call] = outgoing._replace(posted_at=earlier.posted_at)
         elif len(known) < self._max_acknowledgements:
-            known[call] = letter
+            known[call] = outgoing
         else:
             self._dropped += 1
 
-    def take(self) -> Letter:
+    def take(self) -> Outgoing:
         if self._about_tasks:
             return self._about_tasks.take()
         if self._about_offers:
@@ -115,10 +115,10 @@ class Backlog:
     def figures(self, now: float) -> BacklogFigures:
         lines = self._about_offers, self._acknowledgements.values()
         oldest = self._about_tasks.oldest(), *(next(iter(line), None) for line in lines)
-        waits = [now - letter.posted_at if letter else 0 for letter in oldest]
+        waits = [now - outgoing.posted_at if outgoing else 0 for outgoing in oldest]
         return BacklogFigures(len(self), max(waits), waits[0], self._dropped)
 
-    def _gather(self, first: Letter) -> Letter:
+    def _gather(self, first: Outgoing) -> Outgoing:
         """A decline takes along the like ones behind it, up to the next call of another kind."""
         if not isinstance(first.call, Decline):
             return first
@@ -128,11 +128,11 @@ class Backlog:
             call = line[0].call
             if not isinstance(call, Decline) or len(offer_ids) >= _MAX_OFFERS_PER_DECLINE:
                 break
-            letter = line.popleft()
-            if (call.refuse_seconds, letter.session) == (seconds, first.session):
+            outgoing = line.popleft()
+            if (call.refuse_seconds, outgoing.session) == (seconds, first.session):
                 offer_ids += call.offer_ids
             else:
-                unlike.append(letter)
+                unlike.append(outgoing)
         line.extendleft(reversed(unlike))
         return first._replace(call=Decline(tuple(offer_ids), seconds))
 

@@ -141,12 +141,12 @@ class Jobs(ServicePart):
 
         A job's end is news only once its tasks have gone.
         """
-        with self._term().journal.watching(seen) as news:
+        with self._term().journal.watching(seen) as change:
             if differing := await self._differing(seen):
                 return differing
             with suppress(TimeoutError):
-                await asyncio.wait_for(news.wait(), timeout)
-        return await self._differing(seen) if news.is_set() else {}
+                await asyncio.wait_for(change.wait(), timeout)
+        return await self._differing(seen) if change.is_set() else {}
 
     async def with_prefix(self, prefix: str, limit: int = 10) -> list[str]:
         return await self._read(queries.with_prefix, prefix, limit)
@@ -182,11 +182,13 @@ class Jobs(ServicePart):
 
     async def _differing(self, seen: Mapping[str, JobState | None]) -> dict[str, JobState | None]:
         found = await self.states(seen)
-        news = {each: found.get(each) for each, state in seen.items() if found.get(each) != state}
-        if ended := {each for each, state in news.items() if state in JOB_ENDS}:
+        changed = {
+            each: found.get(each) for each, state in seen.items() if found.get(each) != state
+        }
+        if ended := {each for each, state in changed.items() if state in JOB_ENDS}:
             for stopping in ended.difference(await self._read(queries.endings, ended)):
-                del news[stopping]
-        return news
+                del changed[stopping]
+        return changed
 
     async def _request(self, ids: Collection[str], events: Sequence[Event]) -> None:
         term = self._term()

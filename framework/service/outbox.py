@@ -9,7 +9,7 @@ from functools import partial
 from framework.broker.broker import Broker
 from framework.broker.queue import Priority
 from framework.clusters.driver import Call, CallFailedError, Driver
-from framework.service.backlog import Backlog, BacklogFigures, Letter, must_follow
+from framework.service.backlog import Backlog, BacklogFigures, Outgoing, must_follow
 from framework.service.journal import Journal
 from framework.settings import BrokerSettings
 from placement.actions import Acknowledge, Fence, Kill, Launch, Reconcile
@@ -52,8 +52,8 @@ class Outbox:
 
     def post(self, calls: Sequence[Call], priority: Priority) -> None:
         posted_at = time.monotonic()
-        letters = [Letter(call, priority, self._session, posted_at) for call in calls]
-        self._journal.when_stored(partial(self._release, letters))
+        batch = [Outgoing(call, priority, self._session, posted_at) for call in calls]
+        self._journal.when_stored(partial(self._release, batch))
 
     @property
     def backlog(self) -> BacklogFigures:
@@ -72,75 +72,79 @@ class Outbox:
             while not self._backlog:
                 self._posted.clear()
                 await self._posted.wait()
-            letter, answered = self._backlog.take(), asyncio.Event()
-            ahead = [done for done, call in self._on_way.items() if must_follow(letter.call, call)]
-            self._on_way[answered] = letter.call
+            outgoing, answered = self._backlog.take(), asyncio.Event()
+            ahead = [
+                done for done, call in self._on_way.items() if must_follow(outgoing.call, call)
+            ]
+            self._on_way[answered] = outgoing.call
             for earlier in ahead:
                 await earlier.wait()
-            await self._dispatch(letter)
+            await self._dispatch(outgoing)
             del self._on_way[answered]
             answered.set()
             if not self._backlog and not self._on_way:
                 self._idle.set()
 
-    def _release(self, letters: list[Letter], stored: bool) -> None:
-        for letter in letters:
-            call = letter.call
+    def _release(self, batch: list[Outgoing], stored: bool) -> None:
+        for outgoing in batch:
+            call = outgoing.call
             if stored or not isinstance(call, Launch | Acknowledge | Kill):
-                self._backlog.put(letter)
+                self._backlog.put(outgoing)
                 self._idle.clear()
                 self._posted.set()
             elif isinstance(call, Launch):
                 # Not at once: the engine may still be in the midst of the event that asked for it.
                 reason = "the store cannot be written"
-                asyncio.get_running_loop().call_soon(self._abandon, letter, reason)
-            elif letter.session == self._session:
+                asyncio.get_running_loop().call_soon(self._abandon, outgoing, reason)
+            elif outgoing.session == self._session:
                 if not self._held:
                     self._journal.when_recovered(self._post_held)
-                self._held[call] = min(letter.priority, self._held.get(call, letter.priority))
+                self._held[call] = min(outgoing.priority, self._held.get(call, outgoing.priority))
 
     def _post_held(self) -> None:
         held, self._held = self._held, {}
         for call, priority in held.items():
             self.post([call], priority)
 
-    async def _dispatch(self, letter: Letter) -> None:
-        if letter.session != self._session:
-            self._abandon(letter, "the session with the master has ended")
-        elif isinstance(letter.call, Launch) and not self._journal.leading:
-            self._abandon(letter, "this server may have lost the lead")
-        elif isinstance(letter.call, Kill):
-            self._kills.put(letter.call, letter.priority)
-        elif isinstance(letter.call, Reconcile):
-            self._reconciliation.put(letter.call, letter.priority)
+    async def _dispatch(self, outgoing: Outgoing) -> None:
+        if outgoing.session != self._session:
+            self._abandon(outgoing, "the session with the master has ended")
+        elif isinstance(outgoing.call, Launch) and not self._journal.leading:
+            self._abandon(outgoing, "this server may have lost the lead")
+        elif isinstance(outgoing.call, Kill):
+            self._kills.put(outgoing.call, outgoing.priority)
+        elif isinstance(outgoing.call, Reconcile):
+            self._reconciliation.put(outgoing.call, outgoing.priority)
         else:
-            await self._send(letter)
+            await self._send(outgoing)
 
-    async def _send(self, letter: Letter) -> None:
+    async def _send(self, outgoing: Outgoing) -> None:
         try:
-            await self._driver.send(letter.call)
+            await self._driver.send(outgoing.call)
         except CallFailedError as error:
-            self._recover(letter, error)
+            self._recover(outgoing, error)
         except Exception as error:  # A fault in a driver must not stop every later call.
-            _log.exception("the driver failed on %s", type(letter.call).__name__)
-            self._recover(letter, CallFailedError(type(error).__name__, outcome_unknown=True))
+            _log.exception("the driver failed on %s", type(outgoing.call).__name__)
+            self._recover(outgoing, CallFailedError(type(error).__name__, outcome_unknown=True))
         else:
-            if isinstance(letter.call, Fence):
-                self._answer(FenceConfirmed(letter.call.launch_id), letter.priority)
+            if isinstance(outgoing.call, Fence):
+                self._answer(FenceConfirmed(outgoing.call.launch_id), outgoing.priority)
 
-    def _recover(self, letter: Letter, error: CallFailedError) -> None:
-        call = letter.call
+    def _recover(self, outgoing: Outgoing, error: CallFailedError) -> None:
+        call = outgoing.call
         if isinstance(call, Launch):  # The engine logs it, with the host.
-            self._answer(LaunchFailed(call.id, str(error), error.outcome_unknown), letter.priority)
+            self._answer(
+                LaunchFailed(call.id, str(error), error.outcome_unknown), outgoing.priority
+            )
             return
         _log.warning("%s failed: %s", type(call).__name__, error)
-        if letter.session == self._session and not isinstance(call, Acknowledge):
+        if outgoing.session == self._session and not isinstance(call, Acknowledge):
             # Agents repeat an update, but only a new session frees offers and clears filters.
             self._driver.resubscribe()
 
-    def _abandon(self, letter: Letter, reason: str) -> None:
-        if isinstance(letter.call, Launch):
-            self._answer(LaunchFailed(letter.call.id, reason), letter.priority)
+    def _abandon(self, outgoing: Outgoing, reason: str) -> None:
+        if isinstance(outgoing.call, Launch):
+            self._answer(LaunchFailed(outgoing.call.id, reason), outgoing.priority)
 
     async def _deliver(self, call: Call, _: Priority) -> None:
         if self.connected:  # If not, the engine asks again after subscribing.

@@ -122,21 +122,21 @@ class AttributeIndex:
 
     def _test_all(self, constraints: tuple[Constraint, ...]) -> Mask:
         masks = [self.mask(constraint) for constraint in constraints if not constraint.soft]
-        passing: Mask = np.logical_and.reduce(masks)
-        return passing
+        accepted: Mask = np.logical_and.reduce(masks)
+        return accepted
 
     def _test(self, constraint: Constraint) -> Mask:
         column = self._column(constraint.attribute)
-        passing: list[str] = [*constraint.values]
+        accepted: list[str] = [*constraint.values]
         if constraint.operator is Operator.MATCHES:
-            passing = [*filter(re.compile(translate(passing[0])).match, column.codes_with)]
+            accepted = [*filter(re.compile(translate(accepted[0])).match, column.codes_with)]
             self.effort += _COMPILING + len(column.codes_with)
         elif constraint.operator not in _BY_NAME:
-            passing = [value for value in column.codes_with if constraint.accepts((value,))]
+            accepted = [value for value in column.codes_with if constraint.accepts((value,))]
             self.effort += 4 * len(column.codes_with)
-        self.effort += _MASKING + len(passing)
+        self.effort += _MASKING + len(accepted)
         named = np.zeros(len(column.numbers), np.bool_)
-        named[[code for value in passing for code in column.codes_with.get(value, ())]] = True
+        named[[code for value in accepted for code in column.codes_with.get(value, ())]] = True
         mask = named[column.codes]
         return ~mask if constraint.operator is Operator.DIFFERS else mask
 

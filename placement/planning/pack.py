@@ -12,39 +12,39 @@ from placement.model.phrases import RuledOut
 from placement.model.resources import Resources, total
 from placement.packing.columns import all_have, column_of
 from placement.planning.pack_inputs import ListedHosts, ListedJobs
-from placement.planning.pack_pass import Member, Pass
+from placement.planning.pack_pool import Member, PackedPool
 from placement.settings import FitnessName, choose_fitness
 
 
 class Packing:
     """Where each job went."""
 
-    def __init__(self, passes: Sequence[Pass]) -> None:
-        self._passes = passes
+    def __init__(self, pools: Sequence[PackedPool]) -> None:
+        self._pools = pools
         self.assignments: dict[str, str] = {}
         """The host's name, by the id of each placed job. For a gang it is that of rank 0."""
-        for one in passes:
-            self.assignments.update(one.assignments())
-        self.hosts_used = sum(one.hosts_used() for one in passes)
+        for pool in pools:
+            self.assignments.update(pool.assignments())
+        self.hosts_used = sum(pool.hosts_used() for pool in pools)
         self.utilization = _fractions(
-            total(one.placed() for one in passes), total(one.offered for one in passes)
+            total(pool.placed() for pool in pools), total(pool.offered for pool in pools)
         )
         """By resource: what the placed jobs take of what was free. Always has cpus, mem, gpus."""
 
     def members(self, job_id: str) -> list[Member]:
         """The `host` and `devices` of each of a job's tasks, by rank. Empty for an unplaced job."""
-        one, position = self._find(job_id)
-        return one.members(position)
+        pool, position = self._find(job_id)
+        return pool.members(position)
 
     def why(self, job_id: str) -> list[RuledOut]:
         """What ruled out the hosts of an unplaced job's pool. Empty for a placed job."""
-        one, position = self._find(job_id)
-        return one.why(position)
+        pool, position = self._find(job_id)
+        return pool.why(position)
 
-    def _find(self, job_id: str) -> tuple[Pass, int]:
-        for one in self._passes:
-            if job_id in one.jobs.positions:
-                return one, one.jobs.positions[job_id]
+    def _find(self, job_id: str) -> tuple[PackedPool, int]:
+        for pool in self._pools:
+            if job_id in pool.jobs.positions:
+                return pool, one.jobs.positions[job_id]
         raise InputError(f"job {job_id}: it was not among the jobs packed")
 
 
@@ -69,7 +69,7 @@ def pack_pools(
     _refuse_repeats("host", [listed.names for listed, _ in pools.values()])
     packing = Packing(
         [
-            Pass(its_hosts, its_jobs, fitness_for(name, its_hosts.have_gpus()))
+            PackedPool(its_hosts, its_jobs, fitness_for(name, its_hosts.have_gpus()))
             for name, (its_hosts, its_jobs) in pools.items()
         ]
     )

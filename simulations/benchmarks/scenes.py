@@ -127,7 +127,8 @@ def time_rebalancer(hosts: int) -> tuple[float, int]:
     passes = []
     for _ in range(_PASSES):
         rig.fire(Timer.CYCLE, after=1)
-        seconds, actions = rig.fire(Timer.REBALANCE, after=Rebalancer().interval)
+        rig.fire(Timer.REBALANCE, after=Rebalancer().patience)
+        seconds, actions = rig.fire(Timer.CYCLE, after=0)
         passes.append((seconds, sum(isinstance(action, Kill) for action in actions)))
     if not all(victims for _, victims in passes):
         raise BenchmarkError("a pass of the rebalancer preempted nothing")

@@ -22,17 +22,14 @@ _HOST_ORDERS = 5
 
 def kth(bench: Workbench) -> Iterator[Figure]:
     log = bench.data / KTH
-    for policy, at_most in (("easy", 15), ("window", 25), ("lookahead", 25)):
-        arguments = (log, "--instant", f"--set=policy={policy}", "--set=ranking=fifo")
-        wait = f"mean wait {bench.command('simulate', *arguments).output['mean_wait']:,.0f} s"
-        what = f"simulate {policy} on the KTH log"
-        timers = [partial(_seconds, bench.command, "simulate", *arguments)]
-        if bench.baselines:
-            timers.append(partial(_seconds, bench.script, "easy.py", log, _KTH_PROCESSORS))
-            ours, theirs = bench.medians(*timers)
-            yield time_ratio(f"{what}, over easy.py", ours, theirs, at_most, wait)
-        else:
-            yield Figure(what, bench.medians(*timers)[0], "at most", None, "s", wait)
+    default = partial(_seconds, bench.command, "simulate", log, "--instant")
+    timers = [default, partial(default, "--set=policy=easy", "--set=ranking=fifo")]
+    if bench.baselines:
+        timers.append(partial(_seconds, bench.script, "easy.py", log, _KTH_PROCESSORS))
+    by_default, easy, *bare_loop = bench.medians(*timers)
+    yield time_ratio("simulate the KTH log by default, over easy", by_default, easy, 2)
+    for theirs in bare_loop:
+        yield time_ratio("simulate the KTH log under easy, over easy.py", easy, theirs, 12)
 
 
 def scale(bench: Workbench) -> Iterator[Figure]:

@@ -107,16 +107,12 @@ def test_easy_on_kth_is_textbook_easy(simulate):
     assert summary["wasted_fraction"] == 0
 
 
-@pytest.mark.parametrize(
-    ("policy", "wait", "slowdown", "longest"),
-    [("window", 0.95, 0.72, 1.25), ("lookahead", 0.85, 0.56, 1.2)],
-)
-def test_learned_run_times_beat_easy_on_kth(simulate, policy, wait, slowdown, longest):
-    summary = simulate(*KTH, "--set", f"policy={policy}")
-    assert summary["mean_wait"] <= wait * 6835
-    assert summary["mean_bounded_slowdown"] <= slowdown * 92.7
-    assert summary["max_wait"] <= longest * 262_194
-    assert summary["wasted_fraction"] <= 0.025
+def test_the_default_settings_beat_easy_on_kth(simulate):
+    summary = simulate(KTH[0], "--instant")
+    assert summary["mean_wait"] <= 0.85 * 6835
+    assert summary["mean_bounded_slowdown"] <= 0.58 * 92.7
+    assert summary["max_wait"] <= 2.5 * 262_194
+    assert summary["wasted_fraction"] <= 0.01
 
 
 def test_the_kth_log_as_gangs_gives_every_job_its_fcfs_wait(simulate, shared, tmp_path):

@@ -90,14 +90,14 @@ class Agent:
     def _poll(self, entry: _Entry, now: float) -> list[TaskUpdated]:
         task = entry.task
         entry.ended = not task.is_alive()
-        news = []
+        updates = []
         if entry.latest is None and task.has_started:
-            news.append(_update(task.id, Status(TaskState.RUNNING, "")))
+            updates.append(_update(task.id, Status(TaskState.RUNNING, "")))
         if entry.ended:
-            news.append(_update(task.id, task.ending()))
-        if news:
-            entry.latest, entry.due = news[-1], now + _REDELIVERY_SECONDS
-        return news
+            updates.append(_update(task.id, task.ending()))
+        if updates:
+            entry.latest, entry.due = updates[-1], now + _REDELIVERY_SECONDS
+        return updates
 
     def _status(self, task_id: str) -> TaskUpdated:
         entry = self._entries.get(task_id)

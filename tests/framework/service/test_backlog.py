@@ -1,5 +1,5 @@
 from framework.broker.queue import Priority
-from framework.service.backlog import Backlog, BacklogFigures, Letter
+from framework.service.backlog import Backlog, BacklogFigures, Outgoing
 from placement.actions import Acknowledge, Decline, Kill, Launch, Reconcile, Revive, Task
 from placement.model.jobs import Job
 from placement.model.resources import Resources
@@ -19,7 +19,7 @@ def launch(number, *users):
 def filled(*calls, backlog=None, session=1, at=0):
     backlog = Backlog() if backlog is None else backlog
     for call in calls:
-        backlog.put(Letter(call, Priority.CLUSTER, session, at))
+        backlog.put(Outgoing(call, Priority.CLUSTER, session, at))
     return backlog
 
 

@@ -1,4 +1,5 @@
 from operator import attrgetter
+from random import Random
 
 import pytest
 
@@ -44,6 +45,27 @@ def test_a_seed_always_tells_the_same_story():
     Trial(7, second.append).run()
     assert len(first) > 50
     assert first == second
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_questions_between_events_change_no_action(seed, monkeypatch):
+    unasked, asked, handle = [], [], Engine.handle
+    Trial(seed, unasked.append).run()
+
+    def ask_and_handle(engine, event, now):
+        view, later = engine.view, now + random.choice([0, 30, 5000])
+        if random.random() < 0.2:
+            for job in view.waiting()[:10]:
+                view.why(job.id, later)
+            for pool in view.pools(later):
+                view.queue(pool.name, 100), view.estimates(pool.name, later, 100)
+            view.hosts(later), view.users(), view.teams(later), view.borrowing(), view.demand()
+        return handle(engine, event, now)
+
+    random = Random(seed)
+    monkeypatch.setattr(Engine, "handle", ask_and_handle)
+    Trial(seed, asked.append).run()
+    assert asked == unasked
 
 
 def withholding(kind):

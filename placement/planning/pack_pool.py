@@ -1,4 +1,4 @@
-"""One pass of `pack` over the jobs of one pool.
+"""What `pack` does with the jobs of one pool.
 
 The engine's placer decides. A run of jobs for which it would only pass a fixed mask on to the table
 goes there directly, in one compiled call.
@@ -36,7 +36,7 @@ class Member(NamedTuple):
     """Empty unless some job of its pool wants a part of a gpu, or the host names its devices."""
 
 
-class Pass:
+class PackedPool:
     def __init__(self, hosts: ListedHosts, jobs: ListedJobs, fitness: FitnessName) -> None:
         self.jobs, self._hosts = jobs, hosts
         free = hosts.free(share_plain_gpus=jobs.want_parts)
@@ -91,9 +91,9 @@ class Pass:
         moment = _AtItsTurn(hosts, peers[: self._peers_met.get(position, 0)])
         request, found, left = self._request(job), [], hosts.present
         for rule in (rule for rule in request.rules if rule is not GANG):
-            passing = rule.mask(request, moment, lasting(request, moment))
-            found += rule.reasons(request, moment, left & ~passing)
-            left = left & passing
+            allowed = rule.mask(request, moment, lasting(request, moment))
+            found += rule.reasons(request, moment, left & ~allowed)
+            left = left & allowed
         found += counted_as(left & self._taken_whole, "an exclusive job runs there")
         left = left & ~self._taken_whole
         if job.exclusive:
