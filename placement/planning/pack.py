@@ -44,7 +44,7 @@ class Packing:
     def _find(self, job_id: str) -> tuple[PackedPool, int]:
         for pool in self._pools:
             if job_id in pool.jobs.positions:
-                return pool, one.jobs.positions[job_id]
+                return pool, pool.jobs.positions[job_id]
         raise InputError(f"job {job_id}: it was not among the jobs packed")
 
 
