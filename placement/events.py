@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from placement.actions import Timer
-from placement.model.hosts import Host
+from placement.model.hosts import ClosedHost, Host
 from placement.model.jobs import Job
 from placement.model.lifecycle import Fault, JobState, TaskState
 from placement.model.offers import Offer
@@ -44,6 +44,10 @@ class AgentsReported:
     agents: Mapping[str, Host]
     complete: bool = False
     """If true, an idle agent that is not listed is forgotten."""
+    others: Mapping[str, Resources] = field(default_factory=dict)
+    """What other schedulers' tasks now hold of each, from a cluster that shows it."""
+    closed: Mapping[str, ClosedHost | None] = field(default_factory=dict)
+    """Hosts that have closed to us, to be shown as such. With None, one no longer is."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +90,25 @@ class LaunchFailed:
     """False if nothing went out, or the cluster refused it outright."""
     task_ids: tuple[str, ...] | None = None
     """If set, only these tasks were refused, through no fault of the host. The offers are spent."""
+
+
+@dataclass(frozen=True, slots=True)
+class TasksRefused:
+    """The cluster will not take one job's tasks for now, on any host. Their offers are spent.
+
+    The job waits outside the queue, at no cost, until `RefusalsLifted` or `Subscribed`.
+    """
+
+    task_ids: tuple[str, ...]
+    """Of a gang, all at once. Or else it is stopped and tried again."""
+    reason: str
+    instead: Job | None = None
+    """If set, the job does not wait, but is placed again with this one's size and constraints."""
+
+
+@dataclass(frozen=True, slots=True)
+class RefusalsLifted:
+    job_ids: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -239,6 +262,8 @@ Event = (
     | InverseOfferReceived
     | TaskUpdated
     | LaunchFailed
+    | TasksRefused
+    | RefusalsLifted
     | FenceConfirmed
     | JobsSubmitted
     | JobsStored

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _MAX_QUESTIONS = 32
 """`why` is asked about this many kinds of job in each pool, the commonest first."""
 _IN_SERVICE = ("ready", "held")
+_NOT_OURS = ("lost", "closed")
 
 
 @click.command()
@@ -37,7 +38,7 @@ def capacity(pool: str | None, as_json: bool) -> None:
             name: _backlog(
                 client,
                 name,
-                [host for host in hosts if host.pool == name and host.status != "lost"],
+                [host for host in hosts if host.pool == name and host.status not in _NOT_OURS],
                 [kind for kind in demand if kind.pool == name],
             )
             for name in names
@@ -74,8 +75,9 @@ def _backlog(client: Client, pool: str, hosts: list[HostInfo], demand: list[Dema
 def _host(info: HostInfo) -> Host:
     from simulations.traces.server import resources_of
 
-    used = info.size if any(task.exclusive for task in info.tasks) else info.used
-    return Host(info.name, resources_of(info.size), info.attributes, resources_of(used))
+    size, used = resources_of(info.size), resources_of(info.used).plus(resources_of(info.others))
+    is_taken = any(task.exclusive for task in info.tasks)
+    return Host(info.name, size, info.attributes, size if is_taken else used.least(size))
 
 
 def _waiting(client: Client, kind: Demand, hosts: int, *, ask: bool) -> Waiting:

@@ -33,7 +33,6 @@ class OfferBook:
         self._due: dict[str, None] = {}
         """The agents that may have something new to offer."""
         self._suppressed = False
-        self._paused_until = 0.0
 
     def set_free(self, agent_id: str, host: Host | None, free: Part) -> list[Event]:
         """Rescinds the agent's offers if they no longer hold. With no host, it is gone."""
@@ -50,7 +49,7 @@ class OfferBook:
         return rescinded
 
     def make_offers(self, now: float) -> list[Event]:
-        if self._suppressed or self._paused_until:
+        if self._suppressed:
             return []
         due, self._due = self._due, {}
         offers = tuple(filter(None, (self._offer(agent_id, now) for agent_id in due)))
@@ -78,10 +77,6 @@ class OfferBook:
     def withhold(self, agent_id: str, until: float) -> None:
         self._filters.setdefault(agent_id, []).append((until, None))
 
-    def pause(self, until: float) -> None:
-        """Make no new offers of any agent."""
-        self._paused_until = until
-
     def suppress(self) -> None:
         self._suppressed = True
 
@@ -92,8 +87,6 @@ class OfferBook:
             self._due[agent_id] = None
 
     def expire(self, now: float) -> None:
-        if self._paused_until <= now:
-            self._paused_until = 0
         for agent_id, filters in list(self._filters.items()):
             if any(until <= now for until, _ in filters):
                 filters[:] = [each for each in filters if each[0] > now]

@@ -73,7 +73,7 @@ async def host_page(
     """A page past the end gives the last one, since hosts come and go."""
     service = context.service
     require_pool(service, pool)
-    views = service.view.hosts(service.now(), pool)
+    views = service.view.hosts(service.now(), pool) + service.view.closed_hosts(pool)
     if wanted := search.strip().lower():
         views = [view for view in views if _matches(view, wanted)]
     views = sorted(views, key=lambda view: view.host.name)

@@ -98,6 +98,8 @@ class Agent:
         self.offered = NOTHING
         self.spare = NOTHING
         """What is offered, plus what we expect back: declined, left over, or freed by a task."""
+        self.others = NOTHING
+        """What other schedulers' tasks hold, where the cluster shows that."""
         self.tried = NOTHING
         self.tried_epoch = -1
         """What the queue last could not use here, and the pool's epoch at the time."""

@@ -182,6 +182,12 @@ class Fleet(AgentRows):
         resources = with_devices(offered) if offered.scalars else offered
         return resources.minus(self._headroom).most(NOTHING) if self._headroom else resources
 
+    def set_others(self, agent: Agent, held: Resources) -> None:
+        """With that known, no room need be awaited to find out whether it is free."""
+        agent.others = held
+        agent.spare = most(agent.size.minus(agent.used).minus(held).most(NOTHING), agent.offered)
+        self._stale_totals[agent] = None
+
     def write_off_unoffered(self, revived_at: float) -> None:
         lifetime = SPARE_LIFETIME + self.settings.offers.refuse
         while self.awaited:

@@ -13,7 +13,7 @@ from placement.cluster.attributes import AttributeIndex
 from placement.cluster.hosts import Hosts, Rows
 from placement.cluster.peers import Peers
 from placement.model.constraints import Constraint
-from placement.model.devices import fit
+from placement.model.devices import charged, fit
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.resources import NOTHING, Resources, total
@@ -205,6 +205,7 @@ class AgentRows(Hosts):
     def _refresh_totals(self) -> None:
         for agent in self._stale_totals:
             row, supply = agent.row, agent.used.plus(agent.spare) if agent.present else NOTHING
+            supply = charged(supply)
             self._stale_spare[agent] = None
             if supply != self._supplies[row]:
                 self._supply = self._supply.plus(supply).minus(self._supplies[row])

@@ -67,12 +67,15 @@ class HostView(NamedTuple):
     host: Host
     offered: Resources
     status: str
-    """`ready`, `held`, `resting`, `maintenance`, `cordoned`, `draining` or `lost`."""
+    """`ready`, `held`, `resting`, `maintenance`, `cordoned`, `draining`, `closed` or `lost`."""
     held_for: tuple[str, ...]
     jobs: tuple[JobRecord, ...]
     """Those with a live attempt there."""
     guard: GuardView | None = None
     cordon_reason: str = ""
+    """The operator's, or why the cluster has closed it to us."""
+    others: Resources = NOTHING
+    """What other schedulers' tasks hold, where the cluster shows that."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,10 +17,11 @@ from placement.explain.answers import (
 )
 from placement.explain.outlook import TOO_FAR_BACK, Outlook
 from placement.explain.why import explain, head_waits_for, no_estimate, no_host_for
+from placement.lifecycle.agents import pool_named_by
 from placement.lifecycle.state import State
 from placement.model.jobs import Job
 from placement.model.records import JobRecord
-from placement.model.resources import total
+from placement.model.resources import NOTHING, total
 from placement.planning.pool import Pool
 from placement.queue.allowance import Allowance
 from placement.queue.entry import Status
@@ -110,10 +111,21 @@ class EngineView:
                     for job_id in dict.fromkeys(task.job.id for task in agent.tasks)
                 ),
                 guards.get(agent),
-                cordon.reason if (cordon := self._state.cordons.get(agent.hostname)) else "",
+                self._why_closed(agent),
+                agent.others,
             )
             for agent in self._state.agents.values()
             if pool in (None, agent.pool)
+        ]
+
+    def closed_hosts(self, pool: str | None = None) -> list[HostView]:
+        """Those that the cluster does not let us use, and that have no task of ours."""
+        state = self._state
+        return [
+            HostView(agent_id, named, host, NOTHING, "closed", (), (), cordon_reason=reason)
+            for agent_id, (host, reason) in state.closed.items()
+            if pool in (None, named := pool_named_by(state, host.attributes))
+            and agent_id not in state.agents
         ]
 
     def users(self, pool: str | None = None) -> list[UserView]:
@@ -161,6 +173,10 @@ class EngineView:
 
     def _pools(self, name: str | None) -> list[Pool]:
         return [pool for pool in self._state.pools.values() if name in (None, pool.name)]
+
+    def _why_closed(self, agent: Agent) -> str:
+        closing = self._state.cordons.get(agent.hostname) or self._state.closed.get(agent.id)
+        return closing.reason if closing else ""
 
     def _status(self, agent: Agent, now: float) -> str:
         if not agent.present:

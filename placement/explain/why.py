@@ -207,6 +207,8 @@ def _set_aside(queue: Queue, entry: Entry, now: float) -> str | None:
     if entry.status is Status.CAPPED and entry.job.group:
         cap = counted(entry.job.group.max_running, "job")
         return f"It waits outside the queue, because its group may run only {cap} at once"
+    if entry.status is Status.BACKOFF and entry.backoff_until < now:
+        return f"It waits outside the queue, because {entry.reason}"
     if entry.status is Status.BACKOFF:
         left = format_duration(max(0.0, entry.backoff_until - now))
         return f"It is backing off for another {left}, because {entry.reason}"

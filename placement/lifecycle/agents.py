@@ -25,10 +25,19 @@ def on_agents_reported(state: State, event: AgentsReported) -> None:
         size = most(state.fleets[agent.pool].for_tasks(host.resources), agent.offered)
         describe(state, agent, host.attributes, size, reported=True)
         state.unlisted.discard(agent_id)
+    for agent_id, held in event.others.items():
+        if known := state.agents.get(agent_id):
+            state.fleets[known.pool].set_others(known, held)
     if event.complete:
+        state.closed.clear()
         state.unlisted = state.agents.keys() - event.agents
         for agent in [a for a in state.agents.values() if a.id in state.unlisted]:
             forget_if_gone(state, agent)
+    for agent_id, closed in event.closed.items():
+        if closed:
+            state.closed[agent_id] = closed
+        else:
+            state.closed.pop(agent_id, None)
 
 
 def on_agent_lost(state: State, event: AgentLost) -> None:
@@ -53,8 +62,7 @@ def locate(state: State, agent_id: str, hostname: str, attributes: Attributes) -
     agent = state.agents.get(agent_id)
     if agent is not None and agent.present and agent.attributes == attributes:
         return agent
-    named = (value for name, value in attributes if name == state.settings.pool_attribute)
-    pool = state.pool(next(named, "") or DEFAULT_POOL)
+    pool = state.pool(pool_named_by(state, attributes))
     if agent is None:
         return register(state, agent_id, hostname, pool)
     if agent.pool != pool.name:
@@ -63,6 +71,11 @@ def locate(state: State, agent_id: str, hostname: str, attributes: Attributes) -
         state.fleets[agent.pool].remove(agent)
         pool.fleet.add(agent)
     return agent
+
+
+def pool_named_by(state: State, attributes: Attributes) -> str:
+    named = (value for name, value in attributes if name == state.settings.pool_attribute)
+    return next(named, "") or DEFAULT_POOL
 
 
 def register(state: State, agent_id: str, hostname: str, pool: Pool) -> Agent:

@@ -2,6 +2,7 @@
 
 from placement.events import Disconnected, Subscribed
 from placement.lifecycle.reconciliation import reconcile_all
+from placement.lifecycle.refusals import lift
 from placement.lifecycle.stash import settle
 from placement.lifecycle.state import State
 from placement.lifecycle.supply import drop_all
@@ -16,6 +17,7 @@ def on_subscribed(state: State, event: Subscribed) -> None:
     for pool in state.pools.values():
         pool.idle = False
         pool.changes.note()
+    lift(state, list(state.refused))
     reconcile_all(state, None)
 
 

@@ -27,13 +27,17 @@ def on_launch_failed(state: State, event: LaunchFailed) -> None:
     elif event.task_ids is None:
         _stash(state, pending, event.reason)
     else:
-        refused = [task for task in pending.tasks if task.id in event.task_ids]
-        pending.tasks = [task for task in pending.tasks if task not in refused]
-        for task in refused:
-            del state.launching[task]
-        if not pending.tasks:
-            settle(state, pending)
-        retract(state, refused, event.reason)
+        withdraw(state, [task for task in pending.tasks if task.id in event.task_ids], event.reason)
+
+
+def withdraw(state: State, refused: list[LiveTask], reason: str) -> None:
+    """Take back some tasks of launches whose offers are spent."""
+    for task in refused:
+        if pending := state.launching.pop(task, None):
+            pending.tasks.remove(task)
+            if not pending.tasks:
+                settle(state, pending)
+    retract(state, refused, reason)
 
 
 def on_launch_timeout(state: State, pending: PendingLaunch) -> None:

@@ -9,6 +9,7 @@ from placement.cluster.agent import Agent, LiveTask, OfferSet
 from placement.cluster.fleet import Fleet
 from placement.effects import Effects
 from placement.events import HostCordoned, PastUsage, TaskUpdated
+from placement.model.hosts import ClosedHost
 from placement.model.lifecycle import JOB_MOVES, JobState
 from placement.model.offers import Offer
 from placement.model.records import JobRecord
@@ -73,6 +74,7 @@ class State(Effects):
         self.agents: dict[str, Agent] = {}
         self.unlisted: set[str] = set()
         """The ids of those that the last full report left out."""
+        self.closed: dict[str, ClosedHost] = {}
         self.failures: dict[Agent, Failures] = {}
         self.cordons: dict[str, HostCordoned] = {}
         """By hostname."""
@@ -89,6 +91,8 @@ class State(Effects):
         self.unheard: dict[LiveTask, PendingLaunch] = {}
         """Those with no update yet, though another task of their launch has had one."""
         self.next_launch = 0
+        self.refused: dict[str, None] = {}
+        """The jobs that wait until the cluster will take their tasks."""
 
         self.connected = False
         self.suppressed = False

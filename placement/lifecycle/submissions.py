@@ -8,7 +8,7 @@ from functools import lru_cache
 from placement.errors import RefusedError
 from placement.lifecycle.state import State
 from placement.model.constraints import Group, GroupRule
-from placement.model.devices import refusal
+from placement.model.devices import charged, refusal
 from placement.model.jobs import Job
 from placement.model.lifecycle import JobState
 from placement.model.phrases import beyond_quota
@@ -123,11 +123,12 @@ def _limited(job: Job, rules: Runtime) -> Job:
 
 
 def _check_allowed(job: Job, account: Account) -> None:
+    need = charged(job.total)
     for each in account.path:
-        if part := each.excess(job.total, job.gang):
-            reason = beyond_quota(job.total, job.gang, each.title, part, getattr(each.quota, part))
+        if part := each.excess(need, job.gang):
+            reason = beyond_quota(need, job.gang, each.title, part, getattr(each.quota, part))
             raise RefusedError(job.id, "quota", reason)
-    if not (job.borrow or is_within(account.parent.promised, job.total, NOTHING)):
+    if not (job.borrow or is_within(account.parent.promised, need, NOTHING)):
         lack = f"team {job.team} has no guarantee in pool {job.pool} that could hold it"
         raise RefusedError(job.id, "borrow", lack if job.team else f"{job.user} is in no team")
 

@@ -26,3 +26,8 @@ class Host(NamedTuple):
         if attribute.lower() == HOSTNAME:
             return (self.name,)
         return tuple(value for name, value in self.attributes if name == attribute)
+
+
+class ClosedHost(NamedTuple):
+    host: Host
+    reason: str

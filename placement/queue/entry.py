@@ -6,6 +6,7 @@ from enum import IntEnum
 
 from placement.alarms import doubled
 from placement.cluster.agent import Agent, LiveTask
+from placement.model.devices import charged
 from placement.model.lifecycle import AttemptState
 from placement.model.records import JobRecord, culprit
 from placement.model.units import HOUR
@@ -64,8 +65,8 @@ class Entry(Request):
     def __init__(self, record: JobRecord, account: Account, runs: Runs) -> None:
         super().__init__(record.job)
         self.record = record
-        self.total = self.need
-        """Of all its members."""
+        self.total = charged(self.need)
+        """Of all its members, as shares and quotas count it."""
         self.number = record.number
         self.priority = record.job.priority
         """Its own, or that of the most urgent job of its owner that waits for it."""

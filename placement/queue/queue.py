@@ -10,6 +10,7 @@ from placement.cluster.agent import LiveTask
 from placement.cluster.fleet import Fleet
 from placement.effects import Effects
 from placement.model.constraints import GroupRule
+from placement.model.devices import charged
 from placement.model.jobs import Job
 from placement.model.records import JobRecord
 from placement.model.resources import NOTHING, total
@@ -109,7 +110,7 @@ class Queue:
         entry = Entry(record, self._join(job), self.runtimes.join(job))
         if plugins or extenders or has_wishes(job):
             attach_rules(entry, self.moment(), plugins, extenders)
-            entry.total = entry.need if job.gang == 1 else total([entry.need] * job.gang)
+            entry.total = charged(total([entry.need] * job.gang))
         if not entry.need.cpus:
             self.needs_cpus = False
         if job.group:

@@ -21,19 +21,20 @@ def is_server_host(entry: JsonObject) -> bool:
 
 
 def server_hosts(text: Text, objects: Iterable[tuple[int, JsonObject]]) -> list[Host]:
-    """All but the lost ones, each empty and in service."""
+    """All but the lost and closed ones, each empty and in service."""
     hosts, unique, statuses = [], UniqueNames(), Counter[str]()
     for line, entry in objects:
         status = cells.as_text(entry.get("status"))
         statuses[status] += 1
-        if status != "lost":
+        if status not in ("lost", "closed"):
             try:
                 host = _host(entry)
             except InputError as error:
                 raise text.error(line, error) from None
             hosts.append(host._replace(name=unique(host.name)))
-    if lost := statuses["lost"]:
-        _log.warning("%s: lost hosts left out: %d", text.name, lost)
+    for status in ("lost", "closed"):
+        if statuses[status]:
+            _log.warning("%s: %s hosts left out: %d", text.name, status, statuses[status])
     if closed := statuses["cordoned"] + statuses["draining"] + statuses["maintenance"]:
         _log.warning("%s: hosts that are out of service, but count here: %d", text.name, closed)
     return hosts

@@ -64,7 +64,8 @@ async def hosts(
     """Hosts by name, each with our tasks on it."""
     service = context.service
     require_pool(service, pool)
-    views = sorted(service.view.hosts(service.now(), pool), key=lambda view: view.host.name)
+    views = service.view.hosts(service.now(), pool) + service.view.closed_hosts(pool)
+    views.sort(key=lambda view: view.host.name)
     return await asyncio.to_thread(list, map(HostInfo.of, views[offset:][:limit]))
 
 

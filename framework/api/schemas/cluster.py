@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from operator import attrgetter
 
+from pydantic import Field
+
 from framework.api.schemas.fields import Reply
 from placement.explain.answers import GuardView, HostView, PoolView, UserView
 from placement.model.constraints import Constraint, Group
@@ -114,7 +116,7 @@ class HostInfo(Reply):
     agent_id: str
     pool: str
     status: str
-    """ready, held, resting, maintenance, cordoned, draining or lost."""
+    """ready, held, resting, maintenance, cordoned, draining, closed or lost."""
     size: Amounts
     used: Amounts
     offered: Amounts
@@ -126,6 +128,9 @@ class HostInfo(Reply):
     tasks: list[TaskInfo]
     guard: GuardInfo | None = None
     cordon_reason: str = ""
+    """The operator's, or why the cluster has closed it to us."""
+    others: Amounts = Field(default_factory=dict)
+    """What other schedulers' pods hold."""
 
     @classmethod
     def of(cls, view: HostView) -> HostInfo:
@@ -144,6 +149,7 @@ class HostInfo(Reply):
             tasks=TaskInfo.all_on(view),
             guard=GuardInfo.of(view.guard) if view.guard else None,
             cordon_reason=view.cordon_reason,
+            others=view.others.amounts(),
         )
 
 

@@ -11,10 +11,10 @@ from placement.events import (
     Event,
     InverseOfferReceived,
 )
-from placement.model.hosts import Host
+from placement.model.hosts import ClosedHost, Host
 from placement.model.offers import Part, left_of
 from placement.model.ports import single_ports
-from placement.model.resources import NOTHING, total
+from placement.model.resources import NOTHING, Resources, total
 from placement.wire.kubernetes.nodes import Node
 from placement.wire.kubernetes.pods import Holding
 from placement.wire.kubernetes.selection import Selection
@@ -30,7 +30,10 @@ class _Room:
     """Set while the node exists and its kubelet is heard from."""
     open: bool = False
     """It may have new pods of ours."""
+    closed: ClosedHost | None = None
+    """Set if it is one of our nodes, but not open."""
     reported: Host | None = None
+    reported_others: Resources = NOTHING
     reported_closed: bool = False
     holdings: dict[PodKey, Holding] = field(default_factory=dict)
 
@@ -43,12 +46,17 @@ class Allocator(OfferBook):
         self._rooms: dict[str, _Room] = {}
         self._node_of_pod: dict[PodKey, str] = {}
         self._changed: dict[str, None] = {}
+        self._closings: dict[str, ClosedHost | None] = {}
         self._has_reported = False
 
     def set_node(self, name: str, node: Node | None) -> None:
         room = self._touch(name)
         room.host = node.host if node and not node.silent else None
         room.open = node is not None and self._selection.allows(node)
+        reason = node and self._selection.why_closed(node)
+        closed = ClosedHost(node.host, reason) if node and reason else None
+        if closed != room.closed:
+            self._closings[name] = room.closed = closed
 
     def set_holding(self, key: PodKey, holding: Holding | None) -> None:
         if node := self._node_of_pod.get(key):
@@ -63,6 +71,7 @@ class Allocator(OfferBook):
         """What follows from the changes since it was last asked."""
         events: list[Event] = []
         hosts: dict[str, Host] = {}
+        others: dict[str, Resources] = {}
         maintenance: list[Event] = []
         changed, self._changed = self._changed, {}
         for name in changed:
@@ -73,17 +82,21 @@ class Allocator(OfferBook):
                 hosts[name] = host
             elif room.reported and not host:
                 events.append(AgentLost(name))
+            held = room.holdings.values()
+            theirs = total(each.resources for each in held if not (each.ours or each.permanent))
+            if host and (theirs != room.reported_others or name in hosts):
+                others[name] = room.reported_others = theirs
             closed = host is not None and not room.open
             if closed != room.reported_closed and host:
                 start = time.time()
                 end = math.inf if closed else start  # One that is over clears the last.
                 maintenance.append(InverseOfferReceived(name, name, start, end))
             room.reported, room.reported_closed = host, closed
-            if not room.host and not room.holdings:
+            if not (room.host or room.holdings or room.closed):
                 del self._rooms[name]
-        if hosts or not self._has_reported:
-            events.append(AgentsReported(hosts, complete=not self._has_reported))
-            self._has_reported = True
+        if hosts or others or self._closings or not self._has_reported:
+            events.append(AgentsReported(hosts, not self._has_reported, others, self._closings))
+            self._has_reported, self._closings = True, {}
         return events + maintenance + self.make_offers(now)
 
     def _as_host(self, room: _Room) -> Host | None:

@@ -1,7 +1,6 @@
 """Creates the pods of a launch, and finds out for certain which of them exist."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
@@ -12,14 +11,16 @@ from framework.clusters.driver import CallFailedError
 from framework.clusters.kubernetes.allocator import Allocator
 from framework.clusters.kubernetes.api import Api, ApiError
 from framework.clusters.kubernetes.chores import Chores
+from framework.clusters.kubernetes.refusals import Refusals
 from framework.clusters.kubernetes.reviews import Reviews
 from placement.actions import Launch, Task
 from placement.errors import RefusedError
 from placement.events import Event, LaunchFailed, TaskUpdated
+from placement.model.jobs import Job
 from placement.model.lifecycle import Fault, TaskState
 from placement.model.offers import port_numbers
 from placement.model.resources import total
-from placement.wire.kubernetes.admission import read_refusal
+from placement.wire.kubernetes.admission import as_admitted, read_refusal
 from placement.wire.kubernetes.names import pod_name
 from placement.wire.kubernetes.pods import Holding
 from placement.wire.kubernetes.quantities import with_a_pod
@@ -34,7 +35,6 @@ _CREATION_TRIES = tenacity.AsyncRetrying(
     wait=tenacity.wait_exponential(0.2, exp_base=5),
     reraise=True,
 )
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0
 
 
 class Launcher:
@@ -47,6 +47,7 @@ class Launcher:
         owner: str,
         allocator: Allocator,
         reviews: Reviews,
+        refusals: Refusals,
         chores: Chores,
         emit: Callable[[Event], None],
     ) -> None:
@@ -55,12 +56,11 @@ class Launcher:
         self._owner = owner
         self._allocator = allocator
         self._reviews = reviews
+        self._refusals = refusals
         self._chores = chores
         self._emit = emit
         self._slots = asyncio.Semaphore(AT_ONCE)
         self._waiting_updates: dict[str, list[TaskUpdated]] = {}
-        self._pause = _FIRST_PAUSE
-        self._paused_until = 0.0
         self.under_way: dict[int, asyncio.Task[None]] = {}
         self.unseen: set[str] = set()
         """Tasks whose pods exist or are being created, and which the watch has yet to show."""
@@ -97,12 +97,10 @@ class Launcher:
         return self.under_way[launch.id]
 
     async def _finish(self, launch: Launch, booked: list[Task], refused: dict[str, str]) -> None:
-        reasons = await asyncio.gather(*(self._create(task, launch) for task in booked))
-        refused |= {task.id: reason for task, reason in zip(booked, reasons, strict=True) if reason}
+        await asyncio.gather(*(self._create(task, launch) for task in booked))
         del self.under_way[launch.id]
         if refused:
             self._emit(LaunchFailed(launch.id, next(iter(refused.values())), False, tuple(refused)))
-            self._back_off()
         for task in launch.tasks:
             updates = self._waiting_updates.pop(task.id)
             if task.id in self.unseen:
@@ -110,25 +108,27 @@ class Launcher:
             for update in updates:
                 self._emit(update)
 
-    async def _create(self, task: Task, launch: Launch) -> str | None:
-        """Returns why it was refused, if it may be tried again."""
+    async def _create(self, task: Task, launch: Launch) -> None:
         try:
             self._template.admit(task.job)  # It may have been taken under other settings.
             if not (refusal := await self._try_to_create(task, launch)):
-                self._pause = _FIRST_PAUSE
-                return None
-            await self._reviews.blame(task.job, refusal)
+                return
+            if isinstance(refusal, ApiError):
+                await self._reviews.blame(task.job, refusal)
+                self._refusals.refuse(task, read_refusal(str(refusal)))
+            else:
+                self._refusals.refuse(task, "the cluster adds to its pod", instead=refusal)
         except RefusedError as error:
-            self._book(task, None)
             self.tell(_invalid(task, launch, f"{error.field}: {error.reason}"))
-            return None
         self._book(task, None)
-        return read_refusal(str(refusal))
 
-    async def _try_to_create(self, task: Task, launch: Launch) -> ApiError | None:
+    async def _try_to_create(self, task: Task, launch: Launch) -> ApiError | Job | None:
+        """Returns why not: a refusal, or the job as it should have been placed."""
         verdict = await self._reviews.judge(task)
         if isinstance(verdict, ApiError):
             return verdict
+        if (admitted := as_admitted(task.job, verdict)) != task.job:
+            return admitted
         pod = self._template.write_pod(task, self._owner, launch.agent_id, launch.grace_seconds)
         try:
             uid = await self._post(task, pod)
@@ -201,13 +201,6 @@ class Launcher:
             self.unseen.add(task.id)
         else:
             self.unseen.discard(task.id)
-
-    def _back_off(self) -> None:
-        """What refused one pod, such as a quota, will refuse the next on any node."""
-        if (now := time.monotonic()) >= self._paused_until:
-            self._paused_until = now + self._pause
-            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
-            self._allocator.pause(self._paused_until)
 
 
 def _invalid(task: Task, launch: Launch, message: str) -> TaskUpdated:

@@ -13,6 +13,7 @@ from framework.clusters.kubernetes.api import Api, ApiError
 from framework.clusters.kubernetes.chores import Chores
 from framework.clusters.kubernetes.launcher import Launcher
 from framework.clusters.kubernetes.logs import PodLogs
+from framework.clusters.kubernetes.refusals import Refusals
 from framework.clusters.kubernetes.reviews import Reviews
 from framework.clusters.kubernetes.settings import KubernetesSettings
 from framework.clusters.kubernetes.tasks import Tasks, unknown_task
@@ -58,8 +59,16 @@ class Session:
         self._chores = Chores()
         self._allocator = Allocator(template.selection, settings.ports)
         self._reviews = Reviews(api, template, owner)
+        self._refusals = Refusals(self._reviews, self._emit)
         self._launcher = Launcher(
-            api, template, owner, self._allocator, self._reviews, self._chores, self._emit
+            api,
+            template,
+            owner,
+            self._allocator,
+            self._reviews,
+            self._refusals,
+            self._chores,
+            self._emit,
         )
         self._tasks = Tasks(api, logs, self._chores, settings, self._tell)
         self.pod_of = self._tasks.pod_of
@@ -74,6 +83,7 @@ class Session:
             version = await self._api.list(path, note)
             self._chores.start(self._watch(path, version, note))
         self._chores.start(self._tick())
+        self._chores.start(self._refusals.keep_asking())
 
     async def run(self, deliver: Callable[[Event], None]) -> str:
         """Returns why it ended."""
@@ -200,6 +210,7 @@ class Session:
             self._tasks.expire(time.monotonic())
             self._allocator.expire(time.monotonic())
             self._reviews.expire(time.monotonic())
+            self._refusals.expire(time.monotonic())
             self._stirred.set()
 
 

@@ -147,10 +147,10 @@ const segment = (task, fraction) =>
     tabindex: -1,
   });
 
-function notes({ cordon_reason, unavailable_at, guard }) {
+function notes({ status, cordon_reason, unavailable_at, guard }) {
   const note = (...content) => html("p", { class: "muted" }, content);
   return [
-    cordon_reason !== "" && note(`Cordoned: ${cordon_reason}`),
+    cordon_reason !== "" && note(`${["cordoned", "draining"].includes(status) ? "Cordoned" : "Closed"}: ${cordon_reason}`),
     unavailable_at && note(`Maintenance from ${moment(unavailable_at)}`),
     guard && note(`Guarded for ${guard.job.user}'s `, jobLink(guard.job), ` ${guardEnd(guard)}`),
   ];

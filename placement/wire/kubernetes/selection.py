@@ -89,6 +89,15 @@ class Selection:
     def allows(self, node: Node) -> bool:
         return node.open and not self.refusal(node)
 
+    def why_closed(self, node: Node) -> str | None:
+        """None if it is open, or if the operator's selector leaves it out."""
+        if not self.rules.selection[0].allow(node.labels):
+            return None
+        if not node.open:
+            return "it has stopped reporting" if node.silent else "it is cordoned or not ready"
+        refusal = self.refusal(node)
+        return refusal and f"it {refusal}"
+
 
 def _equalities(labels: Json) -> Selector:
     return tuple(Requirement(key, "In", (value,)) for key, value in labels.items())

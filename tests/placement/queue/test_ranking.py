@@ -63,6 +63,14 @@ def test_a_quota_caps_live_tasks_until_one_ends(ranking, quota):
     assert {"alice-1", "alice-2"} < set(cluster.live()) and cluster.tasks_by_user()["alice"] == 2
 
 
+def test_slices_of_gpus_count_against_a_gpu_quota_and_in_the_dru():
+    cluster = Cluster(quotas={"ann": {"gpus": 2}})
+    cluster.add_host("a", 100, scalars={"nvidia.com/gpu.shared": 4})
+    cluster.submit(*jobs_of("ann", 3, scalars={"nvidia.com/gpu.shared": 1}))
+    (ann,) = cluster.engine.view.users()
+    assert (ann.tasks, ann.dru) == (2, 0.5)
+
+
 def test_backfilled_tasks_count_against_the_quota():
     cluster = Cluster(ranking="fifo", quotas={"bob": {"count": 2}})
     cluster.add_host("a", 8)

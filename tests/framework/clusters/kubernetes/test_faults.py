@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from placement.actions import Acknowledge, Kill, Reconcile, Task
-from placement.events import Disconnected, LaunchFailed, Subscribed, TaskUpdated
+from placement.events import Disconnected, Subscribed, TasksRefused, TaskUpdated
 from placement.model.jobs import Job
 from placement.model.lifecycle import Fault, TaskState
 from placement.model.resources import total
@@ -133,10 +133,9 @@ def test_a_quota_refuses_only_the_pods_that_exceed_it(namespace, node, probe_in)
     namespace.api.call("PATCH", f"{quotas}/q/status", {"status": hard | {"used": {"pods": "0"}}})
     probe = probe_in(namespace)
     probe.send(probe.accept(probe.offer(), *(Job(name, SMALL, command="true") for name in "ab")))
-    failure, staging = probe.take(LaunchFailed), probe.take(TaskUpdated)
-    assert "exceeded quota" in failure.reason
-    assert {*failure.task_ids, staging.task_id} == {"a.1", "b.1"}
-    assert probe.events.index(failure) < probe.events.index(staging)
+    refusal, staging = probe.take(TasksRefused), probe.take(TaskUpdated)
+    assert refusal.reason.startswith("exceeded quota")
+    assert {*refusal.task_ids, staging.task_id} == {"a.1", "b.1"}
 
 
 def test_a_pod_that_can_never_be_created_is_the_jobs_fault(namespace, node, probe_in):
@@ -166,7 +165,7 @@ def test_calls_that_are_throttled_are_made_again(namespace, node, faulty_proxy, 
     probe.follow("job.1")
     wait_until(lambda: not namespace.pods())
     assert sum(refused) >= 4
-    assert not probe.seen(LaunchFailed)
+    assert not probe.seen(TasksRefused)
 
 
 @pytest.mark.parametrize("arrives", ["at once", "late", "never"])
@@ -193,7 +192,7 @@ def test_a_creation_without_an_answer_is_looked_into(
     probe.take(Subscribed)
     faulty_proxy.fault = lose_the_answer
     probe.start("true")
-    outcome = probe.take(LaunchFailed | TaskUpdated)
+    outcome = probe.take(TasksRefused | TaskUpdated)
     if arrives == "never":
         assert (outcome.task_ids, namespace.pods()) == (("job.1",), [])
         assert total(probe.offer().parts[0].resources for _ in range(2)) == probe.whole

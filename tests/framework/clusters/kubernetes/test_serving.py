@@ -149,7 +149,7 @@ def test_draining_and_losing_nodes_costs_no_retry(namespace, stand_in, start_ser
     second = until_running(2)
     namespace.api.call("DELETE", f"/api/v1/nodes/{second}")
     third = until_running(3)
-    assert statuses() == {third: "ready"}
+    assert statuses() == {first: "closed", third: "ready"}
     assert job(server, "job")["failures"] == 0
     wait_until(lambda: len(namespace.pods()) == 1)
 
@@ -243,3 +243,22 @@ def test_sighup_takes_a_changed_pod_template_unless_the_cluster_refuses_it(
     reload("spec: {toleration: []}", "unknown field")
     server.submit({"id": "job", "command": "true"})
     assert namespace.pod_of("job.1")["spec"]["tolerations"][0]["key"] == "batch"
+
+
+@pytest.mark.kubernetes
+def test_why_capacity_and_hosts_know_of_other_pods_and_of_taints(namespace, start_server):
+    nodes = [namespace.add_node(name, **{"nvidia.com/gpu": "2"}) for name in "abc"]
+    tainted = namespace.add_node("d", spec={"taints": [{"key": "web", "effect": "NoSchedule"}]})
+    server = start_server(*namespace.flags())
+    gpus = {"resources": {"limits": {"nvidia.com/gpu": "2"}}}
+    namespace.add_pod("theirs", "0", container=gpus, nodeName=nodes[0])
+
+    def hosts():
+        return {host["name"]: host for host in server.http.get("/v1/hosts").json()}
+
+    server.until(lambda: hosts()[nodes[0]]["offered"]["gpus"] == 0)
+    server.submit({"id": "gang", "command": "true", "gang": 3, "gpus": 2})
+    assert "Only 2 of its 3 members would fit" in server.cli("why", "gang").stdout
+    assert "Add 1 host like" in server.cli("capacity").stdout
+    assert hosts()[tainted]["status"] == "closed"
+    assert "web:NoSchedule" in server.cli("hosts").stdout
