@@ -14,9 +14,12 @@ EXAMPLE = ROOT / "examples/offerpack.toml"
 
 
 def documented():
-    """Each setting's name and its default, as the page writes them."""
+    """Each setting's name and its default. In a row, `.mem` is a sibling of the first name."""
     page = (ROOT / "docs/settings.md").read_text()
-    return re.findall(r"^\| `([\w.]+)` \| `?(.+?)`? \|", page, re.MULTILINE)
+    for names, default in re.findall(r"^\| `([\w.`, ]+)` \| `?(.+?)`? \|", page, re.MULTILINE):
+        first, *siblings = names.split("`, `")
+        for name in (first, *(first.rpartition(".")[0] + each for each in siblings)):
+            yield name, default
 
 
 def field_of(name):
