@@ -1,7 +1,7 @@
 """A plan: placements, victims and guards. Nothing of it is real until it is committed."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import filterfalse, tee
 from operator import attrgetter
 from typing import NamedTuple
@@ -51,9 +51,7 @@ class Plan:
         self.now = moment.now
         self.allowance = Allowance()
         self.runnable = Runnable(pool.queue, moment, self.allowance)
-        [unread] = tee(self.runnable.among(pool.queue.order(self.now, self.allowance)), 1)
-        self.ranked: Callable[[], Iterator[Entry]] = unread.__copy__  # type: ignore[attr-defined]
-        """The queue from its start, ranked lazily and only once. It must not change meanwhile."""
+        self._unread: Iterator[Entry] | None = None
         self.free_cpus = fleet.offered_cpus
         """On all hosts together: a cheap way to pass over jobs that cannot fit."""
         self.unclaimed: Mask | None = None
@@ -77,6 +75,13 @@ class Plan:
             for claimant in filterfalse(self.placements.__contains__, self.claimants):
                 self._timeline.claim(claimant, self.fleet.claims[claimant.id].agents)
         return self._timeline
+
+    def ranked(self) -> Iterator[Entry]:
+        """The queue from its start, ranked lazily and only once. It must not change meanwhile."""
+        if self._unread is None:
+            self._unread = self.runnable.among(self.pool.queue.order(self.now, self.allowance))
+        self._unread, reader = tee(self._unread)
+        return reader
 
     def unplaced(self) -> Iterator[Entry]:
         return filterfalse(self.placements.__contains__, filterfalse(_TASKS, self.ranked()))
