@@ -12,6 +12,7 @@ from placement import actions, events
 from placement.actions import Action
 from placement.events import Event
 from simulations.cluster.clock import Clock
+from simulations.faults.admission import Admission
 from simulations.faults.master import FallibleMaster
 from simulations.faults.plan import STORM_SECONDS, Plan, extender_allows
 
@@ -25,6 +26,7 @@ class Network:
         self.master = master = FallibleMaster(
             clock, plan.latency, plan.jobs | plan.stream, self._tell
         )
+        self.admission = Admission(clock, random, self._tell)
         self.receive: Callable[[Event], None] | None = None
         """The scheduler's end, while it is up."""
         self._clock = clock
@@ -34,7 +36,7 @@ class Network:
         self._master_up_at = 0.0
         self._last_call_at = self._last_event_at = 0.0
         self._calls: dict[type, Callable[[Any], object]] = {
-            actions.Launch: master.accept,
+            actions.Launch: lambda call: master.accept(self.admission.admit(call)),
             actions.Fence: self._fence,
             actions.Decline: lambda call: master.decline(call.offer_ids, call.refuse_seconds),
             actions.Suppress: lambda _: master.allocator.suppress(),
@@ -62,6 +64,7 @@ class Network:
         if self._session:
             self._session = None
             self.master.end_session()
+            self.admission.end_session()
             self._clock.at(self._clock.now + self._random.uniform(0.1, 5), self.subscribe, None)
             if self.receive:
                 self.receive(events.Disconnected("the connection broke"))

@@ -47,6 +47,7 @@ class Mix(NamedTuple):
     crashes: int
     maintenances: int
     rivals: int
+    refusals: int
 
 
 @dataclass(frozen=True)

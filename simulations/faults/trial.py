@@ -160,6 +160,7 @@ class Trial:
             (mix.disconnections, self._network.disconnect),
             (mix.maintenances, self._plan_maintenance),
             (3 * mix.rivals, self._let_rival_in),
+            (mix.refusals, self._network.admission.begin_spell),
             (mix.crashes, self._scheduler.doom),
         ]
         for times, fault in faults:

@@ -39,6 +39,17 @@ def test_a_rival_takes_room_that_our_tasks_held():
     pytest.fail("no task was evicted")
 
 
+@pytest.mark.parametrize("words", ["not allowed just now", "adds to it"])
+def test_the_cluster_refuses_launches_for_a_while(words):
+    story = []
+    for trial in (Trial(seed, story.append) for seed in range(100)):
+        if trial.plan.mix.refusals:
+            trial.run()
+            if any(words in line for line in story):
+                return
+    pytest.fail("no task was refused")
+
+
 def test_a_seed_always_tells_the_same_story():
     first, second = [], []
     Trial(7, first.append).run()
@@ -80,6 +91,10 @@ def taking_silence_for_refusal(handle, event):
     return handle(event)
 
 
+def deaf_to_lifted_refusals(handle, event):
+    return [] if isinstance(event, events.RefusalsLifted) else handle(event)
+
+
 def taking_failure_for_success(handle, event):
     if isinstance(event, events.TaskUpdated) and event.state is TaskState.FAILED:
         event = events.TaskUpdated(event.task_id, TaskState.FINISHED, event.agent_id, event.uuid)
@@ -94,6 +109,7 @@ def taking_failure_for_success(handle, event):
         (withholding(actions.Reconcile), "after the calm"),
         (withholding(actions.Decline), "after the calm"),
         (taking_silence_for_refusal, "is live|repeats|share an exclusive|group's rule"),
+        (deaf_to_lifted_refusals, "after the calm.*the cluster refuses it"),
         (taking_failure_for_success, "no task of it finished"),
     ],
 )
