@@ -22,7 +22,7 @@ _FIRST_PAUSE = 0.2
 _STEADY_SECONDS = 2
 
 
-async def insist(
+async def keep_trying(
     what: str, call: Callable[[], Awaitable[_Result]], passing: type[Exception], longest: float
 ) -> _Result:
     retrying = AsyncRetrying(

@@ -165,7 +165,7 @@ class Courier:
 
         while not errand.unsupplied:
             try:
-                await _insist(fill, job, self._depot.settings.patience)
+                await _keep_trying(fill, job, self._depot.settings.patience)
                 return
             except (InputError, OSError) as error:
                 if is_waiting:  # If not, it may have been at work since before this server.
@@ -191,13 +191,13 @@ class Courier:
                 await self._depot.keep_output(job, attempt, archive)
 
         try:
-            await _insist(keep, job, patience)
+            await _keep_trying(keep, job, patience)
         except (InputError, OSError) as error:
             fault = Fault.CLUSTER if isinstance(error, FileNotFoundError) else Fault.JOB
             errand.unkept = fault, f"its outputs could not be kept: {error}"
             _log.warning("task %s: %s", attempt.task_id, errand.unkept[1], extra={"job": job.id})
         try:
-            await _insist(partial(self._transfers.release, attempt), job, patience)
+            await _keep_trying(partial(self._transfers.release, attempt), job, patience)
         except ConnectionError:
             await self._kill(attempt)
 
@@ -258,7 +258,7 @@ def _as_it_went(update: TaskUpdated, errand: _Errand) -> TaskUpdated:
     return update
 
 
-async def _insist(step: Callable[[], Awaitable[None]], job: Job, patience: float) -> None:
+async def _keep_trying(step: Callable[[], Awaitable[None]], job: Job, patience: float) -> None:
     """Patience counts from the first failure, since one try may take hours."""
     give_up_at = None
 

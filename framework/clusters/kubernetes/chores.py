@@ -27,12 +27,12 @@ class Chores:
         task.add_done_callback(self._forget)
         return task
 
-    async def insist(self, what: str, call: Callable[[], Awaitable[None]]) -> None:
+    async def keep_trying(self, what: str, call: Callable[[], Awaitable[None]]) -> None:
         async def in_turn() -> None:
             async with self.slots:
                 await call()
 
-        await retrying.insist(what, in_turn, ApiError, _LONGEST_PAUSE)
+        await retrying.keep_trying(what, in_turn, ApiError, _LONGEST_PAUSE)
 
     async def close(self) -> None:
         for task in self._tasks:

@@ -151,7 +151,7 @@ class Launcher:
             with suppress(ApiError):
                 await self._api.create_secret(write_secret(task, name, uid))
                 return
-        await self._chores.insist(f"create the Secret of {name}", look_and_give)
+        await self._chores.keep_trying(f"create the Secret of {name}", look_and_give)
 
     async def _post(self, task: Task, pod: Json) -> str | None:
         """Returns its uid, if the answer came.
@@ -191,7 +191,7 @@ class Launcher:
 
         if task.id in self.unseen:
             await asyncio.sleep(self._api.timeout)
-            await self._chores.insist(f"tell whether {name} was created", look)
+            await self._chores.keep_trying(f"tell whether {name} was created", look)
         return bool(found) or task.id not in self.unseen
 
     def _book(self, task: Task, holding: Holding | None) -> None:

@@ -64,6 +64,8 @@ class Meetings:
         while meeting.untold:
             _, pod = meeting.untold.popitem()
             call = partial(self._api.patch_pod, pod.name, pod.uid, patch)
-            chore = self._chores.start(self._chores.insist(f"tell {pod.name} of its gang", call))
+            chore = self._chores.start(
+                self._chores.keep_trying(f"tell {pod.name} of its gang", call)
+            )
             meeting.telling.add(chore)
             chore.add_done_callback(meeting.telling.discard)

@@ -200,13 +200,17 @@ class Tasks:
             if seconds < pod.deadline.seconds:
                 patch = {"spec": {"activeDeadlineSeconds": seconds}}
                 call = partial(self._api.patch_pod, pod.name, pod.uid, patch)
-                self._chores.start(self._chores.insist(f"set the deadline of {pod.name}", call))
+                self._chores.start(
+                    self._chores.keep_trying(f"set the deadline of {pod.name}", call)
+                )
 
     async def _give_up(self, task: _Task, trouble: Trouble) -> None:
         """Delete first, so that the pod cannot start after its job has been run elsewhere."""
         own = None if task.pod.outlived else task.pod.grace  # Outputs may be on their way.
         grace = 0 if trouble.snag in _NOBODY_WILL_END_IT else own
-        await self._chores.insist(f"delete {task.pod.name}", partial(self.stop, task.pod, grace))
+        await self._chores.keep_trying(
+            f"delete {task.pod.name}", partial(self.stop, task.pod, grace)
+        )
         if self._tasks.get(task.pod.task_id) is task:
             self._end(task, trouble.ending)
         else:
@@ -216,9 +220,9 @@ class Tasks:
         name, uid = task.pod.name, task.pod.uid
         await self._save_log(task)
         await self._meetings.until_told(task.pod)
-        await self._chores.insist(f"release {name}", partial(self._api.release_pod, name, uid))
+        await self._chores.keep_trying(f"release {name}", partial(self._api.release_pod, name, uid))
         if task.pod.ending:  # If not, it was given up on, and is being deleted already.
-            await self._chores.insist(f"delete {name}", partial(self._api.delete_pod, name, 0))
+            await self._chores.keep_trying(f"delete {name}", partial(self._api.delete_pod, name, 0))
 
     async def _save_log(self, task: _Task) -> None:
         try:
