@@ -8,8 +8,10 @@ from placement.model.hosts import ClosedHost, Host
 from placement.model.jobs import Job
 from placement.model.lifecycle import Fault, JobState, TaskState
 from placement.model.offers import Offer
+from placement.model.pods import Node, PodRules, Resident
 from placement.model.records import JobRecord
 from placement.model.resources import Resources
+from placement.model.selectors import Labels
 from placement.settings import Quota, Settings, Share, Team
 
 # From the cluster
@@ -118,6 +120,25 @@ class FenceConfirmed:
     launch_id: int
 
 
+@dataclass(frozen=True, slots=True)
+class CensusTaken:
+    """What has changed among a Kubernetes cluster's nodes, namespaces and pods. None is gone."""
+
+    nodes: Mapping[str, Node | None]
+    namespaces: Mapping[str, Labels | None]
+    residents: Mapping[str, Resident | None]
+    """By uid."""
+    submitted: PodRules | None = None
+    """The rules for submitted jobs. If set, this is all that there is."""
+
+
+@dataclass(frozen=True, slots=True)
+class PodsQueued:
+    """Jobs that stand for others' pods. One that is known already has changed."""
+
+    jobs: tuple[Job, ...]
+
+
 # From users and operators
 
 
@@ -157,6 +178,8 @@ class JobsRecalled:
     records: tuple[JobRecord, ...]
     usage: tuple[PastUsage, ...] | None = None
     """If you keep accounts: that of all jobs in the last week, in place of that of these."""
+    victims: tuple[JobRecord, ...] = ()
+    """Of others' pods: those that were preempted lately, and those that replaced them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -265,6 +288,8 @@ Event = (
     | TasksRefused
     | RefusalsLifted
     | FenceConfirmed
+    | CensusTaken
+    | PodsQueued
     | JobsSubmitted
     | JobsStored
     | JobsRecalled

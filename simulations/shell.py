@@ -50,6 +50,8 @@ class Shell:
         self.warnings: dict[str, None] = {}
         self.more_to_come = 0
         """How many sources of jobs or of supply have not run dry."""
+        self.on_turnover: Callable[[], None] | None = None
+        """Hears whenever a job comes or goes."""
         self._engine = engine
         self._clock = clock
         self._job_count = len(jobs)
@@ -127,6 +129,8 @@ class Shell:
                 self.submit((job,))
         else:
             self.deliver(events.JobsStored(records, ended))
+            if self.on_turnover:
+                self.on_turnover()
 
     def _end(self, job_id: str) -> JobState | None:
         if job_id in self.ended:
@@ -144,6 +148,8 @@ class Shell:
 
     def _note_end(self, record: JobRecord) -> None:
         self.ended[record.job.id] = record
+        if self.on_turnover:
+            self.on_turnover()
         if self._progress and not len(self.ended) % _PROGRESS_STEP:
             self._progress(len(self.ended))
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, groupby
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -20,12 +21,13 @@ from placement.model.phrases import counted
 from placement.model.records import JobRecord
 from placement.model.resources import MILLI, total
 from placement.settings import PoolSettings, Settings, overlay
+from simulations.autoscaler import Autoscaler
 from simulations.cluster.agent import Agent
 from simulations.cluster.clock import Clock
 from simulations.cluster.replay import Change, OfferTrace
 from simulations.garbage import collector_paused
 from simulations.results.run import Run, replayed_supply, stints_of
-from simulations.settings import Latency, SimulationSettings
+from simulations.settings import SimulationSettings
 from simulations.shell import AskExtender, Shell
 from simulations.traces.trace import Trace, TraceJob
 
@@ -35,7 +37,7 @@ _INSTANT: dict[str, Any] = {
     "cycle": {"interval": 0},
     "offers": {"hold": math.inf, "hold_for_head": math.inf, "linger": math.inf},
 }
-_NO_LATENCY = Latency.model_construct(offer=0, launch=0, kill=0)
+_NO_LATENCY = {"offer": 0, "launch": 0, "kill": 0}
 _MOST_FAILURES = 100
 
 
@@ -63,8 +65,11 @@ def simulate(
     if settings.extenders and not ask_extender:
         raise InputError("extenders: pass `ask_extender` to simulate with them")
     simulation = simulation or SimulationSettings.model_construct()
+    if simulation.autoscale.max and isinstance(hosts, OfferTrace):
+        raise InputError("--autoscale: an offer trace fixes the cluster; use --hosts instead")
     if instant:
-        simulation = simulation.model_copy(update={"latency": _NO_LATENCY})
+        latency = simulation.latency.model_copy(update=_NO_LATENCY)
+        simulation = simulation.model_copy(update={"latency": latency})
     with collector_paused():
         running = (_ValidatedEngine if validate else engine)(_adapted(settings, instant))
         clock = Clock(trace.jobs[0].submit)
@@ -73,20 +78,32 @@ def simulate(
         hold = min(pool.offers.hold for pool in _pools(settings))
         shell = Shell(running, clock, jobs, simulation, hold, seed, ask_extender, progress)
         changes: Sequence[Change] = ()
+        autoscaler = None
         if isinstance(hosts, OfferTrace):
             changes, hosts = hosts.on_clock_of(clock.now, trace.jobs[-1].submit), hosts.hosts()
             _replay(shell, clock, changes)
         else:
-            _provide(shell, clock, hosts, by_device=any(map(_shares_a_gpu, trace.jobs)))
+            provide = partial(_provide, shell, by_device=any(map(_shares_a_gpu, trace.jobs)))
+            shell.deliver(Subscribed())
+            if simulation.autoscale.max is None:
+                provide(hosts)
+            else:
+                autoscaler = Autoscaler(
+                    hosts, simulation, running.view, shell.master, clock, provide
+                )
+                hosts, shell.on_turnover = autoscaler.hosts, autoscaler.stir
         _feed(shell, clock, _batches(played.jobs), shell.submit)
         shell.run(_patience(settings, simulation), skip_lulls)
         records, unplaceable = _fates(running, shell, jobs, clock.now)
         stints = stints_of(played, records)
-        fixed = [(trace.jobs[0].submit, total(host.resources for host in hosts))]
+        supply = [(trace.jobs[0].submit, total(host.resources for host in hosts))]
+        if changes or autoscaler:
+            supply = autoscaler.supply if autoscaler else replayed_supply(changes, stints)
+        end = max(chain([trace.jobs[-1].submit], map(attrgetter("end"), stints)))
         return Run(
             trace=played,
             hosts=hosts,
-            supply=replayed_supply(changes, stints) if changes else fixed,
+            supply=supply,
             settings=settings,
             records=records,
             stints=stints,
@@ -96,7 +113,8 @@ def simulate(
             refused_tasks=shell.master.refusals.total(),
             warnings=[*hopeless, *shell.warnings],
             start=trace.jobs[0].submit,
-            end=max(chain([trace.jobs[-1].submit], map(attrgetter("end"), stints))),
+            end=end,
+            host_seconds=autoscaler.host_seconds(end) if autoscaler else None,
         )
 
 
@@ -137,7 +155,7 @@ def _pools(settings: Settings) -> list[PoolSettings]:
 
 def _patience(settings: Settings, simulation: SimulationSettings) -> float:
     """How long an idle cluster may go without a launch before no timer can bring one."""
-    delays = [simulation.latency.offer]
+    delays = [simulation.latency.offer, simulation.latency.host * bool(simulation.autoscale.max)]
     for pool in _pools(settings):
         delays += [pool.window.stall_limit, pool.cycle.interval, pool.bad_hosts.max_rest]
         delays += [pool.queue.flush_after, pool.queue.max_backoff]
@@ -162,14 +180,13 @@ def _shares_a_gpu(entry: TraceJob) -> bool:
     return bool(entry.job.resources.gpus % MILLI)
 
 
-def _provide(shell: Shell, clock: Clock, hosts: Sequence[Host], *, by_device: bool) -> None:
+def _provide(shell: Shell, hosts: Sequence[Host], *, by_device: bool) -> None:
     declared = [host._replace(resources=as_offered(host.resources)) for host in hosts]
     if by_device:
         declared = [host._replace(resources=as_devices(host.resources)) for host in declared]
     for host in declared:
         shell.master.supply(Agent.of(host))
-    shell.deliver(Subscribed())
-    shell.deliver(AgentsReported({host.name: host for host in declared}, complete=True))
+    shell.deliver(AgentsReported({host.name: host for host in declared}))
 
 
 def _replay(shell: Shell, clock: Clock, changes: Sequence[Change]) -> None:

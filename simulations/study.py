@@ -92,7 +92,7 @@ class Study:
         with collector_paused():
             run = play(hosts, progress=progress)
             summary = summarise(run)
-            if self.capacity != "none":
+            if self.capacity != "none" and run.host_seconds is None:
                 search = None if isinstance(hosts, OfferTrace) else self._search(play, label)
                 summary = replace(summary, capacity=(*advise(run, self.target_wait, search),))
             if not self.out:

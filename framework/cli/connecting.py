@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
@@ -18,6 +19,7 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 _BATCH = 10_000
+_POD = re.compile(r"([a-z0-9][-a-z0-9]*)/([a-z0-9][-.a-z0-9]*)")
 _SHORTEST_PREFIX = 4
 _TRUST_ADVICE = "use the name in its certificate, and set SSL_CERT_FILE to the one that signed it"
 
@@ -61,9 +63,14 @@ def in_batches(send: Callable[[Sequence[Item]], Answer], items: Sequence[Item]) 
 
 
 def resolve(client: Client, names: Sequence[str]) -> list[str]:
-    """The ids of the jobs that these name, in whole or by a prefix."""
+    """The ids of the jobs that these name, in whole, by a prefix or as NAMESPACE/POD."""
     from framework.api.schemas.fields import is_id
 
+    pods = (_POD.fullmatch(name) for name in names)
+    names = [
+        client.job_of_pod(*pod.groups()).id if pod else name
+        for name, pod in zip(names, pods, strict=True)
+    ]
     for name in names:
         if not is_id(name):
             raise InputError(f"{name!r} is not a job id; `offerpack jobs` lists them")

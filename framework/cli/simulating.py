@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import math
+import re
 import shlex
 import sys
 from collections.abc import Callable, Sequence
@@ -48,6 +49,11 @@ def _study_options(command: Callable[..., None]) -> Callable[..., None]:
             metavar="DIR",
             type=click.Path(file_okay=False, path_type=Path),
             help="Write report.html and the CSV and JSON files here.",
+        ),
+        click.option(
+            "--autoscale",
+            metavar="MIN:MAX",
+            help="Have as many hosts of the commonest size as the work calls for.",
         ),
         click.option("--seed", default=0, show_default=True, help="Decides which launches fail."),
         click.option("--instant", is_flag=True, help="No delays, and no offer expiry."),
@@ -101,6 +107,7 @@ def simulate(
     gc.disable()  # Nearly all that this process makes is kept to its end.
     from simulations.study import Scenario
 
+    overrides += _autoscaling(how.pop("autoscale"))
     settings, simulation = load(config, overrides, SimulationSettings)
     trace, cluster = _read(jobs, hosts, offers, split, gangs)
     scenario = Scenario(f"policy={settings.policy}", cluster, settings, simulation)
@@ -112,6 +119,16 @@ def simulate(
         _print_summary(summary, how["out"])
     if not offers and any(advice.spare_hosts is None for advice in summary.capacity):
         (note if as_json else say)(f"  {_command_line()} --capacity full")
+
+
+def _autoscaling(bounds: str | None) -> tuple[str, ...]:
+    """As settings."""
+    if bounds is None:
+        return ()
+    match = re.fullmatch(r"([0-9]{1,6}):([0-9]{1,6})", bounds.strip())
+    if not match or not max(int(match[1]), 1) <= int(match[2]):
+        raise InputError(f"--autoscale {bounds}: write the fewest and the most hosts, as in 0:100")
+    return f"autoscale.min={int(match[1])}", f"autoscale.max={int(match[2])}"
 
 
 def _print_summary(summary: Summary, out: Path | None) -> None:
@@ -177,6 +194,7 @@ def compare(
     axes = [f"{key}={names}" for key, names in (("policy", policy), ("fitness", fitness)) if names]
     if not (axes or vary or add_hosts):
         axes = [f"policy={','.join(get_args(Policy))}"]
+    overrides += _autoscaling(how.pop("autoscale"))
     additions = _additions(add_hosts, like, offers)
     settings, _ = load(config, overrides, SimulationSettings)  # Any later fault is in what varies.
     loaded = {

@@ -107,6 +107,9 @@ class Client:
     def job(self, job_id: str) -> JobInfo:
         return self._call(JobInfo, "GET", _path("jobs", job_id))
 
+    def job_of_pod(self, namespace: str, name: str) -> JobInfo:
+        return self._call(JobInfo, "GET", _path("pods", namespace, name))
+
     def jobs(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> Iterator[JobInfo]:
         """Newest first, fetched a page at a time."""
         query = _query(filters)

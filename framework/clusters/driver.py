@@ -9,6 +9,7 @@ from framework.clusters.processes import Execute
 from framework.clusters.transfers import Transfers
 from placement.actions import Call as Call
 from placement.events import Event
+from placement.explain.view import EngineView
 from placement.model.jobs import Job
 from placement.model.records import Attempt
 
@@ -87,6 +88,9 @@ class Cluster:
     execute: Execute | None = None
     forbids_images: str | None = None
     """Why only the operator may name an image here."""
+    consult: Callable[[EngineView], None] = lambda view: None
+    """It is given each new engine's view, for what it tells the cluster of waiting jobs."""
+    pod_name: Callable[[str], str | None] = lambda task_id: None
     calls_per_worker: int = 1
     """More for a cluster that answers a call only once it has carried it out."""
     reload: Callable[[], Awaitable[list[str]]] | None = None

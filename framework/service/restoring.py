@@ -19,6 +19,7 @@ from placement.events import (
     TeamSet,
 )
 from placement.model.lifecycle import JobState
+from placement.queue.vacancies import KEPT_SECONDS
 from placement.settings import Settings
 from placement.teams import TeamOrders, check_teams
 
@@ -50,7 +51,8 @@ def restore(db: Connection, settings: Settings, now: float) -> Restored:
     records += queries.ended_while_awaiting(db, sorted(gone))
     engine = Engine(settings)
     successes = tuple(queries.latest_successes(db, _JOBS_RECALLED))
-    recalled = JobsRecalled(successes, accounting.past_usage(db, now))
+    victims = tuple(queries.pods_in_preemptions(db, now - KEPT_SECONDS))
+    recalled = JobsRecalled(successes, accounting.past_usage(db, now), victims)
     events = [*stored_controls(db), recalled, JobsStored(tuple(records), ended)]
     return Restored(engine, [action for event in events for action in engine.handle(event, now)])
 

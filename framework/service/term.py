@@ -126,6 +126,7 @@ class Term:
                 ids = await self._store.read(entries.stored_framework_ids)
                 self.framework_id = ids.get(setup.cluster.kind)
             self._in_session = False
+            setup.cluster.consult(engine.view)
             broker = setup.service_settings.broker
             workers = broker.workers * setup.cluster.calls_per_worker
             self.shell = Shell(

@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from placement.alarms import Alarm
 from placement.cluster.agent import Agent, Claim, LiveTask, OfferSet
+from placement.cluster.census import Census
 from placement.cluster.changes import Changes
 from placement.cluster.peers import Peers
 from placement.cluster.rows import AgentRows
@@ -32,8 +33,10 @@ class Fleet(AgentRows):
         effects: Effects,
         changes: Changes,
         fleets: Mapping[str, "Fleet"],
+        census: Census,
     ) -> None:
         super().__init__(pool, settings)
+        self.census = census
         self._fleets = fleets
         """Of every pool, since an agent may change pool while it has tasks."""
         self.resting: dict[Agent, None] = {}

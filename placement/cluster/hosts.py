@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from placement.cluster.attributes import AttributeIndex
+from placement.cluster.census import Census
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.resources import Resources
@@ -28,6 +29,8 @@ class Hosts(ABC):
     """The `version` at which each row last changed."""
     version = 0
     any_maintenance = False
+    census = Census()
+    """Empty, unless these are nodes on which we also schedule others' pods."""
 
     @property
     @abstractmethod

@@ -13,6 +13,7 @@ from placement.queue.entry import Entry
 from placement.rules.filters import counted_as
 from placement.rules.gangs import hard_layout, together
 from placement.rules.shortages import shortages
+from placement.rules.unlike_gangs import arrange
 
 NOT_EMPTY = "needs a host to itself"
 
@@ -48,6 +49,8 @@ def obstacles(
     slots = spare.slots(entry.need) * left
 
     def members() -> int:
+        if entry.subgangs:
+            return len(arrange(entry, plan.moment, spare, slots > 0) or ())
         return min(job.gang, int(together(hard_layout(job), fleet, slots).max(initial=0)))
 
     fitting, guarded, guards = members(), [], []

@@ -15,11 +15,13 @@ from placement.explain.answers import (
     TeamView,
     UserView,
 )
+from placement.explain.demand import lacking_hosts
 from placement.explain.outlook import TOO_FAR_BACK, Outlook
 from placement.explain.why import explain, head_waits_for, no_estimate, no_host_for
 from placement.lifecycle.agents import pool_named_by
 from placement.lifecycle.state import State
 from placement.model.jobs import Job
+from placement.model.lifecycle import JobState
 from placement.model.records import JobRecord
 from placement.model.resources import NOTHING, total
 from placement.planning.pool import Pool
@@ -40,6 +42,25 @@ class EngineView:
         """None once the job has settled."""
         entry = self._state.jobs.get(job_id)
         return entry.record if entry else None
+
+    def ending(self, job_id: str) -> JobState | None:
+        """Of a job that has settled lately."""
+        return self._state.recently_ended.get(job_id)
+
+    def workloads(self) -> list[JobRecord]:
+        """The jobs that stand for others' pods."""
+        return [entry.record for entry in self._state.jobs.values() if entry.job.workload]
+
+    def lacking_hosts(self, now: float, host_takes: float) -> list[Job]:
+        """The jobs to show an autoscaler, whose hosts take so many seconds to come."""
+        return [job for pool in self._pools(None) for job in lacking_hosts(pool, now, host_takes)]
+
+    def any_waiting(self) -> bool:
+        return any(pool.queue.wants_offers for pool in self._pools(None))
+
+    @property
+    def pool_attribute(self) -> str:
+        return self._state.settings.pool_attribute
 
     def why(self, job_id: str, now: float) -> Explanation | None:
         entry = self._state.jobs.get(job_id)

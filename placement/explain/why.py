@@ -132,7 +132,7 @@ def _of_guard(guard: GuardView, entry: Entry, now: float) -> str:
 def _other_pools(state: State, entry: Entry, now: float, *, free_now: bool = False) -> list[str]:
     names = []
     for pool in state.pools.values():
-        if pool.queue is not state.queue_of(entry) and pool.fleet.by_id:
+        if pool.queue is not state.queue_of(entry) and pool.fleet.by_id and not entry.subgangs:
             hosts = _hosts_left_in(state, entry.job, pool, now).capable
             slots = (pool.fleet.spare() if free_now else pool.fleet.sizes).slots(entry.need) * hosts
             if together(hard_layout(entry.job), pool.fleet, slots).max() >= entry.job.gang:
@@ -161,6 +161,8 @@ def head_waits_for(pool: Pool) -> str:
     if head is None or head.status is not Status.QUEUED:
         return ""
     place = "an empty host" if head.job.exclusive else "one host"
+    if head.subgangs:
+        return f"room for its {_pods_of(head)}"
     if head.job.gang > 1:
         return f"{in_words(head.need)} for each of {head.job.gang:,} members"
     if claim := pool.fleet.claims.get(head.id):
@@ -236,7 +238,15 @@ def _held_up(state: State, entry: Entry) -> str | None:
     return None
 
 
+def _pods_of(gang: Entry) -> str:
+    return listed(
+        [f"{counted(len(ranks), 'pod')} of {in_words(need)}" for ranks, need, _ in gang.subgangs]
+    )
+
+
 def _has_no_room(entry: Entry, found: Obstacles) -> str:
+    if entry.subgangs:
+        return f"There is no room yet for all of its {_pods_of(entry)}"
     if entry.job.gang > 1:
         layout = f" {words}" if (words := str(hard_layout(entry.job))) else ""
         fit = f"{found.members:,} of its {entry.job.gang:,} members would fit now{layout}"

@@ -54,9 +54,13 @@ def end_attempt(
             entry, now - attempt.launched_at
         )  # That long the room was taken.
         _conclude(state, [(entry, record.ended(JobState.SUCCEEDED, now))])
+    elif task.job.workload and any(each.started_at is not None for each in record.latest):
+        _conclude(state, [(entry, _ended_with_its_pods(state, entry, record, now))])
     else:
         _retry_or_fail(state, entry, record, now)
-    if task.job.gang > 1 and outcome is not AttemptState.FINISHED:
+    # Once others' pods have all begun, their controller decides what one's end means for the rest.
+    stops_the_rest = outcome is AttemptState.LOST or not task.job.workload
+    if task.job.gang > 1 and outcome is not AttemptState.FINISHED and stops_the_rest:
         others = [other for other in entry.tasks if not other.dying]
         stop_tasks(state, entry, others, Stop(StopCause.GANG, _blame(entry, attempt)))
 
@@ -123,6 +127,14 @@ def _blame(entry: Entry, attempt: Attempt) -> str:
     return f"member {attempt.member} {end} on {attempt.host}: {attempt.reason}"
 
 
+def _ended_with_its_pods(state: State, entry: Entry, record: JobRecord, now: float) -> JobRecord:
+    first = culprit(record.latest) or record.attempts[-1]
+    if first.state is AttemptState.FAILED:
+        state.queue_of(entry).learn(entry, now - first.launched_at)
+    deleted = first.stop is not None and first.stop.cause is StopCause.USER
+    return record.ended(JobState.KILLED if deleted else JobState.FAILED, now, _blame(entry, first))
+
+
 def _retry_or_fail(state: State, entry: Entry, record: JobRecord, now: float) -> None:
     first = culprit(record.latest)
     reason = _blame(entry, first) if first else record.attempts[-1].reason
@@ -151,6 +163,8 @@ def _costs_a_retry(state: State, record: JobRecord, first: Attempt | None) -> bo
         began = attempt is not None and (record.job.gang == 1 or attempt.started_at is not None)
         return began and attempt is not None and attempt.state is AttemptState.LOST
 
+    if record.job.workload:  # None of its pods was bound.
+        return False
     if counts_as_lost(first):
         losses = sum(counts_as_lost(culprit(members)) for members in record.tries)
         return not record.job.free_retries or losses > state.settings.tasks.max_free_retries
@@ -162,6 +176,8 @@ def _leave_agent(state: State, entry: Entry, task: LiveTask) -> None:
     del state.tasks[task.id]
     queue.end_task(entry, task)
     queue.fleet.vacate(task)
+    if task.job.workload:
+        state.census.stop_expecting(task.job.workload.pods[task.member].uid)
     state.alarms.cancel(Alarm.RUN_LIMIT, task)
     if task.dying or entry.record.attempt_of(task.member).state is not AttemptState.RUNNING:
         state.alarms.cancel(Alarm.KILL_TIMEOUT, task)

@@ -38,14 +38,16 @@ def on_submitted(state: State, event: JobsSubmitted) -> None:
         state.emit(Refuse(error.job_id, f"{error.field}: {error.reason}"))
         return
     state.actions.extend(map(Save, records))
-    _take_in(state, records, {})
+    take_in(state, records, {})
 
 
 def on_stored(state: State, event: JobsStored) -> None:
-    _take_in(state, event.records, event.ended)
+    state.vacancies.recall(event.records, state.now)
+    take_in(state, event.records, event.ended)
 
 
 def on_recalled(state: State, event: JobsRecalled) -> None:
+    state.vacancies.recall(event.victims, state.now)
     for record in event.records:
         members = record.latest
         if members and members[0].state in (AttemptState.FINISHED, AttemptState.FAILED):
@@ -94,7 +96,7 @@ def on_moved_to_front(state: State, event: MovedToFront) -> None:
         state.emit(Save(entry.record))
 
 
-def _take_in(state: State, records: Sequence[JobRecord], ended: Mapping[str, JobState]) -> None:
+def take_in(state: State, records: Sequence[JobRecord], ended: Mapping[str, JobState]) -> None:
     # All are known, and all live tasks counted, before any is judged against the others.
     entries, live = [], []
     for record in records:
@@ -137,7 +139,8 @@ def _adopt(state: State, entry: Entry) -> None:
     for attempt in filter(attrgetter("live"), entry.record.latest):
         if attempt.agent_id not in state.agents:
             register(state, attempt.agent_id, attempt.host, state.pools[fleet.pool])
-        task = begin_task(state, entry, attempt, holding(entry.need, attempt.devices))
+        held = holding(entry.need_of(attempt.member), attempt.devices)
+        task = begin_task(state, entry, attempt, held)
         tasks.append(task)
         fleet.occupy(task, offered=False)
         if attempt.stop:

@@ -11,6 +11,7 @@ from placement.lifecycle.supply import let_go
 from placement.model import devices
 from placement.model.jobs import Pairs
 from placement.model.offers import Part, carve, merge, port_numbers
+from placement.model.pods import Resident
 from placement.model.records import Attempt, task_id
 from placement.model.resources import MILLI, Resources
 from placement.planning.placer import Slot
@@ -67,6 +68,9 @@ def begin_task(state: State, entry: Entry, attempt: Attempt, held: Resources) ->
         attempt.task_id, entry.job, agent, held, at, ends_by, expected_end, attempt.member
     )
     state.tasks[task.id] = task
+    if entry.job.workload:
+        pod = entry.job.workload.pods[task.member]
+        state.census.expect(pod.uid, Resident(agent.hostname, pod.rules))
     return task
 
 
@@ -85,7 +89,7 @@ def _begin(
     record, job, queue = entry.record, entry.job, state.queue_of(entry)
     meeting: tuple[Part, ...] = ()
     shared: Pairs = ()
-    if job.gang > 1:
+    if job.gang > 1 and not job.workload:
         meeting = _cut_meeting_port(members, accepts)
         shared = _gang_variables(members, next(iter(port_numbers(meeting)), _DEFAULT_PORT))
     # After a restart the clock may be behind the record.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from placement.actions import Save
 from placement.cluster.agent import Agent, LiveTask, OfferSet
+from placement.cluster.census import Census
 from placement.cluster.fleet import Fleet
 from placement.effects import Effects
 from placement.events import HostCordoned, PastUsage, TaskUpdated
@@ -20,6 +21,7 @@ from placement.queue.dependencies import Dependencies
 from placement.queue.entry import Entry
 from placement.queue.queue import Queue
 from placement.queue.runtimes import RunTimes
+from placement.queue.vacancies import Vacancies
 from placement.rules.inquiries import Inquiries
 from placement.settings import Quota, Settings, Share, Team
 from placement.teams import Roster, teams_in
@@ -61,6 +63,7 @@ class State(Effects):
         self.next_number = 0
         self.dependencies = Dependencies(self.jobs, self.queue_of)
         self.runtimes = RunTimes()
+        self.vacancies = Vacancies()
         self.past_usage: dict[str, list[PastUsage]] = {}
         """By pool, until it has a job or a host again."""
         self.recently_ended: OrderedDict[str, JobState] = OrderedDict()
@@ -72,6 +75,7 @@ class State(Effects):
         self.roster = Roster(settings.teams)
 
         self.agents: dict[str, Agent] = {}
+        self.census = Census()
         self.unlisted: set[str] = set()
         """The ids of those that the last full report left out."""
         self.closed: dict[str, ClosedHost] = {}
@@ -106,7 +110,13 @@ class State(Effects):
         pool = self.pools.get(name)
         if pool is None:
             pool = self.pools[name] = Pool(
-                self.accounts(name), self.jobs, self.fleets, self, self.inquiries, self.runtimes
+                self.accounts(name),
+                self.jobs,
+                self.fleets,
+                self,
+                self.inquiries,
+                self.runtimes,
+                self.census,
             )
             pool.changes.request_cycle()
             self.reload_accounts(pool)

@@ -37,6 +37,7 @@ def send_kill(state: State, task: LiveTask) -> None:
 def preempt(state: State, victims: Iterable[Entry], stop: Stop) -> None:
     for victim in victims:
         if stop_tasks(state, victim, victim.tasks, stop):
+            state.vacancies.leave(victim.record, state.now)
             state.tally.preemptions[stop.cause.value] += 1
 
 

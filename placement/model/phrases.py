@@ -46,7 +46,9 @@ def listed(parts: Sequence[str]) -> str:
 
 def in_words(resources: Resources) -> str:
     """`2 cpus, 4 GB and 1 gpu`."""
-    parts = [format_amount(name, amount) for name, amount in resources.amounts().items() if amount]
+    # Every task on Kubernetes takes one of its node's pods.
+    amounts = (each for each in resources.amounts().items() if each[1] and each != ("pods", 1))
+    parts = [format_amount(name, amount) for name, amount in amounts]
     return listed(parts) or "nothing"
 
 

@@ -13,6 +13,8 @@ from placement.model.selectors import (
     untolerated,
 )
 
+_OF_ONE_POD = ("-index", "/pod-name", "spark-exec-id")
+
 
 class Term(NamedTuple):
     """Of affinity or anti-affinity. Nodes with one value of the label `topology` are one place."""
@@ -67,6 +69,16 @@ class PodRules(NamedTuple):
     """Those that only one pod may use at a time."""
     volume_nodes: tuple[NodeTerms, ...] = ()
     volume_drivers: tuple[str, ...] = ()
+
+    @property
+    def minds_its_like(self) -> bool:
+        """Whether one such pod's place may bear on where the next can go."""
+        return bool(self.ports or self.claims or self.affinity or self.anti_affinity or self.spread)
+
+    def as_a_kind(self) -> "PodRules":
+        """Without the labels by which controllers tell their pods apart."""
+        labels = (each for each in self.labels if not each[0].endswith(_OF_ONE_POD))
+        return self._replace(labels=tuple(labels))
 
     def refusal(self, node: Node) -> str | None:
         """Why it may not go there, whatever else runs in the cluster."""

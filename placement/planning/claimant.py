@@ -21,6 +21,7 @@ from placement.queue.entry import Entry
 from placement.queue.usage import WHOLE_SHARE
 from placement.rules.eligibility import lasting
 from placement.rules.filters import EXTENDERS, MAINTENANCE, are_peers
+from placement.rules.pods import NODES
 from placement.rules.request import Moment
 
 _GUARANTEE_PATIENCE = MINUTE / 2
@@ -206,7 +207,7 @@ class Claimant:
         entry, plan, fleet = self._entry, self._plan, self._plan.fleet
         if entry.filters or entry.extenders:
             hosts = plan.runnable.hosts_of(entry) & ~fleet.mask(entry.vetoed_on)
-        elif fleet.suits_all(entry.need, entry.job.constraints):
+        elif NODES not in entry.rules and fleet.suits_all(entry.need, entry.job.constraints):
             return None
         else:
             hosts = lasting(entry, plan.moment)
@@ -221,7 +222,7 @@ class Claimant:
             self._plan.pool.settings,
         )
         hosts, others = plan.runnable.hosts_of(entry), chain(plan.claimants, plan.clearings)
-        if entry.job.group and any(are_peers(entry, other.job) for other in others):
+        if entry.rules and any(are_peers(entry, other.job) for other in others):
             hosts[:] = False  # Where that peer starts decides where this job may.
         if fleet.any_maintenance:
             after_grace = Moment(fleet, self._now + settings.preemption.grace)

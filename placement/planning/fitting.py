@@ -16,7 +16,7 @@ def fitting(plan: Plan, shapes: Iterable[Shape]) -> list[Shape]:
         return []
     found: list[Shape] = []
     roomy: set[int] = set()
-    unchanged = None if fleet.any_maintenance else (fleet.version, None)
+    unchanged = None if fleet.any_maintenance else (fleet.version + fleet.census.version, None)
     steps_cpus, steps_mem, most_gpus = _staircase(fleet)
     for shape in shapes:
         if shape.mem > steps_mem[bisect_left(steps_cpus, shape.cpus)] or shape.gpus > most_gpus:

@@ -1,7 +1,7 @@
 """Guards: a job that does not fit keeps the hosts where it can start soonest, from then on."""
 
 import math
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -85,10 +85,13 @@ def soonest_guard(plan: Plan, entry: Entry) -> Guard | None:
     if start is None:
         return None
     slack: dict[int, Resources | None] = dict.fromkeys(start.rows)
-    for row, members in Counter(start.rows).items() if not entry.job.exclusive else ():
+    needs: dict[int, list[Resources]] = {}
+    for member, row in enumerate(start.rows) if not entry.job.exclusive else ():
+        needs.setdefault(row, []).append(entry.need_of(member))
+    for row, there in needs.items():
         agent = plan.fleet.agents[row]
         if len(agent.reserved) < 2:  # Or what looks left over may be another role's.
-            slack[row] = timeline.left_over(entry, agent, members, start.at)
+            slack[row] = timeline.left_over(agent, there, start.at)
     return Guard(entry, start, slack, searched_at)
 
 

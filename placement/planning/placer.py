@@ -15,6 +15,7 @@ from placement.rules.filters import EXTENDERS
 from placement.rules.gangs import Counts, Layout, layouts, tightest, together
 from placement.rules.preferences import bonus
 from placement.rules.request import Moment, Request
+from placement.rules.unlike_gangs import arrange
 
 _ROOM_FOR_GROUP = 4 * SOFT_WEIGHT
 _FIRST_CHOICE = 0.75 * SOFT_WEIGHT
@@ -62,6 +63,8 @@ class Placer:
                 wishes = self._room_for_group(request, group, among) + (
                     0 if wishes is None else wishes
                 )
+        if request.subgangs:
+            return self._place_unlike(request, among)
         if request.job.gang > 1:
             return self._place_gang(request, among, wishes)
         slot = self._place_member(request, among, wishes)
@@ -69,9 +72,9 @@ class Placer:
 
     def take_back(self, request: Request, slots: Iterable[Slot]) -> None:
         job = request.job
-        for row, role, held in slots:
+        for member, (row, role, held) in enumerate(slots):
             self._tables[role].give_back(row, held)
-            self.moment.remove(job, row, held)
+            self.moment.remove(job, row, held, member)
             if job.exclusive and self._shared is not None:
                 self._shared[row] = True
 
@@ -120,6 +123,18 @@ class Placer:
                     return tuple(placed)
                 among[slot.row] = not layout.one_per_host
             self.take_back(request, placed)
+        return ()
+
+    def _place_unlike(self, request: Request, allowed: Mask | None) -> tuple[Slot, ...]:
+        among = self.moment.hosts.present if allowed is None else allowed
+        for role, table in self._tables.items():
+            slots = []
+            for member, row in enumerate(arrange(request, self.moment, table.free(), among) or ()):
+                table.place(request.need_of(member), np.arange(len(among)) == row, None)
+                self.moment.add(request.job, row, table.held, member)
+                slots.append(Slot(row, role, table.held))
+            if slots:
+                return tuple(slots)
         return ()
 
     def _place_member(

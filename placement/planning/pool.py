@@ -5,6 +5,7 @@ from collections.abc import Container, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from placement.cluster.agent import OfferSet
+from placement.cluster.census import Census
 from placement.cluster.changes import Changes
 from placement.cluster.fleet import Fleet
 from placement.effects import Effects
@@ -43,13 +44,16 @@ class Pool:
         effects: Effects,
         inquiries: Inquiries,
         runtimes: RunTimes,
+        census: Census,
     ) -> None:
         self.name = accounts.pool
         self.settings = settings = accounts.settings
         self.jobs = jobs
         """Of every pool, since an agent may change pool while it has tasks."""
         self.changes = Changes(effects, self, settings.cycle.interval)
-        self.fleet = fleets[self.name] = Fleet(self.name, settings, effects, self.changes, fleets)
+        self.fleet = fleets[self.name] = Fleet(
+            self.name, settings, effects, self.changes, fleets, census
+        )
         self.queue = Queue(self.fleet, accounts, effects, inquiries, runtimes)
         self._follow(settings)
         self.guards: dict[Entry, Guard] = {}

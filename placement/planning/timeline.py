@@ -17,11 +17,12 @@ from placement.cluster.fleet import Fleet
 from placement.model.devices import fit
 from placement.model.jobs import Job
 from placement.model.resources import NOTHING, Resources, total
-from placement.packing.amounts import BUILT_IN
+from placement.packing.amounts import BUILT_IN, Amounts
 from placement.planning.room import Room
 from placement.queue.entry import Entry
 from placement.rules.gangs import hard_layout, most_per_host
 from placement.rules.request import Moment
+from placement.rules.unlike_gangs import arrange
 
 LATE = 5.0
 """Seconds past its expected end after which a task is taken to have outlived it."""
@@ -47,7 +48,7 @@ class Timeline:
         self.leaving: dict[Agent, dict[LiveTask, None]] = {}
         """The tasks that are being killed, or that this plan would kill."""
         self._fleet, self._now, self._placed = fleet, moment.now, moment.added
-        self._jobs, self._learns = jobs, learns
+        self._moment, self._jobs, self._learns = moment, jobs, learns
         self._claimed: dict[int, list[tuple[Job, Resources]]] = {}
         self._booked: dict[Agent, Ends] = {}
         self.evict(fleet.dying)
@@ -63,14 +64,15 @@ class Timeline:
             del self.leaving[task.agent][task]
 
     def claim(self, claimant: Entry, agents: Iterable[Agent]) -> None:
-        for agent in agents:
-            held = self.cleared(agent).fit(claimant) or claimant.need
+        for member, agent in enumerate(agents):
+            need = claimant.need_of(member)
+            held = fit(self.cleared(agent).free, need) or need
             self._claimed.setdefault(agent.row, []).append((claimant.job, held))
 
     def book(self, entry: Entry, start: Start) -> None:
         """Give a waiting job its room from then on, so that the next is estimated around it."""
-        for agent in map(self._fleet.agents.__getitem__, start.rows):
-            held = agent.size if entry.job.exclusive else entry.need
+        for member, agent in enumerate(map(self._fleet.agents.__getitem__, start.rows)):
+            held = agent.size if entry.job.exclusive else entry.need_of(member)
             steps = (start.at, NOTHING.minus(held)), (start.at + self.lasts(entry), held)
             self._booked.setdefault(agent, []).extend(steps)
 
@@ -119,13 +121,13 @@ class Timeline:
                 times = times[:fitting] + [max(at, earliest)] * (fitting - len(times))
         return times + [math.inf] * (members - len(times))
 
-    def left_over(self, entry: Entry, agent: Agent, members: int, at: float) -> Resources:
-        """What is free there once so many members have started. With no known start, of today's."""
-        free, need = self.room(agent).free, entry.need
+    def left_over(self, agent: Agent, needs: Iterable[Resources], at: float) -> Resources:
+        """What is free there once these members have started. With no known start, of today's."""
+        free = self.room(agent).free
         if at < math.inf:
             steps = self._steps(agent)
             free = total(map(_HELD, steps[: bisect_right(steps, at, key=_TIME)]), free)
-        for _ in range(members):
+        for need in needs:
             free = free.minus((need.gpus and fit(free, need)) or need)
         return free if at < math.inf else free.most(NOTHING)
 
@@ -139,6 +141,8 @@ class Timeline:
     ) -> Start | None:
         """None if those hosts could never take all its members."""
         job, fleet = entry.job, self._fleet
+        if entry.subgangs:
+            return self._soonest_for_unlike(entry, rows)
         if job.gang == 1 and len(rows) > _MOST_HOSTS and self._learns:
             rows = self._promising(entry, rows)
         most = most_per_host(job)
@@ -165,6 +169,40 @@ class Timeline:
         )
         best = min(enough, key=itemgetter(-1), default=None)
         return Start(*best[-1][:2], tuple(each[3] for each in best)) if best else None
+
+    def _soonest_for_unlike(self, entry: Entry, rows: Sequence[int]) -> Start | None:
+        """Lasting room only grows with time, so the first time that will do is found by halving."""
+        fleet, moment = self._fleet, self._moment
+        among, free = fleet.mask(map(fleet.agents.__getitem__, rows)), Amounts()
+        free.grow(len(among))
+        gains: dict[float, dict[int, Resources]] = {}
+        for row in rows:
+            for at, room in self._lasting_room(fleet.agents[row]):
+                gains.setdefault(at, {})[row] = room
+        times, best = sorted(gains), None
+        low, high = 0, len(times)
+        while low < high:
+            middle, trial = (low + high) // 2, free.copy()
+            for at in times[low : middle + 1]:
+                for row, room in gains[at].items():
+                    trial.set(row, room)
+            if found := arrange(entry, moment, trial, among):
+                best, high = Start(times[middle], 0, found), middle
+            else:
+                free, low = trial, middle + 1
+        if best is None and (found := arrange(entry, moment, fleet.sizes, among)):
+            return Start(math.inf, 0, found)
+        return best
+
+    def _lasting_room(self, agent: Agent) -> Ends:
+        """What is free there from each time on, and stays so."""
+        room, steps = self.room(agent), self._steps(agent)
+        rooms = [(self._now, room.free)]
+        for at, change in steps:
+            rooms.append((max(at, self._now), rooms[-1][1].plus(change)))
+        for step in reversed(range(len(rooms) - 1)) if agent in self._booked else ():
+            rooms[step] = rooms[step][0], rooms[step][1].least(rooms[step + 1][1])
+        return rooms[-1:] if room.exclusive_tasks else rooms
 
     def _promising(self, entry: Entry, among: Sequence[int]) -> list[int]:
         fleet, rows = self._fleet, np.array(among, np.intp)

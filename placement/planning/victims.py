@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from placement.cluster.agent import Agent
-from placement.packing.amounts import Mask
+from placement.model.resources import NOTHING
+from placement.packing.amounts import Amounts, Mask
 from placement.planning.displaceable import Victim
 from placement.planning.plan import Plan
 from placement.planning.room import Room
 from placement.queue.entry import Entry
 from placement.rules.gangs import hard_layout
+from placement.rules.unlike_gangs import arrange
 
 _LOOK_FURTHER = 32
 
@@ -34,7 +36,8 @@ def cheapest_eviction(
 
     For a single task, it tries some more while one could still cost less than the best so far.
     """
-    search, best, more = _Search(plan, claimant, hosts), None, _LOOK_FURTHER
+    search = (_UnlikeSearch if claimant.subgangs else _Search)(plan, claimant, hosts)
+    best, more = None, _LOOK_FURTHER
     for value in search.count:
         if search.is_enough(value):
             return search.eviction(value)
@@ -114,10 +117,13 @@ class _Search:
                 spared.append(victim)
             else:
                 self._move(victim.job, freeing=True)
-        agents = (*self._members[value].elements(),)[: self._claimant.job.gang]
+        agents = self._agents(value)
         for victim in spared:
             self._move(victim.job, freeing=True)
         return Eviction(agents, victims)
+
+    def _agents(self, value: int) -> tuple[Agent, ...]:
+        return (*self._members[value].elements(),)[: self._claimant.job.gang]
 
     def _value_of(self, agent: Agent) -> int:
         if self._claimant.job.gang == 1:
@@ -141,3 +147,23 @@ class _Search:
             there = self._members.setdefault(value, Counter())
             self.count[value] += members - there[agent]
             there[agent] = members
+
+
+class _UnlikeSearch(_Search):
+    """Members that differ cannot be counted, so there is enough once they can all be arranged."""
+
+    def __init__(self, plan: Plan, claimant: Entry, hosts: Mask) -> None:
+        self._moment, self._free = plan.moment, Amounts()
+        self._free.grow(len(hosts))
+        super().__init__(plan, claimant, hosts)
+
+    def is_enough(self, value: int) -> bool:
+        return super().is_enough(value) and bool(self._agents(value))
+
+    def _agents(self, value: int) -> tuple[Agent, ...]:
+        rows = arrange(self._claimant, self._moment, self._free, self._hosts)
+        return tuple(self._fleet.agents[row] for row in rows or ())
+
+    def _set(self, agent: Agent, room: Room) -> None:
+        super()._set(agent, room)
+        self._free.set(agent.row, NOTHING if room.exclusive_tasks else room.free)

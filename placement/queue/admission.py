@@ -9,13 +9,12 @@ from placement.alarms import Alarm, doubled
 from placement.model.constraints import Group, GroupRule
 from placement.model.phrases import no_host_because
 from placement.plugins import Hint
-from placement.queue.entry import Entry, Status
+from placement.queue.entry import NONE_LAST_TIME, Entry, Status
 from placement.queue.queue import Queue
 from placement.rules.eligibility import any_capable, capable, is_static, rule_out, static_mask
 from placement.rules.filters import EXTENDERS, GROUP
 from placement.rules.request import Moment
 
-_NONE_LAST_TIME = "its last try found no host"
 _EFFORT_PER_EVENT = 50_000
 """Some hundredths of a second. A request takes several turns of the loop, each behind an event."""
 _JUDGED_AT_ONCE = 300
@@ -71,7 +70,7 @@ def turn_away(queue: Queue, entry: Entry) -> None:
         back_off(queue, entry, found.error)
     elif found.capable.any():
         # Something changed while it was being tried, and no hint will be told of that again.
-        back_off(queue, entry, _NONE_LAST_TIME)
+        back_off(queue, entry, NONE_LAST_TIME)
     elif found.hints[-1:] == (GROUP,) and not (entry.filters or entry.extenders):
         entry.note(queue.effects.now, f"parked: {no_host_because(found.ruled_out)}")
         _crowd_out(queue, entry)
@@ -131,7 +130,7 @@ def back_off_after_failure(queue: Queue, entry: Entry, tries: int, reason: str) 
 def wake(queue: Queue, entry: Entry) -> None:
     """Try a parked job again, once its backoff is over. Time spent parked counts towards that."""
     effects = queue.effects
-    entry.reason = _NONE_LAST_TIME
+    entry.reason = NONE_LAST_TIME
     queue.move(entry, Status.BACKOFF)
     effects.alarms.set(Alarm.BACKOFF, entry, max(effects.now, entry.backoff_until))
 

@@ -15,6 +15,8 @@ from placement.queue.accounts import Account
 from placement.queue.runtimes import Runs
 from placement.rules.request import Request
 
+NONE_LAST_TIME = "its last try found no host"
+
 _MAX_NOTES = 8
 _MAX_VETOES = 32
 _MAX_CLAIM_DELAY = 3600.0
@@ -80,6 +82,11 @@ class Entry(Request):
         self.first_since = math.inf
         """Since when no job of its owner has waited ahead of it."""
         self.runs = runs
+
+    @property
+    def woken(self) -> bool:
+        """It was parked, and is tried again once its backoff is over."""
+        return self.status is Status.BACKOFF and self.reason == NONE_LAST_TIME
 
     def update(self, record: JobRecord) -> None:
         self.record, self.job = record, record.job

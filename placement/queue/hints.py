@@ -58,6 +58,14 @@ def announce(
         wake(queue, entry)
 
 
+def wake_refused_by(queue: Queue, rules: Iterable[Hint]) -> None:
+    """For a change that only these rules can see."""
+    filed = filter(None, map(queue.parking.by_hint.get, map(id, rules)))
+    parked = (entry for _, by_reading in filed for alike in by_reading.values() for entry in alike)
+    for entry in dict.fromkeys(parked):
+        wake(queue, entry)
+
+
 def flush(queue: Queue, *, outside_rules: bool) -> None:
     """Try long-parked jobs without asking any hint. One that passes shows a hint to be wrong."""
     after, parked, now = queue.settings.queue.flush_after, queue.parking.since, queue.effects.now

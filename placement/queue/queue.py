@@ -24,7 +24,7 @@ from placement.queue.parking import Parking
 from placement.queue.ranking import DruRanking
 from placement.queue.runtimes import RunTimes
 from placement.queue.shapes import Shapes
-from placement.rules.eligibility import attach_rules, has_wishes
+from placement.rules.eligibility import attach_pod_rules, attach_rules, has_wishes
 from placement.rules.inquiries import Inquiries
 from placement.rules.request import Moment
 from placement.settings import Extender, Team
@@ -108,9 +108,9 @@ class Queue:
     ) -> Entry:
         job = record.job
         entry = Entry(record, self._join(job), self.runtimes.join(job))
-        if plugins or extenders or has_wishes(job):
+        if plugins or extenders or has_wishes(job) or self.fleet.census.submitted:
             attach_rules(entry, self.moment(), plugins, extenders)
-            entry.total = charged(total([entry.need] * job.gang))
+            entry.total = charged(total(map(entry.need_of, range(job.gang))))
         if not entry.need.cpus:
             self.needs_cpus = False
         if job.group:
@@ -216,6 +216,13 @@ class Queue:
         entry.priority = priority
         self._refile(entry, Status.NONE, entry.status)
         self._changes.note()
+
+    def heed_census(self, entry: Entry) -> None:
+        """For a job that came before the cluster told of its nodes' rules."""
+        self._refile(entry, entry.status, Status.NONE)
+        attach_pod_rules(entry)
+        entry.had_host_in = self.all_had_host_in = -1
+        self._refile(entry, Status.NONE, entry.status)
 
     def move_to_front(self, entry: Entry, fronted: JobRecord) -> None:
         self._refile(entry, entry.status, Status.NONE)

@@ -109,7 +109,7 @@ class Runnable:
             settled = by_peers.group.rule is GroupRule.SAME and len(fleet.peers(entry.job))
             if not settled:
                 return None
-        versions = fleet.version, by_peers.version if by_peers else None
+        versions = fleet.version + fleet.census.version, by_peers.version if by_peers else None
         if shape.hosts is None or shape.hosts.versions != versions:
             mask = capable(entry, self._moment)
             few = np.count_nonzero(mask) <= _FEW

@@ -13,7 +13,7 @@ _FILED_AT_ONCE = 10_000
 
 class CapableHosts(NamedTuple):
     versions: tuple[int, int | None]
-    """Of the fleet and of the group, when this was worked out."""
+    """Of the fleet plus the census, and of the group, when this was worked out."""
     mask: Mask
     rows: list[int] | None
     """None if they are many."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from placement.model.constraints import GroupRule
 from placement.model.jobs import Job
 from placement.model.phrases import RuledOut, commonest
+from placement.model.resources import Resources
 from placement.packing.amounts import Mask
 from placement.plugins import ConstraintPlugin, FitnessPlugin, Hint, Plugin
 from placement.rules.filters import (
@@ -21,13 +23,15 @@ from placement.rules.filters import (
     SIZE,
     is_balanced,
 )
+from placement.rules.pods import NEIGHBOURS, NODES, UNLIKE_GANG
 from placement.rules.request import PLUGIN_ERRORS, Moment, Request, Rule, describe_error
+from placement.rules.unlike_gangs import subgangs_of
 from placement.settings import Extender
 
 _STATIC: tuple[tuple[Rule, ...], ...] = ((), (ATTRIBUTES,), (GANG,), (ATTRIBUTES, GANG))
 _LASTING = (ATTRIBUTES, SIZE, CORDON)
 """In the order in which they are blamed: a cordon only where lifting it would help."""
-_LAST = (GROUP, GANG)
+_LAST = (GROUP, GANG, UNLIKE_GANG)
 """Balance and a gang's room are judged among the hosts that all other rules leave."""
 
 
@@ -41,7 +45,7 @@ class HostsLeft(NamedTuple):
 
 
 def has_wishes(job: Job) -> bool:
-    return bool(job.constraints or job.group or job.exclusive or job.gang > 1)
+    return bool(job.workload or job.constraints or job.group or job.exclusive or job.gang > 1)
 
 
 def attach_rules(
@@ -59,12 +63,25 @@ def attach_rules(
     spread = job.group is not None and job.group.rule is not GroupRule.ANY
     if job.group and spread and not job.group.soft:
         request.rules += (GROUP,)
-    if job.gang > 1:
+    if job.gang > 1 and job.workload:
+        request.subgangs = subgangs_of(job.workload)
+        request.need = reduce(Resources.least, (each.need for each in request.subgangs))
+        request.rules += (UNLIKE_GANG,)
+    elif job.gang > 1:
         request.rules += (GANG,)
     if plugins := [plugin for plugin in plugins if _applies(plugin, request, moment)]:
         request.filters = tuple(each for each in plugins if isinstance(each, ConstraintPlugin))
         request.scorers = tuple(each for each in plugins if isinstance(each, FitnessPlugin))
     request.plain = not (request.rules or plugins or job.constraints or spread or job.exclusive)
+    if job.workload or moment.hosts.census.submitted:
+        attach_pod_rules(request)
+
+
+def attach_pod_rules(request: Request) -> None:
+    """A gang's members may seek each other, so their neighbours are judged with the whole."""
+    if NODES not in request.rules:
+        request.rules += (NODES,) if request.subgangs else (NODES, NEIGHBOURS)
+        request.plain = False
 
 
 def is_static(request: Request, moment: Moment) -> bool:
@@ -102,7 +119,7 @@ def any_capable(request: Request, moment: Moment) -> bool:
 
 def lasting(request: Request, moment: Moment) -> Mask:
     """The hosts that pass the rules whose answer does not change by itself."""
-    return _passing(request, moment, _LASTING)
+    return _passing(request, moment, (*_LASTING, NODES) if NODES in request.rules else _LASTING)
 
 
 def rule_out(request: Request, moment: Moment) -> HostsLeft:
@@ -130,6 +147,8 @@ def _goes_by_other_hosts(request: Request) -> bool:
 
 def _rules(request: Request, moment: Moment) -> tuple[Rule, ...]:
     own = request.rules[1:] if ATTRIBUTES in request.rules else request.rules
+    if NODES in own:  # These may have been attached after the others.
+        own = tuple(sorted(own, key=_LAST.__contains__))
     return (*_LASTING, MAINTENANCE, *own) if moment.hosts.any_maintenance else _LASTING + own
 
 

@@ -159,6 +159,9 @@ def is_balanced(job: Job) -> bool:
 
 def are_peers(request: Request, other: Job) -> bool:
     """Whether the place of `other` bears on where the job may go."""
+    ours, theirs = request.job.workload, other.workload
+    if ours and theirs and (request.job.user, ours.controller) == (other.user, theirs.controller):
+        return ours.pods[0].rules.minds_its_like
     return GROUP in request.rules and GROUP.reads(request.job) == GROUP.reads(other)
 
 

@@ -5,18 +5,20 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from placement.actions import Log
 from placement.cluster.attributes import Scores
+from placement.cluster.census import Residents
 from placement.cluster.hosts import Hosts, Rows
 from placement.effects import Effects
 from placement.model.constraints import GroupRule
 from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.phrases import RuledOut
+from placement.model.pods import PodRules, Resident
 from placement.model.resources import Resources, total
 from placement.packing.amounts import Mask
 from placement.plugins import ChangeKind, ConstraintPlugin, FitnessPlugin, Hint
@@ -34,6 +36,14 @@ class Verdict:
     refusals: Mapping[str, int]
     version: int
     stale_at: float
+
+
+class Subgang(NamedTuple):
+    """The members of a gang of pods that are alike."""
+
+    ranks: tuple[int, ...]
+    need: Resources
+    rules: PodRules
 
 
 class OpenQuestion(Protocol):
@@ -66,6 +76,8 @@ class Request:
     extenders: tuple[Extender, ...] = ()
     plain = True
     """Only its size decides where it goes."""
+    subgangs: tuple[Subgang, ...] = ()
+    """Of a gang of pods, whose `need` is then what each member needs at least."""
     failed_on: tuple[str, ...] = ()
     verdict: Verdict | None = None
     inquiry: OpenQuestion | None = None
@@ -78,11 +90,16 @@ class Request:
         self.need = job.resources
         """Of one member, without what an extender counts."""
 
+    def need_of(self, member: int) -> Resources:
+        return self.job.size_of(member) if self.subgangs else self.need
+
     def shape(self) -> Hashable:
         """Equal for jobs that fit the same hosts, maintenance aside."""
         job = self.job
-        if self.filters or self.extenders:
+        if self.filters or self.extenders or self.subgangs:
             return self.id
+        if job.workload:
+            return self.need, job.workload.pods[0].rules.as_a_kind()
         if self.plain and job.gang == 1:
             return self.need
         group = (job.user, job.group) if job.group and job.group.rule is not GroupRule.ANY else None
@@ -118,14 +135,22 @@ class Moment:
         self.added: dict[int, list[tuple[Job, Resources]]] = {}
         """By row, with what each task holds."""
         self._peers: dict[tuple[str, str], list[int]] = {}
+        self.pods: Residents | None = None
+        """Those of the added tasks that are others' pods."""
         self._effects = effects
 
-    def add(self, job: Job, row: int, held: Resources) -> None:
+    def add(self, job: Job, row: int, held: Resources, member: int = 0) -> None:
+        if job.workload:
+            pod = job.workload.pods[member]
+            self.pods = self.pods or Residents(self.hosts.census.namespaces)
+            self.pods.set(pod.uid, Resident(self.hosts.host(row).name, pod.rules))
         self.added.setdefault(row, []).append((job, held))
         if job.group:
             self._peers.setdefault((job.user, job.group.id), []).append(row)
 
-    def remove(self, job: Job, row: int, held: Resources) -> None:
+    def remove(self, job: Job, row: int, held: Resources, member: int = 0) -> None:
+        if job.workload and self.pods:
+            self.pods.set(job.workload.pods[member].uid, None)
         self.added[row].remove((job, held))
         if not self.added[row]:
             del self.added[row]

@@ -56,6 +56,8 @@ class Run:
     """The first submission."""
     end: float
     """When the last attempt ended, or the last job was submitted if that is later."""
+    host_seconds: float | None = None
+    """With an autoscaler, what was paid for until then."""
 
 
 def stints_of(trace: Trace, records: Mapping[str, JobRecord]) -> list[Stint]:

@@ -43,6 +43,8 @@ class Summary:
     unplaceable_reasons: dict[str, str]
     """By job, for the first thousand. `unplaceable.csv` has them all."""
     recorded: Recorded | None
+    host_hours: float | None = None
+    """Only with an autoscaler."""
     capacity: tuple[Advice, ...] = ()
     """By pool. It takes further runs, so `summarise` leaves it empty."""
 
@@ -87,6 +89,7 @@ def summarise(run: Run) -> Summary:
         skipped_rows=dict(sorted(run.trace.skipped.items())),
         unplaceable_reasons=dict(islice(run.unplaceable.items(), _MAX_REASONS)),
         recorded=recorded(run),
+        host_hours=None if run.host_seconds is None else round(run.host_seconds / 3600, 6),
     )
 
 

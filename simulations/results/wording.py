@@ -46,9 +46,11 @@ MEAN_WAIT = Figure("mean wait", lambda s: s.mean_wait, _wait, min)
 
 def figures(summaries: Sequence[Summary]) -> list[Figure]:
     used = scarce(summaries)
+    paid = Figure("host-hours", lambda s: s.host_hours or 0, "{:,.1f}".format, min, "{} host-hours")
     return [
         Figure("finished", lambda s: s.finished, _whole, max),
         MEAN_WAIT,
+        *[paid] * all(each.host_hours is not None for each in summaries),
         Figure("longest wait", lambda s: s.max_wait, _wait, min, "a longest wait of {}"),
         Figure(
             "slowdown", lambda s: s.mean_bounded_slowdown, "{:,.2f}".format, min, "a slowdown of {}"
@@ -100,6 +102,8 @@ def sentences(summary: Summary) -> list[str]:
                 f"{format_duration(real.max_wait)} and a slowdown of "
                 f"{real.mean_bounded_slowdown:,.2f}."
             )
+        if summary.host_hours is not None:
+            lines.append(f"That took {summary.host_hours:,.1f} host-hours.")
         held = sorted(summary.utilization.items(), key=lambda item: -item[1])
         used = [f"{percent(part)} of {resource_name(name)}" for name, part in held if part]
         if used:

@@ -20,6 +20,7 @@ from framework.api.schemas.jobs import (
     JobPage,
     JobStates,
     Killed,
+    PodInfo,
     Submitted,
     Why,
 )
@@ -152,7 +153,17 @@ async def complete_id(prefix: Id, context: SignedIn) -> list[str]:
 
 @router.get("/jobs/{job_id}")
 async def get_job(job_id: Id, context: SignedIn) -> JobInfo:
-    return context.caller.sees(await context.service.jobs.one(job_id))
+    record = await context.service.jobs.one(job_id)
+    info, size = context.caller.sees(record), record.job.resources.amounts()
+    names = filter(None, (context.service.cluster.pod_name(each.task_id) for each in record.latest))
+    pods = info.pods or tuple(PodInfo(name=name, resources=size) for name in names)
+    return info.model_copy(update={"pods": pods})
+
+
+@router.get("/pods/{namespace}/{name}")
+async def get_job_of_pod(namespace: Word, name: Word, context: SignedIn) -> JobInfo:
+    """The job that stands for a pod which someone else created."""
+    return context.caller.sees(await context.service.jobs.of_pod(namespace, name))
 
 
 @router.delete("/jobs/{job_id}", status_code=204)

@@ -67,6 +67,9 @@ class Allocator(OfferBook):
             self._touch(holding.node).holdings[key] = holding
             self._node_of_pod[key] = holding.node
 
+    def has_room(self, name: str, need: Resources) -> bool:
+        return name in self._rooms and self._free(self._rooms[name]).resources.covers(need)
+
     def events(self, now: float) -> list[Event]:
         """What follows from the changes since it was last asked."""
         events: list[Event] = []

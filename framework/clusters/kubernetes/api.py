@@ -19,7 +19,8 @@ _WATCH_SECONDS = 50
 _GATHER_SECONDS = 0.01  # Events cost less in batches.
 _THROTTLED_TRIES = 4
 _LONGEST_RETRY_AFTER = 5
-_MERGE_PATCH = "application/strategic-merge-patch+json"
+_MERGE_PATCH = "application/merge-patch+json"  # Custom resources take no strategic one.
+_STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 _ONLY_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json"
 
 Query = Mapping[str, str | int]
@@ -190,7 +191,8 @@ class Api:
     ) -> aiohttp.ClientResponse:
         """Try again with new credentials after a 401, and after the wait that a 429 names."""
         data = None if body is None else to_json(body)
-        kind = {"Content-Type": _MERGE_PATCH} if method == "PATCH" else {}
+        patch = _STRATEGIC_PATCH if path.startswith("/api/") else _MERGE_PATCH
+        kind = {"Content-Type": patch} if method == "PATCH" else {}
         if method != "GET" and path.startswith(self.pods) and "dryRun" not in query:
             kind["Accept"] = _ONLY_METADATA  # We read no such answer, and this is the cheapest.
         refused: Access | None = None

@@ -24,6 +24,7 @@ from framework.clusters.kubernetes.launcher import AT_ONCE
 from placement.errors import InputError
 from placement.wire.mesos.fields import Json
 
+_OURS = "offerpack"
 _NODES = "/api/v1/nodes"
 _PATIENCE_SECONDS = 300
 _QUIET_SECONDS = 2
@@ -45,10 +46,13 @@ def main(kubeconfig: str, nodes: int, pods: int, repeats: int) -> None:
         raise click.ClickException(str(error)) from None
     except TimeoutError:
         raise click.ClickException("the pods got no nodes; is kube-scheduler running?") from None
-    click.echo(f"offerpack is {statistics.median(ratios):.1f} times as fast")
+    for work, turns in zip(
+        ("others' pods", "submitted jobs"), zip(*ratios, strict=True), strict=True
+    ):
+        click.echo(f"With {work}, offerpack is {statistics.median(turns):.1f} times as fast")
 
 
-async def _compare(source: str, nodes: int, pods: int, repeats: int) -> list[float]:
+async def _compare(source: str, nodes: int, pods: int, repeats: int) -> list[tuple[float, float]]:
     name = f"offerpack-benchmark-{secrets.token_hex(3)}"
     ratios = []
     async with Api(Kubeconfig(source, None), name, _PATIENCE_SECONDS) as api:
@@ -60,30 +64,39 @@ async def _compare(source: str, nodes: int, pods: int, repeats: int) -> list[flo
         try:
             await _create(api, _NODES, (_node(name, number) for number in range(nodes)))
             for _ in range(repeats):
-                theirs = await _time_kube_scheduler(api, pods)
-                ours = await _time_offerpack(api, source, pods)
-                click.echo(f"kube-scheduler {theirs:.2f} s, offerpack {ours:.2f} s")
-                ratios.append(theirs / ours)
+                theirs = await _time_pods(api, pods, "default-scheduler")
+                named = await _time_named_pods(api, source, pods)
+                jobs = await _time_submitted_jobs(api, source, pods)
+                ours = f"{named:.2f} s with others' pods and {jobs:.2f} s with submitted jobs"
+                click.echo(f"kube-scheduler {theirs:.2f} s, offerpack {ours}")
+                ratios.append((theirs / named, theirs / jobs))
         finally:
             await api.call("DELETE", _NODES, labelSelector=f"benchmark={name}")
             await api.call("DELETE", f"/api/v1/namespaces/{name}")
     return ratios
 
 
-async def _time_kube_scheduler(api: Api, count: int) -> float:
-    """Its pods are the smallest that will do, which spares it work that ours cause."""
+async def _time_pods(api: Api, count: int, scheduler: str) -> float:
+    """They are the smallest that will do, which spares it work that submitted jobs' pods cause."""
     size = {"cpu": "1", "memory": "128Mi"}
-    spec = {"containers": [{"name": "task", "image": "none", "resources": {"limits": size}}]}
+    container = {"name": "task", "image": "none", "resources": {"limits": size}}
+    spec = {"schedulerName": scheduler, "containers": [container]}
     pods: list[Json] = [
         {"metadata": {"name": f"pod-{number}"}, "spec": spec} for number in range(count)
     ]
     try:
         return await _time_until_bound(api, count, lambda: _each(api.create_pod, pods))
     finally:
+        await _until_quiet(api)
         await _each(lambda pod: api.delete_pod(pod["metadata"]["name"], 0), pods)
 
 
-async def _time_offerpack(api: Api, source: str, count: int) -> float:
+async def _time_named_pods(api: Api, source: str, count: int) -> float:
+    async with _server(source, api.namespace, f'--set=kubernetes.scheduler_names=["{_OURS}"]'):
+        return await _time_pods(api, count, _OURS)
+
+
+async def _time_submitted_jobs(api: Api, source: str, count: int) -> float:
     async with _server(source, api.namespace) as http:
 
         async def submit() -> None:
@@ -122,7 +135,7 @@ async def _count_unbound(api: Api) -> int:
 
 
 async def _until_quiet(api: Api) -> None:
-    """kube-scheduler goes on writing events after its turn, which must not count against ours."""
+    """A scheduler goes on writing events after its turn, which must not count against the next."""
     last = None
     while (version := await api.list(api.pods, lambda _: None)) != last:
         last = version
@@ -130,14 +143,14 @@ async def _until_quiet(api: Api) -> None:
 
 
 @asynccontextmanager
-async def _server(source: str, namespace: str) -> AsyncIterator[aiohttp.ClientSession]:
+async def _server(source: str, namespace: str, *more: str) -> AsyncIterator[aiohttp.ClientSession]:
     """With default settings, but for those that make the teardown quick without kubelets."""
     with tempfile.TemporaryDirectory() as folder:
         state = Path(folder)
         flags = [f"--state={state}", f"--db=sqlite:///{state}/offerpack.db"]
         flags += [f"--kubernetes={source}", f"--set=kubernetes.namespace={namespace}"]
         flags += ["--set=kubernetes.image=none", "--set=preemption.grace=0"]
-        server = await _offerpack("serve", "--port=0", *flags)
+        server = await _offerpack("serve", "--port=0", *flags, *more)
         try:
             while not (http := await _connect(state)):
                 if server.returncode is not None:

@@ -81,6 +81,8 @@ def open_kubernetes(
         transfers.execute,
         calls_per_worker=4,
         reload=reload,
+        consult=driver.engine.attach,
+        pod_name=driver.pod_name,
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from framework.clusters.driver import Call, CallFailedError, SessionEndedError
 from framework.clusters.kubernetes.api import AccessError, Api, ApiError
+from framework.clusters.kubernetes.engine_link import EngineLink
 from framework.clusters.kubernetes.logs import PodLogs
 from framework.clusters.kubernetes.ownership import Ownership
 from framework.clusters.kubernetes.preflight import check_permissions, check_template
@@ -15,6 +16,7 @@ from framework.clusters.kubernetes.session import Session
 from framework.clusters.kubernetes.settings import KubernetesSettings
 from framework.clusters.retrying import stay_connected
 from placement.events import Disconnected, Event, Subscribed
+from placement.wire.kubernetes.names import pod_name
 from placement.wire.kubernetes.pods import TaskPod
 from placement.wire.kubernetes.template import PodTemplate
 
@@ -34,6 +36,7 @@ class KubernetesDriver:
     ) -> None:
         self.sandboxes = PodLogs(api, log_folder, settings)
         self.template = template
+        self.engine = EngineLink()
         self._api = api
         self._settings = settings
         self._store = store
@@ -68,6 +71,12 @@ class KubernetesDriver:
         if self._session:
             self._session.drop("listing again, to void all offers")
 
+    def pod_name(self, task_id: str) -> str | None:
+        """As `NAMESPACE/POD`."""
+        if self._ownership is None:
+            return None
+        return f"{self._api.namespace}/{pod_name(self._ownership.owner, task_id)}"
+
     def change_template(self, template: PodTemplate) -> None:
         self.template = template
         if self._session:
@@ -93,7 +102,7 @@ class KubernetesDriver:
         """Later on, a refusal is waited out: a server that is starting refuses everyone."""
         if not self._checked:
             try:
-                await check_permissions(self._api)
+                await check_permissions(self._api, self._settings)
                 await check_template(self._api, self.template, owner)
             except AccessError as error:
                 raise SessionEndedError(f"--kubernetes: {error}") from None
@@ -102,7 +111,13 @@ class KubernetesDriver:
     async def _hold(self, ownership: Ownership, deliver: Callable[[Event], None]) -> None:
         template, owner = self.template, ownership.owner
         session = Session(
-            self._api, template, self.sandboxes, self._settings, owner, self._stragglers_until
+            self._api,
+            template,
+            self.sandboxes,
+            self._settings,
+            owner,
+            self._stragglers_until,
+            self.engine,
         )
         keeping = asyncio.create_task(ownership.keep(session.drop))
         reason = "stopped"

@@ -8,6 +8,8 @@ import re
 from framework.clusters.driver import SessionEndedError
 from framework.clusters.kubernetes.api import Api, ApiError
 from framework.clusters.kubernetes.ownership import CLUSTER_NAMESPACE
+from framework.clusters.kubernetes.settings import KubernetesSettings
+from placement.wire.kubernetes.others.catalog import Kind
 from placement.wire.kubernetes.template import TRIAL, PodTemplate
 
 log = logging.getLogger(__name__)
@@ -21,6 +23,12 @@ _IN_OUR_NAMESPACE = (
     *("get pods/exec", "create pods/exec", "create secrets"),
     *(f"{verb} leases.coordination.k8s.io" for verb in ("get", "create", "update", "delete")),
 )
+_TO_SCHEDULE = (
+    *("delete pods", "create pods/binding", "patch pods/status", "create events.events.k8s.io"),
+    *(f"{verb} {kind.resource}" for kind in Kind for verb in ("list", "watch")),
+    *(f"patch {kind.resource}" for kind in (Kind.CLAIM, Kind.VOLUME, Kind.VOLCANO_GROUP)),
+    f"patch {Kind.VOLCANO_GROUP.resource}/status",
+)
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _REFUSALS = (400, 403, 404, 413, 422)
 # These may end, or object only to the trial pod's made-up image or size.
@@ -30,9 +38,13 @@ _MAY_PASS = re.compile(
 )
 
 
-async def check_permissions(api: Api) -> None:
+async def check_permissions(api: Api, settings: KubernetesSettings) -> None:
     wanted = [(each, "") for each in _IN_ALL_NAMESPACES]
     wanted += [(each, api.namespace) for each in _IN_OUR_NAMESPACE]
+    if settings.scheduler_names:
+        wanted += [(each, "") for each in _TO_SCHEDULE]
+    elif settings.autoscale:
+        wanted.append(("patch pods/status", api.namespace))
     granted = await asyncio.gather(*(_is_allowed(api, *each) for each in wanted))
     missing = [
         f"{permission} in {f'namespace {namespace}' if namespace else 'the whole cluster'}"
@@ -42,7 +54,7 @@ async def check_permissions(api: Api) -> None:
     if missing:
         raise SessionEndedError(
             f"--kubernetes: permission is missing to {', '.join(missing)}; "
-            "examples/kubernetes/rbac.yaml grants all that is needed"
+            "rbac.yaml and scheduler.yaml in examples/kubernetes grant all that is needed"
         )
 
 

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from placement.settings import Megabytes, Period, Section
 from placement.wire.kubernetes.selection import parse_selector
 
+_Name = Annotated[str, Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$", max_length=253)]
 _Port = Annotated[int, Field(ge=1, le=65535)]
 
 
@@ -17,6 +18,12 @@ class KubernetesSettings(Section):
     context: str | None = Field(None, min_length=1)
     """By default, the kubeconfig's current one."""
     node_selector: str = ""
+    scheduler_names: tuple[_Name, ...] = ()
+    """We also schedule the pods that name one of these."""
+    autoscale: bool = False
+    """Show the cluster's autoscaler the waiting work that more nodes would start."""
+    node_startup: Period = Field(120, le=86400)
+    """About how long a new node takes. Work that will start sooner anyway is not shown."""
     pod_template: Path | None = None
     image: str | None = Field(None, pattern=r"^\S+$")
     """For jobs that name none."""
@@ -37,6 +44,11 @@ class KubernetesSettings(Section):
     stuck_after: Period = Field(15, le=86400)
     """How long a pod is given when its node is gone, it cannot start, or its end is overdue."""
     call_timeout: Period = Field(10, le=3600)
+
+    @field_validator("scheduler_names", mode="before")
+    @classmethod
+    def _split_names(cls, names: object) -> object:
+        return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
 
     @field_validator("node_selector")
     @classmethod

@@ -7,6 +7,10 @@ from functools import lru_cache
 from placement.actions import Task
 
 OWNER_LABEL = "offerpack/server"
+PLACEHOLDER_LABEL = "offerpack/placeholder"
+JOB = "offerpack/job"
+"""A label, like `USER`. It is also an annotation of placeholders, and of the pods that we bind."""
+TEAM = "offerpack/team"
 FINALIZER = "offerpack/result"
 """Keeps a pod, and so its result, until that is stored."""
 CONTAINER = "task"
@@ -36,6 +40,13 @@ def pod_name(owner: str, task_id: str) -> str:
 def try_of(task: Task) -> str:
     """The same for the members of one try of a gang, whose tasks are numbered in rank order."""
     return digest(task.job.id, str(int(task.id.rpartition(".")[2]) - task.member))
+
+
+def label_value(text: str) -> str:
+    """The text itself, if a label can hold it."""
+    if re.fullmatch(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", text, re.ASCII):
+        return text
+    return "-".join([*re.findall("[A-Za-z0-9]+", text[:48]), digest(text)])
 
 
 def digest(*texts: str) -> str:

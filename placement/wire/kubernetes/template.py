@@ -7,6 +7,7 @@ from placement.actions import Task
 from placement.errors import RefusedError
 from placement.model.jobs import Job
 from placement.model.offers import port_numbers
+from placement.model.pods import PodRules
 from placement.model.records import task_id
 from placement.model.resources import MILLI, NOTHING, Resources, to_milli
 from placement.model.units import format_amount
@@ -150,6 +151,10 @@ class PodTemplate:
         added = {field: admitted["spec"][field] for field in alike if field in admitted["spec"]}
         self.selection = Selection(self._options.node_selector, self._spec | added)
 
+    def rules_in(self, namespace: str) -> PodRules:
+        labels = tuple(self._labels.items())
+        return self.selection.rules._replace(namespace=namespace, labels=labels)
+
     def admit(self, job: Job) -> Job:
         """With its pod and what admission adds among its resources. Raises `RefusedError`."""
         asked = job.resources.minus(job.overhead)
@@ -194,9 +199,11 @@ class PodTemplate:
             annotations[names.MEMBER] = f"{names.try_of(task)} {task.member}/{job.gang}"
             spec["volumes"] = [*listed(spec, "volumes"), _ADDRESSES_VOLUME]
             container["volumeMounts"] = [*listed(container, "volumeMounts"), _ADDRESSES_MOUNT]
+        whose = {names.USER: job.user, names.JOB: job.id, names.TEAM: job.team}
+        labels = {key: names.label_value(text) for key, text in whose.items() if text}
         metadata = {
             "name": pod_name,
-            "labels": {**self._labels, names.OWNER_LABEL: owner},
+            "labels": {**self._labels, **labels, names.OWNER_LABEL: owner},
             "annotations": annotations,
             "finalizers": [names.FINALIZER],
         }

@@ -104,7 +104,7 @@ def test_a_members_pod_does_not_grow_with_its_gang():
 def test_a_jobs_labels_do_not_become_its_pods():
     """They would let it join a Service, or slip a network policy."""
     assert pod_of(JOB._replace(labels=(("app", "db"),)))["metadata"]["labels"].keys() == {
-        "offerpack/server"
+        f"offerpack/{name}" for name in ("server", "user", "job")
     }
 
 

@@ -1,0 +1,1 @@
+"""The half of the driver that schedules pods which others create."""

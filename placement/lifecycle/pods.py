@@ -1,0 +1,100 @@
+"""Pods that others create: as jobs that arrive and change, and as neighbours."""
+
+from placement.actions import Save
+from placement.events import CensusTaken, PodsQueued
+from placement.lifecycle.jobs import take_in
+from placement.lifecycle.state import State
+from placement.model.jobs import DEFAULT_POOL, Job
+from placement.model.pods import Workload
+from placement.model.records import JobRecord
+from placement.queue.entry import Entry, Status
+from placement.queue.hints import wake_refused_by
+from placement.rules.pods import NEIGHBOURS, NODES, UNLIKE_GANG
+
+
+def on_census(state: State, event: CensusTaken) -> None:
+    census = state.census
+    if event.submitted:
+        is_first = census.submitted is None
+        census.clear(event.submitted)
+        for entry in state.jobs.values() if is_first else ():
+            state.queue_of(entry).heed_census(entry)
+    if event.nodes:
+        census.set_nodes(event.nodes)
+    if event.namespaces:
+        census.set_namespaces(event.namespaces)
+    census.set_residents(event.residents)
+    concerned = [NEIGHBOURS, UNLIKE_GANG, *[NODES] * bool(event.nodes)]
+    for pool in state.pools.values():
+        wake_refused_by(pool.queue, concerned)
+        if pool.queue.queued:
+            pool.changes.note()
+
+
+def on_pods_queued(state: State, event: PodsQueued) -> None:
+    records = []
+    for job in event.jobs:
+        if entry := state.jobs.get(job.id):
+            records += _revise(state, entry, job)
+        else:
+            records.append(_arrive(state, job))
+            state.emit(Save(records[-1]))
+    take_in(state, records, {})
+
+
+def _arrive(state: State, job: Job) -> JobRecord:
+    """A quota does not refuse it, since its pod would stay. It waits for the quota to change."""
+    assert job.workload
+    workload, number = job.workload, state.next_number
+    since = min(workload.created_at, state.now)
+    if place := state.vacancies.take(job, state.now):
+        number, since, preemptions = place
+        workload = workload._replace(preemptions=preemptions)
+    else:
+        state.next_number += 1
+    job = state.roster.with_team(job._replace(pool=_pool_for(state, workload), workload=workload))
+    return JobRecord(_limited(state, job), number, since)
+
+
+def _revise(state: State, entry: Entry, job: Job) -> list[JobRecord]:
+    """Returns its record if it must be taken in anew. What was decided here stands."""
+    old = entry.job
+    assert job.workload
+    assert old.workload
+    if entry.tasks:
+        workload = old.workload._replace(preemptible=job.workload.preemptible)
+        entry.update(entry.record._replace(job=old._replace(workload=workload)))
+        state.queue_of(entry).fleet.changes.request_cycle()
+        return []
+    workload = job.workload._replace(preemptions=old.workload.preemptions)
+    job = job._replace(priority=old.priority, pool=old.pool, team=old.team, workload=workload)
+    job = _limited(state, job)
+    if job == old:
+        return []
+    entry.forget_extenders()
+    state.queue_of(entry).withdraw(entry, Status.NONE)
+    state.queue_of(entry).forget(entry)
+    del state.jobs[job.id]
+    return [entry.record._replace(job=job)]
+
+
+def _limited(state: State, job: Job) -> Job:
+    rules = state.pool(job.pool).settings.runtime
+    limits = filter(None, (job.max_runtime or rules.default, rules.max))
+    return job._replace(max_runtime=min(limits, default=None))
+
+
+def _pool_for(state: State, workload: Workload) -> str:
+    """The default pool, unless the pod selects another, or only another has nodes for it."""
+    key, rules = state.settings.pool_attribute, workload.pods[0].rules
+    for terms in rules.selection:
+        for each in terms.alternatives[0] if len(terms.alternatives) == 1 else ():
+            if each[:2] == (key, "In") and len(each.values) == 1 and each.values[0]:
+                return each.values[0]
+    others = set()
+    for node in state.census.nodes.values() if state.pools.keys() - {DEFAULT_POOL} else ():
+        if not rules.refusal(node):
+            if (pool := node.labels.get(key) or DEFAULT_POOL) == DEFAULT_POOL:
+                return pool
+            others.add(pool)
+    return min(others, default=DEFAULT_POOL)

@@ -1,0 +1,1 @@
+"""Pods that others create, and that name us as their scheduler."""
