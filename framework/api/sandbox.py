@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from fastapi.responses import StreamingResponse
@@ -54,7 +55,8 @@ class Sandbox:
 
     async def browse(self, path: str) -> list[SandboxFile]:
         with self._explaining(path):
-            return await self._files.browse(self._attempt, path)
+            files = await self._files.browse(self._attempt, path)
+        return [replace(file, path=_as_unicode(file.path)) for file in files]
 
     async def size(self, path: str) -> int:
         with self._explaining(path):
@@ -91,3 +93,8 @@ class Sandbox:
             raise NotFoundError(f"the sandbox of {attempt.task_id} has no {path!r}") from None
         except ConnectionError as error:
             raise UnavailableError(f"cannot read files on {attempt.host}: {error}") from None
+
+
+def _as_unicode(name: str) -> str:
+    """A file's name is any bytes, which JSON cannot hold."""
+    return name.encode(errors="surrogateescape").decode(errors="replace")

@@ -126,6 +126,6 @@ def fetch(
             for file in fetched.files:
                 say(str(file))
             for skipped in fetched.skipped:
-                note(f"{skipped} was left out, as it is a link or a special file")
+                note(f"{skipped} was left out, as it is not a plain file with a plain name")
     if missing:
         raise click.ClickException(f"job {job_id} has left no {', '.join(missing)}")

@@ -16,7 +16,7 @@ class Fetched(NamedTuple):
     files: list[Path]
     """Where each was written."""
     skipped: list[str]
-    """Links, pipes and the like, by their paths in the sandbox."""
+    """Links, pipes and names that are not one line of UTF-8, by their paths in the sandbox."""
 
 
 def fetch(
@@ -32,7 +32,9 @@ def fetch(
         try:
             copied = copy_if_plain(entry, into, above)
         except ApiError as error:
-            if error.status != 400:  # Mesos lists a link as its target, which may be out of reach.
+            # Mesos lists a link as its target, which may be out of reach. No URL spells some names.
+            is_unspelt = error.status == 404 and not {*entry.path}.isdisjoint("\n\ufffd")
+            if not (error.status == 400 or is_unspelt):
                 raise
             copied = False
         if not copied:

@@ -15,7 +15,7 @@ class GoneError(FileNotFoundError):
 def inside_sandbox(path: str) -> PurePosixPath:
     """Judged by its text alone. Symbolic links are judged where the files are."""
     relative = PurePosixPath(path)
-    if not path.isprintable() or len(path) > _MAX_PATH:
+    if "\0" in path or len(path) > _MAX_PATH:
         raise InputError(f"{path[:100]!r}: not a file name")
     # Mesos takes a backslash for a slash.
     if relative.is_absolute() or ".." in path.replace("\\", "/").split("/"):

@@ -63,5 +63,4 @@ class WithOutputs:
 
 
 def _listed(member: Member) -> SandboxFile:
-    name = member.path.encode(errors="surrogateescape").decode(errors="replace")
-    return SandboxFile(name, stat.filemode(member.mode), member.size, member.modified_at)
+    return SandboxFile(member.path, stat.filemode(member.mode), member.size, member.modified_at)

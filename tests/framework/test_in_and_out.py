@@ -9,6 +9,8 @@ import signal
 import subprocess
 import sys
 import termios
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -136,6 +138,80 @@ def test_outputs_are_kept_however_a_task_ends_or_its_job_says_why_not(start, tmp
     for name, path in (("fails", "a/b/c"), ("stubborn", "out"), ("unwatched", "out")):
         assert server.http.get(f"/v1/jobs/{name}/files/{path}").text == "kept\n"
     assert len(list((server.state / "files").glob("*.tar"))) == 3
+
+
+@pytest.mark.parametrize("kind", ["embedded"])
+def test_a_sandbox_that_has_gone_does_not_replace_the_last_checkpoint(start):
+    server = start()
+    command = '[ -e out ] && exec rm -r "$PWD"; echo saved >out; exit 1'
+    server.submit(
+        {"id": "job", "command": command, "outputs": ["out"], "max_attempts": 2}
+        | {"free_retries": False}
+    )
+    assert "its sandbox has gone" in settled(server, "job")["reason"]
+    assert server.http.get("/v1/jobs/job/files/out").text == "saved\n"
+
+
+@on_any
+def test_outputs_with_odd_names_reach_the_next_attempt_and_are_fetched_or_named(start, tmp_path):
+    plain = ["a b+c", "100%41?#", "no\xa0break", "tab\there", "größe", "back\\slash"]
+    odd = [b"line\nbreak", b"latin-\xe9"]
+    (tmp_path / "sent/in").mkdir(parents=True)
+    for name in [*plain, *map(os.fsdecode, odd)]:
+        (tmp_path / "sent/in" / name).write_text("x")
+    server = start()
+    command = "[ -e out ] && exec cat out/*; mv in out; exit 1"
+    flags = ["--id=job", "--cpus=0.1", "--retries=1", "--output=out", "--upload", tmp_path / "sent"]
+    run(server, "submit", *flags, command)
+    assert settled(server, "job")["state"] == "succeeded", server.log
+    assert run(server, "logs", "--stdout", "job").endswith("x" * 8)
+    done = server.cli("fetch", "job", "--to", tmp_path / "back")
+    assert tree(tmp_path / "back/out") == dict.fromkeys(plain, "x")
+    assert done.stderr.count("was left out") == len(odd)
+
+
+@on_any
+def test_a_slurm_script_runs_in_its_uploaded_project(start, project):
+    script = '#!/bin/sh\n#SBATCH -J fit --mem=64M\ncd "$SLURM_SUBMIT_DIR"\n'
+    (project / "job.sh").write_text(f"{script}srun cp lib/data out/$SLURM_JOB_NAME-$1\n")
+    server = start()
+    flags = ["--id=job", "--cpus=0.1", "--upload", project, "--output=out"]
+    run(server, "submit", *flags, project / "job.sh", "7")
+    assert settled(server, "job")["state"] == "succeeded", run(server, "logs", "job")
+    assert server.http.get("/v1/jobs/job/files/out/fit-7").text == "data\n"
+
+
+@on_any
+@pytest.mark.timeout(900)
+def test_a_large_output_streams_to_the_next_attempt_and_back(kind, start, tmp_path):
+    """With `OUTPUT_MB=1024` and `-s`, it prints the manual's figures."""
+    size, server = int(os.environ.get("OUTPUT_MB", 200)), start()
+    command = f"""[ -e out ] && exec md5sum -c out/sum
+        mkdir out; head -c 1048583 /dev/urandom >part
+        for _ in $(seq {size}); do cat part; done >out/big; ! md5sum out/big >out/sum"""
+
+    def run_and_fetch(job_id, command):
+        with Client(server.url, server.token) as client:
+            client.submit([JobSpec(id=job_id, command=command, outputs=["out"], max_attempts=2)])
+            assert client.wait([job_id], 600) == {job_id: "succeeded"}, server.log
+            client.fetch(job_id, "out", tmp_path / job_id)
+
+    def megabytes():
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) // 1024
+
+    run_and_fetch("small", "echo >out")
+    memory, waits = [megabytes()], []
+    with ThreadPoolExecutor() as pool:
+        copying = pool.submit(run_and_fetch, "large", command)
+        while not copying.done():
+            waits.append(server.http.get("/v1/jobs").raise_for_status().elapsed.total_seconds())
+            memory.append(megabytes())
+            time.sleep(0.1)
+        copying.result()
+    print(f"\n{kind}: {memory[0]} to {max(memory)} MB; slowest of {len(waits)}: {max(waits):.2f} s")
+    subprocess.run(["md5sum", "-c", "out/sum"], cwd=tmp_path / "large", check=True)
+    assert max(memory) - memory[0] < 150
 
 
 @pytest.mark.parametrize("kind", ["embedded", KUBERNETES])

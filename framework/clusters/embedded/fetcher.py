@@ -76,6 +76,9 @@ def _become(account: dict[str, Any]) -> None:
     for module in _IMPORTED_LATE:
         with suppress(ImportError):
             import_module(module)
+    # Only now, since until here programs of root's have been starting in this folder.
+    for owned in (sys.stdout.fileno(), sys.stderr.fileno(), "."):
+        os.chown(owned, account["uid"], account["gid"])
     os.setgroups(account["groups"])
     os.setgid(account["gid"])
     os.setuid(account["uid"])

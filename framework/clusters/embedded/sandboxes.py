@@ -54,7 +54,7 @@ class LocalSandboxes:
             if not stat.S_ISDIR(os.fstat(folder).st_mode):
                 raise InputError(f"{path}: not a directory")
             for entry in sorted(os.listdir(folder)):
-                name = inside_sandbox(path) / os.fsencode(entry).decode(errors="replace")
+                name = inside_sandbox(path) / entry
                 with suppress(FileNotFoundError):  # The task has just removed it.
                     found = os.lstat(entry, dir_fd=folder)
                     mode = stat.filemode(found.st_mode)

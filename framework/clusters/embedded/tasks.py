@@ -86,9 +86,6 @@ class LocalTask:
             # Opened here, so that no moment passes in which a live task looks dead.
             control = files.enter_context((self._folder / _CONTROL).open("r+b", buffering=0))
             stdout, stderr = (files.enter_context((self._sandbox / it).open("ab")) for it in LOGS)
-            if account:
-                for owned in (stdout.name, stderr.name, self._sandbox):
-                    os.chown(owned, account.uid, account.gid)
             self._child = subprocess.Popen(
                 [*_PYTHON, _HERE / "supervisor.py", self._folder],
                 stdin=control,

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from framework.clusters.embedded.sandboxes import LocalSandboxes, open_entry
-from framework.clusters.embedded.tasks import INPUTS, TASKS
+from framework.clusters.embedded.tasks import INPUTS, SANDBOXES, TASKS
 from framework.clusters.transfers import Transfers
 from framework.store.files.archives import CHUNK_BYTES, END, LOGS, Stream, header, padding
 from placement.errors import InputError
@@ -36,6 +36,8 @@ class LocalTransfers(Transfers):
         inputs = self._inputs(attempt)
         if not inputs.exists() or inputs.stat().st_size:  # The fetcher empties it when done.
             raise FileNotFoundError("its command had not begun")
+        if not (self._root / SANDBOXES / attempt.task_id).exists():
+            raise FileNotFoundError("its sandbox has gone")
         return _in_a_thread(self._archive(job, attempt))
 
     def _inputs(self, attempt: Attempt) -> Path:

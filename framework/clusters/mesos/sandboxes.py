@@ -5,12 +5,14 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import urlencode
 
 from yarl import URL
 
 from framework.clusters.driver import SandboxFile
 from framework.clusters.mesos.agent_client import AgentClient
 from framework.clusters.paths import check_span, inside_sandbox
+from framework.store.files.archives import CHUNK_BYTES
 from placement.errors import InputError
 from placement.model.records import Attempt
 from placement.wire.mesos.command import SECRETS_FILE
@@ -30,10 +32,7 @@ class AgentSandboxes:
             folder = inside_sandbox(path)
             files = [
                 SandboxFile(
-                    str(
-                        folder
-                        / _as_bytes(entry["path"].rpartition("/")[2]).decode(errors="replace")
-                    ),
+                    str(folder / _as_name(entry["path"].rpartition("/")[2])),
                     str(entry["mode"]),
                     int(entry["size"]),
                     float(entry["mtime"]),
@@ -71,6 +70,11 @@ class AgentSandboxes:
         self, attempt: Attempt, path: str
     ) -> AsyncIterator[tuple[int, AsyncIterator[bytes]]]:
         """A whole file, with its size."""
+        if not path.isprintable():  # The agent would put the name in a header as it is.
+            size = await self.size(attempt, path)
+            starts = range(0, size, CHUNK_BYTES)
+            yield size, (await self.read(attempt, path, start, CHUNK_BYTES) for start in starts)
+            return
         url = self._url(attempt, "download", path)
         async with self._agents.stream(url, attempt.host) as response:
             is_file = response.status == HTTPStatus.OK
@@ -91,7 +95,8 @@ class AgentSandboxes:
         # A command's executor has the id of its task.
         sandbox = f"/frameworks/{self.framework_id}/executors/{attempt.task_id}/runs/latest"
         url = URL(attempt.agent_url).with_path(f"/files/{verb}")
-        return url.with_query({"path": str(sandbox / relative), **span})
+        query = urlencode({"path": sandbox / relative, **span}, errors="surrogateescape")
+        return URL(f"{url}?{query}", encoded=True)
 
 
 def _check(status: int, body: bytes, attempt: Attempt, path: str) -> None:
@@ -107,6 +112,10 @@ def _check(status: int, body: bytes, attempt: Attempt, path: str) -> None:
 def _as_bytes(text: str) -> bytes:
     """Agents put a file's bytes into JSON as they are, whatever their encoding."""
     return text.encode("latin-1")
+
+
+def _as_name(text: str) -> str:
+    return _as_bytes(text).decode(errors="surrogateescape")
 
 
 @contextmanager
