@@ -35,6 +35,12 @@ def _key(task: Task) -> Hashable:
     return try_of(task) if task.job.gang > 1 else likeness(task.job)
 
 
+def _holds_for_all(verdict: Verdict) -> bool:
+    """Of like pods. A quota looks only at sizes, but a policy may object to one job's name."""
+    is_refusal = isinstance(verdict, ApiError)
+    return not is_refusal or bool(admission.read_excess(admission.read_refusal(str(verdict))))
+
+
 @dataclass(slots=True)
 class _Review:
     verdict: asyncio.Future[Verdict]
@@ -68,14 +74,17 @@ class Reviews:
         if review and review.stands(time.monotonic()):
             if task.job.gang > 1 and review.admits:  # Its first members now use the quota.
                 review.made_at = time.monotonic()
-        else:
-            review = self._reviews[key] = _Review(asyncio.Future(), time.monotonic())
-            try:
-                review.verdict.set_result(await self._ask(task))
-            finally:
-                review.verdict.cancel()  # Unless it is set.
-            review.made_at = time.monotonic()
-        return await asyncio.shield(review.verdict)
+            verdict = await asyncio.shield(review.verdict)
+            return (
+                verdict if task.job.gang > 1 or _holds_for_all(verdict) else await self._ask(task)
+            )
+        review = self._reviews[key] = _Review(asyncio.Future(), time.monotonic())
+        try:
+            review.verdict.set_result(await self._ask(task))
+        finally:
+            review.verdict.cancel()  # Unless it is set.
+        review.made_at = time.monotonic()
+        return review.verdict.result()
 
     async def blame(self, job: Job, error: ApiError) -> None:
         """Raises `RefusedError` if the fault is the job's own."""
@@ -105,19 +114,22 @@ class Reviews:
         self._excesses = {key: each for key, each in self._excesses.items() if now < each[2]}
 
     async def _ask(self, task: Task) -> Verdict:
-        pod = self._template.write_pod(task, self._owner, TRIAL, 1)
+        template = self._template
+        pod, keeper = template.write_pod(task, self._owner, TRIAL, 1), template.keeper
         try:
             async with self._slots:
                 admitted = await self._api.try_pod(pod)
                 await self._check_quota(task.job)
         except ApiError as error:
-            too_free = admission.wants_confinement(admission.read_refusal(str(error)))
-            if too_free and self._template.confine(task.job.user):
+            refusal = admission.read_refusal(str(error))
+            if admission.wants_confinement(refusal) and template.confine(task.job.user):
                 log.info("no job runs as root, since the namespace's Pod Security forbids it")
                 return await self._ask(task)
-            return error
+            if task.job.outputs:
+                template.keeper = template.keeper.most(admission.keeper_for(refusal))
+            return error if template.keeper == keeper else await self._ask(task)
         additions = admission.read_additions(pod, admitted)
-        known = self._template.selection.rules.selection
+        known = template.selection.rules.selection
         return additions._replace(selection=tuple(s for s in additions.selection if s not in known))
 
     async def _check_quota(self, job: Job) -> None:

@@ -9,14 +9,17 @@ from placement.errors import RefusedError
 from placement.model.constraints import Constraint, Operator
 from placement.model.hosts import HOSTNAME
 from placement.model.jobs import Job
-from placement.model.resources import Resources
+from placement.model.resources import NOTHING, Resources
 from placement.model.selectors import NODE_NAME, NodeTerms, Requirement
-from placement.wire.kubernetes.quantities import pod_request, read_quantity
+from placement.wire.kubernetes.quantities import pod_request, read_amounts, read_quantity
 from placement.wire.kubernetes.selection import read_selection
 from placement.wire.mesos.fields import Json
 
 _NAME_OF_THE_POD = re.compile(r'^pods "[^"]*" is forbidden: ')
 _OUT_OF_RANGE = re.compile(r"^(maximum|minimum|\S+ max limit to request) .* per \w+ is \S+, but ")
+_MAY_BE_THE_KEEPER = re.compile(r"per Container is \S+, but [\w ]*(request is 0|limit is 1)\b")
+_LEAST = re.compile(r"minimum (cpu|memory) usage per Container is (\S+), but request is 0\b")
+_SMALL_KEEPER = Resources.of(cpus=0.1, mem=64)
 _OVER_QUOTA = re.compile(r"^exceeded quota: ([^,]+), requested: (\S+), used: ")
 _OPERATORS = {"In": Operator.IN, "Gt": Operator.ABOVE, "Lt": Operator.BELOW}
 
@@ -60,6 +63,13 @@ def wants_confinement(refusal: str) -> bool:
     return refusal.startswith('violates PodSecurity "restricted')
 
 
+def keeper_for(refusal: str) -> Resources:
+    """What a pod's second container must request, if a LimitRange objects to its usual size."""
+    if not _MAY_BE_THE_KEEPER.search(refusal):
+        return NOTHING
+    return _SMALL_KEEPER.most(read_amounts(dict(_LEAST.findall(refusal))))
+
+
 def read_excess(refusal: str) -> Excess | None:
     if not (match := _OVER_QUOTA.match(refusal)):
         return None
@@ -68,7 +78,8 @@ def read_excess(refusal: str) -> Excess | None:
 
 
 def read_additions(sent: Json, admitted: Json) -> Additions:
-    asked, known = pod_request(sent), read_selection(sent["spec"])
+    without_keeper = sent["spec"] | {"containers": sent["spec"]["containers"][:1]}
+    asked, known = pod_request({"spec": without_keeper}), read_selection(sent["spec"])
     selection = tuple(each for each in read_selection(admitted["spec"]) if each not in known)
     return Additions(pod_request(admitted).most(asked).minus(asked), selection)
 

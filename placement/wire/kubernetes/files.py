@@ -4,7 +4,9 @@ The server runs these scripts through the API server, so no pod needs an address
 Outputs are read in a second container, which is still there when the task's has run out of memory.
 """
 
+from placement.model.resources import Resources
 from placement.wire.kubernetes import names
+from placement.wire.kubernetes.quantities import write_amounts
 from placement.wire.mesos.fields import Json
 
 FOLDER = "/offerpack-files"
@@ -50,13 +52,14 @@ until [ -e {FOLDER}/released ]; do sleep 86400 & wait; done
 _FROM_THE_TASK = ("image", "imagePullPolicy", "securityContext", "workingDir", "volumeMounts")
 
 
-def write_keeper(task: Json) -> Json:
-    """The second container. It requests nothing, since it sleeps until the task's has ended."""
-    limits = {"cpu": "1", "memory": "128Mi"}
+def write_keeper(task: Json, size: Resources) -> Json:
+    """The second container. It needs no `size`, since it sleeps until the task's has ended."""
+    requests = dict(write_amounts(size))
+    limits = requests or {"cpu": "1", "memory": "128Mi"}
     return {
         **{field: task[field] for field in _FROM_THE_TASK if field in task},
         "name": names.KEEPER,
         "command": ["/bin/sh", "-c", _KEEP.replace("$", "$$")],
         "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],
-        "resources": {"requests": dict.fromkeys(limits, "0"), "limits": limits},
+        "resources": {"requests": requests or dict.fromkeys(limits, "0"), "limits": limits},
     }

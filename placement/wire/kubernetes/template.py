@@ -106,6 +106,8 @@ class PodTemplate:
         (container,) = spec.get("containers") or [{}]
         self.selection = Selection(options.node_selector, spec)
         self.document = document
+        self.keeper = NOTHING
+        """What the container that keeps outputs requests, where a LimitRange wants it to."""
         self._overhead = NOTHING
         self._confined = False
         self._options = options
@@ -177,7 +179,7 @@ class PodTemplate:
         spec = {
             **self._spec,
             "nodeName": node,
-            "containers": [container, files.write_keeper(container)]
+            "containers": [container, files.write_keeper(container, self.keeper)]
             if job.outputs
             else [container],
             "terminationGracePeriodSeconds": math.ceil(grace_seconds),

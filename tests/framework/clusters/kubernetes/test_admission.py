@@ -10,8 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from placement.events import TaskUpdated
+from placement.events import TasksRefused, TaskUpdated
+from placement.model.jobs import Job
 from placement.model.lifecycle import TaskState
+from placement.model.resources import Resources
 from placement.wire.kubernetes.quantities import pod_request
 from tests.fixtures.kubelet import StandInKubelet
 from tests.fixtures.server import wait_until
@@ -112,6 +114,28 @@ def test_jobs_wait_with_the_clusters_words_while_admission_refuses_them(
     assert {len(each["attempts"]) for each in server.jobs()} == {1}
 
 
+def test_what_admission_holds_against_one_job_is_not_held_against_its_like(
+    namespace, stand_in, start_server
+):
+    def judge(pod):
+        return answers.get(pod["metadata"].get("annotations", {}).get("offerpack/name"), {})
+
+    def refusal(words):
+        return {"allowed": False, "status": {"code": 403, "message": words}}
+
+    answers = {"broken": adding("/spec/hostname", "Not a name")}
+    answers |= {"later": refusal("not yet"), "banned": refusal("never")}
+    namespace.add_node()
+    server = start_server(*namespace.flags())
+    with webhook(namespace, judge):
+        server.submit(*({"id": n, "name": n, "command": "true"} for n in [*answers, "good"]))
+        server.until(lambda: job(server, "good")["state"] in ("succeeded", "failed"))
+        assert [job(server, n)["state"] for n in ("broken", "good")] == ["failed", "succeeded"]
+        server.until(lambda: "not yet" in why(server, "later") and "never" in why(server, "banned"))
+        del answers["later"]
+        server.until(lambda: job(server, "later")["state"] == "succeeded")
+
+
 def test_a_pod_is_booked_and_placed_as_admitted(namespace, stand_in, start_server):
     def inject(pod):
         if pod["metadata"].get("annotations", {}).get("offerpack/user") == "bob":
@@ -153,6 +177,31 @@ def test_what_admission_adds_to_every_pod_is_known_from_the_start(
     pod = namespace.pod_of("job.1")
     assert (pod["spec"]["nodeName"], pod_request(pod).cpus) == (boxed, 1250)
     assert job(server, "job")["cpus"] == 1.25
+
+
+@pytest.mark.parametrize(
+    ("rule", "booked"),
+    [
+        ({"min": {"cpu": "200m", "memory": "32Mi"}}, 700),
+        ({"max": {"cpu": "500m"}}, 600),
+        ({"maxLimitRequestRatio": {"memory": "2"}}, 600),
+    ],
+)
+def test_a_limit_range_fails_no_job_for_the_container_that_keeps_its_outputs(
+    namespace, probe_in, rule, booked
+):
+    def launch(job):
+        probe.send(probe.accept(probe.offer(), job))
+
+    ranges = f"/api/v1/namespaces/{namespace.name}/limitranges"
+    spec = {"limits": [{"type": "Container", **rule}]}
+    namespace.api.call("POST", ranges, {"metadata": {"name": "r"}, "spec": spec})
+    namespace.add_node()
+    probe = probe_in(namespace)
+    launch(Job("job", Resources.of(0.5, 128), command="true", outputs=("result",)))
+    admitted = probe.take(TasksRefused | TaskUpdated).instead
+    launch(admitted)
+    assert admitted.resources.cpus == pod_request(namespace.pod_of("job.1")).cpus == booked
 
 
 def test_what_exceeds_a_quota_waits_and_holds_nobody_up(namespace, start_server):
