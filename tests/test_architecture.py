@@ -38,8 +38,8 @@ LAYERS = {
         cluster rules queue planning lifecycle explain wire engine""",
     "framework": """tls addresses store broker clusters extenders settings service api cook
         dashboard server client cli""",
-    "simulations": """garbage workers settings traces workloads cluster faults results lulls autoscaler
-        shell simulate fidelity capacity report study benchmarks""",
+    "simulations": """garbage workers settings traces workloads cluster faults results lulls
+        autoscaler shell simulate fidelity capacity report study benchmarks""",
 }
 
 
