@@ -15,7 +15,7 @@ from placement.model.jobs import Job
 if TYPE_CHECKING:
     from framework.api.schemas.cluster import Demand, HostInfo
     from framework.client import Client
-    from simulations.capacity.backlog import Backlog, Waiting
+    from simulations.capacity.shortfall import Shortfall, Waiting
 
 _MAX_QUESTIONS = 32
 """`why` is asked about this many kinds of job in each pool, the commonest first."""
@@ -34,8 +34,8 @@ def capacity(pool: str | None, as_json: bool) -> None:
     with connect() as client:
         hosts, demand = client.hosts(pool), client.demand(pool)
         names = [pool] if pool else sorted(info.name for info in client.pools())
-        backlogs = {
-            name: _backlog(
+        shortfalls = {
+            name: _shortfall(
                 client,
                 name,
                 [host for host in hosts if host.pool == name and host.status not in _NOT_OURS],
@@ -44,18 +44,18 @@ def capacity(pool: str | None, as_json: bool) -> None:
             for name in names
         }
     if as_json:
-        print_json({name: asdict(backlog) for name, backlog in backlogs.items()})
+        print_json({name: asdict(shortfall) for name, shortfall in shortfalls.items()})
         return
-    if not backlogs:
+    if not shortfalls:
         note("no host is known yet, and no job waits")
-    for name, backlog in backlogs.items():
+    for name, shortfall in shortfalls.items():
         say(f"pool {name}")
-        for sentence in backlog.sentences():
+        for sentence in shortfall.sentences():
             say(f"  {sentence}")
 
 
-def _backlog(client: Client, pool: str, hosts: list[HostInfo], demand: list[Demand]) -> Backlog:
-    from simulations.capacity.backlog import backlog
+def _shortfall(client: Client, pool: str, hosts: list[HostInfo], demand: list[Demand]) -> Shortfall:
+    from simulations.capacity.shortfall import shortfall
 
     demand.sort(key=lambda kind: -kind.jobs)
     waiting = [
@@ -64,7 +64,7 @@ def _backlog(client: Client, pool: str, hosts: list[HostInfo], demand: list[Dema
     ]
     unstarted = sum(user.waiting for user in client.usage(pool=pool))
     by_name = {host.name: host for host in hosts}.values()  # A rebooted agent is listed twice.
-    return backlog(
+    return shortfall(
         [_host(host) for host in by_name if host.status in _IN_SERVICE],
         [_host(host) for host in by_name if host.status not in _IN_SERVICE],
         waiting,
@@ -81,7 +81,7 @@ def _host(info: HostInfo) -> Host:
 
 
 def _waiting(client: Client, kind: Demand, hosts: int, *, ask: bool) -> Waiting:
-    from simulations.capacity.backlog import Waiting
+    from simulations.capacity.shortfall import Waiting
     from simulations.traces.server import resources_of
 
     job = Job(

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from framework.clusters.driver import Sandboxes, SandboxFile
 from framework.clusters.paths import check_span, inside_sandbox
-from framework.store.files.archives import LOGS, Member
+from framework.store.files.archives import LOGS, TarMember
 from framework.store.files.depot import Depot, Output
 from placement.errors import InputError
 from placement.model.records import Attempt, JobRecord
@@ -62,5 +62,5 @@ class WithOutputs:
         return output if is_its_own or attempt in self._record.latest else None
 
 
-def _listed(member: Member) -> SandboxFile:
+def _listed(member: TarMember) -> SandboxFile:
     return SandboxFile(member.path, stat.filemode(member.mode), member.size, member.modified_at)

@@ -10,8 +10,8 @@ from placement.model.hosts import Host
 from placement.model.phrases import counted, in_words
 from placement.model.resources import Resources
 from placement.model.units import format_duration
-from simulations.capacity.history import Cause, History
 from simulations.capacity.shapes import described, size_of
+from simulations.capacity.starts import Cause, Starts
 from simulations.results.advice import Advice
 
 _CAUSES = {
@@ -31,7 +31,7 @@ def for_unused_pool(advice: Advice, hosts: int) -> Advice:
 
 def explained(
     advice: Advice,
-    history: History,
+    starts: Starts,
     hosts: Sequence[Host],
     cause: tuple[Cause, str] | None,
     *,
@@ -42,8 +42,8 @@ def explained(
     if advice.add_hosts:
         sentences = _purchase(advice, like, because)
     else:
-        sentences = _no_purchase(advice, like, because) if history.ran.any() else []
-    sentences += _unplaceable(advice, history, hosts)
+        sentences = _no_purchase(advice, like, because) if starts.ran.any() else []
+    sentences += _unplaceable(advice, starts, hosts)
     if advice.spare_hosts is None:
         unknown = "would help" if advice.add_hosts is None else "could go"
         how = "needs --hosts, not a recording" if fixed else "takes more runs: give --capacity full"
@@ -94,8 +94,8 @@ def _no_purchase(advice: Advice, like: str, because: str | None) -> list[str]:
     return sentences
 
 
-def _unplaceable(advice: Advice, history: History, hosts: Sequence[Host]) -> list[str]:
-    sizes = [history.jobs[row].resources for row in np.flatnonzero(~history.ran).tolist()]
+def _unplaceable(advice: Advice, starts: Starts, hosts: Sequence[Host]) -> list[str]:
+    sizes = [starts.jobs[row].resources for row in np.flatnonzero(~starts.ran).tolist()]
     known = {host.resources for host in hosts}
     too_big = {size for size in set(sizes) if not any(room.covers(size) for room in known)}
     count, sentences = sum(size in too_big for size in sizes), []

@@ -12,8 +12,8 @@ import numpy as np
 
 from placement.model.hosts import Host
 from simulations.capacity import reasons
-from simulations.capacity.history import Cause, History
 from simulations.capacity.shapes import copies, model_host, pool_of, resized, shapes, size_of
+from simulations.capacity.starts import Cause, Starts
 from simulations.results.advice import Advice, Purchase, Trial
 from simulations.results.run import Run
 from simulations.workers import Progress, in_parallel
@@ -88,9 +88,9 @@ def _try(
     progress: Progress,
 ) -> _Result:
     gc.collect(0)  # An engine is full of cycles, and the collector may be off.
-    history = History(rerun(resized(cluster, more, model, attribute), progress=progress), pool)
+    starts = Starts(rerun(resized(cluster, more, model, attribute), progress=progress), pool)
     [copy] = copies(model, 1)
-    return _Result(history.trial(more), history.ample(copy, history.start), history.cause(copy))
+    return _Result(starts.trial(more), starts.ample(copy, starts.start), starts.cause(copy))
 
 
 class _Pool:
@@ -100,8 +100,8 @@ class _Pool:
         self._run, self._advice, self._hosts = run, advice, hosts
         self._search, self._affordable = search, affordable
         """For how many shapes the count may be sought."""
-        self._history = History(run, advice.pool)
-        self._now = self._history.trial(0)
+        self._starts = Starts(run, advice.pool)
+        self._now = self._starts.trial(0)
         self._results: dict[tuple[Host, int], _Result] = {}
 
     def advise(self) -> Advice:
@@ -121,23 +121,23 @@ class _Pool:
             if not goal.met_by(now):
                 others = [model for model in models if model is not best]
                 advice = self._purchase(advice, [best, *others][: self._affordable], goal)
-        if advice.add_hosts == 0 and self._history.ran.any():
+        if advice.add_hosts == 0 and self._starts.ran.any():
             advice = self._surplus(advice, goal)
         known = self._hosts or self._run.hosts
-        return reasons.explained(advice, self._history, known, cause, fixed=not self._search)
+        return reasons.explained(advice, self._starts, known, cause, fixed=not self._search)
 
     def _models(self) -> list[Host]:
         """The shapes that might help: first those that most waiting could use, and the largest."""
-        history, target = self._history, self._advice.target_wait
+        starts, target = self._starts, self._advice.target_wait
         too_slow = self._now.mean_wait > target
         if not (too_slow or self._now.unplaceable):
             return []
-        models = shapes(self._hosts or self._run.hosts, history.kinds)[:_SHAPES_SEEN]
+        models = shapes(self._hosts or self._run.hosts, starts.kinds)[:_SHAPES_SEEN]
         if not self._hosts:
             label = (self._run.settings.pool_attribute, self._advice.pool)
             models = [host._replace(attributes=(label, *host.attributes)) for host in models]
-        waited = np.where(history.ran, too_slow * (history.start - history.submit), target + 1)
-        helped = {model: waited @ history.runs_on(copies(model, 1)[0]) for model in models}
+        waited = np.where(starts.ran, too_slow * (starts.start - starts.submit), target + 1)
+        helped = {model: waited @ starts.runs_on(copies(model, 1)[0]) for model in models}
         models.sort(key=lambda model: (helped[model], model.resources.cpus), reverse=True)
         return [model for model in models if helped[model]][:_SHAPES_TRIED] or models[:too_slow]
 
@@ -157,7 +157,7 @@ class _Pool:
 
     def _floor(self, model: Host) -> _Result:
         """The run with ample hosts. Jobs that wait for others may bunch up, and need more."""
-        count = self._history.ample(copies(model, 1)[0], self._history.submit)
+        count = self._starts.ample(copies(model, 1)[0], self._starts.submit)
         while (result := self._result(model, count)).ample > count:
             if Goal(self._advice.target_wait, 0).met_by(result.trial):
                 break

@@ -18,7 +18,7 @@ _FINE_HOSTS = 250
 _MAX_TASKS = 5000
 
 
-class Task(NamedTuple):
+class DrawnTask(NamedTuple):
     job: str
     user: str
     start: float
@@ -29,7 +29,7 @@ class Task(NamedTuple):
     """From and to, as fractions of the host."""
 
 
-class Lane(NamedTuple):
+class HostLane(NamedTuple):
     host: str
     resource: str
     """What heights measure."""
@@ -37,7 +37,7 @@ class Lane(NamedTuple):
     """Whether it has those tasks of the host above that hold none of that lane's resource."""
     load: Floats
     """The greatest fraction in use in each bin, which is never 0 while a task runs."""
-    tasks: list[Task] | None
+    tasks: list[DrawnTask] | None
     """All that run in the stretch. None if they are too many to draw."""
 
 
@@ -46,7 +46,7 @@ class Timeline(NamedTuple):
     start: float
     end: float
     """Of the stretch."""
-    lanes: list[Lane]
+    lanes: list[HostLane]
 
 
 def timeline(run: Run, columns: Columns) -> Timeline:
@@ -77,7 +77,7 @@ def timeline(run: Run, columns: Columns) -> Timeline:
             drawn, tasks = own[in_stretch[own]], None
             if len(drawn) <= room and columns.size[own, resource].all():
                 tasks, room = _stack(run, columns, drawn, resource, size), room - len(drawn)
-            lanes.append(Lane(run.hosts[host].name, CHARTED[resource], number > 0, load, tasks))
+            lanes.append(HostLane(run.hosts[host].name, CHARTED[resource], number > 0, load, tasks))
     return Timeline(columns.span, start, end, lanes)
 
 
@@ -95,7 +95,9 @@ def _by_resource(columns: Columns, rows: Indices, host: int) -> Iterator[tuple[i
             return
 
 
-def _stack(run: Run, columns: Columns, rows: Indices, resource: int, size: float) -> list[Task]:
+def _stack(
+    run: Run, columns: Columns, rows: Indices, resource: int, size: float
+) -> list[DrawnTask]:
     """Give each task the lowest free part of the host, in several boxes if that is scattered."""
     top = round(size * MILLI)
     free = [(0, top)]
@@ -121,5 +123,5 @@ def _stack(run: Run, columns: Columns, rows: Indices, resource: int, size: float
             need -= high - low
             heappush(busy, (end, low, high))
             boxes.append((low / top, high / top))
-        tasks.append(Task(job.id, job.user, start, end, kind, boxes))
+        tasks.append(DrawnTask(job.id, job.user, start, end, kind, boxes))
     return tasks

@@ -11,20 +11,20 @@ from typing import NamedTuple
 from placement.errors import InputError
 
 
-class Account(NamedTuple):
+class UnixAccount(NamedTuple):
     uid: int
     gid: int
     groups: list[int]
     variables: dict[str, str]
 
 
-def find_account(user: str) -> Account | None:
+def find_account(user: str) -> UnixAccount | None:
     try:
         entry = pwd.getpwnam(user)
     except KeyError:
         return None
     variables = {"HOME": entry.pw_dir, "USER": user, "LOGNAME": user, "TMPDIR": "/tmp"}
-    return Account(entry.pw_uid, entry.pw_gid, os.getgrouplist(user, entry.pw_gid), variables)
+    return UnixAccount(entry.pw_uid, entry.pw_gid, os.getgrouplist(user, entry.pw_gid), variables)
 
 
 def move_out(sandboxes: Path, into: Path) -> None:

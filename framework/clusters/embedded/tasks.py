@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from framework.clusters.embedded import supervisor
-from framework.clusters.embedded.accounts import Account
+from framework.clusters.embedded.accounts import UnixAccount
 from framework.store.files.archives import LOGS
 from placement.actions import Task
 from placement.model.lifecycle import Fault, TaskState
@@ -66,7 +66,7 @@ class LocalTask:
         self._child: subprocess.Popen[bytes] | None = None
 
     def start(
-        self, task: Task, grace_seconds: float, patience_seconds: float, account: Account | None
+        self, task: Task, grace_seconds: float, patience_seconds: float, account: UnixAccount | None
     ) -> None:
         """Raises `OSError`, and then nothing runs."""
         self.held = Part(total(part.resources for part in task.parts), single_ports(task.ports))
@@ -103,11 +103,11 @@ class LocalTask:
             resources = Resources._make([*amounts, tuple(map(tuple, scalars))])
             self.held = Part(resources, tuple(map(tuple, ports)))
 
-    def surroundings(self) -> tuple[Path, dict[str, str], Account | None]:
+    def surroundings(self) -> tuple[Path, dict[str, str], UnixAccount | None]:
         """Its sandbox, variables and account. Raises `FileNotFoundError` once it is forgotten."""
         spec = self._read(supervisor.SPEC)
         account = spec.get("account")
-        return self._sandbox, spec["environment"], Account(**account) if account else None
+        return self._sandbox, spec["environment"], UnixAccount(**account) if account else None
 
     @property
     def has_started(self) -> bool:
@@ -135,7 +135,7 @@ class LocalTask:
         with suppress(OSError):
             os.utime(self._sandbox)  # Its age counts from now.
 
-    def _spec(self, task: Task, account: Account | None) -> Json:
+    def _spec(self, task: Task, account: UnixAccount | None) -> Json:
         ours = {"PATH": os.defpath, **_from_our_environment(_INHERITED + _NEEDED_BY_PYTHON)}
         files = [str(self._folder / name) for name in (supervisor.SPEC, supervisor.UNFETCHED)]
         fetcher = {"argv": [*_PYTHON, str(_HERE / "fetcher.py"), *files], "environment": ours}

@@ -22,7 +22,7 @@ _LATEST = 2**33 - 1
 _KINDS = {tarfile.DIRTYPE: stat.S_IFDIR, tarfile.SYMTYPE: stat.S_IFLNK}
 
 
-class Member(NamedTuple):
+class TarMember(NamedTuple):
     path: str
     mode: int
     """With the bits of its kind, as `stat` has them."""
@@ -44,9 +44,9 @@ class Writable(Protocol):
 
 
 class Contents:
-    def __init__(self, members: Iterable[Member]) -> None:
+    def __init__(self, members: Iterable[TarMember]) -> None:
         self.members = {member.path: member for member in members}
-        self.folders: dict[str, list[Member]] = {}
+        self.folders: dict[str, list[TarMember]] = {}
         for member in self.members.values():
             self.folders.setdefault(member.path.rpartition("/")[0], []).append(member)
 
@@ -84,7 +84,7 @@ def too_large(max_bytes: int) -> InputError:
 
 def rewrite(
     source: IO[bytes], target: Writable, max_bytes: int, only: Collection[str] = (".",)
-) -> list[Member]:
+) -> list[TarMember]:
     """Copy the files, folders and links at or below `only`. Raises `InputError`.
 
     Every member comes once and after its folder, so none can be written through a link.
@@ -126,7 +126,7 @@ class _Strict(tarfile.TarInfo):
 
 class _Writer:
     def __init__(self, target: Writable, max_bytes: int) -> None:
-        self.members: dict[str, Member] = {}
+        self.members: dict[str, TarMember] = {}
         self._target = target
         self._max_bytes = max_bytes
         self._size = 0
@@ -153,7 +153,7 @@ class _Writer:
         self._target.write(padding(plain.size))
         mode = plain.mode | _KINDS.get(plain.type, stat.S_IFREG)
         size, offset = (first.size, first.offset) if first else (plain.size, start + len(head))
-        self.members[path] = Member(path, mode, size, plain.mtime, offset, (start, self._size))
+        self.members[path] = TarMember(path, mode, size, plain.mtime, offset, (start, self._size))
 
     def _require_folder(self, folder: str, path: str, modified_at: float) -> None:
         if folder and folder not in self.members:

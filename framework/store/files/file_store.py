@@ -15,7 +15,7 @@ from typing import IO, cast
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from framework.store.files.archives import CHUNK_BYTES, END, Contents, Member, rewrite, too_large
+from framework.store.files.archives import CHUNK_BYTES, END, Contents, TarMember, rewrite, too_large
 from placement.errors import InputError
 
 WRITERS = 32
@@ -113,7 +113,7 @@ class FileStore:
     def _read_contents(self, key: str) -> Contents:
         with _failures():
             rows = json.loads(self._files.cat_file(f"{self._root}/{key}{_CONTENTS}"))
-            return Contents(map(Member._make, rows))
+            return Contents(map(TarMember._make, rows))
 
     def _read(self, key: str, part: range) -> bytes:
         with _failures():

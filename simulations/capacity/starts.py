@@ -30,7 +30,7 @@ class Cause(StrEnum):
     DELAYS = "delays"
 
 
-class History:
+class Starts:
     """One row for each of the pool's jobs, in order of submission."""
 
     def __init__(self, run: Run, pool: str) -> None:

@@ -29,7 +29,7 @@ class Waiting(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Purchase:
+class Remedy:
     like: str
     """A host of this shape."""
     size: dict[str, float]
@@ -39,11 +39,11 @@ class Purchase:
 
 
 @dataclass(frozen=True, slots=True)
-class Backlog:
+class Shortfall:
     waiting: int
     without_room: int
     """Waiting jobs that do not fit in what is free."""
-    purchases: tuple[Purchase, ...]
+    purchases: tuple[Remedy, ...]
     """Alternatives, of which one is enough. Those that place most with fewest hosts come first."""
     idle: tuple[str, ...]
     """Hosts with no task, which the waiting jobs would not use either."""
@@ -93,9 +93,9 @@ class Backlog:
         return f"Idle: {names}."
 
 
-def backlog(
+def shortfall(
     hosts: Sequence[Host], closed: Sequence[Host], waiting: Sequence[Waiting], held_back: int = 0
-) -> Backlog:
+) -> Shortfall:
     """For one pool. The `closed` hosts have no room, but theirs are shapes that could be added."""
     kinds = sorted(waiting, key=lambda kind: kind.job.resources, reverse=True)
     jobs = [
@@ -111,7 +111,7 @@ def backlog(
     # Some members of a gang may fit in what is left, though not all do.
     leftovers = _leftovers(hosts, taken) if any(job.gang > 1 for job in sample) else []
     purchases = [_purchase(model, sample, len(left), leftovers) for model in models]
-    return Backlog(
+    return Shortfall(
         waiting=len(jobs),
         without_room=len(left),
         purchases=(*sorted((p for p in purchases if p.hosts), key=lambda p: (-p.places, p.hosts)),),
@@ -152,7 +152,7 @@ def _leftovers(hosts: Sequence[Host], taken: dict[str, list[Job]]) -> list[Host]
 
 def _purchase(
     model: Host, sample: Sequence[Job], stands_for: int, leftovers: Sequence[Host]
-) -> Purchase:
+) -> Remedy:
     [copy] = copies(model, 1)
     jobs = [job for job in sample if could_run(job, copy)]
     widest = max((job.gang for job in jobs), default=1)
@@ -164,4 +164,4 @@ def _purchase(
         count *= 2
     scale = stands_for / len(sample)
     hosts, places = round(bought * scale), round(len(packing.assignments) * scale)
-    return Purchase(model.name, size_of(model), hosts, places)
+    return Remedy(model.name, size_of(model), hosts, places)
