@@ -30,6 +30,8 @@ class Guards:
         self._blocked: deque[tuple[Entry, bool]] = deque()
         self._hostless: set[Hashable] = set()
         self._hosts_left = len(plan.fleet.by_id)
+        self.has_room = self._hosts_left > 0 and plan.pool.guard_depth > 0
+        """For more than those that have been worked out."""
 
     def add(self, blocked: Entry, *, even_with_room: bool = True) -> None:
         """A job with room may lack only the offer. One that waits its turn guards nothing."""
@@ -37,7 +39,7 @@ class Guards:
 
     def current(self) -> list[Guard]:
         plan = self._plan
-        while self._blocked and self._has_room():
+        while self.has_room and self._blocked:
             entry, even_with_room = self._blocked.popleft()
             if self._hostless and entry.shape() in self._hostless:
                 continue
@@ -45,6 +47,7 @@ class Guards:
                 if even_with_room or guard.start.at > plan.now:
                     plan.guards.append(guard)
                     self._hosts_left -= len(guard.slack)
+                    self.has_room = self._hosts_left > 0 and len(plan.guards) < plan.pool.guard_depth
             else:
                 self._hostless.add(entry.shape())
         return plan.guards
@@ -52,15 +55,12 @@ class Guards:
     def are_complete(self) -> bool:
         """Whether no later job would get one."""
         self.current()
-        return not self._has_room()
+        return not self.has_room
 
     def may_be_complete(self) -> bool:
         """The same, if every blocked job so far finds a host."""
         more = min(self._plan.pool.guard_depth - len(self._plan.guards), self._hosts_left)
         return len(self._blocked) >= more
-
-    def _has_room(self) -> bool:
-        return self._hosts_left > 0 and len(self._plan.guards) < self._plan.pool.guard_depth
 
 
 def guard_for(plan: Plan, entry: Entry) -> Guard | None:

@@ -79,9 +79,9 @@ class Plan:
     def ranked(self) -> Iterator[Entry]:
         """The queue from its start, ranked lazily and only once. It must not change meanwhile."""
         if self._unread is None:
-            self._unread = self.runnable.among(self.pool.queue.order(self.now, self.allowance))
-        self._unread, reader = tee(self._unread)
-        return reader
+            order = self.pool.queue.order(self.now, self.allowance)
+            [self._unread] = tee(self.runnable.among(order), 1)
+        return self._unread.__copy__()  # type: ignore[attr-defined,no-any-return]
 
     def unplaced(self) -> Iterator[Entry]:
         return filterfalse(self.placements.__contains__, filterfalse(_TASKS, self.ranked()))

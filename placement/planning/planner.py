@@ -57,15 +57,19 @@ def _plan_behind(
     backfill, seen = Backfill(plan, guards, pool.queue.shapes if placing else ()), {head}
 
     def in_rank() -> Iterator[tuple[Entry, bool]]:
-        """Each job behind the head, and whether it is within the window."""
-        within = pool.window.size - position - 1
+        """Each job behind the head that may start, claim or guard, and if it is in the window."""
+        within, shape_of = pool.window.size - position - 1, pool.queue.shapes.of
         for behind, entry in enumerate(islice(queue, max(within, NEAR_THE_FRONT))):
-            yield entry, behind < within
+            seen.add(entry)
+            if claims.rebalancing or guards.has_room or shape_of.get(entry) in backfill.open:
+                yield entry, behind < within
         if backfill.open and len(seen) > NEAR_THE_FRONT:
             for entry in backfill.far_back(to_guard=not guards.are_complete()):
                 if entry not in seen and plan.runnable.includes(entry):
                     yield entry, False
 
+    if backfill.open:
+        guards.current()
     jobs = in_rank()
     while backfill.open or (claims.rebalancing and not guards.may_be_complete()):
         entry, in_window = next(jobs, (None, False))
@@ -74,7 +78,6 @@ def _plan_behind(
         if len(plan.placements) >= pool.window.max:
             plan.more_to_try = True
             break
-        seen.add(entry)
         if not (backfill.place(entry, in_window=in_window) or claims.weigh(entry)):
             guards.add(entry, even_with_room=entry.job.backfill)
     if backfill.open and pool.reclaims:  # A task that outlives its time lets longer jobs pass.

@@ -86,7 +86,7 @@ class Timeline:
     def room(self, agent: Agent) -> Room:
         """What is free there, once the placed jobs and the claimants have started."""
         room = Room(agent.spare, len(agent.tasks), agent.exclusive_tasks)
-        for job, held in self._coming(agent):
+        for job, held in self._coming(agent) if self._placed or self._claimed else ():
             room = room.taking(job, held)
         return room
 
@@ -109,17 +109,17 @@ class Timeline:
         # Cpus and memory are quick to add up, and most jobs need nothing else.
         free, simple = room.free, members == 1 and not any(need[2:])
         cpus, mem = free.cpus - need.cpus, free.mem - need.mem
-        times: list[float] = []
+        times, fitted = list[float](), 0
         for at, change in chain(((earliest, NOTHING),), steps):
-            if len(times) == members and not at < times[-1] + lasts:
+            if fitted == members and not at < times[-1] + lasts:
                 break
             cpus, mem = cpus + change[0], mem + change[1]
             if not simple:
                 free = free.plus(change)
             fitting = 0 if cpus < 0 or mem < 0 else 1 if simple else _count(free, need, members)
-            if fitting != len(times):
-                times = times[:fitting] + [max(at, earliest)] * (fitting - len(times))
-        return times + [math.inf] * (members - len(times))
+            if fitting != fitted:
+                times, fitted = times[:fitting] + [max(at, earliest)] * (fitting - fitted), fitting
+        return times + [math.inf] * (members - fitted)
 
     def left_over(self, agent: Agent, needs: Iterable[Resources], at: float) -> Resources:
         """What is free there once these members have started. With no known start, of today's."""
@@ -224,6 +224,8 @@ class Timeline:
         """Each change in what is free there, in order. Do not write to the list."""
         now, leaving = self._now, self.leaving.get(agent)
         steps = agent.ends(now, by_limits=not self._learns)
+        if not (leaving or self._placed or self._claimed or self._booked):
+            return steps
         if leaving:
             ends = ((task, task.end(now, by_limit=not self._learns)) for task in agent.tasks)
             steps = [

@@ -33,8 +33,9 @@ class Remembered:
 
     def advance(self, now: float, used: Resources) -> None:
         """`used` is what was held since the last call."""
-        self._cpus, self._mem, self._gpus = self.mean(now, used)
-        self.at = now
+        if now != self.at:
+            self._cpus, self._mem, self._gpus = self.mean(now, used)
+            self.at = now
 
     def add(self, held: Resources, began: float, ended: float) -> None:
         weight = _kept(self.at - ended) - _kept(self.at - began)

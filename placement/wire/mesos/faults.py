@@ -47,11 +47,13 @@ def task_update(
     message: str = "",
     exit_code: int | None = None,
 ) -> TaskUpdated:
-    fault = _fault_of(state, reason.replace("_SLAVE_", "_AGENT_"), message)
+    fault = _BY_STATE.get(state, Fault.CLUSTER)
+    if reason or message:
+        fault = _fault_of(state, reason.replace("_SLAVE_", "_AGENT_"), message) or fault
     return TaskUpdated(task_id, state, agent_id, uuid, reason, message, exit_code, fault)
 
 
-def _fault_of(state: TaskState, reason: str, message: str) -> Fault:
+def _fault_of(state: TaskState, reason: str, message: str) -> Fault | None:
     if reason in _HOST_AT_FAULT:
         return Fault.SETUP if _NOT_TO_BE_HAD.search(message) else Fault.HOST
     if reason in _CLUSTER_AT_FAULT:
@@ -63,4 +65,4 @@ def _fault_of(state: TaskState, reason: str, message: str) -> Fault:
         return Fault.LIMIT
     if reason == "REASON_RECONCILIATION" and state is TaskState.FAILED:
         return Fault.UNTOLD
-    return _BY_STATE.get(state, Fault.CLUSTER)
+    return None
