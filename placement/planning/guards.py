@@ -47,7 +47,9 @@ class Guards:
                 if even_with_room or guard.start.at > plan.now:
                     plan.guards.append(guard)
                     self._hosts_left -= len(guard.slack)
-                    self.has_room = self._hosts_left > 0 and len(plan.guards) < plan.pool.guard_depth
+                    self.has_room = (
+                        self._hosts_left > 0 and len(plan.guards) < plan.pool.guard_depth
+                    )
             else:
                 self._hostless.add(entry.shape())
         return plan.guards

@@ -111,6 +111,7 @@ def random_cluster(random, policy):
         ranking=random.choice(["dru", "dru", "fifo"]),
         window={"max": random.choice([4, 1000])},
         backfill={"reclaim_after": 20},
+        rebalancer={"patience": 5, "waste": 1},
         offers={"hold": 1000},
     )
     for number in range(random.randint(2, 5)):
@@ -156,9 +157,9 @@ def run(policy, seed):
     return Counter(cluster.view.counters().preemptions)
 
 
-@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 12), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 18), marks=pytest.mark.slow)])
 @pytest.mark.parametrize("policy", POLICIES)
 def test_every_rule_holds_and_every_placeable_job_runs_without_the_flush(policy, seeds):
     preemptions = sum((run(policy, seed) for seed in seeds), Counter())
-    assert preemptions["rebalance"] and preemptions["drain"]
-    assert bool(preemptions["reclaim"]) == (policy in ("window", "lookahead"))
+    claims = {"reclaim", "rebalance"} if policy in ("window", "lookahead") else set()
+    assert preemptions.keys() == {"drain", *claims}
