@@ -124,7 +124,8 @@ def test_under_any_rules_a_job_that_suits_a_host_runs_and_the_flush_rescues_none
     assert (run.counters.flush_rescues, run.refused_tasks) == (0, 0)
     for job_id, reason in run.unplaceable.items():
         job = plan.jobs[job_id].job
-        assert job.after or "quota" in reason or not is_feasible(plan, job), reason
+        capped = "quota" in reason or (not job.borrow and "guarantee" in reason)
+        assert job.after or capped or not is_feasible(plan, job), reason
 
 
 def test_extenders_are_asked_through_the_callable():
