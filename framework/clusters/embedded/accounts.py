@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from framework.clusters.settings import EmbeddedSettings
 from placement.errors import InputError
 
 
@@ -27,7 +28,22 @@ def find_account(user: str) -> UnixAccount | None:
     return UnixAccount(entry.pw_uid, entry.pw_gid, os.getgrouplist(user, entry.pw_gid), variables)
 
 
-def move_out(sandboxes: Path, into: Path) -> None:
+def keep_users_apart(root: Path, sandboxes: Path, settings: EmbeddedSettings) -> None:
+    """Once users may have left jobs, a start without the setting would run those as root."""
+    mark = root / "has-users"
+    if settings.run_as_owner:
+        for private in (root.parent, root):
+            private.chmod(0o700)
+        mark.touch()
+        _move_out(sandboxes, settings.sandbox_folder)
+    elif mark.exists():
+        raise InputError(
+            "users' jobs would run as this server's account; set embedded.run_as_owner again, "
+            f"or kill their jobs with it set and then delete {mark}"
+        )
+
+
+def _move_out(sandboxes: Path, into: Path) -> None:
     """Leave a link in their place. An owner could not name a path within the state folder."""
     if not into.exists():
         into.mkdir(parents=True)

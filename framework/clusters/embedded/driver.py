@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from framework.clusters.driver import CallFailedError, SessionEndedError
-from framework.clusters.embedded.accounts import move_out
+from framework.clusters.embedded.accounts import keep_users_apart
 from framework.clusters.embedded.agent import AGENT_ID, Agent, invalid
 from framework.clusters.embedded.machine import this_machine
 from framework.clusters.embedded.sandboxes import LocalSandboxes
@@ -49,10 +49,7 @@ class EmbeddedDriver:
         try:
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self._root / HEARTBEAT).touch()
-            if self._settings.run_as_owner:
-                for private in (self._root.parent, self._root):
-                    private.chmod(0o700)
-                move_out(self._root / SANDBOXES, self._settings.sandbox_folder)
+            keep_users_apart(self._root, self._root / SANDBOXES, self._settings)
             host = await asyncio.to_thread(this_machine, self._settings, self._root)
             agent = Agent(self._root, self._settings)
         except InputError as error:

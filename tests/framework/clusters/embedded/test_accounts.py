@@ -101,3 +101,10 @@ def test_a_task_far_over_its_memory_is_ended_with_that_reason(lab):
 def test_a_user_needs_an_account_that_is_not_root(lab, user, cause):
     with client_of(lab[0], user) as client, pytest.raises(ApiError, match=cause):
         client.submit([JobSpec(command="true")])
+
+
+def test_a_start_without_the_setting_does_not_run_users_jobs_as_root(lab, start_server):
+    server = start_server(*lab[0].args)
+    server.stop()
+    done = server.cli("serve", "--state", server.state, "--port=0")
+    assert (done.returncode, "set embedded.run_as_owner again" in done.stderr) == (1, True)
