@@ -1,6 +1,6 @@
 """The tree of teams, as the settings and the operator's orders together give it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -25,6 +25,21 @@ def teams_in(pool: str | None, settings: Settings, orders: TeamOrders) -> dict[s
         for name in teams.keys() & layer.keys():
             teams[name] = overlay(teams[name], layer[name].model_dump(exclude_none=True))
     return {name: Team.model_validate(fields) for name, fields in teams.items()}
+
+
+def downwards(teams: Mapping[str, Team], parent: str = "") -> Iterator[tuple[str, str]]:
+    """The teams under `parent`, each with its own parent and after that."""
+    for name, team in teams.items():
+        if (team.parent or "") == parent:
+            yield name, parent
+            yield from downwards(teams, name)
+
+
+def lineage(teams: Mapping[str, Team], name: str) -> Iterator[str]:
+    """The team, and then each above it. One that was dissolved has none above it."""
+    while name:
+        yield name
+        name = (name in teams and teams[name].parent) or ""
 
 
 def with_order(orders: TeamOrders, order: TeamSet) -> dict[tuple[str | None, str], Team]:

@@ -1,12 +1,13 @@
 """A pool's accounts. They form a tree: teams, and then users."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import TypeVar
 
 from placement.model.resources import NOTHING, Resources, to_milli, total
 from placement.queue.usage import HALF_LIFE, Remembered
 from placement.settings import Guarantee, PoolSettings, Quota, Share, Team
+from placement.teams import downwards
 
 DEFAULT_USER = "default"
 _FORGOTTEN_AFTER = 10 * HALF_LIFE
@@ -165,7 +166,7 @@ class Accounts:
     def reload(self, teams: Mapping[str, Team], now: float) -> None:
         """Build the tree anew. Each account keeps what it has used."""
         old, self.teams, self.root = self.teams, {}, Account("")
-        for name, parent in _downwards(teams, None):
+        for name, parent in downwards(teams):
             team = self.teams[name] = Account(name)
             if name in old:
                 team.remembered = old[name].remembered
@@ -233,13 +234,6 @@ class Accounts:
             for layer in filter(None, layers):
                 amounts |= layer.model_dump(exclude_none=True)
         return kind.model_construct(None, **amounts)
-
-
-def _downwards(teams: Mapping[str, Team], parent: str | None) -> Iterator[tuple[str, str | None]]:
-    for name, team in teams.items():
-        if (team.parent or None) == parent:
-            yield name, parent
-            yield from _downwards(teams, name)
 
 
 def _amounts(guarantee: Guarantee) -> Resources:

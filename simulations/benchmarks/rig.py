@@ -18,8 +18,8 @@ from placement.settings import Settings
 class Rig:
     """Tasks start and die at once, and what is free is offered again. No timer fires by itself."""
 
-    def __init__(self, hosts: Sequence[Host]) -> None:
-        self.engine = Engine(Settings())
+    def __init__(self, hosts: Sequence[Host], settings: Settings | None = None) -> None:
+        self.engine = Engine(settings or Settings())
         self.now = 0.0
         self.seconds = 0.0
         """All the time spent in the engine."""

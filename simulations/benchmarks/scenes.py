@@ -3,7 +3,7 @@
 import gc
 import resource
 from collections.abc import Iterator
-from itertools import cycle, islice
+from itertools import cycle, filterfalse, islice
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -15,7 +15,7 @@ from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.resources import Resources
 from placement.packing.table import load_kernel
-from placement.settings import Rebalancer, Window
+from placement.settings import Rebalancer, Settings, Window
 from simulations.benchmarks.figures import BenchmarkError
 from simulations.benchmarks.rig import Rig
 from simulations.benchmarks.workbench import peak_megabytes
@@ -43,10 +43,10 @@ class Cycles(NamedTuple):
 class _Queue:
     """An instance's hosts on offer, and a steady state: a window's jobs come and go each cycle."""
 
-    def __init__(self, instance: Path, waiting: int, parked: int) -> None:
+    def __init__(self, instance: Path, waiting: int, parked: int = 0, teams: int = 0) -> None:
         load_kernel()
-        self._rig = Rig(read_hosts(instance / "hosts.csv"))
-        self._jobs = _endless_jobs(instance)
+        self._rig = Rig(read_hosts(instance / "hosts.csv"), _with_teams(teams))
+        self._jobs = _endless_jobs(instance, self._rig)
         self._rig.submit(
             job._replace(constraints=(Constraint.parse(f"rack=none-{number % 100}"),))
             for number, job in enumerate(islice(self._jobs, parked))
@@ -69,8 +69,29 @@ class _Queue:
 
 
 def time_cycles(instance: Path, waiting: int, *parked: int) -> list[Cycles]:
-    """One engine for each number of parked jobs. They take turns."""
-    queues = [_Queue(instance, waiting, count) for count in parked]
+    """One engine for each number of parked jobs."""
+    return _in_turn([_Queue(instance, waiting, count) for count in parked])
+
+
+def time_teams(instance: Path, waiting: int, *teams: int) -> list[Cycles]:
+    """One engine for each number of teams."""
+    return _in_turn([_Queue(instance, waiting, teams=count) for count in teams])
+
+
+def _with_teams(count: int) -> Settings:
+    """The users in so many teams, each with a weight, and a guarantee that a few jobs fill."""
+    teams = {
+        f"team-{number}": {
+            "members": [f"user-{user}" for user in range(number, USERS, count)],
+            "weight": 1 + number % 3,
+            "guarantee": {"cpus": 64},
+        }
+        for number in range(count)
+    }
+    return Settings.model_validate({"teams": teams})
+
+
+def _in_turn(queues: list[_Queue]) -> list[Cycles]:
     times: dict[_Queue, list[tuple[float, float]]] = {queue: [] for queue in queues}
     for _ in range(1 + _CYCLES):
         for queue in queues:
@@ -135,10 +156,10 @@ def time_rebalancer(hosts: int) -> tuple[float, int]:
     return sorted(passes)[_PASSES // 2]
 
 
-def _endless_jobs(instance: Path) -> Iterator[Job]:
-    """The instance's sizes over and over. Each job has objects of its own, as over HTTP."""
-    trace = read_jobs(instance / "jobs.csv", timed=False)
-    for number, entry in enumerate(cycle(trace.jobs)):
-        size = entry.job.resources.amounts()
+def _endless_jobs(instance: Path, rig: Rig) -> Iterator[Job]:
+    """The sizes that fit a host, over and over. Each job has objects of its own, as over HTTP."""
+    jobs = (entry.job for entry in read_jobs(instance / "jobs.csv", timed=False).jobs)
+    for number, job in enumerate(cycle(filterfalse(rig.engine.view.no_host_for, jobs))):
+        size = job.resources.amounts()
         need = Resources.of(size["cpus"], size["mem"])
         yield Job(f"job-{number}", need, f"user-{number % USERS}", f"work --part {number}")

@@ -34,6 +34,13 @@ def parked(bench: Workbench) -> Iterator[Figure]:
     yield time_ratio(what, beside.seconds, without.seconds, 1.2, more)
 
 
+def teams(bench: Workbench) -> Iterator[Figure]:
+    without, within = _apart(scenes.time_teams, bench.instance("M"), 10_000, 0, 100)
+    more = f"with its events {duration(within.with_events)} against {duration(without.with_events)}"
+    what = "a cycle with 1,000 users in 100 teams, over one with no teams"
+    yield time_ratio(what, within.seconds, without.seconds, 2, more)
+
+
 def gang(bench: Workbench) -> Iterator[Figure]:
     for kind, unique in (("", False), (", one member a host,", True)):
         whole, singly = _apart(scenes.time_gang, bench.instance("M"), 1000, unique)

@@ -28,6 +28,7 @@ SUITE = {
     "waits": Benchmark(simulating.waits, simulating.GOOGLE),
     "cycle": Benchmark(scheduling.cycle),
     "parked": Benchmark(scheduling.parked),
+    "teams": Benchmark(scheduling.teams),
     "gang": Benchmark(scheduling.gang),
     "rebalancer": Benchmark(scheduling.rebalancer),
     "kth": Benchmark(simulating.kth, simulating.KTH),

@@ -3,7 +3,7 @@
 import pytest
 
 from simulations.benchmarks.figures import BenchmarkError
-from simulations.benchmarks.scenes import time_cycles, time_gang, time_rebalancer
+from simulations.benchmarks.scenes import time_cycles, time_gang, time_rebalancer, time_teams
 
 
 def instance(folder, host_cpus):
@@ -36,3 +36,11 @@ def test_a_gang_is_timed_only_if_all_of_it_is_launched(tmp_path):
     assert min(time_gang(instance(tmp_path, 4), 20, unique=True)) > 0
     with pytest.raises(BenchmarkError, match="launched 0 tasks of 21"):
         time_gang(tmp_path, 21, unique=True)
+
+
+@pytest.mark.slow
+def test_a_cycle_with_teams_places_its_window_and_no_job_is_too_large_for_every_host(tmp_path):
+    with (instance(tmp_path, 1000) / "jobs.csv").open("a") as jobs:
+        jobs.write("huge,1001,1\n")
+    [cycles] = time_teams(tmp_path, 1000, 100)
+    assert 0 < cycles.seconds < cycles.with_events
