@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from starlette.requests import HTTPConnection
 
 from framework.api.errors import ForbiddenError
 from framework.api.schemas.jobs import JobInfo
+from framework.service.errors import UnavailableError
 from framework.service.service import Service
 from framework.settings import ServiceSettings
 from placement.model.jobs import Job
@@ -38,10 +40,6 @@ class Caller:
                     f"job {record.job.id} belongs to {record.job.user}, and you are {self.user}"
                 )
 
-    def sees(self, record: JobRecord) -> JobInfo:
-        """The job, without its command, environment and URIs unless it is theirs."""
-        return JobInfo.of(record, private=self.may_act_as(record.job.user))
-
 
 @dataclass(frozen=True, slots=True)
 class Context:
@@ -56,6 +54,15 @@ class Context:
         user = self.caller.user
         who = f"the operator (as {user})" if self.caller.operator else user
         _log.info("%s %s", who, what, extra={"user": user})
+
+    def shown(self, records: Iterable[JobRecord]) -> list[JobInfo]:
+        """The jobs, without command, environment and URIs unless they are the caller's."""
+        jobs = [JobInfo.of(each, private=self.caller.may_act_as(each.job.user)) for each in records]
+        with suppress(UnavailableError):  # While the engine is being restored.
+            borrowing = self.service.view.borrowing(job.id for job in jobs)
+            for job in jobs:
+                job.borrowed = job.id in borrowing
+        return jobs
 
     def require_may_run(self, jobs: Iterable[Job]) -> None:
         caller, cluster = self.caller, self.service.cluster

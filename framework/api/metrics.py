@@ -9,12 +9,13 @@ from prometheus_client.registry import Collector
 from framework.service.errors import UnavailableError
 from framework.service.figures import Figures, Instruments
 from framework.service.service import Service
-from placement.explain.answers import Counters, PoolView, UserView
+from placement.explain.answers import Counters, PoolView, TeamView, UserView
 from placement.model.lifecycle import JOB_ENDS
 
 _Samples = Iterable[tuple[list[str], float]]
 
 _FATES = ("accepted", "declined", "rescinded", "disconnected")
+_TEAM_PARTS = ("promised", "guarantee", "used", "borrowed", "remembered")
 _CAUSES = ("reclaim", "rebalance", "drain")
 _PLACES = ("queued", "backfilled", "running", "backing_off", "parked", "over_quota", "capped")
 _POOL_GAUGES = {
@@ -26,10 +27,10 @@ _POOL_GAUGES = {
     "offers_held": ("offers_held", "Offers in hand"),
     "stash_offers": ("offers_stashed", "Offers in the stash"),
 }
-_USER_GAUGES = {
+_ACCOUNT_GAUGES = {
     "tasks": "Live tasks",
     "waiting": "Jobs with no live task",
-    "dru": "The most that is used of any resource, over the user's share of it",
+    "dru": "The most that is used of any resource, over the share of it",
 }
 _ENGINE_COUNTERS = {
     "offers_stashed": "Offers that went to the stash",
@@ -62,6 +63,7 @@ class ServiceCollector(Collector):
             pools = service.view.pools(service.now())
             yield from _of_pools(pools)
             yield from _of_users(service.view.users())
+            yield from _of_teams(service.view.teams(service.now()))
             yield from _of_engine(service.view.counters())
             _start_at_zero(figures.instruments, pools)
         yield from _of_service(figures)
@@ -114,16 +116,34 @@ def _of_pools(pools: list[PoolView]) -> Iterator[Metric]:
 
 
 def _of_users(users: list[UserView]) -> Iterator[Metric]:
-    labels = ["pool", "user"]
+    def whose(view: UserView) -> list[str]:
+        """A user in no team has no such label."""
+        return [view.pool, view.user, *filter(None, [view.team])]
+
+    labels = ["pool", "user", "team"]
     used = (
-        ([each.pool, each.user, resource], each.used.amounts()[resource])
+        ([resource, *whose(each)], each.used.amounts()[resource])
         for each in users
         for resource in ("cpus", "mem", "gpus")
     )
-    yield _gauge("user_resources", "In use, in cpus, MB and gpus", [*labels, "resource"], used)
-    for name, meaning in _USER_GAUGES.items():
-        values = (([each.pool, each.user], getattr(each, name)) for each in users)
+    yield _gauge("user_resources", "In use, in cpus, MB and gpus", ["resource", *labels], used)
+    for name, meaning in _ACCOUNT_GAUGES.items():
+        values = ((whose(each), getattr(each, name)) for each in users)
         yield _gauge(f"user_{name}", meaning, labels, values)
+
+
+def _of_teams(teams: list[TeamView]) -> Iterator[Metric]:
+    labels = ["pool", "team", "parent"]
+    amounts = (
+        ([each.pool, each.team, each.parent, name, part], getattr(each, part).amounts()[name])
+        for each in teams
+        for part in _TEAM_PARTS
+        for name in ("cpus", "mem", "gpus")
+    )
+    yield _gauge("team_resources", "In cpus, MB and gpus", [*labels, "resource", "part"], amounts)
+    for name, meaning in _ACCOUNT_GAUGES.items():
+        values = (([each.pool, each.team, each.parent], getattr(each, name)) for each in teams)
+        yield _gauge(f"team_{name}", meaning, labels, values)
 
 
 def _of_engine(counters: Counters) -> Iterator[Metric]:

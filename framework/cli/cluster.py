@@ -19,6 +19,7 @@ from framework.cli.printing import (
     state_of,
     title_of,
 )
+from framework.cli.teams import print_tree
 from placement.model.units import format_duration
 
 if TYPE_CHECKING:
@@ -134,18 +135,24 @@ def _part(resource: str, used: float, whole: float | None) -> str:
 @_pool
 @json_option
 def usage(user: str | None, pool: str | None, as_json: bool) -> None:
-    """Show what each user runs, as used / share."""
+    """Show what each team and user runs. For a user that is used / share."""
     with connect() as client:
         found = client.usage(user, pool)
+        teams = [] if as_json or user else client.teams(pool)
     if as_json:
         print_json(found)
         return
-    header = ("user", "pool", "tasks", "waiting", "cpus", "mem", "gpus", "dru", "quota")
-    print_table(header, map(_usage_row, found), "nothing is running or waiting")
+    if teams:
+        print_tree(teams)
+        say("")
+    header = ("user", "pool", "tasks", "waiting", "cpus", "mem", "gpus", "dru", "quota", "team")
+    width = len(header) - (not any(info.team for info in found))
+    rows = (_usage_row(info)[:width] for info in found)
+    print_table(header[:width], rows, "nothing is running or waiting")
 
 
 def _usage_row(info: UsageInfo) -> tuple[object, ...]:
     parts = (_part(name, info.used[name], share) for name, share in info.share)
     caps = (f"{name} {amount(name, cap)}" for name, cap in info.quota if cap is not None)
-    dru = f"{info.dru:.2f}"
-    return info.user, info.pool, info.tasks, info.waiting, *parts, dru, ", ".join(caps) or "-"
+    rest = f"{info.dru:.2f}", ", ".join(caps) or "-", info.team or "-"
+    return info.user, info.pool, info.tasks, info.waiting, *parts, *rest

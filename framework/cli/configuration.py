@@ -182,7 +182,7 @@ def _unknown(place: Place, value: Any, siblings: dict[str, str]) -> str:
         _dotted((*above, siblings[name]))
         for name in get_close_matches(_squeeze(str(key)), siblings, 1)
     ]
-    if above[-2:-1] in (["shares"], ["quotas"]) and isinstance(value, dict) and not near:
+    if above[-2:-1] in (["shares"], ["quotas"], ["teams"]) and isinstance(value, dict) and not near:
         whole = f'{_dotted(place[:-2])}."{above[-1]}.{key}"'
         return f"{_dotted(place)}: no such setting; put a name with a dot in quotes, as in {whole}"
     while isinstance(value, dict) and value and not near:

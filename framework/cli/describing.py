@@ -20,6 +20,7 @@ def describe_job(job: JobInfo) -> None:
     options = {
         "exclusive": job.exclusive,
         "no backfill": not job.backfill,
+        "no borrowing": not job.borrow,
         "no free retries": not job.free_retries,
     }
     facts = {
@@ -27,6 +28,8 @@ def describe_job(job: JobInfo) -> None:
         "name": job.name,
         "state": _state(job),
         "user": job.user,
+        "team": job.team,
+        "room": job.borrowed and "borrowed: a team may take it back for its guarantee",
         "command": job.command,
         "script": job.script
         and f"{counted(len(job.script.splitlines()), 'line')}, sent with the job",

@@ -134,6 +134,7 @@ def _row(job: JobInfo, runtime: float) -> Row:
     return {
         "job": job.id,
         "user": job.user,
+        "team": job.team or None,
         "submit": job.submitted_at,
         "runtime": round(max(runtime, 0), 3),
         "cpus": job.cpus,
@@ -150,6 +151,7 @@ def _row(job: JobInfo, runtime: float) -> Row:
         "max_attempts": job.max_attempts if job.max_attempts > 1 else None,
         "free_retries": None if job.free_retries else False,
         "backfill": None if job.backfill else False,
+        "borrow": None if job.borrow else False,
         "exclusive": job.exclusive or None,
         "constraints": [str(test) for test in job.constraints if not test.soft] or None,
         "prefer": [str(test) for test in job.constraints if test.soft] or None,

@@ -30,7 +30,7 @@ Fields = dict[str, Any]
 """Of a `JobSpec`, before they are checked."""
 
 _AS_THEY_ARE = (
-    "grace",
+    *("grace", "team"),
     *("cpus", "mem", "disk", "gpus", "ports", "name", "user", "pool", "priority", "image"),
     *("max_runtime", "expected_runtime", "start_by", "gang", "gang_same", "notify"),
 )
@@ -96,6 +96,8 @@ job_flags = stacked(
     click.option("--name", help="Shown in lists."),
     click.option("--id", help="Your own id, which makes submitting twice harmless."),
     click.option("--user", help="The owner. Only the operator may name someone else."),
+    click.option("--team", help="The one to count for, if you are in several."),
+    click.option("--no-borrow", is_flag=True, help="Start only within the team's guarantee."),
     click.option("--pool", help="[default: default]"),
     click.option("--priority", type=int, help="Higher goes first among your jobs.  [default: 50]"),
     click.option("--max-runtime", type=DURATION, help="For each attempt: seconds, or as in 90m."),
@@ -195,7 +197,11 @@ def with_directives(client: Client, flags: dict[str, Any]) -> dict[str, Any]:
     if script is None:
         return flags
     request = read_request(
-        flags["command"][0], script, flags, lambda: [pool.name for pool in client.pools()]
+        flags["command"][0],
+        script,
+        flags,
+        lambda: [pool.name for pool in client.pools()],
+        lambda: [team.team for team in client.teams()],
     )
     for remark in request.notes:
         note(remark)
@@ -218,6 +224,7 @@ def given_fields(client: Client, flags: dict[str, Any]) -> Fields:
         "max_attempts": None if flags["retries"] is None else flags["retries"] + 1,
         "free_retries": False if flags["no_free_retries"] else None,
         "backfill": False if flags["no_backfill"] else None,
+        "borrow": False if flags["no_borrow"] else None,
         "constraints": constraints or None,
         "group": _group(client, flags),
         "uris": [{"value": uri} for uri in flags["uris"]] or None,

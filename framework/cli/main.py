@@ -41,6 +41,7 @@ _TASKS = {
     },
     "Share out the cluster": {
         "token": "operating",
+        "team": "teams",
         "share": "operating",
         "quota": "operating",
         "front": "operating",

@@ -63,7 +63,8 @@ def start_of(estimate: EstimateInfo | None) -> str:
     if estimate.start is None:
         return f"not known: {estimate.reason}"
     wait = round(estimate.start - time.time())
-    return f"in about {format_duration(wait)}" if wait > 0 else "at any moment"
+    start = f"in about {format_duration(wait)}" if wait > 0 else "at any moment"
+    return f"{start} (a guess)" if estimate.guess else start
 
 
 def amount(resource: str, value: float | None) -> str:
@@ -99,7 +100,8 @@ def hosts_of(job: JobInfo) -> str:
 
 
 def state_of(job: JobInfo) -> str:
-    return f"{job.state} (backfilled)" if job.backfilled else job.state
+    flags = ["backfilled"] * job.backfilled + ["borrowed"] * job.borrowed
+    return f"{job.state} ({', '.join(flags)})" if flags else job.state
 
 
 def title_of(job: JobInfo, width: int = 60) -> str:

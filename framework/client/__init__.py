@@ -8,6 +8,7 @@ from framework.api.schemas.requests import (
     ShareSpec,
     UriSpec,
 )
+from framework.api.schemas.teams import GuaranteeSpec, TeamSpec
 from framework.client.calls import JobFailedError
 from framework.client.client import Client
 from framework.client.connection import ApiError, UnreachableError
@@ -19,10 +20,12 @@ __all__ = [
     "ConstraintSpec",
     "Executor",
     "GroupSpec",
+    "GuaranteeSpec",
     "JobFailedError",
     "JobSpec",
     "QuotaSpec",
     "ShareSpec",
+    "TeamSpec",
     "UnreachableError",
     "UriSpec",
 ]

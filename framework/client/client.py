@@ -43,6 +43,7 @@ from framework.api.schemas.jobs import (
 )
 from framework.api.schemas.requests import JobSpec, QuotaSpec, ShareSpec
 from framework.api.schemas.secrets import SecretInfo
+from framework.api.schemas.teams import TeamInfo, TeamSpec
 from framework.client.connection import ApiError, Connection
 from framework.client.fetching import Fetched, fetch
 from placement.model.jobs import DEFAULT_POOL
@@ -302,6 +303,9 @@ class Client:
     def usage(self, user: str | None = None, pool: str | None = None) -> list[UsageInfo]:
         return self._call(list[UsageInfo], "GET", "/usage", {"user": user, "pool": pool})
 
+    def teams(self, pool: str | None = None) -> list[TeamInfo]:
+        return self._call(list[TeamInfo], "GET", "/teams", {"pool": pool})
+
     def shares(self, user: str | None = None, pool: str | None = None) -> list[ShareInfo]:
         return self._call(list[ShareInfo], "GET", "/shares", {"user": user, "pool": pool})
 
@@ -316,9 +320,10 @@ class Client:
         until: float | None = None,
         user: str | None = None,
         pool: str | None = None,
+        team: str | None = None,
     ) -> list[AccountingRow]:
-        """Totals for each user, or for each pool."""
-        query = {"by": by, "since": since, "until": until, "user": user, "pool": pool}
+        """Totals for each user, pool or team."""
+        query = {"by": by, "since": since, "until": until, "user": user, "pool": pool, "team": team}
         return self._call(list[AccountingRow], "GET", "/accounting", query)
 
     def settings(self) -> dict[str, Any]:
@@ -332,6 +337,14 @@ class Client:
     def set_quota(self, user: str, quota: QuotaSpec | None, pool: str | None = None) -> Amounts:
         """None goes back to the settings. Returns the old amounts that `quota` drops."""
         return self._set(_path("quotas", user), quota, pool)
+
+    def set_team(self, name: str, team: TeamSpec | None, pool: str | None = None) -> None:
+        """Change the values that `team` gives. None goes back to the settings."""
+        path, query = _path("teams", name), {"pool": pool}
+        if team is None:
+            self._connection.send("DELETE", path, query, repeatable=False)
+        else:
+            self._connection.send("PATCH", path, query, team.model_dump(exclude_unset=True))
 
     def move_to_front(self, job_id: str) -> None:
         self._connection.send("PUT", _path("jobs", job_id, "front"))

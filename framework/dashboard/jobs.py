@@ -70,7 +70,8 @@ async def job_rows(
         backfilled_are_running=True,
     )
     rows, following = await context.service.history.rows(query, _ROWS, cursor)
-    shown = [JobRow(job=caller.sees(row.record), members=row.members) for row in rows]
+    jobs = context.shown(row.record for row in rows)
+    shown = [JobRow(job=job, members=row.members) for job, row in zip(jobs, rows, strict=True)]
     return JobRows(rows=shown, next=following)
 
 

@@ -16,6 +16,7 @@ from framework.api.routes import (
     jobs,
     monitoring,
     secrets,
+    teams,
     tokens,
     uploads,
 )
@@ -66,6 +67,7 @@ def create_app(service: Service) -> FastAPI:
         cluster,
         accounting,
         controls,
+        teams,
         tokens,
     ):
         app.include_router(subject.router, prefix="/v1")

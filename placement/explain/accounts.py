@@ -1,7 +1,7 @@
 """What users and teams have, and were promised: as figures, and in words for `why`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from placement.explain.answers import TeamView, UserView
 from placement.model.phrases import beyond_quota, counted, in_words, listed, quota_amount
@@ -9,7 +9,7 @@ from placement.model.resources import MILLI, NOTHING, Resources
 from placement.model.units import format_amount
 from placement.planning.guarantees import guaranteed
 from placement.planning.pool import Pool
-from placement.queue.accounts import Account
+from placement.queue.accounts import Account, Accounts
 from placement.queue.allowance import Allowance
 from placement.queue.entry import Entry
 from placement.queue.ranking import DruRanking
@@ -34,19 +34,18 @@ def user_views(pool: Pool, now: float) -> Iterator[UserView]:
         )
 
 
-def team_views(pool: Pool, now: float) -> Iterator[TeamView]:
-    accounts = pool.queue.accounts
-    shares, waiting = (
-        Shares(accounts, pool.fleet.supply()),
-        dict.fromkeys(accounts.teams.values(), 0),
-    )
+def team_views(accounts: Accounts, pool: Pool | None, now: float) -> Iterator[TeamView]:
+    """There is no pool until it has a host or a job."""
+    shares = Shares(accounts, pool.fleet.supply() if pool else NOTHING)
+    waiting = dict.fromkeys(accounts.teams.values(), 0)
     for user in accounts.with_jobs:
         for team in user.path[1:]:
-            waiting[team] += _waiting(pool, user)
+            waiting[team] += _waiting(pool, user) if pool else 0
+    lends = _has_guarantees(accounts)
     for team in accounts.teams.values():
         yield TeamView(
             team=team.name,
-            pool=pool.name,
+            pool=accounts.pool,
             parent=team.parent.name,
             weight=team.weight,
             promised=team.promised,
@@ -54,7 +53,7 @@ def team_views(pool: Pool, now: float) -> Iterator[TeamView]:
             quota=team.quota,
             share=Share.model_construct(None, **_in_force(shares, team) if team.active else {}),
             used=team.used,
-            borrowed=_borrowed(team),
+            borrowed=_borrowed(team) if lends else NOTHING,
             remembered=_remembered(team, now),
             tasks=team.task_count,
             waiting=waiting[team],
@@ -62,13 +61,15 @@ def team_views(pool: Pool, now: float) -> Iterator[TeamView]:
         )
 
 
-def borrowing(pool: Pool) -> list[Entry]:
-    """In a pool with guarantees, the running jobs that none covers."""
-    queue = pool.queue
-    if not queue.accounts.any_guarantee:
+def borrowing(pool: Pool, running: Sequence[Entry]) -> list[Entry]:
+    """Those of these jobs that run in the pool, if it has guarantees, and that none covers."""
+    queue, jobs = pool.queue, [job for job in running if job.job.pool == pool.name]
+    if not (jobs and _has_guarantees(queue.accounts)):
         return []
-    covered = guaranteed(queue.accounts, queue.running)
-    return [job for jobs in queue.running.values() for job in jobs if job not in covered]
+    tops = {job.account.path[-1] for job in jobs}
+    kin = {user: theirs for user, theirs in queue.running.items() if user.path[-1] in tops}
+    covered = guaranteed(queue.accounts, kin)
+    return [job for job in jobs if job.job.borrow and not (job in covered or job.tasks[0].dying)]
 
 
 def kept_out(entry: Entry) -> str | None:
@@ -105,10 +106,22 @@ def of_accounts(pool: Pool, entry: Entry) -> list[str]:
             details.append(_of_team(each, shares))
         if caps := each.quota.model_dump(exclude_none=True):
             details.append(f"Their quota is {listed([quota_amount(*cap) for cap in caps.items()])}")
-    if entry.tasks and pool.queue.accounts.any_guarantee:
-        borrows = entry in borrowing(pool)
-        details.append("It runs on borrowed room" if borrows else "It runs within a guarantee")
+    if entry.tasks and not entry.tasks[0].dying and _has_guarantees(pool.queue.accounts):
+        details.append(_of_room(pool, entry))
     return details
+
+
+def _of_room(pool: Pool, entry: Entry) -> str:
+    if borrowing(pool, [entry]):
+        return "It runs on borrowed room"
+    if not entry.job.borrow or _borrowed(entry.account.parent) == NOTHING:
+        return "It runs within a guarantee"
+    return "It runs within a guarantee, but may have to go in place of its team's borrowed tasks"
+
+
+def _has_guarantees(accounts: Accounts) -> bool:
+    """One of gpus, set for every pool, is none in a pool without gpus."""
+    return any(team.guarantee != NOTHING for team in accounts.teams.values())
 
 
 def _of_team(team: Account, shares: Shares) -> str:

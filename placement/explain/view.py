@@ -1,5 +1,6 @@
 """Questions about the engine. No answer changes what it will do."""
 
+from collections.abc import Iterable
 from itertools import islice
 
 from placement.cluster.agent import Agent
@@ -154,7 +155,12 @@ class EngineView:
 
     def teams(self, now: float, pool: str | None = None) -> list[TeamView]:
         """Each after its parent."""
-        return [view for each in self._pools(pool) for view in team_views(each, now)]
+        state = self._state
+        return [
+            view
+            for name in (state.pools if pool is None else [pool])
+            for view in team_views(state.accounts(name), state.pools.get(name), now)
+        ]
 
     def team_settings(self, pool: str | None = None) -> dict[str, Team]:
         """As set for this pool, or for all: in the settings, and by orders."""
@@ -168,9 +174,10 @@ class EngineView:
         else:
             check_teams(change.settings, orders)
 
-    def borrowing(self, pool: str | None = None) -> set[str]:
-        """The ids of the jobs that run on borrowed room. None does in a pool with no guarantee."""
-        return {job.id for each in self._pools(pool) for job in borrowing(each)}
+    def borrowing(self, job_ids: Iterable[str]) -> set[str]:
+        """Those that run on borrowed room. None does in a pool with no guarantee."""
+        jobs = [entry for entry in map(self._state.jobs.get, job_ids) if entry and entry.tasks]
+        return {job.id for pool in self._pools(None) for job in borrowing(pool, jobs)}
 
     def share(self, user: str, pool: str) -> Share:
         """As set. An amount that is left to the equal split is None."""

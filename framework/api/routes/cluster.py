@@ -47,7 +47,7 @@ async def queue(
     """The front of a pool's queue in rank order, backfilled jobs included, with start estimates."""
     service = context.service
     require_pool(service, pool)
-    jobs = [context.caller.sees(record) for record in service.view.queue(pool, limit)]
+    jobs = context.shown(service.view.queue(pool, limit))
     estimates = service.view.estimates(pool, service.now(), limit)
     for job in jobs:
         job.estimate = EstimateInfo.of(estimates.get(job.id))

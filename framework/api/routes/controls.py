@@ -12,7 +12,7 @@ from framework.api.schemas.fields import Id, PoolName, UserName, Word
 from framework.api.schemas.requests import Cordon, QuotaSpec, ShareSpec
 from framework.service.logs import without_passwords
 from framework.service.service import Service
-from placement.events import HostCordoned, QuotaSet, ShareSet
+from placement.events import HostCordoned, QuotaSet, ShareSet, TeamSet
 from placement.settings import Quota, Share
 
 router = APIRouter(tags=["controls"])
@@ -116,7 +116,7 @@ async def move_to_front(job_id: Id, context: AsOperator) -> None:
 async def settings_in_force(context: SignedIn) -> dict[str, Any]:
     """The scheduling settings that were given, as in a settings file.
 
-    Once shares or quotas have been changed here, those in force are given for each pool.
+    Once shares, quotas or teams have been changed here, those in force are given for each pool.
     Only the operator gets `extenders`, whose addresses may hold secrets.
     """
     service = context.service
@@ -135,7 +135,17 @@ async def settings_in_force(context: SignedIn) -> dict[str, Any]:
                 table.pop(user, None)
                 if amounts := in_force(user, pool).model_dump(exclude_none=True):
                     table[user] = amounts
+    if TeamSet in changed:
+        tables["teams"] = _teams(service, None)
+        for pool in pool_names(service):
+            tables.setdefault("pools", {}).setdefault(pool, {})["teams"] = _teams(service, pool)
     return {name: _presentable(table) for name, table in tables.items()}
+
+
+def _teams(service: Service, pool: str | None) -> dict[str, Any]:
+    parts = {"weight", "guarantee", "quota"} if pool else None
+    teams = service.view.team_settings(pool)
+    return {name: team.model_dump(include=parts, exclude_none=True) for name, team in teams.items()}
 
 
 def _presentable(value: Any) -> Any:

@@ -98,7 +98,7 @@ async def find_jobs(
 ) -> JobPage:
     """List jobs, newest first."""
     page = await context.service.jobs.find(query, limit, cursor)
-    return JobPage(jobs=[context.caller.sees(record) for record in page.records], next=page.cursor)
+    return JobPage(jobs=context.shown(page.records), next=page.cursor)
 
 
 @router.delete("/jobs")
@@ -142,7 +142,7 @@ async def retry_jobs(body: Retry, context: SignedIn) -> list[JobInfo]:
     """
     records = await operations.records_of(context, body.ids)
     named, revived = await operations.retry(context, records, body.attempts)
-    return [context.caller.sees(record) for record in named + revived]
+    return context.shown(named + revived)
 
 
 @router.get("/ids")
@@ -154,7 +154,7 @@ async def complete_id(prefix: Id, context: SignedIn) -> list[str]:
 @router.get("/jobs/{job_id}")
 async def get_job(job_id: Id, context: SignedIn) -> JobInfo:
     record = await context.service.jobs.one(job_id)
-    info, size = context.caller.sees(record), record.job.resources.amounts()
+    [info], size = context.shown([record]), record.job.resources.amounts()
     names = filter(None, (context.service.cluster.pod_name(each.task_id) for each in record.latest))
     pods = info.pods or tuple(PodInfo(name=name, resources=size) for name in names)
     return info.model_copy(update={"pods": pods})
@@ -163,7 +163,7 @@ async def get_job(job_id: Id, context: SignedIn) -> JobInfo:
 @router.get("/pods/{namespace}/{name}")
 async def get_job_of_pod(namespace: Word, name: Word, context: SignedIn) -> JobInfo:
     """The job that stands for a pod which someone else created."""
-    return context.caller.sees(await context.service.jobs.of_pod(namespace, name))
+    return context.shown([await context.service.jobs.of_pod(namespace, name)])[0]
 
 
 @router.delete("/jobs/{job_id}", status_code=204)
@@ -178,7 +178,7 @@ async def set_priority(job_id: Id, body: NewPriority, context: SignedIn) -> JobI
     context.caller.require_owner([await jobs.one(job_id)])
     record = await jobs.set_priority(job_id, body.priority)
     context.log_change(f"set the priority of job {job_id} to {body.priority}")
-    return context.caller.sees(record)
+    return context.shown([record])[0]
 
 
 @router.get("/jobs/{job_id}/why")

@@ -199,14 +199,19 @@ class UsageInfo(Reply):
     quota: Quota
     dru: float
     """The largest ratio of use to share."""
+    team: str = ""
+    """A user has one of these for each team that they have jobs in."""
+    remembered: Amounts = Field(default_factory=dict)
+    """Their use as a mean over time, with a half-life of a day."""
 
     @classmethod
     def of(cls, view: UserView) -> UsageInfo:
-        return cls.model_validate(asdict(view) | {"used": view.used.amounts()})
+        amounts = {"used": view.used.amounts(), "remembered": view.remembered.amounts()}
+        return cls.model_validate(asdict(view) | amounts)
 
 
 class AccountingRow(Reply):
-    """Totals over a period, with tasks that still run. A user or pool of null means all."""
+    """Totals over a period, with tasks that still run. A user, pool or team of null means all."""
 
     user: str | None
     pool: str | None
@@ -223,6 +228,9 @@ class AccountingRow(Reply):
     lost_gpu_hours: float
     mean_wait: float
     max_wait: float
+    team: str | None = None
+    """Its totals include those of the teams in it. Empty for the work of users in none."""
+    parent: str | None = None
 
 
 class Replaced(Reply):

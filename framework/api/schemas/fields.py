@@ -26,6 +26,7 @@ _ID = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
 _PREREQUISITE = rf"^({GROUP_PREFIX})?[A-Za-z0-9][A-Za-z0-9._-]{{0,{_MAX_ID - 1}}}$"
 _USER = r"^[A-Za-z_][A-Za-z0-9._@-]*$"
 _POOL = r"^[A-Za-z0-9_][A-Za-z0-9._-]*$"
+_TEAM = r"^[^\x00-\x2f=@\x7f][^\x00-\x1f/\x7f]*$"
 _WORD = r"^[^\x00-\x20\x7f]+$"
 _TEXT = r"^[^\x00]*$"
 _KEY = r"^[^\x00=]+$"
@@ -39,6 +40,7 @@ _PATTERN_MEANINGS = {
     _PREREQUISITE: f"should be the id of a job, or {GROUP_PREFIX}ID",
     _USER: "use letters, digits and ._@- and start with a letter",
     _POOL: "use letters, digits and ._- and start with a letter, digit or _",
+    _TEAM: "start with a letter or digit, and use no slash or control character",
     _WORD: "must be one word, with no spaces or control characters",
     _TEXT: "must not hold a NUL character",
     _KEY: "must not be empty, or hold = or a NUL character",
@@ -67,6 +69,7 @@ Prerequisite = Annotated[str, Field(pattern=_PREREQUISITE)]
 UserName = Annotated[str, Field(pattern=_USER, max_length=64)]
 """Never a number, which a container runtime would take for a uid."""
 PoolName = Annotated[str, Field(pattern=_POOL, max_length=64)]
+TeamName = Annotated[str, Field(pattern=_TEAM, max_length=256)]
 Word = Annotated[str, Field(pattern=_WORD, max_length=256)]
 Key = Annotated[str, Field(pattern=_KEY, max_length=256)]
 VariableName = Annotated[str, Field(pattern=_VARIABLE, max_length=128)]

@@ -33,10 +33,12 @@ class EstimateInfo(Reply):
     """About when the job will start."""
     reason: str
     """Why there is no estimate, if `start` is null."""
+    guess: bool = False
+    """It rests on a run time that nothing was known of, or that has been outlived."""
 
     @classmethod
     def of(cls, estimate: Estimate | None) -> EstimateInfo | None:
-        return cls(start=estimate.start, reason=estimate.reason) if estimate else None
+        return cls(**estimate._asdict()) if estimate else None
 
 
 class StopInfo(Reply):
@@ -91,10 +93,13 @@ class JobInfo(Reply):
     id: str
     name: str
     user: str
+    team: str = ""
     pool: str
     state: JobState
     backfilled: bool
     """True while the job runs out of turn. Its state is then still `waiting`."""
+    borrowed: bool = False
+    """True while it runs on room that a team's guarantee may take back."""
     host: str | None
     """Where it is running now. For a gang, where its first live member is."""
     hosts: tuple[str, ...]
@@ -125,6 +130,7 @@ class JobInfo(Reply):
     """Attempts that counted against `max_attempts`."""
     free_retries: bool
     backfill: bool
+    borrow: bool = True
     exclusive: bool
     constraints: tuple[Constraint, ...]
     group: Group | None

@@ -162,6 +162,10 @@ class JobSpec(RequestBody):
     """Choose it, and sending the same job again is harmless. The default is a new UUID."""
     user: UserName | None = None
     """The owner. Only the operator may name someone else."""
+    team: ShortText = ""
+    """The one that it counts for. Only an owner who is in several must say."""
+    borrow: Flag = True
+    """If false, it starts only within its team's guarantee, and is never preempted for others."""
     name: ShortText = ""
     cpus: Positive = 1
     mem: Positive = 128
@@ -244,6 +248,8 @@ class JobSpec(RequestBody):
                 self.cpus, self.mem, self.disk, self.gpus, self.ports, self.resources
             ),
             user=user,
+            team=self.team,
+            borrow=self.borrow,
             command=self.command,
             name=self.name,
             priority=self.priority,

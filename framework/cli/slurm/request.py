@@ -13,6 +13,7 @@ from placement.model.constraints import Constraint, Operator
 from placement.model.phrases import counted
 
 Flags = dict[str, Any]
+_Names = Callable[[], Collection[str]]
 
 _DEPENDENCIES = {"afterok": "after", "afterany": "after_any"}
 _SRUN = re.compile(r"""(?<![\w./-])srun((?:[ \t]+-\S+(?:[ \t]+[0-9$"]\S*)?)*)(?=\s|$)""")
@@ -30,9 +31,7 @@ class _Layout(NamedTuple):
     """On each node."""
 
 
-def read_request(
-    path: str, script: str, given: Flags, pools: Callable[[], Collection[str]]
-) -> Request:
+def read_request(path: str, script: str, given: Flags, pools: _Names, teams: _Names) -> Request:
     """The flags that were given win."""
     lines = Directives(path, script)
     if not lines:
@@ -47,6 +46,7 @@ def read_request(
         "name": lines.take("job-name", str),
         "max_runtime": lines.take("time", seconds) or None,
         "pool": lines.take("partition", lambda names: _first_known(names, pools())),
+        "team": lines.take("account", lambda name: _first_known(name, teams())),
         "chdir": lines.take("chdir", str),
         "exclusive": lines.take("exclusive", lambda scope: None if scope else True),
         "array": lines.take("array", partial(parse_array, lone_number_counts=False)),

@@ -83,6 +83,7 @@ function details(job) {
   return facts({
     Id: html("code", {}, job.id),
     Owner: userLink(job.user),
+    Team: job.team && `${job.team}${job.borrow ? "" : ", only within its guarantee"}`,
     Command: job.command && html("pre", {}, job.command),
     Needs: needs(job),
     Gang: job.gang > 1 && gangRules(job),

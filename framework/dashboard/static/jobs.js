@@ -24,8 +24,10 @@ export const STATES = ["succeeded", "failed", "killed", "running", "waiting"];
 export const BASICS = { Job: jobLink, User: ({ user }) => userLink(user), Needs: needs };
 
 /** To the API a backfilled job is `waiting`, as it keeps its place in the queue. Yet it runs. */
-export const stateBadges = ({ state, backfilled }) =>
-  backfilled && state === "waiting" ? [badge("running"), " ", badge("backfilled")] : badge(state);
+export const stateBadges = ({ state, backfilled, borrowed }) => [
+  backfilled && state === "waiting" ? [badge("running"), " ", badge("backfilled")] : badge(state),
+  borrowed && [" ", badge("borrowed")],
+];
 
 export const total = (members) => Object.values(members).reduce((sum, jobs) => sum + jobs, 0);
 

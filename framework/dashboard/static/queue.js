@@ -25,7 +25,10 @@ export async function queuePage({ pool }) {
 
 export function queueTable(queue, pool, details = {}) {
   const starts = ({ estimate }) =>
-    estimate && (estimate.start === null ? muted("not known") : expectedIn(estimate.start - now()));
+    estimate &&
+    (estimate.start === null
+      ? muted("not known")
+      : [expectedIn(estimate.start - now()), estimate.guess && muted(" (a guess)")]);
   const status = (job) =>
     job.backfilled
       ? [stateBadges(job), " ", hostLink(job.host, job.pool)]
@@ -51,9 +54,9 @@ export function queueTable(queue, pool, details = {}) {
 
 export function estimateText(estimate) {
   if (!estimate) return null;
-  const { start, reason } = estimate;
+  const { start, reason, guess } = estimate;
   if (start === null) return `not known: ${reason}`;
-  return `${expectedIn(start - now())}, at ${toTheMinute(start)}`;
+  return `${expectedIn(start - now())}, at ${toTheMinute(start)}${guess ? " (a guess)" : ""}`;
 }
 
 export const guardEnd = ({ start }) =>

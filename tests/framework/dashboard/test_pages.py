@@ -227,3 +227,39 @@ def test_a_gang_shows_its_members_on_their_gpus_and_opens_on_the_first_to_fail(
     expect(card(tab, "Log of member 1")).to_contain_text("rank 1")
     tab.get_by_role("link", name="Attempt 1, #2").click()
     expect(card(tab, "Log of attempt 1, member 2")).to_contain_text("rank 2")
+
+
+def test_the_tree_of_teams_shows_guarantees_borrowing_and_guessed_starts(start_server, visit):
+    server = start_server("--set=rebalancer.enabled=false")
+    for name, team in {
+        "lab": {},
+        "s<i>peech": {"parent": "lab", "members": ["ann", "bob"], "guarantee": {"cpus": 2}},
+        "vision": {"members": ["ann"], "guarantee": {"cpus": 6}},
+    }.items():
+        server.http.patch(f"/v1/teams/{name}", json=team).raise_for_status()
+    server.submit(job("mine", "ann", 1, team="vision"), job("lent", "ann", 3, team="s<i>peech"))
+    server.until(lambda: len(server.jobs("running")) == 2)
+    server.submit(job("next", "bob", 2))
+    tab = visit(server, "users")
+
+    rows = card(tab, "Teams").locator("tbody tr")
+    expect(rows.locator("td:first-child")).to_have_text(["lab", "s<i>peech", "vision"])
+    cells = {
+        "Guarantee": "1 cpu, scaled down from 2 cpus",
+        "Using": "3 cpus, 1 GB",
+        "Borrowed": "2 cpus",
+        "Waiting": "1",
+    }
+    for heading, text in cells.items():
+        expect(rows.nth(1).locator(f"[data-heading={heading}]")).to_have_text(text)
+    lab, speech, _ = (
+        name.bounding_box()["x"] for name in rows.locator("td:first-child span").all()
+    )
+    assert speech > lab
+    teams = card(tab, "Usage against share").locator("[data-heading=Team]")
+    expect(teams).to_have_text(["s<i>peech", "vision", "s<i>peech"])
+    go_to(tab, "Queue")
+    expect(card(tab, "Queue")).to_contain_text("(a guess)")
+    assert "(a guess)" in server.cli("queue").stdout
+    tab.goto(f"{server.url}/#/job?id=lent")
+    expect(tab.locator(".title .badge")).to_have_text(["running", "borrowed"])

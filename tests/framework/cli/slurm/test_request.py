@@ -11,7 +11,8 @@ def read(header, *flags, body="true"):
     """`header` has a `;` between its lines."""
     lines = "".join(f"#SBATCH {line}\n" for line in header.split(";"))
     given = submit.make_context("submit", list(flags)).params
-    return read_request("job.sh", f"#!/bin/bash\n{lines}\n{body}\n", given, lambda: ["gpu"])
+    script = f"#!/bin/bash\n{lines}\n{body}\n"
+    return read_request("job.sh", script, given, lambda: ["gpu"], lambda: ["vision"])
 
 
 @pytest.mark.parametrize(
