@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import chain, takewhile
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from placement.model.resources import total
 from placement.model.units import MINUTE
 from placement.packing.amounts import Mask
 from placement.planning.displaceable import Displaceable, Ground, Victim, cheapest_first
-from placement.planning.guarantees import guarantor
+from placement.planning.exchange import Exchange, by_host
 from placement.planning.guards import Guards
 from placement.planning.plan import Plan
 from placement.planning.preemption import Weighing, gain, price, work_done
 from placement.planning.timeline import LATE
 from placement.planning.victims import Eviction, cheapest_eviction
+from placement.queue.accounts import Account
 from placement.queue.entry import Entry
 from placement.queue.usage import WHOLE_SHARE
 from placement.rules.eligibility import lasting
@@ -47,33 +49,59 @@ class Claimant:
         self._guards, self._displaceable = guards, displaceable
         self._grounds: dict[Ground, str] = {}
 
-    def by_guarantee(self) -> Claim | None:
-        entry, plan = self._entry, self._plan
-        team = guarantor(entry, plan.allowance) if plan.allowance.admits(entry) else None
-        if team is None or not self._has_waited(0):
+    def by_guarantee(self, team: Account) -> Claim | None:
+        if not self._has_waited(0):
             return None
-        saved, latest = self._time_saved(), entry.queued_at + _GUARANTEE_PATIENCE
+        # Siblings that borrow may have filled the quota of a team above.
+        if (for_quota := self._to_meet_quota(self._displaceable.borrowing(team))) is None:
+            return None
+        saved = self._time_saved(for_quota)
+        latest = self._entry.queued_at + _GUARANTEE_PATIENCE
         if self._now + saved <= latest > self._now:
             self.again_at = latest
-            return self._left_by_others(saved)
+            return None if for_quota else self._left_by_others(saved)
         self._grounds[Ground.GUARANTEE] = f"team {team.name} takes back its guarantee"
-        eviction = self._evict(
-            self._staying([self._displaceable.borrowing(team)]), self._clearable()
-        )
-        return self._claim(eviction, Weighing(saved, 0, 1, 0)) if eviction else None
+        with self._as_if_gone(for_quota):
+            eviction = self._take_back(team)
+        if eviction is None:
+            return None
+        agents, victims = eviction
+        elsewhere = [it for it in for_quota if all(t.agent not in agents for t in it.job.tasks)]
+        victims += [each for each in for_quota if each not in elsewhere]
+        victims += self._to_meet_quota(elsewhere, beside=victims) or ()
+        return self._claim(Eviction(agents, victims), Weighing(saved, 0, 1, 0))
 
     def by_the_test(
         self, *, reclaims: bool, rebalances: bool, at_any_cost: bool = False
     ) -> Claim | None:
         """None if it may displace nobody, or nobody yet, or nobody that it could pay for."""
         lists = self._candidates(reclaims=reclaims, rebalances=rebalances)
-        if not lists or (for_quota := self._to_meet_quota()) is None:
+        if not lists:
             return None
-        timeline = self._plan.timeline
-        timeline.evict(tasks := [t for each in for_quota for t in each.job.tasks if not t.dying])
-        claim = self._weigh(self._staying(lists), for_quota, at_any_cost=at_any_cost)
-        timeline.spare(tasks)
-        return claim
+        if (for_quota := self._to_meet_quota(self._displaceable.less_urgent(self._entry))) is None:
+            return None
+        with self._as_if_gone(for_quota):
+            return self._weigh(self._staying(lists), for_quota, at_any_cost=at_any_cost)
+
+    def _take_back(self, team: Account) -> Eviction | None:
+        entry, displaceable, hosts = self._entry, self._displaceable, self._clearable()
+        if (kind := (team, entry.shape())) not in displaceable.by_host:
+            if eviction := self._evict(self._staying([displaceable.borrowing(team)]), hosts):
+                return eviction
+            displaceable.by_host[kind] = by_host([*displaceable.of_other_teams(team)], entry)
+        eviction = Exchange(self._plan, team).eviction(
+            lambda: self._staying([displaceable.by_host[kind]]), partial(self._evict, hosts=hosts)
+        )
+        if eviction:
+            displaceable.cover_anew()
+        return eviction
+
+    @contextmanager
+    def _as_if_gone(self, victims: list[Victim]) -> Iterator[None]:
+        tasks = [task for each in victims for task in each.job.tasks if not task.dying]
+        self._plan.timeline.evict(tasks)
+        yield
+        self._plan.timeline.spare(tasks)
 
     def _candidates(self, *, reclaims: bool, rebalances: bool) -> list[Iterable[Victim]]:
         entry, settings, hosts = self._entry, self._plan.pool.settings, self._usable()
@@ -102,21 +130,26 @@ class Claimant:
             self.again_at = min(self.again_at, due)
         return self._now >= due
 
-    def _to_meet_quota(self) -> list[Victim] | None:
-        """Its owner's less urgent jobs that must go before the quota admits it."""
+    def _to_meet_quota(
+        self, candidates: Iterable[Victim], beside: Iterable[Victim] = ()
+    ) -> list[Victim] | None:
+        """The cheapest that must go, with those `beside`, before every quota admits it."""
         entry, plan = self._entry, self._plan
         if plan.allowance.admits(entry):
             return []
 
         def is_enough(victims: list[Victim]) -> bool:
-            jobs = [*(each.job for each in victims), *leaving]
-            freed = total(job.total for job in jobs), sum(job.job.gang for job in jobs)
-            return plan.allowance.admits(entry, freed)
+            return plan.allowance.admits(entry, [*(each.job for each in victims), *leaving])
 
-        leaving = [*filter(self._is_leaving, plan.pool.queue.running.get(entry.account, ()))]
-        victims = [*self._staying([self._displaceable.less_urgent(entry)])]
-        if not is_enough(victims):
-            return None
+        tasks = (task for tasks in plan.timeline.leaving.values() for task in tasks)
+        leaving = {plan.pool.jobs[task.job.id] for task in tasks} | {each.job for each in beside}
+        top = entry.account.path[-1]
+        kin = self._staying([(each for each in candidates if each.job.account.path[-1] is top)])
+        victims: list[Victim] = []
+        while not is_enough(victims):  # Twice as many each time, and then the needless are spared.
+            if not (more := [*islice(kin, len(victims) + 1)]):
+                return None
+            victims += more
         for victim in victims[::-1]:
             if is_enough(rest := [each for each in victims if each is not victim]):
                 victims = rest
@@ -130,8 +163,7 @@ class Claimant:
         fewest = self._with_enough_cpus(candidates)
         if fewest is None:
             return None
-        ends = (each.job.tasks[0].end(now, by_limit=not pool.reclaims) for each in for_quota)
-        saved = max([self._time_saved(), *(end - now for end in ends)])
+        saved = self._time_saved(for_quota)
         # Its room may not come on time. The longer it has waited, the less a moment matters.
         pause = min(max(saved + LATE, (now - entry.queued_at) / 10), _LONGEST_PAUSE)
         self.again_at = min(self.again_at, now + pause)
@@ -166,9 +198,11 @@ class Claimant:
             lack -= victim.job.total.cpus
         return taken
 
-    def _time_saved(self) -> float:
-        start = self._plan.timeline.soonest(self._entry, self._plan.runnable.rows_of(self._entry))
-        return start.at - self._now if start else math.inf
+    def _time_saved(self, for_quota: list[Victim]) -> float:
+        entry, plan, now = self._entry, self._plan, self._now
+        start = plan.timeline.soonest(entry, plan.runnable.rows_of(entry))
+        ends = (each.job.tasks[0].end(now, by_limit=not plan.pool.reclaims) for each in for_quota)
+        return max([start.at if start else math.inf, *ends]) - now
 
     def _left_by_others(self, saved: float) -> Claim | None:
         """What victims free beyond the need that they die for goes to the next claimant."""

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from placement.model.records import Stop, StopCause
 from placement.planning.claimant import Claim, Claimant
 from placement.planning.displaceable import Displaceable, Ground
+from placement.planning.guarantees import guarantor
 from placement.planning.guards import Guards
 from placement.planning.plan import Clearing, Plan
 from placement.planning.preemption import work_done
@@ -63,10 +64,10 @@ class Claims:
         return Displaceable(self.plan)
 
     def _by_guarantee(self, entry: Entry) -> bool:
-        kind = entry.account.parent, entry.shape()
-        if entry.account.path[1:] and kind not in self._hopeless:
+        team = guarantor(entry, self.plan.allowance)
+        if team and (kind := (team, entry.shape(), entry.claim_after)) not in self._hopeless:
             claimant = Claimant(entry, self.plan, self._guards, self._displaceable)
-            if claim := claimant.by_guarantee():
+            if claim := claimant.by_guarantee(team):
                 self._make(entry, claim)
                 return True
             self._hopeless.add(kind)

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from enum import Enum, auto
 from functools import cached_property
 from itertools import takewhile
@@ -67,13 +67,20 @@ class Displaceable:
         self._supply = plan.fleet.supply()
         self.shares = Shares(self._queue.accounts, self._supply)
         self._by_hosts: dict[bytes, _Hosts] = {}
+        self.by_host: dict[Hashable, list[Victim]] = {}
+        """For the teams and shapes that have found borrowed room too scattered."""
 
     def borrowing(self, team: Account) -> Iterator[Victim]:
-        return (
-            victim
-            for victim in self._all_by_loss
-            if team not in victim.job.account.path and self._yields_to(team, victim.job)
-        )
+        return (each for each in self.of_other_teams(team) if self._yields_to(team, each.job))
+
+    def of_other_teams(self, team: Account) -> Iterator[Victim]:
+        """Within their guarantees too."""
+        return (victim for victim in self._all_by_loss if team not in victim.job.account.path)
+
+    def cover_anew(self) -> None:
+        """A job that a guarantee covered is to go, so that will cover another."""
+        vars(self).pop("_guaranteed", None)
+        self._by_hosts.clear()
 
     def less_urgent(self, claimant: Entry) -> list[Victim]:
         own = self._queue.running.get(claimant.account, ())
@@ -189,7 +196,8 @@ class Displaceable:
 
     @cached_property
     def _guaranteed(self) -> dict[Entry, Account]:
-        return guaranteed(self._queue.accounts, self._queue.running)
+        going = {job for clearing in self._plan.clearings.values() for job in clearing.victims}
+        return guaranteed(self._queue.accounts, self._queue.running, going)
 
     @cached_property
     def _all_by_loss(self) -> list[Victim]:

@@ -1,6 +1,6 @@
 """Which running jobs are within a guarantee. The rest run on borrowed room."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from placement.model.resources import NOTHING, total
 from placement.queue.accounts import Account, Accounts
@@ -9,14 +9,15 @@ from placement.queue.entry import Entry
 
 
 def guaranteed(
-    accounts: Accounts, running: Mapping[Account, Iterable[Entry]]
+    accounts: Accounts, running: Mapping[Account, Iterable[Entry]], going: Container[Entry] = ()
 ) -> dict[Entry, Account]:
     """Each with the lowest team whose guarantee covers it. The oldest are covered first."""
     under: dict[Account, list[Entry]] = {}
     for account, jobs in running.items():
         for team in account.path[1:]:
             if team.promised != NOTHING:
-                under.setdefault(team, []).extend(job for job in jobs if not job.tasks[0].dying)
+                staying = (job for job in jobs if not (job.tasks[0].dying or job in going))
+                under.setdefault(team, []).extend(staying)
     covered: dict[Entry, Account] = {}
     for team in filter(under.__contains__, reversed(accounts.teams.values())):
         used = total(job.total for job in under[team] if job in covered)
@@ -27,10 +28,12 @@ def guaranteed(
 
 
 def guarantor(entry: Entry, allowance: Allowance) -> Account | None:
-    """The lowest team whose guarantee has room for the waiting job."""
-    for team in entry.account.path[1:]:
+    """The lowest team whose guarantee has room for the waiting job, if no quota so far is full."""
+    path = entry.account.path
+    for place, team in enumerate(path[1:] if entry.job.borrow else path[1:2], 1):
         if team.guarantees(entry.total, allowance.used(team)):
-            return team
+            excess = allowance.excess(entry.account, entry.total, entry.job.gang)
+            return None if excess and excess[0] in path[: place + 1] else team
     return None
 
 

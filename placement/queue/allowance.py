@@ -1,5 +1,7 @@
 """Quotas and guarantees as they would stand, had some more jobs started."""
 
+from collections.abc import Collection
+
 from placement.model.resources import NOTHING, Resources, total
 from placement.queue.accounts import Account
 from placement.queue.entry import Entry
@@ -15,29 +17,31 @@ class Allowance:
         self._uncounted: list[Entry] = []
         """Most plans never ask."""
 
-    def admits(self, entry: Entry, instead_of: tuple[Resources, int] = _NONE) -> bool:
-        """`instead_of` is what some of its owner's tasks hold, and how many they are."""
+    def admits(self, entry: Entry, instead_of: Collection[Entry] = ()) -> bool:
+        """`instead_of` are running jobs that would go."""
         account = entry.account
         if not account.capped:
             return True
         need, tasks = _NONE if entry in self._promised else (entry.total, entry.job.gang)
-        if instead_of is not _NONE:
-            need, tasks = need.minus(instead_of[0]), tasks - instead_of[1]
-        if self.excess(account, need, tasks):
+        if self.excess(account, need, tasks, instead_of):
             return False
+        if entry.job.borrow:
+            return True
         team = account.parent
-        return entry.job.borrow or team.guarantees(
-            entry.total, self.used(team).plus(need).minus(entry.total)
-        )
+        others = self.used(team).plus(need).minus(entry.total).minus(_held(instead_of, team)[0])
+        return team.guarantees(entry.total, others)
 
     def excess(
-        self, account: Account, need: Resources, tasks: int = 1
+        self, account: Account, need: Resources, tasks: int = 1, instead_of: Collection[Entry] = ()
     ) -> tuple[Account, str] | None:
-        """Whose quota so much more would exceed, and in what."""
+        """Whose quota so much more would exceed, and in what. The lowest account's comes first."""
         for each in account.path:
             if each.has_quota:
                 used = total(map(self.used, each.twins), need)
                 count = sum(twin.task_count + self._more.get(twin, _NONE)[1] for twin in each.twins)
+                if instead_of:
+                    freed, fewer = _held(instead_of, each)
+                    used, count = used.minus(freed), count - fewer
                 if part := each.excess(used, count + tasks):
                     return each, part
         return None
@@ -70,3 +74,9 @@ class Allowance:
         for account in entry.account.path:
             more, count = self._more.get(account, _NONE)
             self._more[account] = more.plus(held), count + tasks
+
+
+def _held(jobs: Collection[Entry], account: Account) -> tuple[Resources, int]:
+    """By those of the jobs that count for the account, and in how many tasks."""
+    own = [job for job in jobs if account in job.account.path]
+    return total(job.total for job in own), sum(job.job.gang for job in own)

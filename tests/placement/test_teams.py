@@ -7,7 +7,7 @@ import pytest
 
 from placement import Engine, Host, InputError, Job, Resources, Settings
 from placement.actions import Refuse
-from placement.events import JobsRecalled, MovedToFront, SettingsChanged, TeamSet
+from placement.events import JobsRecalled, KillRequested, MovedToFront, SettingsChanged, TeamSet
 from placement.model.units import DAY, HOUR
 from placement.settings import Team
 from simulations.simulate import simulate
@@ -100,11 +100,81 @@ def test_a_job_too_large_for_the_guarantee_hides_none_that_it_covers():
 def test_nothing_is_killed_unless_the_claimant_then_starts():
     cluster = two_teams({"guarantee": {"gpus": 4}}, {"guarantee": {"gpus": 2}})
     for name in "ab":
-        cluster.submit(job(f"kept-{name}", user="bob", gpus=1, where=f"hostname={name}"))
+        cluster.submit(
+            job(f"kept-{name}", user="bob", gpus=1, where=f"hostname={name}", borrow=False)
+        )
     cluster.submit(*jobs_of("bob", 6, gpus=1))
     cluster.submit(job("whole", user="ann", gpus=4))
     cluster.wait(HOUR / 2)
     assert not cluster.killed()
+
+
+def scattered(vision, speech, hosts=4):
+    """Of the tasks of speech, every host has some of the oldest."""
+    cluster = two_teams({"guarantee": {"gpus": vision}}, {"guarantee": {"gpus": speech}})
+    for name in "abcd"[2:hosts]:
+        cluster.add_host(name, 64, gpus=4)
+    for number, host in enumerate("abcd"[:hosts] * 4):
+        cluster.submit(job(f"{host}{number}", user="bob", gpus=1, where=f"hostname={host}"))
+        cluster.wait(60)
+    return cluster
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        [job("g", user="ann", gpus=4, gang=2)],
+        jobs_of("ann", 3, gpus=4),
+        [job("wide", user="ann", gpus=4), *jobs_of("ann", 9, gpus=1)],
+    ],
+    ids=["gang", "whole hosts", "mixed"],
+)
+def test_wide_jobs_get_the_guarantee_though_the_borrowed_room_is_scattered(asked):
+    cluster = scattered(8, 8)
+    cluster.submit(*asked)
+    cluster.wait(60)
+    assert [team.used.gpus for team in cluster.view.teams(cluster.now)] == [8000, 8000]
+    cluster.wait(600)
+    assert len(cluster.killed()) == 8
+    assert {"d3", "d7", "d11", "d15"} < set(cluster.killed())
+
+
+def test_no_team_is_taken_below_its_guarantee_to_clear_hosts():
+    cluster = scattered(8, 6)
+    cluster.send(TeamSet("third", Team(members=["cat"], guarantee={"gpus": 2})))
+    cluster.send(KillRequested("a12"))
+    cluster.send(KillRequested("b13"))
+    cluster.submit(*jobs_of("cat", 2, gpus=1))
+    cluster.submit(job("g", user="ann", gpus=4, gang=2))
+    cluster.wait(60)
+    assert [team.used.gpus for team in cluster.view.teams(cluster.now)] == [8000, 6000, 2000]
+
+
+@pytest.mark.parametrize("asked", [jobs_of("ann", 9, gpus=1), [job("w", user="ann", gpus=2)]])
+@pytest.mark.parametrize("outsiders", [0, 4])
+def test_a_guarantee_is_back_though_a_sibling_has_filled_their_parents_quota(asked, outsiders):
+    cluster = two_teams({"guarantee": {"gpus": 2}}, {"guarantee": {"gpus": 2}})
+    cluster.send(TeamSet("lab", Team(quota={"gpus": 4})))
+    for name in ("vision", "speech"):
+        cluster.send(TeamSet(name, Team(parent="lab")))
+    cluster.submit(*jobs_of("bob", 9, gpus=1, max_runtime=DAY))
+    cluster.wait(HOUR)
+    cluster.submit(*jobs_of("out", outsiders, gpus=1, max_runtime=DAY), *asked)
+    cluster.wait(60)
+    assert [team.used.gpus for team in cluster.view.teams(cluster.now)] == [4000, 2000, 2000]
+    cluster.wait(600)
+    assert cluster.killed() == ["bob-2", "bob-3"]
+
+
+def test_a_member_at_their_own_quota_does_not_delay_their_teammates():
+    teams = {"vision": {"members": ["ann", "amy"], "guarantee": {"cpus": 80}}}
+    cluster = Cluster(teams=teams, quotas={"ann": {"count": 1}}, rebalancer={"enabled": False})
+    cluster.add_host("h", 80)
+    cluster.submit(*jobs_of("ann", 2, max_runtime=DAY), *jobs_of("bob", 99, max_runtime=DAY))
+    cluster.wait(600)
+    cluster.submit(*jobs_of("amy", 79))
+    cluster.wait(15)
+    assert cluster.tasks_by_user() == {"amy": 79, "ann": 1, "bob": 0}
 
 
 def test_the_victims_are_those_that_lose_least():
@@ -120,7 +190,7 @@ def test_the_victims_are_those_that_lose_least():
 def test_work_within_a_guarantee_yields_to_no_other_team_whatever_its_share():
     cluster = two_teams({"guarantee": {"gpus": 7}})
     cluster.submit(*jobs_of("ann", 8, gpus=1))
-    assert cluster.view.borrowing() == {"ann-7"}
+    assert cluster.view.borrowing(cluster.records) == {"ann-7"}
     cluster.submit(*jobs_of("bob", 4, gpus=1))
     cluster.send(MovedToFront("bob-3"))
     cluster.wait(HOUR / 2)
@@ -130,7 +200,7 @@ def test_work_within_a_guarantee_yields_to_no_other_team_whatever_its_share():
 def test_a_guarantee_of_cpus_takes_no_gpus_and_one_of_gpus_covers_no_cpu_job():
     cluster = two_teams({"guarantee": {"cpus": 9}}, {"guarantee": {"gpus": 4}})
     cluster.submit(job("gpu", user="ann", gpus=1), job("cpu", user="bob"))
-    assert cluster.view.borrowing() == {"gpu", "cpu"}
+    assert cluster.view.borrowing(cluster.records) == {"gpu", "cpu"}
 
 
 def test_a_job_that_may_not_borrow_waits_for_the_guarantee_and_then_is_safe():
@@ -250,3 +320,12 @@ def test_a_broken_tree_is_refused_with_the_names(settings, message):
         Engine(Settings(**settings))
     with pytest.raises(InputError, match=message):
         Engine().view.check_teams(SettingsChanged(Settings(**settings)))
+
+
+def test_nothing_is_borrowed_in_a_pool_that_lacks_what_is_guaranteed():
+    cluster = two_teams({"guarantee": {"gpus": 4}})
+    cluster.add_host("c", 8, pool="cpu")
+    cluster.submit(job("j", user="bob", pool="cpu"))
+    assert not cluster.view.borrowing(["j"])
+    assert [team.borrowed.cpus for team in cluster.view.teams(0, "cpu")] == [0, 0]
+    assert [team.promised.gpus for team in cluster.view.teams(0, "without-hosts")] == [4000, 0]
