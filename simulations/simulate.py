@@ -17,10 +17,11 @@ from placement.explain.answers import Explanation
 from placement.model.devices import as_devices, as_offered
 from placement.model.hosts import Host
 from placement.model.jobs import Job
-from placement.model.phrases import counted
+from placement.model.phrases import counted, listed
 from placement.model.records import JobRecord
 from placement.model.resources import MILLI, total
 from placement.settings import PoolSettings, Settings, overlay
+from placement.teams import lineage
 from simulations.autoscaler import Autoscaler
 from simulations.cluster.agent import Agent
 from simulations.cluster.clock import Clock
@@ -29,6 +30,7 @@ from simulations.garbage import collector_paused
 from simulations.results.run import Run, replayed_supply, stints_of
 from simulations.settings import SimulationSettings
 from simulations.shell import AskExtender, Shell
+from simulations.traces.teams import enrolled
 from simulations.traces.trace import Trace, TraceJob
 
 T = TypeVar("T")
@@ -62,6 +64,7 @@ def simulate(
     many jobs have ended. A subclass as `engine` can watch every event.
     """
     _check(trace, hosts)
+    trace, settings = enrolled(trace, settings)
     if settings.extenders and not ask_extender:
         raise InputError("extenders: pass `ask_extender` to simulate with them")
     simulation = simulation or SimulationSettings.model_construct()
@@ -111,7 +114,7 @@ def simulate(
             cycles=shell.cycles,
             counters=running.view.counters(),
             refused_tasks=shell.master.refusals.total(),
-            warnings=[*hopeless, *shell.warnings],
+            warnings=[*hopeless, *_idle_teams(settings, records), *shell.warnings],
             start=trace.jobs[0].submit,
             end=end,
             host_seconds=autoscaler.host_seconds(end) if autoscaler else None,
@@ -174,6 +177,14 @@ def _with_bounded_retries(trace: Trace) -> tuple[Trace, list[str]]:
         for entry in trace.jobs
     ]
     return replace(trace, jobs=jobs), [f"jobs that always fail were tried {_MOST_FAILURES} times"]
+
+
+def _idle_teams(settings: Settings, records: dict[str, JobRecord]) -> list[str]:
+    """A misspelt name would found a team, and change nothing."""
+    named = {record.job.team for record in records.values()} if settings.teams else ()
+    busy = {team for name in named for team in lineage(settings.teams, name)}
+    idle = [name for name in settings.teams if name not in busy]
+    return [f"these teams have no job in the trace: {listed(idle)}"] if idle else []
 
 
 def _shares_a_gpu(entry: TraceJob) -> bool:

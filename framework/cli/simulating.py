@@ -132,7 +132,7 @@ def _autoscaling(bounds: str | None) -> tuple[str, ...]:
 
 
 def _print_summary(summary: Summary, out: Path | None) -> None:
-    from simulations.results.wording import advice_lines, left_out, sentences
+    from simulations.results.wording import advice_lines, left_out, sentences, team_table
 
     for sentence in sentences(summary):
         say(sentence)
@@ -143,6 +143,9 @@ def _print_summary(summary: Summary, out: Path | None) -> None:
     if summary.unplaceable > _REASONS_SHOWN:
         where = out / "unplaceable.csv" if out else "With --out, unplaceable.csv"
         say(f"{where} gives the reasons for the other {summary.unplaceable - _REASONS_SHOWN:,}.")
+    if summary.teams:
+        header, rows = team_table({"": summary})
+        print_table([header[0], *header[2:]], ([row[0], *row[2:]] for row in rows))
     for line in advice_lines(summary):
         say(line)
 
@@ -391,13 +394,16 @@ class _Progress:
 
 def _print_comparison(outcomes: Sequence[Outcome], target: float) -> None:
     from simulations.results.verdict import chosen, verdict
-    from simulations.results.wording import figures, left_out, recorded_cells
+    from simulations.results.wording import figures, left_out, recorded_cells, team_table
 
     columns = figures([outcome.summary for outcome in outcomes])
     rows = [[one.label, *(figure.text(one.summary) for figure in columns)] for one in outcomes]
     if recorded := chosen(outcomes, target).summary.recorded:
         rows.append(["recorded", *recorded_cells(columns, recorded)])
     print_table(["run", *(figure.title for figure in columns)], rows)
+    if any(one.summary.teams for one in outcomes):
+        say("")
+        print_table(*team_table({one.label: one.summary for one in outcomes}))
     if len(outcomes) > 1:
         note(" ".join(verdict(outcomes, target)))
     if recorded:

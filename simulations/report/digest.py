@@ -50,7 +50,9 @@ class Digest:
     stranded: dict[str, Level]
     waits_by_size: list[users.Waits]
     waits_by_user: list[users.Waits]
+    waits_by_team: list[users.Waits]
     usage: list[users.Usage]
+    """Of teams, if any has waits."""
     timeline: Timeline
     lookup: Lookup
 
@@ -66,6 +68,8 @@ def digest(label: str, run: Run, summary: Summary) -> Digest:
 
     queued = Intervals(columns.queued_at[columns.leads], columns.start[columns.leads], columns.span)
     picture = timeline(run, columns)
+    waits_by_team = users.waits_by_team(columns, scarce, run.settings)
+    usage = users.team_usage if waits_by_team else users.usage
     drawn = (task.job for lane in picture.lanes for task in lane.tasks or ())
     return Digest(
         label=label,
@@ -79,7 +83,8 @@ def digest(label: str, run: Run, summary: Summary) -> Digest:
         stranded=_stranded(columns, present),
         waits_by_size=users.waits_by_size(columns, scarce),
         waits_by_user=users.waits_by_user(columns, scarce),
-        usage=users.usage(columns, scarce, supply, run.settings),
+        waits_by_team=waits_by_team,
+        usage=usage(columns, scarce, supply, run.settings),
         timeline=picture,
         lookup=lookup(run, columns, drawn),
     )

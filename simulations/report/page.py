@@ -76,9 +76,9 @@ def _charts(digest: Digest, origin: float | None) -> dict[str, Chart | list[Char
         return draw(series, "fraction")
 
     out_of_turn = [Series("backfilled", digest.backfilled, 1), Series("preempted", digest.lost, 3)]
+    due = "guarantee" if digest.waits_by_team else "share"
     usage = [
-        [Series("used", user.used), Series("share", user.share, 5, "dashed")]
-        for user in digest.usage
+        [Series("used", each.used), Series(due, each.share, 5, "dashed")] for each in digest.usage
     ]
     return {
         "utilization": by_resource(digest.utilization),
@@ -158,6 +158,7 @@ def _comparison(
         "verdict": verdict.verdict(digests, target),
         "colours": {one.label: colour for colour, one in charted},
         "figures": figures,
+        "teams": wording.team_table({one.label: one.summary for one in digests}),
         "best": {title: labels for title, labels in best.items() if len(labels) < len(digests)},
         "contenders": [one.label for one in verdict.contenders(digests)],
         "scarce": wording.resource_name(scarce),

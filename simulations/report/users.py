@@ -7,11 +7,13 @@ import numpy as np
 
 from placement.model.units import format_amount
 from placement.settings import Settings, Share
+from placement.teams import downwards, lineage
 from simulations.report.levels import Intervals, Level, Steps, fraction, level_of_steps
 from simulations.results.columns import Columns, Floats, Indices, Mask
 from simulations.results.summary import CHARTED
 
 _MAX_USERS = 8
+_MAX_TEAMS = 20
 _MAX_DOUBLINGS = 8
 _SMALLEST_CLASS = 1 / 8
 
@@ -27,12 +29,15 @@ class Waits(NamedTuple):
 
 
 class Usage(NamedTuple):
-    user: str
+    name: str
     resource: str
-    """The one of which the user took the largest part."""
+    """The one of which the user or team took the largest part."""
     used: Level
     share: Level
-    """Both are fractions of the cluster. The share is NaN while the user has no job."""
+    """Both are fractions of the cluster. The share is NaN while the user has no job.
+
+    For a team it is the guarantee, and NaN without one.
+    """
 
 
 def waits_by_size(columns: Columns, resource: int) -> list[Waits]:
@@ -84,6 +89,39 @@ def usage(
         line = Level.of_bins(np.where(here, share, np.nan), span)
         result.append(Usage(name, CHARTED[resource], used, line))
     return result
+
+
+def waits_by_team(columns: Columns, resource: int, settings: Settings) -> list[Waits]:
+    return _table(columns, _heaviest_teams(columns, resource, settings, _MAX_TEAMS))
+
+
+def team_usage(
+    columns: Columns, scarce: int, supply: Sequence[Steps], settings: Settings
+) -> list[Usage]:
+    """In what is guaranteed to each in every pool, or else in the scarce resource."""
+    span, result = columns.span, []
+    for name, rows in _heaviest_teams(columns, scarce, settings, _MAX_USERS).items():
+        promised = [getattr(settings.teams[name].guarantee, each) or 0 for each in CHARTED]
+        resource = max(range(len(CHARTED)), key=lambda r: (promised[r] > 0, r == scarce))
+        running = Intervals(columns.start[rows], columns.end[rows], span)
+        used = running.part_of(supply[resource], columns.size[rows, resource])
+        had = level_of_steps(*supply[resource], span).mean
+        line = fraction(np.full_like(had, promised[resource] or np.nan), had)
+        result.append(Usage(name, CHARTED[resource], used, Level.of_bins(line, span)))
+    return result
+
+
+def _heaviest_teams(
+    columns: Columns, resource: int, settings: Settings, most: int
+) -> dict[str, Mask]:
+    """Each after its parent, with its own rows and those of the teams in it."""
+    under: dict[str, list[int]] = {name: [] for name, _ in downwards(settings.teams)}
+    for number, team in enumerate(columns.teams):
+        for name in lineage(settings.teams, team):
+            under[name].append(number)
+    work = np.bincount(columns.team, (columns.end - columns.start) * columns.size[:, resource])
+    shown = sorted(filter(under.__getitem__, under), key=lambda name: -work[under[name]].sum())
+    return {name: np.isin(columns.team, own) for name, own in under.items() if name in shown[:most]}
 
 
 def _table(columns: Columns, classes: dict[str, Mask]) -> list[Waits]:

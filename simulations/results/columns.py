@@ -40,6 +40,7 @@ class Columns:
             for wanted in (AttemptState.PREEMPTED, AttemptState.FINISHED)
         )
         self.users, self.user = numbered(map(attrgetter("user"), jobs))
+        self.teams, self.team = numbered(map(attrgetter("team"), attempts))
         self.recorded = floats(run.trace.waits.get(job.id, np.nan) for job in jobs)
         """The wait in the log, or NaN."""
         hostnames = (host.name for host in run.hosts)

@@ -1,7 +1,8 @@
 """The figures by which runs are compared."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice, pairwise
 from operator import attrgetter
 
@@ -10,6 +11,7 @@ from placement.model.resources import Resources
 from simulations.results.advice import Advice
 from simulations.results.recorded import Recorded, bounded_slowdown, recorded
 from simulations.results.run import Run
+from simulations.results.teams import TeamSummary, by_team
 
 RESOURCES = ("cpus", "mem", "disk", "gpus")
 CHARTED = ("cpus", "mem", "gpus")
@@ -45,6 +47,7 @@ class Summary:
     recorded: Recorded | None
     host_hours: float | None = None
     """Only with an autoscaler."""
+    teams: dict[str, TeamSummary] = field(default_factory=dict)
     capacity: tuple[Advice, ...] = ()
     """By pool. It takes further runs, so `summarise` leaves it empty."""
 
@@ -68,7 +71,8 @@ def summarise(run: Run) -> Summary:
             waits.append(start - submit)
             slowdown += bounded_slowdown(start - submit, runtime)
     finished = outcomes[AttemptState.FINISHED]
-    utilization = _utilization(held, _supplied(run))
+    part_of_cluster = partial(_utilization, had=_supplied(run))
+    utilization = part_of_cluster(held)
     return Summary(
         jobs=len(run.trace.jobs),
         finished=finished,
@@ -89,6 +93,7 @@ def summarise(run: Run) -> Summary:
         skipped_rows=dict(sorted(run.trace.skipped.items())),
         unplaceable_reasons=dict(islice(run.unplaceable.items(), _MAX_REASONS)),
         recorded=recorded(run),
+        teams=by_team(run, part_of_cluster),
         host_hours=None if run.host_seconds is None else round(run.host_seconds / 3600, 6),
     )
 

@@ -1,6 +1,6 @@
 """A run's figures in plain words, for the terminal and the report alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from placement.model.phrases import counted, listed
@@ -71,6 +71,21 @@ def recorded_cells(columns: Sequence[Figure], recorded: Recorded) -> list[str]:
         "slowdown": recorded.mean_bounded_slowdown,
     }
     return [one.format(known[one.title]) if one.title in known else "" for one in columns]
+
+
+def team_table(runs: Mapping[str, Summary]) -> tuple[list[str], list[list[str]]]:
+    """The header, and a row for each team in each run, by its label."""
+    used = scarce([*runs.values()])
+    header = ["team", "run", "jobs", "mean wait", "longest wait", f"{resource_name(used)} used"]
+    return [*header, "preempted"], [
+        [
+            *(name, label, _whole(team.jobs), _wait(team.mean_wait), _wait(team.max_wait)),
+            *(percent(team.utilization.get(used, 0)), _whole(team.preemptions)),
+        ]
+        for name in dict.fromkeys(name for summary in runs.values() for name in summary.teams)
+        for label, summary in runs.items()
+        if (team := summary.teams.get(name))
+    ]
 
 
 def left_out(recorded: Recorded) -> str:

@@ -62,8 +62,6 @@ _WITHOUT_A_COLUMN = (
     "outputs",
     "secrets",
     "workload",
-    "team",
-    "borrow",
     "overhead",
 )
 _UNSTATED = {"cpus": MILLI, "mem": 0}
@@ -80,6 +78,8 @@ JOB_COLUMNS = (
     _time("runtime", aliases=("duration",)),
     Column("fails", cells.truth, False),
     _field("user", cells.label, "owner", "username"),
+    _field("team"),
+    _field("borrow", cells.truth),
     _field("command", cells.free_text, "cmd"),
     _field("name", cells.label, "job_name"),
     _field("priority", cells.integer, "prio", numeric=True),

@@ -34,7 +34,8 @@ _NEEDED = {
     "NCPUS": {*CPU_FIELDS, *TRES_FIELDS},
 }
 _COMMAND = (
-    "sacct -aXP -o JobID,User,Partition,Submit,Start,Elapsed,State,NNodes,AllocTRES,Timelimit"
+    "sacct -aXP -o "
+    "JobID,User,Account,Partition,Submit,Start,Elapsed,State,NNodes,AllocTRES,Timelimit"
 )
 _NO_VALUE = frozenset(
     {"", "unknown", "none", "n/a", "invalid", "partition_limit", "unlimited", "0?", "?"}
@@ -62,7 +63,7 @@ def _read_jobs(
     nodes: dict[str, int] = {}
     cuts = Cuts()
     changes: list[tuple[float, bool, Resources]] = []
-    shape, user_name, unique = cache(Resources.of), cache(cells.label), UniqueNames()
+    shape, label, unique = cache(Resources.of), cache(cells.label), UniqueNames()
     for line, record in records:
         try:
             reason = cuts.mend(record) or _why_unusable(record)
@@ -74,8 +75,9 @@ def _read_jobs(
             job = Job(
                 unique(cells.label(record.get("jobid") or record["jobidraw"])),
                 shape(*_amounts(record, width)),
-                user_name(record.get("user") or record.get("uid") or Job._field_defaults["user"]),
+                label(record.get("user") or record.get("uid") or Job._field_defaults["user"]),
                 max_runtime=limit_for(runtime, _limit(record)),
+                team=label(account) if (account := record.get("account")) else "",
             )
             start = _read(record, _moment, "start")
         except InputError as error:

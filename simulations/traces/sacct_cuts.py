@@ -10,6 +10,7 @@ _UNKNOWN = "gpus and memory may be unknown"
 _CONSEQUENCES = {
     "jobid": ("JobID", "jobs and their steps may look alike"),
     "user": ("User", "names are cut and several users may count as one"),
+    "account": ("Account", "names are cut and several teams may count as one"),
     "reqtres": ("ReqTRES", _UNKNOWN),
     "alloctres": ("AllocTRES", _UNKNOWN),
     "reqgres": ("ReqGRES", "gpus are unknown"),
@@ -80,4 +81,4 @@ class Cuts:
         self._rows[_CONSEQUENCES[field]] += 1
         if field in TRES_FIELDS:
             return cell.rpartition(",")[0]
-        return cell if field == "user" else "?" if field == "start" else ""
+        return cell if field in ("user", "account") else "?" if field == "start" else ""

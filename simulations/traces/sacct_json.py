@@ -38,6 +38,7 @@ def _record(job: JsonObject) -> Record:
     record = {
         "jobid": f"{array}_{task}" if array and task is not None else _value(job, "job_id"),
         "user": job.get("user") or _value(job, "association", "user"),
+        "account": job.get("account") or _value(job, "association", "account"),
         "submit": _value(times, "submission") or None,
         "state": state[0] if state and isinstance(state, list) else state,
         "partition": job.get("partition"),

@@ -36,7 +36,7 @@ def test_levels_over_time(halves):
 
 def test_usage_is_shown_against_an_equal_split_among_those_with_jobs(halves):
     ann, bob = halves.usage
-    assert (ann.user, ann.resource, bob.resource) == ("ann", "cpus", "mem")
+    assert (ann.name, ann.resource, bob.resource) == ("ann", "cpus", "mem")
     assert (ann.used.mean, ann.share.mean) == (by_half(1, 0), by_half(0.5, np.nan))
     assert (bob.used.mean, bob.share.mean) == (by_half(0, 1), by_half(0.5, 1))
 
