@@ -82,7 +82,7 @@ class Ledger:
                 self._add_time(record, attempt, now if attempt.live else attempt.ended_at or 0)
 
     def _add_time(self, record: JobRecord, attempt: Attempt, end: float) -> None:
-        job, size, lost = record.job, charged(record.job.resources), _is_lost(attempt)
+        job, size, lost = record.job, charged(record.job.size_of(attempt.member)), _is_lost(attempt)
         start = attempt.started_at or attempt.launched_at
         for hour in range(int(start // HOUR), math.ceil(end / HOUR)):
             span = max(0, min(end, (hour + 1) * HOUR) - max(start, hour * HOUR)) / MILLI

@@ -21,6 +21,7 @@ from placement.explain.outlook import TOO_FAR_BACK, Outlook
 from placement.explain.why import explain, head_waits_for, no_estimate, no_host_for
 from placement.lifecycle.agents import pool_named_by
 from placement.lifecycle.state import State
+from placement.model.devices import charged
 from placement.model.jobs import Job
 from placement.model.lifecycle import JobState
 from placement.model.records import JobRecord
@@ -245,9 +246,9 @@ def _pool_view(pool: Pool, now: float) -> PoolView:
         + counts[Status.BLOCKED]
         + counts[Status.CROWDED_OUT],
         hosts=len(fleet.by_id),
-        size=total(agent.size for agent in fleet.by_id.values()),
+        size=charged(total(agent.size for agent in fleet.by_id.values())),
         used=pool.queue.accounts.used(),
-        offered=total(offers.resources for offers in in_hand),
+        offered=charged(total(offers.resources for offers in in_hand)),
         offers_held=sum(len(offers.offers) for offers in in_hand),
         offers_stashed=sum(len(offers.offers) for offers in in_hand if offers.stashed),
         over_quota=over_quota,

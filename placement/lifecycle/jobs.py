@@ -24,7 +24,7 @@ from placement.lifecycle.state import State
 from placement.lifecycle.stopping import stop_tasks
 from placement.lifecycle.submissions import check_and_number
 from placement.lifecycle.updates import watch_limit, watch_unreachable
-from placement.model.devices import holding
+from placement.model.devices import charged, holding
 from placement.model.lifecycle import JOB_ENDS, AttemptState, JobState
 from placement.model.records import JobRecord, Stop, StopCause
 from placement.queue.admission import enqueue
@@ -63,7 +63,7 @@ def on_recalled(state: State, event: JobsRecalled) -> None:
 def _usage_of(records: Iterable[JobRecord]) -> Iterator[PastUsage]:
     for job, attempts in map(attrgetter("job", "attempts"), records):
         for attempt in filter(attrgetter("ended_at"), attempts):
-            held = job.size_of(attempt.member)
+            held = charged(job.size_of(attempt.member))
             yield PastUsage(
                 job.pool, job.user, held, attempt.launched_at, attempt.ended_at, job.team
             )

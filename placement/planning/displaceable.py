@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from placement.model.devices import charged
 from placement.model.pods import Preemptible
 from placement.model.resources import NOTHING, Resources, total
 from placement.packing.amounts import Mask
@@ -221,7 +222,7 @@ class Displaceable:
             for job, held in self._held_on(hosts).items():
                 jobs.setdefault(job.account, []).append(job)
                 for account in job.account.path:
-                    there.used[account] = there.used.get(account, NOTHING).plus(held)
+                    there.used[account] = there.used.get(account, NOTHING).plus(charged(held))
         self._by_hosts[key] = there
         return there
 

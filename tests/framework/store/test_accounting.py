@@ -9,6 +9,7 @@ from framework.store.accounting import HOUR, AccountingQuery, Totals
 from framework.store.codec import instance_id
 from placement.model.jobs import Job
 from placement.model.lifecycle import AttemptState, JobState
+from placement.model.pods import Pod, Workload
 from placement.model.records import Attempt, JobRecord, Stop, StopCause
 from placement.model.resources import Resources
 from tests.fixtures.stores import waiting
@@ -52,6 +53,14 @@ def test_a_slice_of_a_gpu_counts_as_gpu_time(db):
     changes.add(db, [record])
     save(db, record, ran("a.1", 40, 100), state=JobState.SUCCEEDED, ended_at=100)
     assert totals(db)["ann"].gpus == pytest.approx(60)
+
+
+def test_each_pod_of_a_gang_counts_at_its_own_size(db):
+    pods = Pod("worker", "1", Resources.of(gpus=8)), Pod("launcher", "2", Resources.of(1))
+    record = JobRecord(Job("a", pods[0].resources, "ann", gang=2, workload=Workload(pods, 0)), 0, 0)
+    attempts = ran("a.1", 40, 100), ran("a.2", 40, 100, member=1)
+    save(db, record, *attempts, state=JobState.SUCCEEDED, ended_at=100)
+    assert (totals(db)["ann"].gpus, totals(db)["ann"].cpus) == pytest.approx((480, 60))
 
 
 def test_a_long_attempt_counts_in_each_hour_that_it_ran_and_also_while_it_runs(db):

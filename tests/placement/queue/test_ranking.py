@@ -69,6 +69,18 @@ def test_slices_of_gpus_count_against_a_gpu_quota_and_in_the_dru():
     cluster.submit(*jobs_of("ann", 3, scalars={"nvidia.com/gpu.shared": 1}))
     (ann,) = cluster.engine.view.users()
     assert (ann.tasks, ann.dru) == (2, 0.5)
+    (pool,) = cluster.engine.view.pools(cluster.now)
+    assert (pool.used.gpus, pool.size.gpus) == (2000, 4000)
+
+
+def test_a_user_who_holds_all_slices_of_gpus_gives_some_up():
+    cluster, one = Cluster(), {"nvidia.com/mig-1g.5gb": 1}
+    cluster.add_host("plain", 100)
+    cluster.add_host("sliced", 100, scalars={"nvidia.com/mig-1g.5gb": 4})
+    cluster.submit(*jobs_of("ann", 4, scalars=one), *jobs_of("cat", 1))
+    cluster.submit(*jobs_of("bob", 1, scalars=one))
+    cluster.wait(300)
+    assert cluster.tasks_by_user() == {"ann": 3, "bob": 1, "cat": 1}
 
 
 def test_backfilled_tasks_count_against_the_quota():
