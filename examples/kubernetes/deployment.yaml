@@ -62,7 +62,7 @@ spec:
               openssl x509 -in tls.crt -noout -checkend 86400 2>/dev/null ||
                 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650 \
                   -subj /CN=offerpack -keyout tls.key -out tls.crt \
-                  -addext subjectAltName=DNS:localhost,DNS:offerpack.offerpack.svc
+                  -addext subjectAltName=DNS:localhost,IP:127.0.0.1,DNS:offerpack.offerpack.svc
               cat /etc/ssl/certs/ca-certificates.crt tls.crt >trusted.crt
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           volumeMounts: [{name: state, mountPath: /var/lib/offerpack}]

@@ -83,7 +83,8 @@ def needs(job: JobInfo) -> str:
     members = [pod.resources for pod in job.pods] or [built_in | job.resources]
     # Every job on Kubernetes takes one of its node's pods.
     sizes = Counter(
-        amounts({k: n for k, n in each.items() if k != "pods" or n != 1}) for each in members
+        amounts({k: n for k, n in each.items() if k != "pods" or n != 1}) or "nothing"
+        for each in members
     )
     if job.gang == 1:
         return next(iter(sizes))

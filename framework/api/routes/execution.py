@@ -51,6 +51,9 @@ async def _running(context: Context, job_id: str, member: int) -> Attempt:
     context.require_may_run([record.job])
     if member >= record.job.gang:
         raise NotFoundError(f"job {job_id} has no member {member}")
+    if workload := record.job.workload:
+        pod = f"-n {record.job.user} {workload.pods[member].name}"
+        raise ConflictError(f"job {job_id} is a pod; use `kubectl exec {pod}`")
     if not record.attempts or record.attempt_of(member).state is not AttemptState.RUNNING:
         raise ConflictError(f"job {job_id} is not running")
     return record.attempt_of(member)

@@ -24,7 +24,7 @@ from framework.clusters.kubernetes.reviews import Reviews
 from framework.clusters.kubernetes.settings import KubernetesSettings
 from framework.clusters.kubernetes.tasks import Tasks, unknown_task
 from placement.actions import Acknowledge, Decline, Fence, Kill, Launch, Reconcile, Revive, Suppress
-from placement.events import Event, TaskUpdated
+from placement.events import Event, KillRequested, TaskUpdated
 from placement.model.lifecycle import TaskState
 from placement.wire.kubernetes.names import pod_name
 from placement.wire.kubernetes.nodes import read_node
@@ -62,6 +62,7 @@ class Session:
         self._api = api
         self._logs = logs
         self._owner = owner
+        self._engine = engine
         self._stragglers_until = stragglers_until
         self._events: list[Event] = []
         self._stirred = asyncio.Event()
@@ -112,6 +113,9 @@ class Session:
         """Returns why it ended."""
         if self._others:
             self._others.resume(self._stragglers_until)
+        elif self._engine.attached:  # Their pods are left as they are, for another scheduler.
+            for record in self._engine.view().workloads():
+                self._emit(KillRequested(record.job.id, "kubernetes.scheduler_names is now empty"))
         self._chores.start(self._demand.keep_showing(self._others))
         while self._end is None:
             self._stirred.clear()
@@ -152,8 +156,6 @@ class Session:
 
     async def _launch(self, call: Launch) -> None:
         to_bind = [task for task in call.tasks if task.job.workload]
-        if to_bind and not self._others:
-            raise CallFailedError("kubernetes.scheduler_names is empty", outcome_unknown=False)
         call = replace(call, tasks=tuple(task for task in call.tasks if not task.job.workload))
         await self._demand.placeholders.withdraw(task.job for task in call.tasks)
         creating = self._launcher.start(call, lambda task_id: self.pod_of(task_id) is not None)
@@ -220,7 +222,7 @@ class Session:
     def _note_node(self, item: Json, deleted: bool = False) -> None:
         with _passing_over_malformed("node"):
             node = read_node(item)
-            for listener in (self._allocator, self._tasks, self._others and self._others.survey):
+            for listener in (self._allocator, self._tasks, self._others):
                 if listener:
                     listener.set_node(node.host.name, None if deleted else node)
         self._stirred.set()

@@ -19,6 +19,7 @@ from placement.events import Event, KillRequested, RefusalsLifted, TasksRefused,
 from placement.model.jobs import Job
 from placement.model.lifecycle import Fault, TaskState
 from placement.model.records import JobRecord
+from placement.wire.kubernetes.nodes import Node
 from placement.wire.kubernetes.others.catalog import HeldError
 from placement.wire.kubernetes.others.endings import disruption_of, read_ending
 from placement.wire.kubernetes.others.jobs import waits_for_a_node
@@ -71,6 +72,8 @@ class Binder:
         self._tasks: dict[str, _Member] = {}
         self._by_uid: dict[str, _Member] = {}
         self._gathering: dict[str, dict[_Member, None]] = {}
+        self._reporting: set[str] = set()
+        """The nodes whose kubelets are heard from."""
         self.unbound: set[_Member] = set()
 
     def __contains__(self, task_id: str) -> bool:
@@ -124,8 +127,18 @@ class Binder:
         if leaving and not (member.leaving or disruption_of(pod) or has_ended(pod)):
             self._tell(KillRequested(member.job.id, "its pod was deleted", member.task_id))
         member.leaving = leaving
-        if deleted or has_ended(pod):
+        # On a dead node nobody confirms its end, and its successor may need its part of a quota.
+        if deleted or has_ended(pod) or (leaving and member.node not in self._reporting):
             self._end(member, read_ending(pod))
+
+    def set_node(self, name: str, node: Node | None) -> None:
+        if node and not node.silent:
+            self._reporting.add(name)
+        elif name in self._reporting:
+            self._reporting.remove(name)
+            for member in [each for each in self._tasks.values() if each.node == name]:
+                if member.leaving:
+                    self.note(self._intake.pods[member.uid], deleted=False)
 
     def tell_again(self, task_id: str) -> None:
         member = self._tasks[task_id]

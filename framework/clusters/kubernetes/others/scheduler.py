@@ -19,6 +19,7 @@ from placement.actions import Kill
 from placement.events import Event
 from placement.model.pods import PodRules
 from placement.wire.kubernetes import names
+from placement.wire.kubernetes.nodes import Node
 from placement.wire.kubernetes.others.catalog import Catalog, Kind
 from placement.wire.kubernetes.others.disruptions import controller_of, failures_of
 from placement.wire.kubernetes.others.gangs import ADMITTED, awaits_admission, gang_of
@@ -49,8 +50,8 @@ class PodScheduler:
         self._evictions = Evictions(api, chores, catalog, lambda: self._notices, view)
         self._intake = Intake(catalog, view, engine.pod_jobs, self._evictions.delete)
         self._notices: Notices = Notices(api, self._intake, view)
-        self.survey = Survey(catalog, submitted)
-        volumes = Volumes(api, catalog, self.survey.nodes, settings.start_timeout)
+        self._survey = Survey(catalog, submitted)
+        volumes = Volumes(api, catalog, self._survey.nodes, settings.start_timeout)
         self.binder = Binder(api, chores, allocator, self._intake, volumes, self._notices, tell)
 
     def resume(self, stragglers_until: float) -> None:
@@ -60,9 +61,13 @@ class PodScheduler:
         for record in records:
             self.binder.resume(record, stragglers_until)
 
+    def set_node(self, name: str, node: Node | None) -> None:
+        self._survey.set_node(name, node)
+        self.binder.set_node(name, node)
+
     def note_pod(self, pod: Json, holding: Holding | None, *, deleted: bool) -> Holding | None:
         """Returns what it holds. One that we are to place has no room yet, even if nominated."""
-        self.survey.set_pod(pod, deleted=deleted)
+        self._survey.set_pod(pod, deleted=deleted)
         if names_us(pod, self._names):
             pod["metadata"].pop("managedFields", None)
             self._intake.set_pod(pod, deleted=deleted)
@@ -82,9 +87,9 @@ class PodScheduler:
         reconsider = partial(self._intake.reconsider, namespace)
         match kind:
             case Kind.NAMESPACE:
-                self.survey.set_namespace(item, deleted=deleted)
+                self._survey.set_namespace(item, deleted=deleted)
             case Kind.CSI_NODE:
-                self.survey.note_volume_limits(name)
+                self._survey.note_volume_limits(name)
             case Kind.JOB if deleted or not before or _terms_of(before) != _terms_of(item):
                 reconsider(lambda pod: (controller_of(pod) or {}).get("name") == name)
             case Kind.BUDGET:
@@ -104,7 +109,7 @@ class PodScheduler:
 
     def events(self) -> list[Event]:
         """Ask once the engine has heard all updates, since they decide which jobs still wait."""
-        return self.survey.events() + self._intake.events()
+        return self._survey.events() + self._intake.events()
 
     def review(self) -> None:
         self._intake.look_for_endings()

@@ -207,7 +207,8 @@ def test_the_example_deployment_is_valid_and_its_settings_work_in_a_pod(
         namespace.api.create(item, dryRun="All", fieldValidation="Strict")
     for name, text in config["data"].items():
         (tmp_path / name).write_text(text.replace("/etc/offerpack", str(tmp_path)))
-    _, settings = load(tmp_path / "offerpack.toml", [], ServiceSettings)
+    own_jobs_only = ["kubernetes.scheduler_names=[]"]
+    _, settings = load(tmp_path / "offerpack.toml", own_jobs_only, ServiceSettings)
 
     (account_folder / "token").write_text(namespace.token())
     (account_folder / "namespace").write_text(namespace.name)

@@ -68,6 +68,7 @@ def test_a_waiting_pod_says_why_and_when_and_a_small_one_is_backfilled_and_upgra
     server.until(lambda: tenants.job_of(small)["state"] == "running")
     assert tenants.job_of(first)["state"] == "succeeded"
     assert "kubectl logs" in server.cli("logs", f"{ns}/first").stderr
+    assert "kubectl exec" in server.cli("exec", f"{ns}/big", "--", "ls").stderr
 
 
 def test_preemption_takes_the_pod_whose_job_survives_it_and_both_jobs_complete(tenants):
@@ -182,6 +183,39 @@ def test_a_restart_keeps_the_order_and_takes_in_what_happened_meanwhile(tenants)
     server.until(
         lambda: Counter(j["state"] for j in server.jobs()) == {"succeeded": 4, "killed": 1}
     )
+
+
+def test_pods_are_left_as_they_are_once_we_no_longer_answer_to_the_name(tenants):
+    server, ns = tenants.serve(), tenants.add("a")
+    node = tenants.home.add_node()
+    tenants.until_bound(tenants.create(pod("bound", 3, namespace=ns)))
+    tenants.job_of(tenants.create(pod("waiting", 3, namespace=ns)))
+    server.stop()
+    tenants.home.add_node("b")
+    server.args += tenants.home.flags(scheduler_names=[], call_timeout=2)[2:]
+    server.start()
+    server.until(lambda: len(server.jobs("killed")) == 2)
+    assert [each["spec"].get("nodeName") for each in tenants.pods(ns)] == [node, None]
+    assert not any("deletionTimestamp" in each["metadata"] for each in tenants.pods(ns))
+
+
+def test_a_team_takes_back_its_guarantee_and_a_pod_on_a_dead_node_frees_its_quota(tenants):
+    ours, other = map(tenants.add, ("vision", "other"))
+    team = f'namespaces=["{ours}"]', "guarantee.cpus=4", "quota.cpus=4"
+    server = tenants.serve(*(f"--set=teams.vision.{each}" for each in team))
+    node = tenants.home.add_node()
+    tenants.until_bound(borrower := tenants.create(pod("borrower", 4, namespace=other)))
+    first = tenants.create(pod("first", 4, namespace=ours))
+    server.until(lambda: disruption_of(tenants.fresh(borrower)))
+    tenants.remove(borrower)
+    tenants.until_bound(first)
+    assert tenants.job_of(first)["team"] == "vision"
+
+    spare = tenants.home.add_node("b")
+    tenants.until_told(second := tenants.create(pod("second", 4, namespace=ours)), "quota")
+    tenants.home.set_ready(node, "Unknown")
+    tenants.api.call("DELETE", path_of(first))
+    assert tenants.until_bound(second) == spare
 
 
 def test_a_tainted_node_takes_the_pods_that_tolerate_it_and_no_submitted_job(tenants):
