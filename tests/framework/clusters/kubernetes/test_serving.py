@@ -215,6 +215,22 @@ def test_every_job_finishes_while_kube_scheduler_fills_the_same_nodes(
 
 
 @pytest.mark.kubernetes
+def test_room_that_kube_scheduler_preempts_for_is_not_filled_again(shared_namespace, start_server):
+    namespace = shared_namespace
+    urgent = {"metadata": {"name": "urgent"}, "value": 1000}
+    namespace.api.call("POST", "/apis/scheduling.k8s.io/v1/priorityclasses", urgent)
+    namespace.add_node()
+    with StandInKubelet(namespace) as kubelet:
+        server = start_server(*namespace.flags())
+        server.submit(*[{"command": "sleep 600"}] * 12)
+        server.until(lambda: kubelet.started.total() == 4)
+        container = {"command": ["sleep 600"]}
+        namespace.add_pod("theirs", "4", container=container, priorityClassName="urgent")
+        server.until(lambda: kubelet.started["theirs"])
+        assert sum(len(each["attempts"]) for each in server.jobs()) == 4
+
+
+@pytest.mark.kubernetes
 def test_the_benchmark_times_both_sides_and_cleans_up(with_scheduler):
     module, api = "framework.clusters.kubernetes.benchmark", with_scheduler.api
     size = ["--nodes=5", "--pods=15", "--repeats=1"]
