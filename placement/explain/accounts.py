@@ -41,7 +41,7 @@ def team_views(accounts: Accounts, pool: Pool | None, now: float) -> Iterator[Te
     for user in accounts.with_jobs:
         for team in user.path[1:]:
             waiting[team] += _waiting(pool, user) if pool else 0
-    lends = _has_guarantees(accounts)
+    borrowed = _borrowed_by_team(accounts)
     for team in accounts.teams.values():
         yield TeamView(
             team=team.name,
@@ -53,7 +53,7 @@ def team_views(accounts: Accounts, pool: Pool | None, now: float) -> Iterator[Te
             quota=team.quota,
             share=Share.model_construct(None, **_in_force(shares, team) if team.active else {}),
             used=team.used,
-            borrowed=_borrowed(team) if lends else NOTHING,
+            borrowed=borrowed[team],
             remembered=_remembered(team, now),
             tasks=team.task_count,
             waiting=waiting[team],
@@ -114,7 +114,8 @@ def of_accounts(pool: Pool, entry: Entry) -> list[str]:
 def _of_room(pool: Pool, entry: Entry) -> str:
     if borrowing(pool, [entry]):
         return "It runs on borrowed room"
-    if not entry.job.borrow or _borrowed(entry.account.parent) == NOTHING:
+    teams = (team for team in entry.account.path[1:] if team.promised != NOTHING)
+    if not entry.job.borrow or any(_beyond(team, team.guarantee) == NOTHING for team in teams):
         return "It runs within a guarantee"
     return "It runs within a guarantee, but may have to go in place of its team's borrowed tasks"
 
@@ -157,8 +158,20 @@ def _remembered(account: Account, now: float) -> Resources:
     return Resources(cpus, mem, gpus=gpus)
 
 
-def _borrowed(team: Account) -> Resources:
+def _borrowed_by_team(accounts: Accounts) -> dict[Account, Resources]:
+    """A team with no guarantee of its own is covered by those of the teams in it."""
+    borrowed = dict.fromkeys(accounts.teams.values(), NOTHING)
+    covered = dict.fromkeys((accounts.root, *borrowed), NOTHING)
+    for team in reversed(accounts.teams.values()) if _has_guarantees(accounts) else ():
+        borrowed[team] = _beyond(
+            team, covered[team] if team.promised == NOTHING else team.guarantee
+        )
+        covered[team.parent] = covered[team.parent].plus(team.used.minus(borrowed[team]))
+    return borrowed
+
+
+def _beyond(team: Account, covered: Resources) -> Resources:
     """Of the resources that it has a guarantee of, or of all if it has none."""
-    beyond = team.used.minus(team.guarantee).most(NOTHING)
+    beyond = team.used.minus(covered).most(NOTHING)
     names = [name for name in Guarantee.model_fields if getattr(team.promised, name)]
     return Resources(**{name: getattr(beyond, name) for name in names or Guarantee.model_fields})

@@ -223,6 +223,15 @@ def test_why_speaks_of_the_team_and_of_borrowing():
     assert "It runs on borrowed room." in details
 
 
+def test_a_team_without_a_guarantee_borrows_only_what_the_teams_in_it_do():
+    cluster = two_teams({"guarantee": {"gpus": 4}})
+    cluster.send(TeamSet("lab", Team()))
+    cluster.send(TeamSet("vision", Team(parent="lab")))
+    cluster.submit(*jobs_of("ann", 6, gpus=1))
+    borrowed = {team.team: team.borrowed for team in cluster.view.teams(0)}
+    assert borrowed["lab"] == borrowed["vision"] == Resources.of(0, 0, gpus=2)
+
+
 def test_guarantees_beyond_the_pool_are_scaled_down_alike():
     cluster = two_teams({"guarantee": {"gpus": 12}}, {"guarantee": {"gpus": 4}})
     shown = [(team.promised.gpus, team.guarantee.gpus) for team in cluster.view.teams(0)]
