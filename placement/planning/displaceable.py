@@ -121,7 +121,7 @@ class Displaceable:
         for account in path:
             used = there.used.get(account, NOTHING).plus(self._plan.allowance.coming(account))
             ours = shares.of(account).dru(used.plus(claimant.total))
-            if ours * WHOLE_SHARE <= 1:
+            if 0 < ours * WHOLE_SHARE <= 1:  # At 0 no share counts it, and victims would be free.
                 key = account.parent, shares.split(account.parent)
                 if key not in there.beyond_share:
                     there.beyond_share[key] = sorted(self._beyond(there, account.parent, shares))

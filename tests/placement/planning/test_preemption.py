@@ -98,3 +98,13 @@ def test_an_owners_priorities_need_not_pay():
     cluster.submit(job("urgent", priority=99))
     cluster.wait(60)
     assert cluster.killed() == ["chore"]
+
+
+def test_a_job_that_no_share_counts_makes_no_claim_for_fair_share():
+    cluster = Cluster(dru_mode="gpu", offers={"hold": 9 * DAY})
+    cluster.add_host("a", 4, gpus=4)
+    cluster.submit(*jobs_of("alice", 4, gpus=1, max_runtime=2 * DAY + 200))
+    cluster.wait(2 * DAY)
+    cluster.submit(job("cpu-only", user="bob"))
+    cluster.wait(100)
+    assert not cluster.killed()
