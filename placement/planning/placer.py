@@ -115,7 +115,7 @@ class Placer:
     ) -> tuple[Slot, ...]:
         members, slots = request.job.gang, self._slots(request, allowed)
         for layout in layouts(request.job):
-            among = tightest(layout, self.moment.hosts, slots, members)
+            among = self._hosts_for_gang(request, layout, slots, has_wishes=wishes is not None)
             placed: list[Slot] = []
             while among is not None and (slot := self._place_member(request, among, wishes)):
                 placed.append(slot)
@@ -124,6 +124,17 @@ class Placer:
                 among[slot.row] = not layout.one_per_host
             self.take_back(request, placed)
         return ()
+
+    def _hosts_for_gang(
+        self, request: Request, layout: Layout, slots: Counts, *, has_wishes: bool
+    ) -> Mask | None:
+        """One rack is picked for all members, so it too must leave what is scarce for last."""
+        in_order = layout.same and not has_wishes
+        for choice in self._choices(request.need, None) if in_order else (None,):
+            there = slots if choice is None else slots * choice
+            if (among := tightest(layout, self.moment.hosts, there, request.job.gang)) is not None:
+                return among
+        return None
 
     def _place_unlike(self, request: Request, allowed: Mask | None) -> tuple[Slot, ...]:
         among = self.moment.hosts.present if allowed is None else allowed

@@ -38,6 +38,15 @@ def test_cpu_jobs_strand_no_idle_gpu_while_other_hosts_have_room(size, wish, fit
     assert len(cluster.live()) == 10
 
 
+def test_nor_does_a_gang_that_must_be_in_one_rack(cluster):
+    for number in range(2):
+        cluster.add_host(f"gpu-{number}", 4, gpus=4, rack="small")
+        cluster.add_host(f"cpu-{number}", 16, rack="large")
+    cluster.submit(job("gang", 4, gang=2, gang_same="rack"))
+    cluster.submit(*jobs_of("ml", 8, gpus=1))
+    assert len(cluster.live()) == 9
+
+
 def test_they_do_take_the_last_cpus_if_there_are_no_others(cluster):
     cluster.add_host("a", 4, gpus=2)
     cluster.submit(*jobs_of("ann", 4))
