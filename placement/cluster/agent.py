@@ -45,6 +45,7 @@ class LiveTask:
     """Going by its limit, or by the grace period once it is being killed."""
     expected_end: float
     """Going by what was learned when it was launched."""
+    end_is_a_guess: bool
     member: int = 0
     dying: bool = False
 

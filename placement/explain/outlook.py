@@ -52,7 +52,7 @@ class Outlook:
         """Whether it needs the room of a task that has outlived its time, or had none to go by."""
         plan = self.plan
         return plan.pool.reclaims and any(
-            task.expected_end <= plan.now or plan.pool.jobs[task.job.id].is_runtime_a_guess()
+            task.expected_end <= plan.now or task.end_is_a_guess
             for row in set(start.rows)
             for task in plan.fleet.agents[row].tasks
             if not task.dying and task.end(plan.now, by_limit=False) <= start.at

@@ -64,8 +64,9 @@ def launch(
 def begin_task(state: State, entry: Entry, attempt: Attempt, held: Resources) -> LiveTask:
     at, limit, agent = attempt.launched_at, entry.job.max_runtime, state.agents[attempt.agent_id]
     ends_by, expected_end = math.inf if limit is None else at + limit, at + entry.expected_runtime()
+    guess = entry.is_runtime_a_guess()
     task = LiveTask(
-        attempt.task_id, entry.job, agent, held, at, ends_by, expected_end, attempt.member
+        attempt.task_id, entry.job, agent, held, at, ends_by, expected_end, guess, attempt.member
     )
     state.tasks[task.id] = task
     if entry.job.workload:

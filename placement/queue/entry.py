@@ -145,9 +145,10 @@ class Entry(Request):
         return limit if expected is None or limit < expected else expected
 
     def is_runtime_a_guess(self) -> bool:
-        """No job like it has ended, and its owner has not said."""
+        """No job like it has ended, and it is not what its owner has said."""
         job = self.job
-        return self.runs.mean is None and job.expected_runtime is None and job.max_runtime is None
+        unknown = self.runs.mean is None and job.expected_runtime is None
+        return unknown and self.expected_runtime() != job.max_runtime
 
     def likeness(self) -> Hashable:
         """Equal for jobs of one shape that a plan cannot tell apart. Time does not change it."""

@@ -54,6 +54,22 @@ def test_a_start_is_a_guess_if_a_run_time_is_unknown_or_outlived(
     assert any("Its start is a guess" in line for line in why.details) == guess
 
 
+def test_so_it_is_if_only_unlike_jobs_have_ended(cluster):
+    cluster.add_host("h", 1)
+    cluster.submit(job("unlike"), job("running", max_runtime=9000), job("next", priority=1))
+    cluster.wait(10)
+    cluster.finish("unlike")
+    assert cluster.why("next").estimate == Estimate(20, guess=True)
+
+
+def test_or_if_a_like_job_ended_only_after_the_task_began(cluster):
+    cluster.add_host("h", 2)
+    cluster.submit(job("like"), job("running"), job("next", 2))
+    cluster.wait(10)
+    cluster.finish("like")
+    assert cluster.why("next").estimate.guess
+
+
 def test_a_guard_and_its_job_give_one_time():
     cluster = Cluster(ranking="fifo")
     for name, limit in (("a", 100), ("b", 900)):
