@@ -22,23 +22,38 @@ def of_rank(pool: Pool, entry: Entry, now: float, most: int) -> list[str]:
         return []
     dru, remembered = found
     expected = entry.expected_runtime()
-    group = "behind" if dru >= WHOLE_SHARE else "among"
-    guess = ", which is a guess," * entry.is_runtime_a_guess()
-    return [
+    first = (
+        "the jobs of owners below 100% go first"
+        if dru >= WHOLE_SHARE
+        else "it goes before the jobs of owners at 100% or more"
+    )
+    guess = " (a guess)" * entry.is_runtime_a_guess()
+    details = [
         f"With their tasks and their jobs ahead of it, its owner is at {dru:.0%} of their share, "
-        f"so it ranks {group} the jobs of those below theirs",
-        f"There its wait earns it {format_duration(max(0.0, now - clock(entry, now)))}, "
-        f"its expected run time of {format_duration(expected)}{guess} "
-        f"costs it {format_duration(delay_for_length(expected))}, "
-        f"and that usage, with {remembered:.0%} lately, "
-        f"costs it {format_duration(delay_for_usage(dru, remembered))}",
+        f"so {first}",
+        "After that, the longest wait goes first: "
+        f"its own counts as {format_duration(max(0.0, now - clock(entry, now)))}, "
+        f"less {format_duration(delay_for_length(expected))} "
+        f"for its expected run time of {format_duration(expected)}{guess}, "
+        f"less {format_duration(delay_for_usage(dru, remembered))} "
+        f"for that {dru:.0%} and the {remembered:.0%} that its owner has used lately",
     ]
+    if ranking.lines[entry.account].entries[0].priority > entry.priority:
+        details.append("It stays behind its owner's jobs of a higher priority")
+    if entry.job.team:
+        details.append(
+            f"That is its place in team {entry.job.team}, "
+            "whose own usage and guarantee rank its jobs among the others"
+        )
+    return details
 
 
 def of_claim(
     pool: Pool, entry: Entry, now: float, guards: list[Guard], *, is_head: bool
 ) -> list[str]:
     """Why nothing is being preempted for it, where something could be."""
+    if not entry.job.preempts:
+        return []
     plan = Plan(pool, Moment(pool.fleet, now))
     plan.guards += guards
     claimant = Claimant(entry, plan, Guards(plan), Displaceable(plan))
@@ -46,5 +61,7 @@ def of_claim(
     claim = claimant.by_the_test(reclaims=reclaims, rebalances=pool.rebalances, at_any_cost=True)
     if claim is None or claim.weighing.pays:
         return []
+    if not pool.settings.rebalancer.waste:
+        return ["Nothing is preempted for it, because rebalancer.waste is 0"]
     victims = counted(len(claim.eviction.victims), "job")
     return [f"Preempting {victims} for it does not pay: {claim.weighing}"]

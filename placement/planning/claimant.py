@@ -109,11 +109,15 @@ class Claimant:
         if rebalances:
             for account, dru, victims in self._displaceable.beyond_share(entry, hosts):
                 lists.append(victims)
-                words = f"with that job, {account.title} is at {dru:.0%} of their fair share"
+                words = (
+                    f"{account.title} gets {dru:.0%} of their fair share, from those beyond theirs"
+                )
                 self._grounds.setdefault(Ground.FAIR_SHARE, words)
             if less_urgent := self._displaceable.less_urgent(entry):
                 lists.append(less_urgent)
-                words = f"{entry.job.user} gave that job the higher priority of {entry.priority}"
+                words = (
+                    f"{entry.job.user}'s tasks make way for their job of priority {entry.priority}"
+                )
                 self._grounds[Ground.PRIORITY] = words
             if lists and not self._has_waited(settings.rebalancer.patience):
                 lists.clear()

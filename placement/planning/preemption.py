@@ -69,5 +69,5 @@ class Weighing(NamedTuple):
         words = f"that saves about {format_duration(self.saved)} of waiting"
         if not self.loss:
             return words
-        worth = f"worth {self.gain / self.loss:,.2f} times the loss"
-        return f"{words}, {worth}, where the price is {self.price:,.2f}"
+        worth = f"which is worth {self.gain / self.loss:,.2f} times the work lost"
+        return f"{words}, {worth}, where {self.price:,.2f} times is required"

@@ -85,7 +85,14 @@ def test_why_gives_the_terms_of_the_rank():
     cluster.add_host("h", 4)
     cluster.submit(job("running", 4, user="ann"), job("next", user="ann", max_runtime=600))
     told = " ".join(cluster.why("next").details)
-    assert "its owner is at 200% of their share, so it ranks behind the jobs of those below" in told
-    assert (
-        "run time of 10 min costs it 30 min, and that usage, with 0% lately, costs it 24 h" in told
-    )
+    assert "its owner is at 200% of their share, so the jobs of owners below 100% go first" in told
+    assert "less 30 min for its expected run time of 10 min, less 24 h for that 200%" in told
+    assert "higher priority" not in told and "place in team" not in told
+
+
+def test_why_says_when_a_priority_or_a_team_has_a_say_in_the_rank():
+    cluster = Cluster(teams={"lab": {"members": ["ann"]}})
+    cluster.add_host("h", 1)
+    cluster.submit(*(job(f"j{n}", user="ann", team="lab", priority=n) for n in (3, 2, 1)))
+    told = " ".join(cluster.why("j1").details)
+    assert "behind its owner's jobs of a higher priority" in told and "place in team lab" in told

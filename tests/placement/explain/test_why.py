@@ -43,9 +43,10 @@ def test_a_queued_job_hears_of_its_place_the_window_the_head_and_its_owners_shar
     assert why.details == (
         "It is number 2 of 2 in the queue of pool default.",
         "With their tasks and their jobs ahead of it, its owner is at 80% of their share, "
-        "so it ranks among the jobs of those below theirs.",
-        "There its wait earns it 0 s, its expected run time of 60 min, which is a guess, "
-        "costs it 3 h, and that usage, with 0% lately, costs it 11.7 h.",
+        "so it goes before the jobs of owners at 100% or more.",
+        "After that, the longest wait goes first: its own counts as 0 s, "
+        "less 3 h for its expected run time of 60 min (a guess), "
+        "less 11.7 h for that 80% and the 0% that its owner has used lately.",
         f"The window has shrunk to {cluster.pool().window} of 1,000 jobs, "
         "so that room gathers for the head.",
         "The head, job head, has waited 10 s for 4 cpus and 4 GB on one host.",
@@ -245,7 +246,7 @@ def test_all_sides_of_a_reclaim_are_explained_and_the_story_keeps_it():
     cluster.finish("first")
     reason = (
         "backfilled tasks make way for the job that heads the queue; that saves about "
-        "58.8 min of waiting, worth 54.35 times the loss, where the price is 1.41"
+        "58.8 min of waiting, which is worth 54.35 times the work lost, where 1.41 times is required"
     )
     assert said(cluster, "small") == f"It is being stopped on h for job head: {reason}."
     assert said(cluster, "head") == "Host h is being cleared for it."

@@ -40,8 +40,8 @@ def test_waste_sets_how_fast_the_price_rises(waste, killed):
 def test_the_victim_and_the_claimant_are_both_told_the_terms():
     cluster = claimed(864, 4000, cpus=3)
     told = (
-        "with that job, bob is at 100% of their fair share; that saves about 66.7 min of waiting, "
-        "worth 8.66 times the loss, where the price is 4.33"
+        "bob gets 100% of their fair share, from those beyond theirs; that saves about 66.7 min "
+        "of waiting, which is worth 8.66 times the work lost, where 4.33 times is required"
     )
     assert told in cluster.why("alice-2").story[-1][1]
     assert any(f"1 job made way: {told}" in line for _, line in cluster.why("claimant").story)
@@ -53,6 +53,11 @@ def test_why_says_that_a_claim_does_not_pay():
         line.startswith("Preempting 1 job for it does not pay") and "worth 2.17 times" in line
         for line in details
     )
+
+
+def test_why_names_the_setting_if_nothing_can_pay():
+    details = claimed(864, 1000, cpus=3, waste=0).why("claimant").details
+    assert "Nothing is preempted for it, because rebalancer.waste is 0." in details
 
 
 def test_work_lost_lately_raises_the_price_until_it_has_decayed():
