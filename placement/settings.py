@@ -97,7 +97,7 @@ class Headroom(Section):
 class Offers(Section):
     hold: Period = 15
     hold_for_head: Period = 300
-    """How long the offers of a held host, and of the host nearest to fitting the head, are kept."""
+    """How long the offers of a held host, and of those where the head starts soonest, are kept."""
     refuse: Seconds = Field(default=1, le=86400)
     """The decline filter while jobs wait."""
     linger: Seconds = 1

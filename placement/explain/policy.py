@@ -58,10 +58,10 @@ def of_claim(
     plan.guards += guards
     claimant = Claimant(entry, plan, Guards(plan), Displaceable(plan))
     reclaims = is_head and pool.reclaims
-    claim = claimant.by_the_test(reclaims=reclaims, rebalances=pool.rebalances, at_any_cost=True)
-    if claim is None or claim.weighing.pays:
+    proposal = claimant.by_the_test(reclaims=reclaims, rebalances=pool.rebalances, at_any_cost=True)
+    if proposal is None or proposal.weighing.pays:
         return []
     if not pool.settings.rebalancer.waste:
         return ["Nothing is preempted for it, because rebalancer.waste is 0"]
-    victims = counted(len(claim.eviction.victims), "job")
-    return [f"Preempting {victims} for it does not pay: {claim.weighing}"]
+    victims = counted(len(proposal.eviction.victims), "job")
+    return [f"Preempting {victims} for it does not pay: {proposal.weighing}"]

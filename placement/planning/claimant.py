@@ -32,7 +32,9 @@ _LONGEST_PAUSE = 15 * MINUTE
 """Before a refused claim is weighed again, since waiting adds to its gain."""
 
 
-class Claim(NamedTuple):
+class Proposal(NamedTuple):
+    """A claim that could be made, if it pays."""
+
     eviction: Eviction
     weighing: Weighing
     reason: str
@@ -49,7 +51,7 @@ class Claimant:
         self._guards, self._displaceable = guards, displaceable
         self._grounds: dict[Ground, str] = {}
 
-    def by_guarantee(self, team: Account) -> Claim | None:
+    def by_guarantee(self, team: Account) -> Proposal | None:
         if not self._has_waited(0):
             return None
         # Siblings that borrow may have filled the quota of a team above.
@@ -69,11 +71,11 @@ class Claimant:
         elsewhere = [it for it in for_quota if all(t.agent not in agents for t in it.job.tasks)]
         victims += [each for each in for_quota if each not in elsewhere]
         victims += self._to_meet_quota(elsewhere, beside=victims) or ()
-        return self._claim(Eviction(agents, victims), Weighing(saved, 0, 1, 0))
+        return self._propose(Eviction(agents, victims), Weighing(saved, 0, 1, 0))
 
     def by_the_test(
         self, *, reclaims: bool, rebalances: bool, at_any_cost: bool = False
-    ) -> Claim | None:
+    ) -> Proposal | None:
         """None if it may displace nobody, or nobody yet, or nobody that it could pay for."""
         lists = self._candidates(reclaims=reclaims, rebalances=rebalances)
         if not lists:
@@ -161,11 +163,11 @@ class Claimant:
 
     def _weigh(
         self, candidates: Iterator[Victim], for_quota: list[Victim], *, at_any_cost: bool
-    ) -> Claim | None:
+    ) -> Proposal | None:
         entry, pool, now = self._entry, self._plan.pool, self._now
         rules, supply = pool.settings.rebalancer, pool.fleet.supply()
-        fewest = self._with_enough_cpus(candidates)
-        if fewest is None:
+        cheapest = self._with_enough_cpus(candidates)
+        if cheapest is None:
             return None
         saved = self._time_saved(for_quota)
         # Its room may not come on time. The longer it has waited, the less a moment matters.
@@ -173,22 +175,20 @@ class Claimant:
         self.again_at = min(self.again_at, now + pause)
         if saved <= rules.patience:
             return None if for_quota else self._left_by_others(saved)
-        gained, lately = (
-            gain(entry, supply, saved, now),
-            pool.lost_work.lately(now) + self._plan.lost,
-        )
-        most = (
-            math.inf if at_any_cost else gained / price(lately, rules.waste) if rules.waste else 0
-        )
-        if fewest and fewest[-1].cost > most:
+        gained = gain(entry, supply, saved, now)
+        lately = pool.lost_work.lately(now) + self._plan.lost
+        budget = gained / price(lately, rules.waste) if rules.waste else 0
+        if at_any_cost:
+            budget = math.inf
+        elif cheapest and cheapest[-1].cost > budget:
             return None
-        affordable = takewhile(lambda victim: victim.cost <= most, chain(fewest, candidates))
+        affordable = takewhile(lambda victim: victim.cost <= budget, chain(cheapest, candidates))
         eviction = self._evict(affordable, self._unguarded(self._clearable()))
         if eviction is None or not (victims := for_quota + eviction.victims):
             return None
         lost = sum(work_done(each.job, supply, now) for each in victims)
         weighing = Weighing(saved, gained, price(lately + lost, rules.waste), eviction.cost[0])
-        return self._claim(Eviction(eviction.agents, victims), weighing)
+        return self._propose(Eviction(eviction.agents, victims), weighing)
 
     def _with_enough_cpus(self, candidates: Iterator[Victim]) -> list[Victim] | None:
         """The first that, with all the idle cpus, would cover its need. Most claims fail here."""
@@ -208,12 +208,12 @@ class Claimant:
         ends = (each.job.tasks[0].end(now, by_limit=not plan.pool.reclaims) for each in for_quota)
         return max([start.at if start else math.inf, *ends]) - now
 
-    def _left_by_others(self, saved: float) -> Claim | None:
+    def _left_by_others(self, saved: float) -> Proposal | None:
         """What victims free beyond the need that they die for goes to the next claimant."""
         if (unclaimed := self._plan.unclaimed) is None:
             return None
         eviction = self._evict((), self._unguarded(self._clearable()) & ~unclaimed)
-        return self._claim(eviction, Weighing(saved, 0, 1, 0)) if eviction else None
+        return self._propose(eviction, Weighing(saved, 0, 1, 0)) if eviction else None
 
     def _evict(self, candidates: Iterable[Victim], hosts: Mask) -> Eviction | None:
         entry, plan = self._entry, self._plan
@@ -225,10 +225,10 @@ class Claimant:
                 return eviction
         return cheapest_eviction(plan, entry, hosts, candidates)
 
-    def _claim(self, eviction: Eviction, weighing: Weighing) -> Claim:
+    def _propose(self, eviction: Eviction, weighing: Weighing) -> Proposal:
         used = {each.ground for each in eviction.victims}
         words = [text for ground, text in self._grounds.items() if ground in used]
-        return Claim(eviction, weighing, "; ".join([*words, str(weighing)]))
+        return Proposal(eviction, weighing, "; ".join([*words, str(weighing)]))
 
     def _staying(self, lists: list[Iterable[Victim]]) -> Iterator[Victim]:
         for victim in cheapest_first(lists):
@@ -253,12 +253,8 @@ class Claimant:
 
     def _clearable(self) -> Mask:
         """The hosts on which it makes sense to preempt for the job."""
-        entry, plan, fleet, settings = (
-            self._entry,
-            self._plan,
-            self._plan.fleet,
-            self._plan.pool.settings,
-        )
+        entry, plan = self._entry, self._plan
+        fleet, settings = plan.fleet, plan.pool.settings
         hosts, others = plan.runnable.hosts_of(entry), chain(plan.claimants, plan.clearings)
         if entry.rules and any(are_peers(entry, other.job) for other in others):
             hosts[:] = False  # Where that peer starts decides where this job may.

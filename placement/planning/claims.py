@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import chain, islice
 
 from placement.model.records import Stop, StopCause
-from placement.planning.claimant import Claim, Claimant
+from placement.planning.claimant import Claimant, Proposal
 from placement.planning.displaceable import Displaceable, Ground
 from placement.planning.guarantees import guarantor
 from placement.planning.guards import Guards
@@ -67,8 +67,8 @@ class Claims:
         team = guarantor(entry, self.plan.allowance)
         if team and (kind := (team, entry.shape(), entry.claim_after)) not in self._hopeless:
             claimant = Claimant(entry, self.plan, self._guards, self._displaceable)
-            if claim := claimant.by_guarantee(team):
-                self._make(entry, claim)
+            if proposal := claimant.by_guarantee(team):
+                self._make(entry, proposal)
                 return True
             self._hopeless.add(kind)
             self.plan.rebalance_at = min(self.plan.rebalance_at, claimant.again_at)
@@ -84,11 +84,11 @@ class Claims:
             plan.rebalance_at = plan.now
             return False
         claimant = Claimant(entry, plan, self._guards, self._displaceable)
-        claim = claimant.by_the_test(reclaims=reclaims, rebalances=rebalances)
-        if claim and claim.weighing.pays:
+        proposal = claimant.by_the_test(reclaims=reclaims, rebalances=rebalances)
+        if proposal and proposal.weighing.pays:
             self._refused.remove(entry.account)
-            self._victims += len(claim.eviction.victims)
-            self._make(entry, claim)
+            self._victims += len(proposal.eviction.victims)
+            self._make(entry, proposal)
             return True
         if reclaims:
             plan.reclaim_at = claimant.again_at
@@ -96,13 +96,13 @@ class Claims:
             plan.rebalance_at = min(plan.rebalance_at, claimant.again_at)
         return False
 
-    def _make(self, entry: Entry, claim: Claim) -> None:
-        plan, (agents, victims) = self.plan, claim.eviction
+    def _make(self, entry: Entry, proposal: Proposal) -> None:
+        plan, (agents, victims) = self.plan, proposal.eviction
         jobs, grounds = [each.job for each in victims], {each.ground for each in victims}
         cause = StopCause.RECLAIM if grounds == {Ground.BACKFILLED} else StopCause.REBALANCE
         plan.lost += sum(work_done(job, plan.fleet.supply(), plan.now) for job in jobs)
         plan.clear(
-            Clearing(entry, agents, jobs, Stop(cause, claim.reason, entry.id, entry.job.user))
+            Clearing(entry, agents, jobs, Stop(cause, proposal.reason, entry.id, entry.job.user))
         )
 
     def _owners(self) -> Iterator[Account]:

@@ -37,7 +37,7 @@ def forecast(plan: Plan) -> Iterator[tuple[Entry, Start]]:
 
     It ends early if the queue is too long to be followed.
     """
-    search, last = _Search(plan), plan.now
+    search, last = _StartSearch(plan), plan.now
     guarded = {guard.entry: guard.start for guard in plan.guards if guard.start.at < math.inf}
     for entry, start in guarded.items():
         plan.timeline.book(entry, start)
@@ -59,7 +59,7 @@ def forecast(plan: Plan) -> Iterator[tuple[Entry, Start]]:
         yield entry, start
 
 
-class _Search:
+class _StartSearch:
     """Bookings only put starts off, so each host's last answer is a bound for the next like job."""
 
     def __init__(self, plan: Plan) -> None:
@@ -77,7 +77,7 @@ class _Search:
         while heap and heap[0][0] < math.inf and self.steps_left > 0:
             bound, row = heap[0]
             start = timeline.soonest(entry, [row]) or _NEVER
-            self.steps_left -= 1 + timeline.length(plan.fleet.agents[row]) // 8
+            self.steps_left -= 1 + timeline.steps_on(plan.fleet.agents[row]) // 8
             if start.at <= bound:
                 return start
             heapq.heapreplace(heap, (start.at, row))

@@ -131,7 +131,8 @@ class Timeline:
             free = free.minus((need.gpus and fit(free, need)) or need)
         return free if at < math.inf else free.most(NOTHING)
 
-    def length(self, agent: Agent) -> int:
+    def steps_on(self, agent: Agent) -> int:
+        """How many changes a look at that host goes through."""
         return len(agent.tasks) + len(self._booked.get(agent, ()))
 
     # Many hosts
@@ -149,15 +150,13 @@ class Timeline:
         sizes = fleet.slots(entry.need) if most > 1 else None
         same = hard_layout(job).same if job.gang > 1 else ""
         codes = fleet.attributes.codes(same) if same else None
+        # By value of the attribute that a gang shares, each place for a member, as it sorts:
+        # when it opens, what it lacks if that is unknown, whether it is not preferred, and its row.
         by_value: dict[int, list[tuple[float, float, bool, int]]] = {}
         for row in rows:
-            agent, found = (
-                fleet.agents[row],
-                by_value.setdefault(1 if codes is None else codes[row], []),
-            )
-            for member, at in enumerate(
-                self.openings(entry, agent, most if sizes is None else min(most, sizes[row]))
-            ):
+            agent, members = fleet.agents[row], most if sizes is None else min(most, sizes[row])
+            found = by_value.setdefault(1 if codes is None else codes[row], [])
+            for member, at in enumerate(self.openings(entry, agent, members)):
                 if at == math.inf:
                     found.append((at, member + self._lack(entry, agent), row not in preferred, row))
                 elif at + (job.max_runtime or 0) <= agent.unavailable_at:

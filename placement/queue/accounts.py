@@ -26,6 +26,7 @@ class Account:
         self.name = name
         self.team = team
         """The team that a user's account is in, or nothing. None for a team's own account."""
+        self.is_team = team is None
         self.parent = self
         self.path: tuple[Account, ...] = (self,)
         """Itself, and then each team above it. All of them are charged."""
@@ -47,7 +48,7 @@ class Account:
 
     @property
     def title(self) -> str:
-        return f"team {self.name}" if self.team is None else self.name
+        return f"team {self.name}" if self.is_team else self.name
 
     def set_share_and_quota(self, share: Share, quota: Quota) -> None:
         self.share, self.quota = share, quota
@@ -76,7 +77,7 @@ class Account:
             if account.active == active:
                 return
             account.active, parent = active, account.parent
-            if account.team is not None:
+            if not account.is_team:
                 parent.active_users += 1 if active else -1
             elif active:
                 parent.active_teams[account] = None

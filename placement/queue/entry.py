@@ -49,10 +49,12 @@ class Entry(Request):
     reason = ""
     """Why it is out of the queue."""
     setbacks = 0
+    """How often it was parked or backed off. Each doubles its backoff."""
     backoff_until = -math.inf
     flushed = False
 
     head_time = 0.0
+    """Seconds for which it has been the head, up to the last change of head."""
     fronted_at: float | None = None
     """When an operator moved it to the front of the queue."""
     unprepared_on: tuple[str, ...] = ()
@@ -62,6 +64,7 @@ class Entry(Request):
     expired_claims = 0
     claim_after = -math.inf
     vetoed_on: tuple[Agent, ...] = ()
+    """Where an extender refused to let it preempt."""
     notes: tuple[tuple[float, str], ...] = ()
 
     def __init__(self, record: JobRecord, account: Account, runs: Runs) -> None:

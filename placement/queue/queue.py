@@ -29,6 +29,7 @@ from placement.rules.inquiries import Inquiries
 from placement.rules.request import Moment
 from placement.settings import Extender, Team
 
+# Every move compares these, and a global is read faster than a member of an enum.
 _NONE, _, _BACKOFF, _PARKED, _ASKING, _QUEUED, _BACKFILLED, _RUNNING, _CAPPED, _CROWDED_OUT = Status
 _set_aside = itemgetter(_BACKOFF, _PARKED, _ASKING, _CAPPED, _CROWDED_OUT)
 

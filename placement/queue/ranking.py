@@ -92,7 +92,7 @@ class DruRanking:
 
         def ranked(account: Account) -> Iterator[Ranked]:
             usage = _usage(account, shares.of(account), now)
-            if account.team is None:
+            if account.is_team:
                 return by_team_rank(merged(account), account, usage, now)
             line = self.lines[account]
             jobs = line.within_quota(allowance) if among is None else among[account]
@@ -139,8 +139,8 @@ class DruRanking:
             self._under[account.parent].add(account)
 
     def _bound(self, account: Account, split: Divisors, now: float, until: float) -> Bound:
-        if account.team is None or account.capped:  # Its first job may be any.
-            return -math.inf, -math.inf, 0, account.name, account.team is None, account
+        if account.is_team or account.capped:  # Its first job may be any.
+            return -math.inf, -math.inf, 0, account.name, account.is_team, account
         line, share = self.lines[account], self._shares().given(account, split)
         usage = min(_usage(account, share, now), _usage(account, share, until))
         return *earliest_rank(line.entries, usage, now, line.shortest), account.name, False, account

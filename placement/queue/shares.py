@@ -30,7 +30,7 @@ class Shares:
     def given(self, account: Account, split: Divisors) -> Divisors:
         """Its share, where each of its parent's children has `split` for each unit of weight."""
         weight = account.weight
-        if account.team is None:
+        if account.is_team:
             return Divisors(weight * split.cpus, weight * split.mem, weight * split.gpus)
         if not any(account.stated):
             return split

@@ -15,7 +15,7 @@ _SLACK, _BOUNDS_LAST = 1.02, 1800.0
 """Bounds hold while shares grow by no more than the slack, and for so many seconds."""
 
 Bound = tuple[float, float, int, str, bool, Account]
-"""No job of the account ranks before the first three. The next two break ties."""
+"""A class, due time and number that no job of the account ranks before, and what breaks ties."""
 
 
 class Siblings:

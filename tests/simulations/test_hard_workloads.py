@@ -52,6 +52,18 @@ def test_a_big_job_behind_a_gpu_head_does_not_starve():
     assert waits(run(jobs, hosts(1) + hosts(1, 2, 1, "gpu")))["big"] < 2000
 
 
+def test_a_newcomer_to_a_cluster_full_of_young_tasks_has_half_of_it_within_minutes():
+    ann = [job(f"ann-{n}", "ann", 0, 4 * HOUR) for n in range(32)]
+    bob = [job(f"bob-{n}", "bob", 120, 4 * HOUR) for n in range(32)]
+    waited = waits(run(ann + bob, hosts(4)))
+    assert sum(waited[each.job.id] < 120 for each in bob) == 16
+
+
+def test_a_whole_host_job_starts_among_eight_users_streams_that_overfill_the_cluster():
+    jobs = [*stream(Random(1), 240, 15, 8), job("big", "new", 1200, 600, 8)]
+    assert waits(run(jobs, hosts(4)))["big"] < 1200  # The streams go on for twice as long.
+
+
 def test_users_who_arrive_together_hardly_preempt_each_other():
     random = Random(1)
     jobs = [

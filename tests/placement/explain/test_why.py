@@ -246,7 +246,8 @@ def test_all_sides_of_a_reclaim_are_explained_and_the_story_keeps_it():
     cluster.finish("first")
     reason = (
         "backfilled tasks make way for the job that heads the queue; that saves about "
-        "58.8 min of waiting, which is worth 54.35 times the work lost, where 1.41 times is required"
+        "58.8 min of waiting, which is worth 54.35 times the work lost, "
+        "where 1.41 times is required"
     )
     assert said(cluster, "small") == f"It is being stopped on h for job head: {reason}."
     assert said(cluster, "head") == "Host h is being cleared for it."
