@@ -242,7 +242,8 @@ class Fleet(AgentRows):
         spare, unused = agent.spare.plus(task.held), agent.size.minus(agent.used)
         agent.spare = spare if unused.covers(spare) else most(least(spare, unused), agent.offered)
         fleet = self._fleets[agent.pool]
-        fleet.awaited.setdefault(agent, now)
+        fleet.awaited.pop(agent, None)  # Or this room is written off with what is long overdue.
+        fleet.awaited[agent] = now
         fleet._stale_tables[agent] = fleet._stale_totals[agent] = fleet._stale_ends[agent] = None
         if agent.offers and not agent.tasks:
             fleet.changes.note()  # No offer will show that an exclusive job could have it now.

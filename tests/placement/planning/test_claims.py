@@ -258,3 +258,17 @@ def test_a_claim_respects_the_guard_of_an_owner_within_their_share():
     cluster.submit(job("head", 4, user="carol"), job("claimant", user="bob"))
     cluster.wait(600)
     assert not cluster.killed()
+
+
+def test_nothing_is_killed_for_room_that_has_just_come_free_and_is_not_yet_offered():
+    cluster = Cluster(shares={"default": {"cpus": 1}}, rebalancer={"waste": 1})
+    cluster.add_host("a", 4)
+    cluster.submit(job("ends", user="bob"), *jobs_of("alice", 3, max_runtime=9000))
+    cluster.submit(job("next", user="bob"))
+    cluster.wait(100)
+    cluster.offer("a")  # Only memory, which is soon declined.
+    cluster.wait(600)
+    cluster.withheld.add("a")
+    cluster.finish("ends")
+    cluster.wait(20)
+    assert not cluster.killed()
