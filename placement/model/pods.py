@@ -8,8 +8,10 @@ from placement.model.selectors import (
     Labels,
     NodeTerms,
     PodSelector,
+    Selector,
     Taint,
     Toleration,
+    selects,
     untolerated,
 )
 
@@ -50,6 +52,7 @@ class Node(NamedTuple):
     taints: tuple[Taint, ...] = ()
     volume_limits: tuple[tuple[str, int], ...] = ()
     """How many volumes each storage driver can attach there."""
+    soft_taints: tuple[Taint, ...] = ()
 
 
 class PodRules(NamedTuple):
@@ -69,6 +72,8 @@ class PodRules(NamedTuple):
     """Those that only one pod may use at a time."""
     volume_nodes: tuple[NodeTerms, ...] = ()
     volume_drivers: tuple[str, ...] = ()
+    preferences: tuple[tuple[int, Selector], ...] = ()
+    """For nodes, each with its weight."""
 
     @property
     def minds_its_like(self) -> bool:
@@ -87,6 +92,12 @@ class PodRules(NamedTuple):
                 return terms.refusal
         taint = untolerated(node.taints, self.tolerations)
         return f"has the taint {taint}" if taint else None
+
+    def liking(self, node: Node) -> float:
+        """The part of its preferences that the node meets, less 1 for a taint that warns it off."""
+        met = sum(weight for weight, wish in self.preferences if selects(wish, node.labels))
+        part = met and met / sum(weight for weight, _ in self.preferences)
+        return part - bool(untolerated(node.soft_taints, self.tolerations))
 
 
 class Resident(NamedTuple):

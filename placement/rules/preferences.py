@@ -9,6 +9,7 @@ from placement.model.constraints import GroupRule
 from placement.packing.amounts import Mask
 from placement.rules.groups import group_bonus
 from placement.rules.request import PLUGIN_ERRORS, Moment, Request, describe_error
+from placement.rules.topology import Topology
 
 _FAILED_THERE = -2 * SOFT_WEIGHT
 _MAINTENANCE_AHEAD = -SOFT_WEIGHT
@@ -20,6 +21,9 @@ def bonus(request: Request, moment: Moment, allowed: Mask | None) -> Scores | No
     parts = [hosts.attributes.soft(job.constraints)]
     if job.group and job.group.soft and job.group.rule is not GroupRule.ANY:
         parts.append(group_bonus(job.group, hosts.attributes, moment.peers(job)))
+    pod = job.workload.pods[0].rules if job.workload else hosts.census.submitted
+    if pod and (likings := Topology(hosts).likings(pod)).any():
+        parts.append(likings * SOFT_WEIGHT)
     if request.failed_on:
         parts.append(np.where(hosts.named(request.failed_on), _FAILED_THERE, 0))
     if hosts.any_maintenance and job.max_runtime is None:

@@ -5,6 +5,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
+from placement.cluster.attributes import Scores
 from placement.cluster.census import ByNode, Residents
 from placement.cluster.hosts import Hosts
 from placement.model.pods import Node, PodRules, Spread
@@ -30,6 +31,12 @@ class Topology:
     def by_nodes(self, pod: PodRules) -> list[Refusal]:
         lasting = pod.selection, pod.volume_nodes, pod.tolerations
         return self._of_hosts(lasting, lambda: self._node_refusals(pod))
+
+    def likings(self, pod: PodRules) -> Scores:
+        def work_out() -> Scores:
+            return np.array([pod.liking(node) if node else 0 for node in self._nodes()], np.float64)
+
+        return self._of_hosts((pod.preferences, pod.tolerations), work_out)
 
     def domains(self, key: str) -> Iterator[Mask]:
         return (self._rows(key, (value,)) for value in self._rows_by_value(key))

@@ -54,7 +54,7 @@ def _places(request: Request, moment: Moment, free: Amounts, among: Mask) -> Ite
 
 
 def _fill(order: Sequence[Subgang], moment: Moment, free: Amounts, among: Mask) -> dict[int, int]:
-    """By rank. Each takes the fullest hosts that suit it, and those without gpus if it can."""
+    """By rank. Each takes the hosts that it prefers, then those without gpus, then the fullest."""
     hosts, rows = moment.hosts, dict[int, int]()
     placed = Residents(hosts.census.namespaces)
     topology = Topology(hosts, moment.pods, placed)
@@ -63,7 +63,7 @@ def _fill(order: Sequence[Subgang], moment: Moment, free: Amounts, among: Mask) 
         wastes_gpus = hosts.sizes.column("gpus") * (not need.gpus) > 0
         while left:
             slots = free.slots(need) * passing(suitable, topology.by_neighbours(rules))
-            by_choice = np.lexsort((slots, wastes_gpus))
+            by_choice = np.lexsort((slots, wastes_gpus, -topology.likings(rules)))
             choices = np.repeat(by_choice, np.minimum(slots[by_choice], len(left)))
             if not len(choices):
                 return {}

@@ -19,6 +19,7 @@ class Node(NamedTuple):
     """Ready, and neither cordoned nor being deleted."""
     silent: bool
     """Its kubelet has stopped reporting, so nothing is known of its pods."""
+    soft_taints: tuple[Taint, ...] = ()
 
     @property
     def labels(self) -> Labels:
@@ -41,13 +42,14 @@ def read_node(node: Json) -> Node:
     taints = tuple(
         Taint(text(taint, "key"), taint.get("value", ""), taint["effect"])
         for taint in listed(spec, "taints")
-        if taint["effect"] != "PreferNoSchedule"
     )
+    soft = tuple(each for each in taints if each.effect == "PreferNoSchedule")
+    hard = tuple(each for each in taints if each not in soft)
     conditions = {each["type"]: each["status"] for each in listed(status, "conditions")}
     ready = conditions.get("Ready", "True")
     closing = spec.get("unschedulable") or "deletionTimestamp" in metadata
     host = Host(text(metadata, "name"), size, labels)
-    return Node(host, taints, ready == "True" and not closing, ready == "Unknown")
+    return Node(host, hard, ready == "True" and not closing, ready == "Unknown", soft)
 
 
 def is_node_document(document: Json) -> bool:

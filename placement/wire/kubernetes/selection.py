@@ -9,6 +9,7 @@ from placement.wire.kubernetes.nodes import Node
 from placement.wire.mesos.fields import Json, listed, text
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 _SPELLINGS = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn"}
@@ -42,11 +43,12 @@ def read_label_selector(selector: Json | None) -> Selector:
 
 
 def read_node_terms(selector: Json) -> tuple[Selector, ...]:
-    return tuple(
-        tuple(map(_requirement, listed(term, "matchExpressions") + listed(term, "matchFields")))
-        or NO_MATCH
-        for term in listed(selector, "nodeSelectorTerms")
-    )
+    return tuple(map(_node_term, listed(selector, "nodeSelectorTerms")))
+
+
+def read_preferences(spec: Json) -> tuple[tuple[int, Selector], ...]:
+    wishes = listed(spec.get("affinity", {}).get("nodeAffinity", {}), PREFERRED)
+    return tuple((each["weight"], _node_term(each["preference"])) for each in wishes)
 
 
 def read_selection(spec: Json) -> tuple[NodeTerms, ...]:
@@ -97,6 +99,11 @@ class Selection:
             return "it has stopped reporting" if node.silent else "it is cordoned or not ready"
         refusal = self.refusal(node)
         return refusal and f"it {refusal}"
+
+
+def _node_term(term: Json) -> Selector:
+    tests = listed(term, "matchExpressions") + listed(term, "matchFields")
+    return tuple(map(_requirement, tests)) or NO_MATCH
 
 
 def _equalities(labels: Json) -> Selector:

@@ -9,6 +9,7 @@ import pytest
 
 from placement.model.pods import PodRules
 from placement.wire.kubernetes.others.catalog import Kind
+from placement.wire.kubernetes.selection import PREFERRED
 from tests.fixtures.cluster import job
 from tests.fixtures.pods import HOST, PodCluster, apart, near, pod
 
@@ -85,3 +86,17 @@ def test_a_node_gets_no_more_volumes_than_its_driver_can_attach():
         *(pod(n, volumes=[{"persistentVolumeClaim": {"claimName": c}}]) for n, c in claims)
     )
     assert set(cluster.live()) == {"one", "two", "sharer"}
+
+
+def test_a_pod_and_a_gang_go_where_they_prefer_but_do_not_wait_for_it():
+    cluster, leaving = PodCluster(), {"key": "leaving", "effect": "PreferNoSchedule"}
+    cluster.add_node("leaving", 1, taints=[leaving])
+    cluster.add_node("plain", 2)
+    cluster.add_node("spot", 3, spot="yes")
+    spot = {"matchExpressions": [{"key": "spot", "operator": "Exists"}]}
+    wish = {"nodeAffinity": {PREFERRED: [{"weight": 10, "preference": spot}]}}
+    cluster.queue_gang("gang", *(pod(name, affinity=wish) for name in "ab"))
+    assert set(cluster.nodes_of("gang").values()) == {"spot"}
+    for name, node in zip("cdef", ("spot", "plain", "plain", "leaving"), strict=True):
+        cluster.queue(pod(name, affinity=wish))
+        assert cluster.nodes_of(name) == {name: node}

@@ -8,6 +8,7 @@ from placement.wire.kubernetes.quantities import pod_request
 from placement.wire.kubernetes.selection import (
     REQUIRED,
     read_label_selector,
+    read_preferences,
     read_selection,
     read_tolerations,
 )
@@ -31,6 +32,7 @@ def read_pod(pod: Json, catalog: Catalog) -> Pod:
         raise HeldError(f"it sets spec.{fields[0]}, a rule that offerpack does not implement")
     rules = _as_neighbour(pod)._replace(
         selection=read_selection(spec),
+        preferences=read_preferences(spec),
         tolerations=read_tolerations(spec),
         affinity=_terms(pod, "podAffinity"),
         spread=tuple(
