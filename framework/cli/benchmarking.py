@@ -42,8 +42,8 @@ def bench(
 ) -> None:
     """Measure speed and packing.
 
-    These need no files: place-m, place-l, constraints, aligned, tightness, cycle, parked, gang
-    and rebalancer. These read public traces from --data: alibaba, shared-gpus, waits, kth,
+    These need no files: place-m, place-l, constraints, aligned, tightness, cycle, parked, teams,
+    gang and rebalancer. These read public traces from --data: alibaba, shared-gpus, waits, kth,
     estimates and scale. With no NAME, all run that can. A missed target is marked, and is not a
     failure.
     """

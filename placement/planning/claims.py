@@ -1,8 +1,9 @@
 """The claims of one plan. Each owner's jobs may claim in turn, until one is refused."""
 
-from collections.abc import Hashable, Iterator
+import heapq
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
 from placement.model.records import Stop, StopCause
 from placement.planning.claimant import Claimant, Proposal
@@ -46,14 +47,16 @@ class Claims:
     def conclude(self) -> None:
         """Give the owners further back their turn, and spare whom later victims made needless."""
         plan, queue = self.plan, self.plan.pool.queue
-        for account in self._owners() if self.rebalancing else ():
-            owed = _is_owed(account, plan)
-            if owed or (plan.pool.rebalances and account not in self._refused):
+        if self.rebalancing and queue.accounts.any_guarantee:
+            for entry in filter(plan.runnable.has_a_host, self._owed()):
+                self._by_guarantee(entry)
+        for account in self._owners() if self.rebalancing and plan.pool.rebalances else ():
+            if account not in self._refused:
                 waiting = (job for job in queue.ranking.line_of(account, plan.now) if not job.tasks)
                 for entry in islice(waiting, plan.pool.window.max):
                     if entry in plan.placements or not plan.runnable.has_a_host(entry):
                         continue
-                    if not self.weigh(entry) and not (owed and _is_owed(account, plan)):
+                    if not self.weigh(entry):
                         break
         for claimant, _, victims, _ in reversed(plan.clearings.values()):
             if len(plan.clearings) > 1 and not claimant.account.capped:
@@ -64,15 +67,37 @@ class Claims:
         return Displaceable(self.plan)
 
     def _by_guarantee(self, entry: Entry) -> bool:
-        team = guarantor(entry, self.plan.allowance)
-        if team and (kind := (team, entry.shape(), entry.claim_after)) not in self._hopeless:
+        if team := self._guarantor(entry):
             claimant = Claimant(entry, self.plan, self._guards, self._displaceable)
             if proposal := claimant.by_guarantee(team):
                 self._make(entry, proposal)
                 return True
-            self._hopeless.add(kind)
+            self._hopeless.add((team, entry.shape(), entry.claim_after))
             self.plan.rebalance_at = min(self.plan.rebalance_at, claimant.again_at)
         return False
+
+    def _guarantor(self, entry: Entry) -> Account | None:
+        team = guarantor(entry, self.plan.allowance)
+        return team if (team, entry.shape(), entry.claim_after) not in self._hopeless else None
+
+    def _owed(self) -> Iterator[Entry]:
+        """By rank, the jobs that a guarantee has room for. No number of others can hide them."""
+        plan, queue = self.plan, self.plan.pool.queue
+        owed = {account for account in queue.ranking.owners() if _is_owed(account, plan)}
+        if not owed:
+            return
+        queue.shapes.file()
+        if queue.shapes.unfiled:
+            plan.rebalance_at = plan.now
+        lists: dict[Account, list[Iterable[Entry]]] = {}
+        for alike in (alike for shape in queue.shapes for alike in shape.alike.values()):
+            if alike[0].account in owed and self._guarantor(alike[0]):
+                lists.setdefault(alike[0].account, []).append(takewhile(self._guarantor, alike))
+        order = queue.ranking.own_order
+        lines = {account: heapq.merge(*each, key=order) for account, each in lists.items()}
+        for entry in queue.ranking.order(plan.now, plan.allowance, lines):
+            if entry.job.preempts and not (entry in plan.placements or plan.is_claiming(entry)):
+                yield entry
 
     def _by_the_test(self, entry: Entry, reclaims: bool, rebalances: bool) -> bool:
         plan = self.plan
@@ -106,19 +131,12 @@ class Claims:
         )
 
     def _owners(self) -> Iterator[Account]:
-        """Of many, each pass takes the next few, and all who are owed a guarantee."""
+        """Of many, each pass takes the next few."""
         pool = self.plan.pool
         owners, most = pool.queue.ranking.owners(), pool.settings.rebalancer.max_claimants
         if len(owners) > most:
-            next_few = islice(
-                chain(islice(owners, pool.rebalancings * most % len(owners), None), owners), most
-            )
-            owed = (
-                (each for each in owners if _is_owed(each, self.plan))
-                if pool.queue.accounts.any_guarantee
-                else ()
-            )
-            owners = dict.fromkeys(chain(owed, next_few))
+            first = pool.rebalancings * most % len(owners)
+            owners = [*islice(chain(islice(owners, first, None), owners), most)]
         return (account for account in owners if account.queued)
 
 

@@ -158,7 +158,8 @@ class Entry(Request):
         if self.record.attempts or self.preemptions or self.fronted_at is not None:
             return self.id
         job = self.job
-        return self.account, self.runs, job.expected_runtime, job.backfill, job.preemptible
+        asked = job.expected_runtime, job.backfill, job.borrow, job.preemptible
+        return self.account, self.runs, asked
 
 
 OwnOrder = tuple[int, int, str]

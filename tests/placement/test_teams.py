@@ -97,6 +97,16 @@ def test_a_job_too_large_for_the_guarantee_hides_none_that_it_covers():
     assert "small" in cluster.live() and len(cluster.killed()) == 1
 
 
+def test_no_backlog_of_its_owners_hides_a_job_that_the_guarantee_covers():
+    cluster = two_teams({"guarantee": {"gpus": 4}}, window={"max": 8})
+    cluster.submit(*jobs_of("bob", 8, gpus=1, max_runtime=DAY))
+    cluster.submit(*jobs_of("ann", 50, 30, max_runtime=DAY))
+    cluster.submit(*(job(f"g{n}", user="ann", gpus=1) for n in range(4)))
+    cluster.wait(60)
+    assert cluster.killed() == [f"bob-{n}" for n in range(4, 8)]
+    assert {f"g{n}" for n in range(4)} < set(cluster.live())
+
+
 def test_nothing_is_killed_unless_the_claimant_then_starts():
     cluster = two_teams({"guarantee": {"gpus": 4}}, {"guarantee": {"gpus": 2}})
     for name in "ab":
