@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import Depends
+from fastapi import Depends, Query
 from starlette.requests import HTTPConnection
 
 from framework.api.errors import ForbiddenError
+from framework.api.schemas.fields import UserName
 from framework.api.schemas.jobs import JobInfo
 from framework.service.errors import UnavailableError
 from framework.service.service import Service
@@ -92,3 +93,16 @@ async def _operator(context: SignedIn) -> Context:
 
 
 AsOperator = Annotated[Context, Depends(_operator)]
+
+
+async def _owner(
+    context: SignedIn,
+    user: Annotated[UserName | None, Query(description="By default the caller")] = None,
+) -> str:
+    if user and not context.caller.may_act_as(user):
+        raise ForbiddenError(f"you are {context.caller.user}, and may not act for {user}")
+    return user or context.caller.user
+
+
+Owner = Annotated[str, Depends(_owner)]
+"""Of the secrets or uploads that a request is about."""

@@ -9,6 +9,7 @@ from typing import NoReturn
 import click
 
 from placement.errors import InputError
+from placement.model.phrases import one_line
 
 # The help's headings, and under each the commands with their modules. Those are imported on demand,
 # so that client commands start without numpy, numba or the server.
@@ -132,6 +133,5 @@ def main() -> NoReturn:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    line = "".join(letter if letter.isprintable() else " " for letter in message)
-    click.echo(f"offerpack: {line}", err=True)
+    click.echo(f"offerpack: {one_line(message)}", err=True)
     sys.exit(status)

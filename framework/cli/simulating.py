@@ -7,7 +7,7 @@ import math
 import re
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice, product
 from pathlib import Path
@@ -20,6 +20,7 @@ from click.core import ParameterSource
 from framework.cli.configuration import configurable, load
 from framework.cli.printing import json_option, note, plain, print_json, print_table, say
 from framework.cli.quantities import DURATION
+from framework.cli.selecting import stacked
 from placement.errors import InputError
 from placement.model.hosts import Host
 from placement.model.units import format_duration
@@ -38,51 +39,44 @@ _REASONS_SHOWN = 5
 _QUIET_SECONDS = 15
 
 
-def _study_options(command: Callable[..., None]) -> Callable[..., None]:
-    """What both commands take."""
-    options = [
-        click.argument("jobs"),
-        click.option("--hosts", metavar="FILE", help="The cluster: a table, or Mesos's /slaves."),
-        click.option("--offers", metavar="FILE", help="Replay this offer trace as the cluster."),
-        click.option(
-            "--out",
-            metavar="DIR",
-            type=click.Path(file_okay=False, path_type=Path),
-            help="Write report.html and the CSV and JSON files here.",
-        ),
-        click.option(
-            "--autoscale",
-            metavar="MIN:MAX",
-            help="Have as many hosts of the commonest size as the work calls for.",
-        ),
-        click.option("--seed", default=0, show_default=True, help="Decides which launches fail."),
-        click.option("--instant", is_flag=True, help="No delays, and no offer expiry."),
-        click.option("--split", is_flag=True, help="Cut multi-node jobs into per-node ones."),
-        click.option(
-            "--gangs", is_flag=True, help="Run multi-node jobs as gangs, a member a node."
-        ),
-        click.option(
-            "--target-wait",
-            type=DURATION,
-            default="5m",
-            show_default=True,
-            help="The mean wait for which to advise on hosts.",
-        ),
-        click.option(
-            "--capacity",
-            type=click.Choice(["quick", "full", "none"]),
-            default="quick",
-            show_default=True,
-            help="How far to search for that advice. Quick gives no number for a large trace.",
-        ),
-        click.option(
-            "--workers", type=click.IntRange(1), help="Runs at a time.  [default: one a core]"
-        ),
-        json_option,
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+_study_options = stacked(
+    click.argument("jobs"),
+    click.option("--hosts", metavar="FILE", help="The cluster: a table, or Mesos's /slaves."),
+    click.option("--offers", metavar="FILE", help="Replay this offer trace as the cluster."),
+    click.option(
+        "--out",
+        metavar="DIR",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="Write report.html and the CSV and JSON files here.",
+    ),
+    click.option(
+        "--autoscale",
+        metavar="MIN:MAX",
+        help="Have as many hosts of the commonest size as the work calls for.",
+    ),
+    click.option("--seed", default=0, show_default=True, help="Decides which launches fail."),
+    click.option("--instant", is_flag=True, help="No delays, and no offer expiry."),
+    click.option("--split", is_flag=True, help="Cut multi-node jobs into per-node ones."),
+    click.option("--gangs", is_flag=True, help="Run multi-node jobs as gangs, a member a node."),
+    click.option(
+        "--target-wait",
+        type=DURATION,
+        default="5m",
+        show_default=True,
+        help="The mean wait for which to advise on hosts.",
+    ),
+    click.option(
+        "--capacity",
+        type=click.Choice(["quick", "full", "none"]),
+        default="quick",
+        show_default=True,
+        help="How far to search for that advice. Quick gives no number for a large trace.",
+    ),
+    click.option(
+        "--workers", type=click.IntRange(1), help="Runs at a time.  [default: one a core]"
+    ),
+    json_option,
+)
 
 
 @click.command()

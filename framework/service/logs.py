@@ -6,6 +6,8 @@ import re
 import sys
 from datetime import UTC, datetime
 
+from placement.model.phrases import one_line
+
 _PASSWORD_IN_URL = re.compile(r"(?<=://)([^/\s:@]*):[^/\s]*@")
 # They log every request, with its address and query.
 _TALKATIVE = ("alembic", "kazoo", "numba", "uvicorn")
@@ -38,10 +40,7 @@ class PlainLines(JsonLines):
         fields = self.fields(record)
         job = f" (job {fields['job']})" if "job" in fields else ""
         line = f"{self.formatTime(record, '%H:%M:%S')} {fields['level']:7} {fields['message']}{job}"
-        return "\n".join(
-            "".join(letter if letter.isprintable() else " " for letter in each)
-            for each in (line, *fields.get("traceback", "").splitlines())
-        )
+        return "\n".join(map(one_line, (line, *fields.get("traceback", "").splitlines())))
 
 
 def log_to_stderr() -> None:

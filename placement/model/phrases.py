@@ -39,6 +39,11 @@ def sentence(text: str) -> str:
     return f"{text.rstrip().removesuffix('.')}."
 
 
+def one_line(text: str) -> str:
+    """With a space for whatever could break a line or steer a terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
 def listed(parts: Sequence[str]) -> str:
     """`a, b and c`."""
     return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))

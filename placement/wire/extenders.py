@@ -12,6 +12,7 @@ from placement.actions import CallExtender
 from placement.events import ExtenderAnswered
 from placement.model.hosts import Attributes, Host
 from placement.model.jobs import Job
+from placement.model.phrases import one_line
 from placement.model.resources import MILLI, Resources
 from placement.model.units import quote
 
@@ -141,7 +142,7 @@ def _bytes(thousandths: int) -> str:
 
 def _filtered(call: CallExtender, reply: object) -> ExtenderAnswered:
     if error := _field(reply, "Error", str):
-        raise _BadReplyError(f"it reported: {_one_line(error)}")
+        raise _BadReplyError(f"it reported: {_reason(error)}")
     asked = {host.name for host in call.hosts}
     if call.extender.node_cache_capable and _lookup(reply, "NodeNames") is not None:
         names = _field(reply, "NodeNames", list)
@@ -151,7 +152,7 @@ def _filtered(call: CallExtender, reply: object) -> ExtenderAnswered:
     passed = frozenset(_known(name, asked) for name in names)
     failed = _field(reply, "FailedNodes", dict) | _field(reply, "FailedAndUnresolvableNodes", dict)
     refusals = {
-        name: _one_line(_typed(reason, f"the reason for {quote(name)}", str))
+        name: _reason(_typed(reason, f"the reason for {quote(name)}", str))
         for name, reason in failed.items()
         if _known(name, asked) not in passed
     }
@@ -215,5 +216,5 @@ def _known(name: object, asked: Container[str]) -> str:
     return name
 
 
-def _one_line(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text[:_MAX_REASON])
+def _reason(text: str) -> str:
+    return one_line(text[:_MAX_REASON])

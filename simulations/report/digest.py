@@ -19,7 +19,7 @@ from simulations.report.levels import (
     level_of_steps,
 )
 from simulations.report.lookup import Lookup, lookup
-from simulations.report.timeline import Timeline, timeline
+from simulations.report.timeline import HostsPicture, timeline
 from simulations.results.columns import Columns, Floats, amounts, floats
 from simulations.results.run import Run
 from simulations.results.summary import CHARTED, Summary
@@ -48,12 +48,12 @@ class Digest:
     backfilled: Level
     lost: Level
     stranded: dict[str, Level]
-    waits_by_size: list[users.Waits]
-    waits_by_user: list[users.Waits]
-    waits_by_team: list[users.Waits]
-    usage: list[users.Usage]
+    waits_by_size: list[users.WaitsRow]
+    waits_by_user: list[users.WaitsRow]
+    waits_by_team: list[users.WaitsRow]
+    usage: list[users.UsageLines]
     """Of teams, if any has waits."""
-    timeline: Timeline
+    timeline: HostsPicture
     lookup: Lookup
 
 

@@ -41,7 +41,7 @@ class HostLane(NamedTuple):
     """All that run in the stretch. None if they are too many to draw."""
 
 
-class Timeline(NamedTuple):
+class HostsPicture(NamedTuple):
     span: float
     start: float
     end: float
@@ -49,7 +49,7 @@ class Timeline(NamedTuple):
     lanes: list[HostLane]
 
 
-def timeline(run: Run, columns: Columns) -> Timeline:
+def timeline(run: Run, columns: Columns) -> HostsPicture:
     """Preemption, failure and backfill decide the order of the hosts, and pick the stretch."""
     interest = 1 + 3.0 * columns.backfilled + 30.0 * ~columns.finished
     by_host = np.bincount(columns.host, interest, len(run.hosts))
@@ -78,7 +78,7 @@ def timeline(run: Run, columns: Columns) -> Timeline:
             if len(drawn) <= room and columns.size[own, resource].all():
                 tasks, room = _stack(run, columns, drawn, resource, size), room - len(drawn)
             lanes.append(HostLane(run.hosts[host].name, CHARTED[resource], number > 0, load, tasks))
-    return Timeline(columns.span, start, end, lanes)
+    return HostsPicture(columns.span, start, end, lanes)
 
 
 def _by_resource(columns: Columns, rows: Indices, host: int) -> Iterator[tuple[int, Indices]]:

@@ -18,7 +18,7 @@ _MAX_DOUBLINGS = 8
 _SMALLEST_CLASS = 1 / 8
 
 
-class Waits(NamedTuple):
+class WaitsRow(NamedTuple):
     label: str
     jobs: int
     mean: float
@@ -28,7 +28,7 @@ class Waits(NamedTuple):
     """The mean of the same jobs in the log."""
 
 
-class Usage(NamedTuple):
+class UsageLines(NamedTuple):
     name: str
     resource: str
     """The one of which the user or team took the largest part."""
@@ -40,7 +40,7 @@ class Usage(NamedTuple):
     """
 
 
-def waits_by_size(columns: Columns, resource: int) -> list[Waits]:
+def waits_by_size(columns: Columns, resource: int) -> list[WaitsRow]:
     """In classes that double. A gang's size is that of all its members."""
     name, size = CHARTED[resource], columns.size[:, resource] * columns.members
     doublings = np.ceil(np.log2(np.maximum(size, _SMALLEST_CLASS))).astype(np.intp)
@@ -52,7 +52,7 @@ def waits_by_size(columns: Columns, resource: int) -> list[Waits]:
     return _table(columns, classes)
 
 
-def waits_by_user(columns: Columns, resource: int) -> list[Waits]:
+def waits_by_user(columns: Columns, resource: int) -> list[WaitsRow]:
     """The heaviest users, whoever had the longest wait, and whoever waited longest on average."""
     shown = _heaviest(columns, resource)
     if columns.counted.any():
@@ -69,7 +69,7 @@ def waits_by_user(columns: Columns, resource: int) -> list[Waits]:
 
 def usage(
     columns: Columns, scarce: int, supply: Sequence[Steps], settings: Settings
-) -> list[Usage]:
+) -> list[UsageLines]:
     """Over the whole cluster, by the shares that hold for every pool."""
     span = columns.span
     present_from, present_until, present_user = _presence(columns)
@@ -87,17 +87,17 @@ def usage(
         share = fraction(np.full_like(active, fixed), had[resource]) if fixed else 1 / active
         here = Intervals(present_from[own], present_until[own], span).level().mean > 1e-6
         line = Level.of_bins(np.where(here, share, np.nan), span)
-        result.append(Usage(name, CHARTED[resource], used, line))
+        result.append(UsageLines(name, CHARTED[resource], used, line))
     return result
 
 
-def waits_by_team(columns: Columns, resource: int, settings: Settings) -> list[Waits]:
+def waits_by_team(columns: Columns, resource: int, settings: Settings) -> list[WaitsRow]:
     return _table(columns, _heaviest_teams(columns, resource, settings, _MAX_TEAMS))
 
 
 def team_usage(
     columns: Columns, scarce: int, supply: Sequence[Steps], settings: Settings
-) -> list[Usage]:
+) -> list[UsageLines]:
     """In what is guaranteed to each in every pool, or else in the scarce resource."""
     span, result = columns.span, []
     for name, rows in _heaviest_teams(columns, scarce, settings, _MAX_USERS).items():
@@ -107,7 +107,7 @@ def team_usage(
         used = running.part_of(supply[resource], columns.size[rows, resource])
         had = level_of_steps(*supply[resource], span).mean
         line = fraction(np.full_like(had, promised[resource] or np.nan), had)
-        result.append(Usage(name, CHARTED[resource], used, Level.of_bins(line, span)))
+        result.append(UsageLines(name, CHARTED[resource], used, Level.of_bins(line, span)))
     return result
 
 
@@ -124,7 +124,7 @@ def _heaviest_teams(
     return {name: np.isin(columns.team, own) for name, own in under.items() if name in shown[:most]}
 
 
-def _table(columns: Columns, classes: dict[str, Mask]) -> list[Waits]:
+def _table(columns: Columns, classes: dict[str, Mask]) -> list[WaitsRow]:
     table = []
     for label, rows in classes.items():
         waits = np.sort((columns.start - columns.submit)[rows & columns.counted])
@@ -132,7 +132,9 @@ def _table(columns: Columns, classes: dict[str, Mask]) -> list[Waits]:
             p95 = float(waits[int(0.95 * jobs)])
             real = columns.recorded[rows & columns.counted & ~np.isnan(columns.recorded)]
             recorded = float(real.mean()) if len(real) else None
-            table.append(Waits(label, jobs, float(waits.mean()), p95, float(waits[-1]), recorded))
+            table.append(
+                WaitsRow(label, jobs, float(waits.mean()), p95, float(waits[-1]), recorded)
+            )
     return table
 
 

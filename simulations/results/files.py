@@ -7,6 +7,7 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
+from placement.model.phrases import one_line
 from placement.model.resources import MILLI, Resources
 from simulations.results.run import Run
 from simulations.results.summary import Summary
@@ -27,7 +28,7 @@ def cell(text: str) -> str:
     """Text for a CSV file, which a spreadsheet will not take for a formula."""
     if not _needs_care(text) or _is_number(text):
         return text
-    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    text = one_line(text)
     if text.lstrip().startswith(("=", "+", "-", "@")):
         text = f"'{text}"
     return '"{}"'.format(text.replace('"', '""'))

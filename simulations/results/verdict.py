@@ -11,7 +11,7 @@ from typing import Protocol
 from placement.model.phrases import listed
 from placement.model.units import format_duration
 from simulations.results.summary import Summary
-from simulations.results.wording import MEAN_WAIT, Figure, figures
+from simulations.results.wording import MEAN_WAIT, Measure, figures
 
 _MAX_NAMED = 4
 _NEARLY = 1.05
@@ -32,7 +32,7 @@ def contenders(results: Sequence[Result]) -> list[Result]:
     return [result for result in results if result.summary.finished == most]
 
 
-def winners(figure: Figure, results: Sequence[Result]) -> list[Result]:
+def winners(figure: Measure, results: Sequence[Result]) -> list[Result]:
     """All the contenders that show the best value."""
     if not figure.best:
         return []
@@ -69,7 +69,7 @@ def verdict(results: Sequence[Result], target: float) -> list[str]:
     return lines
 
 
-def _costs(field: Sequence[Result]) -> list[Figure]:
+def _costs(field: Sequence[Result]) -> list[Measure]:
     return [figure for figure in figures([result.summary for result in field]) if figure.phrase]
 
 
@@ -91,7 +91,7 @@ def _choice_of_size(choice: Result, target: float) -> str:
     )
 
 
-def _is_alike(one: Result, other: Result, costs: Sequence[Figure]) -> bool:
+def _is_alike(one: Result, other: Result, costs: Sequence[Measure]) -> bool:
     shown = ((f.text(one.summary), f.text(other.summary)) for f in (MEAN_WAIT, *costs))
     same_size = (one.hosts, one.summary.finished) == (other.hosts, other.summary.finished)
     return same_size and all(first == second for first, second in shown)
@@ -110,7 +110,7 @@ def _choice(choice: Result, field: Sequence[Result]) -> str:
     return f"{line}."
 
 
-def _cost(choice: Result, field: Sequence[Result], costs: Sequence[Figure]) -> str:
+def _cost(choice: Result, field: Sequence[Result], costs: Sequence[Measure]) -> str:
     parts = []
     for figure in costs:
         best = winners(figure, field)
@@ -122,7 +122,7 @@ def _cost(choice: Result, field: Sequence[Result], costs: Sequence[Figure]) -> s
     return f"It costs {'; '.join(parts)}."
 
 
-def _told_from(figure: Figure, one: Result, other: Result) -> str:
+def _told_from(figure: Measure, one: Result, other: Result) -> str:
     """In round words, unless those would be the other's too."""
     words = figure.words(one.summary)
     return figure.text(one.summary) if words == figure.words(other.summary) else words

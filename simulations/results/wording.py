@@ -11,7 +11,7 @@ from simulations.results.summary import Summary
 _RESOURCE_NAMES = {"mem": "memory"}
 
 
-class Figure(NamedTuple):
+class Measure(NamedTuple):
     title: str
     value: Callable[[Summary], float]
     format: Callable[[float], str]
@@ -41,29 +41,31 @@ def _wait(seconds: float) -> str:
 
 _whole = "{:,.0f}".format
 
-MEAN_WAIT = Figure("mean wait", lambda s: s.mean_wait, _wait, min)
+MEAN_WAIT = Measure("mean wait", lambda s: s.mean_wait, _wait, min)
 
 
-def figures(summaries: Sequence[Summary]) -> list[Figure]:
+def figures(summaries: Sequence[Summary]) -> list[Measure]:
     used = scarce(summaries)
-    paid = Figure("host-hours", lambda s: s.host_hours or 0, "{:,.1f}".format, min, "{} host-hours")
+    paid = Measure(
+        "host-hours", lambda s: s.host_hours or 0, "{:,.1f}".format, min, "{} host-hours"
+    )
     return [
-        Figure("finished", lambda s: s.finished, _whole, max),
+        Measure("finished", lambda s: s.finished, _whole, max),
         MEAN_WAIT,
         *[paid] * all(each.host_hours is not None for each in summaries),
-        Figure("longest wait", lambda s: s.max_wait, _wait, min, "a longest wait of {}"),
-        Figure(
+        Measure("longest wait", lambda s: s.max_wait, _wait, min, "a longest wait of {}"),
+        Measure(
             "slowdown", lambda s: s.mean_bounded_slowdown, "{:,.2f}".format, min, "a slowdown of {}"
         ),
-        Figure("makespan", lambda s: s.makespan, format_duration, min, "a makespan of {}"),
-        Figure(f"{resource_name(used)} used", lambda s: s.utilization.get(used, 0), percent),
-        Figure("backfilled", lambda s: s.backfilled, _whole),
-        Figure("preempted", lambda s: s.preemptions, _whole),
-        Figure("work lost", lambda s: s.wasted_fraction, percent, min, "{} of work lost"),
+        Measure("makespan", lambda s: s.makespan, format_duration, min, "a makespan of {}"),
+        Measure(f"{resource_name(used)} used", lambda s: s.utilization.get(used, 0), percent),
+        Measure("backfilled", lambda s: s.backfilled, _whole),
+        Measure("preempted", lambda s: s.preemptions, _whole),
+        Measure("work lost", lambda s: s.wasted_fraction, percent, min, "{} of work lost"),
     ]
 
 
-def recorded_cells(columns: Sequence[Figure], recorded: Recorded) -> list[str]:
+def recorded_cells(columns: Sequence[Measure], recorded: Recorded) -> list[str]:
     """The log's own row in a table of runs. It knows only the waits."""
     known = {
         "mean wait": recorded.mean_wait,

@@ -2,16 +2,15 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Request
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from framework.api.access import SignedIn
-from framework.api.errors import ForbiddenError, passing_failures
+from framework.api.access import Owner, SignedIn
+from framework.api.errors import passing_failures
 from framework.api.sandbox import Bytes
-from framework.api.schemas.fields import Digest, UserName
+from framework.api.schemas.fields import Digest
 from framework.service.errors import NotFoundError, UnavailableError
 from framework.service.links import PREFIX
 from framework.service.service import Service
@@ -24,30 +23,19 @@ _SILENCE_SECONDS = 60
 _TAKES_TAR = {"requestBody": {"required": True, "content": {"application/x-tar": {}}}}
 
 
-async def _owner(
-    context: SignedIn,
-    user: Annotated[UserName | None, Query(description="By default the caller")] = None,
-) -> str:
-    if user and not context.caller.may_act_as(user):
-        raise ForbiddenError(f"only the operator may upload for {user}")
-    context.require_may_run(())
-    return user or context.caller.user
-
-
-_Owner = Annotated[str, Depends(_owner)]
-
-
 @router.get("/uploads/{digest}", status_code=204)
-async def find_upload(digest: Digest, owner: _Owner, context: SignedIn) -> None:
+async def find_upload(digest: Digest, owner: Owner, context: SignedIn) -> None:
     """Whether it need not be sent again."""
+    context.require_may_run(())
     with passing_failures():
         if not await context.service.depot.has_upload(owner, digest):
             raise NotFoundError(f"{owner} has no upload {digest}")
 
 
 @router.put("/uploads/{digest}", status_code=204, openapi_extra=_TAKES_TAR)
-async def upload(digest: Digest, owner: _Owner, context: SignedIn, request: Request) -> None:
+async def upload(digest: Digest, owner: Owner, context: SignedIn, request: Request) -> None:
     """Store a plain tar archive under its SHA-256, for jobs to name as their `upload`."""
+    context.require_may_run(())
     depot = context.service.depot
     if int(request.headers.get("content-length", 0)) > depot.settings.max_upload * 2**20:
         limit = f"files.max_upload, which is {depot.settings.max_upload:,g} MB"

@@ -92,7 +92,7 @@ def test_a_secret_is_its_owners_and_is_never_shown(api, operator, alice, bob):
         hers.set_secret("KEY", "first")
         hers.set_secret("KEY", "hunter2")
         assert ([each.name for each in hers.secrets()], his.secrets()) == (["KEY"], [])
-        with pytest.raises(ApiError, match=f"these secrets are {alice.name}'s"):
+        with pytest.raises(ApiError, match=f"may not act for {alice.name}"):
             his.delete_secret("KEY", alice.name)
         with pytest.raises(ApiError, match="has no secret KEY"):
             bob.job(secrets=["KEY"])
