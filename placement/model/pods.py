@@ -55,6 +55,11 @@ class Node(NamedTuple):
     soft_taints: tuple[Taint, ...] = ()
 
 
+def tells_pods_apart(selector: PodSelector) -> bool:
+    """Whether it goes by a label that `PodRules.as_a_kind` leaves out."""
+    return any(each.key.endswith(_OF_ONE_POD) for each in selector.labels)
+
+
 class PodRules(NamedTuple):
     """All that has a say in where a pod may go, and in who may join it, apart from its size."""
 

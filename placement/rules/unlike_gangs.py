@@ -9,7 +9,7 @@ from itertools import islice, permutations
 import numpy as np
 
 from placement.cluster.census import Residents
-from placement.model.pods import PodRules, Resident, Workload
+from placement.model.pods import PodRules, Resident, Workload, tells_pods_apart
 from placement.model.resources import Resources, total
 from placement.packing.amounts import Amounts, Mask
 from placement.rules.request import Moment, Request, Subgang
@@ -29,20 +29,33 @@ def subgangs_of(workload: Workload) -> tuple[Subgang, ...]:
 def arrange(request: Request, moment: Moment, free: Amounts, among: Mask) -> tuple[int, ...] | None:
     """A row for each member, by rank, or None if no way was found."""
     among = among & free.covering(request.need)
-    if not free.total(among).covers(_total(request)):
+    if not free.total(among).covers(_total(request.subgangs)):
         return None
-    for hosts in _places(request, moment, free, among):
-        for order in islice(permutations(request.subgangs), _ORDERS):
+    kinds = _kinds(request, moment)
+    for hosts in _places(kinds, moment, free, among):
+        for order in islice(permutations(kinds), _ORDERS):
             if rows := _fill(order, moment, free.copy(), hosts):
                 return tuple(row for _, row in sorted(rows.items()))
     return None
 
 
-def _places(request: Request, moment: Moment, free: Amounts, among: Mask) -> Iterator[Mask]:
+def _kinds(request: Request, moment: Moment) -> Sequence[Subgang]:
+    """Each member is a kind of its own if some rule goes by its index or its name."""
+    own = (each.rules for each in request.subgangs)
+    terms = [term for each in own for term in (*each.affinity, *each.anti_affinity, *each.spread)]
+    for crowd in filter(None, (moment.hosts.census.residents, moment.pods)):
+        terms += crowd.repelling
+    workload = request.job.workload
+    if not (workload and any(tells_pods_apart(term.pods) for term in terms)):
+        return request.subgangs
+    return [Subgang((rank,), pod.resources, pod.rules) for rank, pod in enumerate(workload.pods)]
+
+
+def _places(kinds: Sequence[Subgang], moment: Moment, free: Amounts, among: Mask) -> Iterator[Mask]:
     """The first of members that seek each other chooses for all, so each domain gets a try."""
     yield among
-    residents, need = moment.hosts.census.residents, _total(request)
-    rules = [each.rules for each in request.subgangs]
+    residents, need = moment.hosts.census.residents, _total(kinds)
+    rules = [each.rules for each in kinds]
     terms = (term for each in rules for term in each.affinity)
     mutual = (
         term for term in terms if any(residents.matches(each, (term.pods,)) for each in rules)
@@ -74,5 +87,5 @@ def _fill(order: Sequence[Subgang], moment: Moment, free: Amounts, among: Mask) 
     return rows
 
 
-def _total(request: Request) -> Resources:
-    return total(each.need for each in request.subgangs for _ in each.ranks)
+def _total(kinds: Sequence[Subgang]) -> Resources:
+    return total(each.need for each in kinds for _ in each.ranks)

@@ -35,7 +35,7 @@ def write_placeholder(
     template: PodTemplate, job: Job, owner: str, scheduler: str, pool_attribute: str
 ) -> Json:
     """Without a name. It has the job's size and wishes, and nothing that its user wrote."""
-    bare = Job(job.id, job.resources, job.user, "true", image=job.image)
+    bare = Job(job.id, job.resources, job.user, "true", image=job.image, overhead=job.overhead)
     pod = template.write_pod(Task(job.id, bare, ()), owner, "", 0)
     mark = {names.PLACEHOLDER_LABEL: names.digest(job.id)}
     spec = {key: value for key, value in pod["spec"].items() if key != "nodeName"}

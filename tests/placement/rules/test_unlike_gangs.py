@@ -78,3 +78,13 @@ def test_it_preempts_for_the_room_of_each_member_and_no_more():
     cluster.wait(120)
     assert len(cluster.killed()) == 7
     assert cluster.state("gang") is JobState.RUNNING
+
+
+def test_a_rule_that_goes_by_a_members_index_is_kept():
+    cluster = PodCluster()
+    for name, cpus in (("a", 2), ("b", 4)):
+        cluster.add_node(name, cpus)
+    shuns_the_second = apart(HOST, **{"job-index": "1"})
+    cluster.resident(pod("stranger", nodeName="a", affinity=shuns_the_second))
+    cluster.queue_gang("gang", *(pod(f"p{n}", labels={"job-index": str(n)}) for n in range(2)))
+    assert cluster.nodes_of("gang") == {"p0": "a", "p1": "b"}
