@@ -11,6 +11,7 @@ import numpy as np
 from placement.model.constraints import GroupRule
 from placement.model.hosts import Host
 from placement.model.jobs import Job
+from placement.teams import lineage, teams_in
 from simulations.capacity.shapes import could_run
 from simulations.results.advice import Trial
 from simulations.results.columns import Floats, Indices, Mask, floats, numbered
@@ -36,6 +37,7 @@ class Starts:
     def __init__(self, run: Run, pool: str) -> None:
         self._run = run
         self._quotas = run.settings.for_pool(pool).quotas
+        self._teams = teams_in(pool, run.settings, {})
         self._entries = [entry for entry in run.trace.jobs if entry.job.pool == pool]
         self.jobs = [entry.job for entry in self._entries]
         self.submit = floats(map(attrgetter("submit"), self._entries))
@@ -94,6 +96,9 @@ class Starts:
             return Cause.GROUP_CAP, job.user
         if self._quotas.keys() & {job.user, "default"}:
             return Cause.QUOTA, job.user
+        for name in lineage(self._teams, self._run.records[job.id].job.team):
+            if not job.borrow or self._teams[name].quota.model_dump(exclude_none=True):
+                return Cause.QUOTA, f"team {name}"
         grouped = job.group and job.group.rule is not GroupRule.ANY
         return Cause.CONSTRAINT if grouped or job.gang_same else Cause.DELAYS, ""
 

@@ -78,7 +78,8 @@ def _charts(digest: Digest, origin: float | None) -> dict[str, Chart | list[Char
     out_of_turn = [Series("backfilled", digest.backfilled, 1), Series("preempted", digest.lost, 3)]
     due = "guarantee" if digest.waits_by_team else "share"
     usage = [
-        [Series("used", each.used), Series(due, each.share, 5, "dashed")] for each in digest.usage
+        [Series("used", each.used), *[Series(due, each.share, 5, "dashed")] * (each.share.peak > 0)]
+        for each in digest.usage
     ]
     return {
         "utilization": by_resource(digest.utilization),

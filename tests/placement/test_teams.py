@@ -305,6 +305,17 @@ def test_a_user_who_moves_takes_their_waiting_jobs_and_leaves_their_usage(restar
     assert [team.remembered.gpus for team in cluster.view.teams(cluster.now)] == [4000, 0]
 
 
+def test_the_jobs_of_a_team_that_the_settings_drop_count_for_none_and_can_be_displaced():
+    cluster = two_teams({"guarantee": {"gpus": 4}}, {"guarantee": {"gpus": 4}})
+    cluster.submit(*jobs_of("bob", 9, gpus=1), job("after", user="bob", after=("bob-0",)))
+    vision = {"members": ["ann"], "guarantee": {"gpus": 6}}
+    cluster.send(SettingsChanged(Settings(teams={"vision": vision})))
+    assert {record.job.team for record in cluster.records.values()} == {""}
+    cluster.submit(*jobs_of("ann", 6, gpus=1))
+    cluster.wait(60)
+    assert cluster.tasks_by_user() == {"ann": 6, "bob": 2}
+
+
 def test_running_jobs_count_for_a_team_from_when_it_is_founded():
     cluster = Cluster()
     cluster.add_host("h", 4)

@@ -13,6 +13,7 @@ _Value = TypeVar("_Value")
 _MARK = "#SBATCH"
 _BY_LETTER = {
     "a": "array",
+    "A": "account",
     "c": "cpus-per-task",
     "d": "dependency",
     "D": "chdir",

@@ -41,6 +41,7 @@ def test_a_steady_overload_needs_only_the_hosts_that_match_its_rate():
             "wait for each other",
         ),
         (burst(4, user="ann"), {"quotas": {"ann": {"count": 1}}}, "quota", "the quota of ann"),
+        (burst(4, team="a"), {"teams": {"a": {"quota": {"count": 1}}}}, "quota", "of team a"),
         (burst(4, group=Group("g", max_running=1)), {}, "group cap", "cap on a group"),
         (burst(4, constraints=(Constraint.parse("hostname=h"),)), {}, "constraint", "a constraint"),
         (burst(1, fails=True, max_attempts=2), {}, "retries", "earlier attempts"),

@@ -112,3 +112,10 @@ def test_a_script_runs_on_each_node_with_slurms_variables(offerpack, operator, a
     assert operator.wait([job], timeout=90) == {job: "succeeded"}
     assert operator.read(job, member=1).decode() == f"2\n{job} 1/2 {alice.name} 5\n"
     assert "only `submit`" in offerpack("run", script).stderr
+
+
+def test_an_account_is_the_team_of_that_name_if_there_is_one():
+    assert read("-A vision").flags["team"] == "vision"
+    unknown = read("--account=grant42")
+    assert unknown.flags["team"] is None
+    assert "--account=grant42 is passed over" in unknown.notes[0]
