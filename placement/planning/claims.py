@@ -18,6 +18,8 @@ from placement.queue.entry import Entry
 
 _MAX_STEPS = 300_000
 """Tasks that one plan may weigh in all, so that hopeless claims cannot stall the engine."""
+_MAX_CLEARINGS = 1000
+"""Each costs more than the last, so further jobs that are owed room wait for the next pass."""
 
 
 class Claims:
@@ -49,6 +51,9 @@ class Claims:
         plan, queue = self.plan, self.plan.pool.queue
         if self.rebalancing and queue.accounts.any_guarantee:
             for entry in filter(plan.runnable.has_a_host, self._owed()):
+                if len(plan.clearings) >= _MAX_CLEARINGS:
+                    plan.rebalance_at = plan.now
+                    break
                 self._by_guarantee(entry)
         for account in self._owners() if self.rebalancing and plan.pool.rebalances else ():
             if account not in self._refused:
