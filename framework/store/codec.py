@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from placement.model.jobs import Job
 from placement.model.records import JobRecord
+from placement.model.resources import NOTHING
 
 _INSTANCES = uuid.UUID("6f0ffe29-ac4b-4d1c-9a55-0b5e7c1d2e38")
 _JOB, _RECORD = TypeAdapter(Job), TypeAdapter(JobRecord)
@@ -34,6 +35,8 @@ def encode_progress(record: JobRecord) -> str:
         fields["start_by"] = job.start_by
     if job.team:  # It follows its owner.
         fields["team"] = job.team
+    if job.overhead != NOTHING:  # A cluster may add to it when it is launched.
+        fields["size"] = {"resources": _by_name(job.resources), "overhead": _by_name(job.overhead)}
     return _to_json(fields)
 
 
@@ -42,6 +45,7 @@ def decode_record(job: str, progress: str) -> JobRecord:
     changed = {"priority": fields.pop("priority"), "max_attempts": fields.pop("max_attempts")}
     changed["start_by"] = fields.pop("start_by", None)
     changed["team"] = fields.pop("team", "")
+    changed |= fields.pop("size", {})
     return _RECORD.validate_python(fields | {"job": json.loads(job) | changed})
 
 

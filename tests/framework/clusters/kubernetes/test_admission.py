@@ -157,6 +157,7 @@ def test_a_pod_is_booked_and_placed_as_admitted(namespace, stand_in, start_serve
         server.until(lambda: len(server.jobs("succeeded")) == 17)
     assert stand_in.turned_away == 0
     assert {len(job(server, each)["attempts"]) for each in plain} == {1}
+    assert {job(server, each)["cpus"] for each in plain} == {2}
     assert len(job(server, gang[0])["attempts"]) == 4
     assert {job(server, each)["attempts"][0]["host"] for each in confined} == {boxed}
 
