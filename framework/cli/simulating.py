@@ -119,9 +119,9 @@ def _autoscaling(bounds: str | None) -> tuple[str, ...]:
     """As settings."""
     if bounds is None:
         return ()
-    match = re.fullmatch(r"([0-9]{1,6}):([0-9]{1,6})", bounds.strip())
+    match = re.fullmatch(r"([0-9]{1,5}) *: *([0-9]{1,5})", bounds.strip())
     if not match or not max(int(match[1]), 1) <= int(match[2]):
-        raise InputError(f"--autoscale {bounds}: write the fewest and the most hosts, as in 0:100")
+        raise InputError(f"--autoscale {bounds}: write MIN:MAX, as in 0:100, with MAX up to 99999")
     return f"autoscale.min={int(match[1])}", f"autoscale.max={int(match[2])}"
 
 

@@ -9,7 +9,7 @@ from itertools import islice, permutations
 import numpy as np
 
 from placement.cluster.census import Residents
-from placement.model.pods import PodRules, Resident, Workload, tells_pods_apart
+from placement.model.pods import PodRules, Resident, Spread, Term, Workload, tells_pods_apart
 from placement.model.resources import Resources, total
 from placement.packing.amounts import Amounts, Mask
 from placement.rules.request import Moment, Request, Subgang
@@ -41,8 +41,9 @@ def arrange(request: Request, moment: Moment, free: Amounts, among: Mask) -> tup
 
 def _kinds(request: Request, moment: Moment) -> Sequence[Subgang]:
     """Each member is a kind of its own if some rule goes by its index or its name."""
-    own = (each.rules for each in request.subgangs)
-    terms = [term for each in own for term in (*each.affinity, *each.anti_affinity, *each.spread)]
+    terms: list[Term | Spread] = []
+    for _, _, rules in request.subgangs:
+        terms += rules.affinity + rules.anti_affinity + rules.spread
     for crowd in filter(None, (moment.hosts.census.residents, moment.pods)):
         terms += crowd.repelling
     workload = request.job.workload

@@ -112,9 +112,11 @@ async def _time_until_bound(api: Api, count: int, begin: Callable[[], Awaitable[
     async with asyncio.timeout(_PATIENCE_SECONDS):
         began_at = time.perf_counter()
         await begin()
-        while left := count - await _count_pods(api) or await _count_unbound(api):
+        while absent := count - await _count_pods(api):
             # Asking is work for the server too, so it is rare while the end is far off.
-            await asyncio.sleep(max(_POLL_SECONDS, left / _MOST_PODS_PER_SECOND))
+            await asyncio.sleep(max(_POLL_SECONDS, absent / _MOST_PODS_PER_SECOND))
+        while await _any_unbound(api):
+            await asyncio.sleep(_POLL_SECONDS)
         seconds = time.perf_counter() - began_at
     pods: list[Json] = []
     await api.list(api.pods, pods.append, fieldSelector="spec.nodeName!=")
@@ -128,10 +130,9 @@ async def _count_pods(api: Api) -> int:
     return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))
 
 
-async def _count_unbound(api: Api) -> int:
-    """From the API server's cache, which has an index for this."""
-    page = await api.call("GET", api.pods, fieldSelector="spec.nodeName=", resourceVersion=0)
-    return len(json.loads(page)["items"])
+async def _any_unbound(api: Api) -> bool:
+    page = await api.call("GET", api.pods, fieldSelector="spec.nodeName=", limit=1)
+    return bool(json.loads(page)["items"])
 
 
 async def _until_quiet(api: Api) -> None:

@@ -56,7 +56,10 @@ export const amounts = (resources) =>
     .join(", ");
 
 /** A gang's are each member's. */
-export const needs = (job) => `${job.gang > 1 ? `${number(job.gang)} × ` : ""}${amounts(job)}`;
+export function needs(job) {
+  const unlike = new Set(job.pods?.map(({ resources }) => JSON.stringify(resources))).size > 1;
+  return `${job.gang > 1 ? `${number(job.gang)} × ` : ""}${unlike ? "up to " : ""}${amounts(job)}`;
+}
 
 export const expectedIn = (seconds) =>
   seconds < 1 ? "any moment now" : `in about ${duration(seconds)}`;

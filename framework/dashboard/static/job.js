@@ -2,7 +2,7 @@
 
 import { jobActions } from "./actions.js";
 import { html } from "./dom.js";
-import { clock, counted, duration, moment, needs, number, size } from "./format.js";
+import { amounts, clock, counted, duration, moment, needs, number, size } from "./format.js";
 import { stateBadges } from "./jobs.js";
 import { logCard } from "./log.js";
 import { estimateText } from "./queue.js";
@@ -46,8 +46,9 @@ export async function jobPage(place) {
   ];
 }
 
-/** By its id, or by a prefix that only it has. */
+/** By its id, by a prefix that only it has, or as NAMESPACE/POD. */
 export async function findJob(prefix) {
+  if (/^[a-z0-9][-a-z0-9]*\/[a-z0-9][-.a-z0-9]*$/.test(prefix)) return get(`/v1/pods/${prefix}`);
   const ids = await get("/v1/ids", { prefix });
   if (ids.length > 1 && !ids.includes(prefix)) {
     throw new Refusal(`several jobs' ids start with ${prefix}`);
@@ -80,12 +81,14 @@ function details(job) {
     `${attribute} ${operator} ${values.join(",")}${soft ? " (preferred)" : ""}`;
   const prerequisite = (id) =>
     id.startsWith(GROUP) ? ["Group ", groupLink(id.slice(GROUP.length), job.user)] : jobLink({ id });
+  const sized = ({ name, resources }) => `${name}: ${amounts({ cpus: 0, mem: 0, ...resources })}`;
   return facts({
     Id: html("code", {}, job.id),
     Owner: userLink(job.user),
     Team: job.team && `${job.team}${job.borrow ? "" : ", only within its guarantee"}`,
     Command: job.command && html("pre", {}, job.command),
     Needs: needs(job),
+    Pods: lines(job.pods.slice(0, ROWS).map(sized)),
     Gang: job.gang > 1 && gangRules(job),
     Disk: job.disk && size(job.disk),
     Ports: job.ports,

@@ -79,6 +79,9 @@ class Binder:
     def __contains__(self, task_id: str) -> bool:
         return task_id in self._tasks
 
+    def is_busy(self) -> bool:
+        return self._slots.locked()
+
     def take(self, task: Task, node: str) -> None:
         """Each host has a launch of its own, so a gang's members come one by one."""
         member = self._add(task.id, task.job, task.member, node)
@@ -91,12 +94,13 @@ class Binder:
 
     def resume(self, record: JobRecord, stragglers_until: float) -> None:
         """Pick up a job that an earlier session launched, before any room is offered."""
-        unbound = []
+        members = []
         for attempt in (each for each in record.latest if each.live):
             member = self._add(attempt.task_id, record.job, attempt.member, attempt.agent_id)
+            members.append(member)
             pod = self._intake.pods.get(member.uid)
             if pod is None and attempt.started_at is not None:
-                gone = "its pod was removed while no server watched"
+                member.bound, gone = True, "its pod was removed while no server watched"
                 self._end(member, Ending(TaskState.KILLED, Fault.EVICTED, "", gone))
             elif pod is None:
                 self._fail([member], "its pod was deleted")
@@ -104,11 +108,11 @@ class Binder:
                 self.note(pod, deleted=False)
             elif self._allocator.has_room(member.node, record.job.size_of(attempt.member)):
                 self._book(member, attempt.member)
-                unbound.append(member)
+                member.sent = True
             else:
                 self._fail([member], "its room was taken while no server watched")
-        if unbound:
-            self._chores.start(self._finish(record, unbound, stragglers_until))
+        if not self.unbound.isdisjoint(members):
+            self._chores.start(self._finish(record, members, stragglers_until))
 
     def note(self, pod: Json, *, deleted: bool) -> None:
         member = self._by_uid.get(pod["metadata"]["uid"])
@@ -157,15 +161,13 @@ class Binder:
 
     async def _finish(self, record: JobRecord, members: list[_Member], until: float) -> None:
         """A gang that is partly bound is completed. Any other job is placed afresh."""
-        tasks = [each.task_id for each in record.latest]
-        for member in members:
-            member.sent = True
-        while not any(each and each.bound for each in map(self._tasks.get, tasks)):
+        ended = [each.started_at is not None for each in record.latest if not each.live]
+        while not any(ended + [each.bound for each in members]):
             if time.monotonic() >= until:
                 self._fail(members, "the server stopped before it was bound")
                 return
             await asyncio.sleep(_RETRY_SECONDS)
-        whole = all(each.task_id in self._tasks or each.started_at for each in record.latest)
+        whole = all(ended + [each.bound or each in self.unbound for each in members])
         if whole and not any(each.stop for each in record.latest):
             await asyncio.gather(*map(self._bind, members))
         else:
@@ -211,7 +213,8 @@ class Binder:
                 elif 0 < error.status < HTTPStatus.TOO_MANY_REQUESTS:
                     break
             await asyncio.sleep(_RETRY_SECONDS)
-        await self._refuse([member], refusal)
+        if member in self.unbound:
+            await self._refuse([member], refusal)
 
     async def _refuse(self, members: list[_Member], reason: str) -> None:
         """If that is the whole job, it waits outside the queue for a while, with no attempt."""
@@ -228,6 +231,7 @@ class Binder:
     async def _post(self, pod: Json, node: str, job_id: str, **query: str) -> None:
         async with self._slots:
             binding = write_binding(pod, node, job_id)
+            query["fieldValidation"] = "Ignore"  # That spares the API server a stricter parse.
             await self._api.call("POST", f"{path_of(pod)}/binding", binding, **query)
 
     def _add(self, task_id: str, job: Job, rank: int, node: str) -> _Member:

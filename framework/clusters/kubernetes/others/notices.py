@@ -32,7 +32,6 @@ _AT_ONCE = 8
 _MOST_EVENTS = 50_000
 _ASKING_SECONDS = 0.05
 """Of each round. Explaining holds up the engine, so in a long queue jobs take turns."""
-_LAUNCHES_FIRST_SECONDS = 5
 _NUMBERS = re.compile(r"\S*\d\S*( (s|min|h|d)\b)?\s*")
 
 
@@ -60,15 +59,13 @@ class Notices:
     def record(self, pod: Json, reason: str, note: str) -> None:
         self._events.append(write_event(pod, reason, note, timestamp()))
 
-    async def publish(self, wanting_nodes: Set[str], launching: Callable[[], bool]) -> None:
-        give_way_until = time.monotonic() + _LAUNCHES_FIRST_SECONDS
-        while launching() and time.monotonic() < give_way_until:
-            await asyncio.sleep(0.1)
+    async def publish(self, wanting_nodes: Set[str], busy: Callable[[], bool]) -> None:
+        """It stops while Bindings wait for the API server. The next round finds what is left."""
         writes = self._writes(wanting_nodes)
 
         async def work() -> None:
-            for method, path, body in writes:
-                await self._write(method, path, body)
+            while not busy() and (write := next(writes, None)):
+                await self._write(*write)
 
         await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
 
@@ -118,9 +115,9 @@ class Notices:
                 message or UNSCHEDULABLE in (shown, reason)
             ):
                 patch = write_wait(pod, reason, message or said, timestamp())
-                yield "PATCH", f"{path_of(pod)}/status", patch
                 if message and message != said:
                     self.record(pod, "FailedScheduling", message)
+                yield "PATCH", f"{path_of(pod)}/status", patch
         for _ in range(len(self._events)):
             yield "POST", *self._events.popleft()
 

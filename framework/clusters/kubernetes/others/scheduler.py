@@ -116,7 +116,7 @@ class PodScheduler:
         self._notices.explain()
 
     async def publish(self, wanting_nodes: Set[str]) -> None:
-        await self._notices.publish(wanting_nodes, lambda: bool(self.binder.unbound))
+        await self._notices.publish(wanting_nodes, self.binder.is_busy)
 
     async def _admit(self, group: str) -> None:
         """Only newer versions of Volcano keep the status apart."""

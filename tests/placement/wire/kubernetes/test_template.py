@@ -101,6 +101,12 @@ def test_a_members_pod_does_not_grow_with_its_gang():
     assert len(str(template().write_pod(task, "owner", "node", 1))) < 5000
 
 
+def test_a_pods_labels_say_whose_it_is_even_if_a_name_must_be_changed_to_fit():
+    labels = pod_of(JOB._replace(user="ann@example.com", team="vision"))["metadata"]["labels"]
+    assert (labels["offerpack/job"], labels["offerpack/team"]) == (JOB.id, "vision")
+    assert labels["offerpack/user"].startswith("ann-example-com-")
+
+
 def test_a_jobs_labels_do_not_become_its_pods():
     """They would let it join a Service, or slip a network policy."""
     assert pod_of(JOB._replace(labels=(("app", "db"),)))["metadata"]["labels"].keys() == {

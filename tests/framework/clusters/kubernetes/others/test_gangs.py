@@ -109,6 +109,26 @@ def test_competing_gangs_finish_though_the_server_is_killed_between_bindings(ten
     assert "3 x (3 cpus) + 1 x (1 cpu)" in server.cli("show", f"{winner}/launcher").stdout
 
 
+def test_a_gang_is_completed_even_if_its_one_bound_member_ended_before_the_restart(tenants, proxy):
+    async def stall(request, forward):
+        if is_binding(request) and "/launcher/" not in request.path:
+            await asyncio.Event().wait()
+
+    proxy.fault = stall
+    server, ns = tenants.serve(), tenants.add("a")
+    tenants.home.add_node()
+    launcher, worker = add_gang(tenants, ns, sizes={"launcher": 1, "worker": 3})
+    tenants.until_bound(launcher)
+    server.kill()
+    tenants.finish(launcher)
+    proxy.fault = None
+    server.start()
+    tenants.until_bound(worker)
+    tenants.finish(worker)
+    server.until(lambda: server.jobs("succeeded"))
+    assert [job["gang"] for job in server.jobs()] == [2]
+
+
 def test_nothing_is_bound_until_the_minimum_is_there_and_the_rest_follow(tenants):
     server, ns = tenants.serve(scheduler_names=[tenants.scheduler, "volcano"]), tenants.add("a")
     tenants.home.add_node()
