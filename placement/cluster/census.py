@@ -1,13 +1,14 @@
 """Every node and pod of a Kubernetes cluster, for the rules that go by other pods."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import TypeVar, cast
 
 from placement.model.pods import Node, PodRules, Resident, Term
 from placement.model.selectors import Labels, PodSelector, selects
 
 _MOST_QUESTIONS = 256
+_MOST_REMEMBERED = 1024
 
 ByNode = Counter[str]
 _Value = TypeVar("_Value")
@@ -79,13 +80,20 @@ class Census:
         self.submitted: PodRules | None = None
         """The rules for jobs that bring none, since some hosts are there only for other pods."""
         self.version = 0
-        self.by_nodes: dict[Hashable, object] = {}
-        """For whatever is worked out from the nodes alone. It is emptied when they change."""
+        self._by_nodes: dict[Hashable, object] = {}
         self._expected: set[str] = set()
+
+    def remembered(self, key: Hashable, work_out: Callable[[], _Value]) -> _Value:
+        """For what follows from the nodes alone, until they change."""
+        if (value := self._by_nodes.get(key)) is None:
+            if len(self._by_nodes) >= _MOST_REMEMBERED:
+                self._by_nodes.clear()
+            value = self._by_nodes[key] = work_out()
+        return cast("_Value", value)
 
     def set_nodes(self, nodes: Mapping[str, Node | None]) -> None:
         _update(self.nodes, nodes)
-        self.by_nodes.clear()
+        self._by_nodes.clear()
         self.version += 1
 
     def set_namespaces(self, namespaces: Mapping[str, Labels | None]) -> None:

@@ -20,6 +20,7 @@ from placement.explain.demand import lacking_hosts
 from placement.explain.outlook import TOO_FAR_BACK, Outlook
 from placement.explain.why import explain, head_waits_for, no_estimate, no_host_for
 from placement.lifecycle.agents import pool_named_by
+from placement.lifecycle.pods import pools_for
 from placement.lifecycle.state import State
 from placement.model.devices import charged
 from placement.model.jobs import Job
@@ -52,6 +53,14 @@ class EngineView:
     def workloads(self) -> list[JobRecord]:
         """The jobs that stand for others' pods."""
         return [entry.record for entry in self._state.jobs.values() if entry.job.workload]
+
+    def better_pool(self, job_id: str) -> str | None:
+        """For waiting pods whose own pool has no node for them, as when nodes have come since."""
+        entry = self._state.jobs[job_id]
+        if entry.tasks or not entry.job.workload or len(self._state.pools) < 2:
+            return None
+        pools = pools_for(self._state, entry.job.workload)
+        return pools[0] if pools and entry.job.pool not in pools else None
 
     def lacking_hosts(self, now: float, host_takes: float) -> list[Job]:
         """The jobs to show an autoscaler, whose hosts take so many seconds to come."""

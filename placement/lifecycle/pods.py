@@ -52,7 +52,8 @@ def _arrive(state: State, job: Job) -> JobRecord:
         workload = workload._replace(preemptions=preemptions)
     else:
         state.next_number += 1
-    job = state.roster.with_team(job._replace(pool=_pool_for(state, workload), workload=workload))
+    pool = next(iter(pools_for(state, workload)), DEFAULT_POOL)
+    job = state.roster.with_team(job._replace(pool=pool, workload=workload))
     return JobRecord(_limited(state, job), number, since)
 
 
@@ -84,17 +85,21 @@ def _limited(state: State, job: Job) -> Job:
     return job._replace(max_runtime=min(limits, default=None))
 
 
-def _pool_for(state: State, workload: Workload) -> str:
-    """The default pool, unless the pod selects another, or only another has nodes for it."""
-    key, rules = state.settings.pool_attribute, workload.pods[0].rules
+def pools_for(state: State, workload: Workload) -> list[str]:
+    """The one that it selects, or else those with a node for its largest pod, the default first."""
+    key, census, (_, _, size, rules) = state.settings.pool_attribute, state.census, workload.pods[0]
     for terms in rules.selection:
         for each in terms.alternatives[0] if len(terms.alternatives) == 1 else ():
             if each[:2] == (key, "In") and len(each.values) == 1 and each.values[0]:
-                return each.values[0]
-    others = set()
-    for node in state.census.nodes.values() if state.pools.keys() - {DEFAULT_POOL} else ():
-        if not rules.refusal(node):
-            if (pool := node.labels.get(key) or DEFAULT_POOL) == DEFAULT_POOL:
-                return pool
-            others.add(pool)
-    return min(others, default=DEFAULT_POOL)
+                return [each.values[0]]
+
+    def work_out() -> list[str]:
+        found = set()
+        for node in census.nodes.values():
+            pool = node.labels.get(key) or DEFAULT_POOL
+            if pool not in found and node.size.covers(size) and not rules.refusal(node):
+                found.add(pool)
+        return sorted(found, key=lambda pool: (pool != DEFAULT_POOL, pool))
+
+    question = key, size, rules.selection, rules.volume_nodes, rules.tolerations
+    return census.remembered(question, work_out)

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from placement.model.resources import Resources
+from placement.model.resources import NOTHING, Resources
 from placement.model.selectors import (
     Labels,
     NodeTerms,
@@ -53,6 +53,7 @@ class Node(NamedTuple):
     volume_limits: tuple[tuple[str, int], ...] = ()
     """How many volumes each storage driver can attach there."""
     soft_taints: tuple[Taint, ...] = ()
+    size: Resources = NOTHING
 
 
 def tells_pods_apart(selector: PodSelector) -> bool:

@@ -1,7 +1,7 @@
 """Which hosts a pod may use, given the cluster's nodes and where other pods are."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from placement.cluster.hosts import Hosts
 from placement.model.pods import Node, PodRules, Spread
 from placement.model.selectors import NODE_NAME, PodSelector, untolerated
 from placement.packing.amounts import Mask
-
-_MOST_REMEMBERED = 1024
 
 _Value = TypeVar("_Value")
 Refusal = tuple[str, Mask]
@@ -112,7 +110,9 @@ class Topology:
                 and (tolerations is None or not untolerated(node.taints, tolerations))
             }
 
-        domain_of = self._remembered((spread.topology, keys, selection, tolerations), counted_nodes)
+        domain_of = self._census.remembered(
+            (spread.topology, keys, selection, tolerations), counted_nodes
+        )
         counts = dict.fromkeys(domain_of.values(), 0)
         for nodes in self._matching((spread.pods,), leaving=False):
             for node, pods in nodes.items():
@@ -153,15 +153,7 @@ class Topology:
         return self._of_hosts(None, lambda: [nodes.get(hosts.host(row).name) for row in rows])
 
     def _of_hosts(self, key: Hashable, work_out: Callable[[], _Value]) -> _Value:
-        return self._remembered((self._hosts, self._hosts.version, key), work_out)
-
-    def _remembered(self, key: Hashable, work_out: Callable[[], _Value]) -> _Value:
-        known = self._census.by_nodes
-        if (value := known.get(key)) is None:
-            if len(known) >= _MOST_REMEMBERED:
-                known.clear()
-            value = known[key] = work_out()
-        return cast("_Value", value)
+        return self._census.remembered((self._hosts, self._hosts.version, key), work_out)
 
 
 def passing(among: Mask, refusals: Iterable[Refusal]) -> Mask:

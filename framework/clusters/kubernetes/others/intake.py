@@ -87,10 +87,12 @@ class Intake:
     def reconsider_job(self, job_id: str) -> None:
         self._unsure.add(job_id)
 
-    def look_for_endings(self) -> None:
-        """Nothing in the cluster shows that a waiting job was killed."""
+    def look_at_jobs(self) -> None:
+        """No change to its pod shows that a waiting job was killed, or is in the wrong pool."""
         view = self._view()
-        self._unsure.update(job_id for job_id in self.jobs if view.record(job_id) is None)
+        self._unsure.update(
+            job_id for job_id in self.jobs if not view.record(job_id) or view.better_pool(job_id)
+        )
 
     def events(self) -> list[Event]:
         events: list[Event] = []
@@ -124,6 +126,8 @@ class Intake:
                     taken = each and "nodeName" in each["spec"]
                     fate = "was bound by someone else" if taken else "was deleted, or has ended"
                     return [self._withdraw(job, f"{'a' if job.gang > 1 else 'its'} pod {fate}")]
+            if pool := self._view().better_pool(job.id):
+                return [self._withdraw(job, f"it is queued again in pool {pool}, which has a node")]
         return []
 
     def _review(self, unit: _Unit, news: list[Job]) -> list[Event]:

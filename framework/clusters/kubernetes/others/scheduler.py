@@ -112,7 +112,7 @@ class PodScheduler:
         return self._survey.events() + self._intake.events()
 
     def review(self) -> None:
-        self._intake.look_for_endings()
+        self._intake.look_at_jobs()
         self._notices.explain()
 
     async def publish(self, wanting_nodes: Set[str]) -> None:

@@ -25,7 +25,10 @@ class Survey:
         self._new_residents: dict[str, Resident | None] = {}
 
     def set_node(self, name: str, node: Node | None) -> None:
-        self._set_node(name, node and pods.Node(node.labels, node.taints, (), node.soft_taints))
+        told = node and pods.Node(
+            node.labels, node.taints, soft_taints=node.soft_taints, size=node.host.resources
+        )
+        self._set_node(name, told)
 
     def note_volume_limits(self, name: str) -> None:
         self._set_node(name, self.nodes.get(name))

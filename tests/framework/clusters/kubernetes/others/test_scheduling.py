@@ -230,6 +230,17 @@ def test_a_tainted_node_takes_the_pods_that_tolerate_it_and_no_submitted_job(ten
     assert labels["offerpack/job"] == "own"
 
 
+def test_a_pod_that_names_no_pool_goes_to_the_one_in_which_a_node_for_it_appears(tenants):
+    server, ns = tenants.serve(), tenants.add("a")
+    tenants.home.add_node()
+    tenants.until_told(early := tenants.create(pod("early", 6, namespace=ns)), "no host can take")
+    large = tenants.home.add_node("large", {"pool": "large"}, cpu="16")
+    assert tenants.until_bound(early) == large
+    assert tenants.until_bound(tenants.create(pod("late", 6, namespace=ns))) == large
+    assert tenants.job_of(early)["pool"] == "large"
+    assert len(server.jobs("killed")) == 1
+
+
 def test_claims_that_wait_for_their_first_pod_get_a_volume_where_it_goes(tenants):
     server, ns, api = tenants.serve(), tenants.add("a"), tenants.api
     nodes = {zone: tenants.home.add_node(zone, {"zone": zone}) for zone in "abc"}
