@@ -185,7 +185,7 @@ def test_a_slurm_script_runs_in_its_uploaded_project(start, project):
 @pytest.mark.timeout(900)
 def test_a_large_output_streams_to_the_next_attempt_and_back(kind, start, tmp_path):
     """With `OUTPUT_MB=1024` and `-s`, it prints the manual's figures."""
-    size, server = int(os.environ.get("OUTPUT_MB", 200)), start()
+    size, server = int(os.environ.get("OUTPUT_MB", 128)), start()
     command = f"""[ -e out ] && exec md5sum -c out/sum
         mkdir out; head -c 1048583 /dev/urandom >part
         for _ in $(seq {size}); do cat part; done >out/big; ! md5sum out/big >out/sum"""
@@ -211,7 +211,7 @@ def test_a_large_output_streams_to_the_next_attempt_and_back(kind, start, tmp_pa
         copying.result()
     print(f"\n{kind}: {memory[0]} to {max(memory)} MB; slowest of {len(waits)}: {max(waits):.2f} s")
     subprocess.run(["md5sum", "-c", "out/sum"], cwd=tmp_path / "large", check=True)
-    assert max(memory) - memory[0] < 150
+    assert max(memory) - memory[0] < 90
 
 
 @pytest.mark.parametrize("kind", ["embedded", KUBERNETES])
@@ -238,9 +238,11 @@ def test_exec_runs_beside_the_task_with_or_without_a_terminal(start):
         assert shell.wait(60) == 9
     os.close(ours)
 
-    with Client(server.url, server.token) as client, client.execute("job", ["sleep", "600"]) as it:
+    waiting = ["sh", "-c", "echo; exec sleep 600"]
+    with Client(server.url, server.token) as client, client.execute("job", waiting) as it:
+        next(output := it.output())
         client.kill(["job"])
-        assert (list(it.output()), it.status in (137, 143)) == ([], True)
+        assert (list(output), it.status in (137, 143)) == ([], True)
     settled(server, "job")
     assert "job job is not running" in server.cli("exec", "job", "true").stderr
 

@@ -55,9 +55,8 @@ async def submit(batch: Batch, context: SignedIn, response: Response) -> Submitt
 
 async def _query(
     state: Annotated[
-        list[JobState],
-        Query(default_factory=list, description="`running` takes in backfilled jobs"),
-    ],
+        tuple[JobState, ...], Query(description="`running` takes in backfilled jobs")
+    ] = (),
     user: UserName | None = None,
     pool: PoolName | None = None,
     group: Id | None = None,
