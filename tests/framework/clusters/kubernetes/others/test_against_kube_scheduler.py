@@ -256,8 +256,7 @@ def test_we_allow_the_same_nodes_and_bind_only_there(scene):
         else:
             path = f"/v1/jobs/{tenants.job_of(made)['id']}/why"
             why = server.http.get(path).json()
-            assert sum(each["hosts"] for each in why["ruled_out"]) == len(
-                server.http.get("/v1/hosts").json()
-            )
+            hosts = [each["status"] for each in server.http.get("/v1/hosts").json()]
+            assert sum(each["hosts"] for each in why["ruled_out"]) == hosts.count("ready")
             assert not tenants.node_of(made)
             tenants.remove(made)
