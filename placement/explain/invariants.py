@@ -88,7 +88,7 @@ def _check_pool(pool: Pool, entries: list[Entry]) -> None:
         for line in ranking.lines.values():
             assert line.shortest <= min(job.expected_runtime() for job in line.entries), pool.name
     else:
-        ranked = list(ranking.order(0, Allowance()))
+        ranked = list(ranking.order(0, Allowance(), {}))
     ranked += queue.front
     assert Counter(ranked) == Counter(e for e in entries if e.status in RANKED), pool.name
     assert {entry.account for entry in entries} == set(queue.accounts.with_jobs), pool.name

@@ -84,7 +84,9 @@ class EngineView:
     def queue(self, pool: str, limit: int) -> list[JobRecord]:
         """In rank order, backfilled jobs included."""
         allowance, now = Allowance(), self._state.now
-        entries = (job for each in self._pools(pool) for job in each.queue.order(now, allowance))
+        entries = (
+            job for each in self._pools(pool) for job in each.queue.order(now, allowance, {})
+        )
         eligible = (entry for entry in entries if entry.tasks or allowance.admits(entry))
         return [entry.record for entry in islice(eligible, limit)]
 

@@ -23,7 +23,8 @@ def commit(state: State, plan: Plan, turns: Turns, *, tried: bool) -> int:
     for clearing in plan.clearings.values():
         _clear(state, clearing)
     for entry in turns.upgrades:
-        _upgrade(state, entry)
+        if not plan.has_passed(entry, turns.head):
+            _upgrade(state, entry)
     if tried:
         pool.changes.untried = False
     if not plan.placements:
@@ -32,6 +33,8 @@ def commit(state: State, plan: Plan, turns: Turns, *, tried: bool) -> int:
     if fleet.claims:
         backfilled = {entry for entry in backfilled if entry.id not in fleet.claims}
     launch(state, plan.placements, backfilled)
+    for entry in backfilled:
+        pool.queue.keep_rank(entry, plan.ranks.get(entry))
     return len(backfilled)
 
 

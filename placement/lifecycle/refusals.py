@@ -1,6 +1,5 @@
 """Jobs whose tasks the cluster will not take. They wait outside the queue, and hold nobody up."""
 
-import math
 from collections.abc import Iterable
 
 from placement.actions import Save
@@ -10,7 +9,7 @@ from placement.lifecycle.jobs import on_stored
 from placement.lifecycle.stash import withdraw
 from placement.lifecycle.state import State
 from placement.model.jobs import Job
-from placement.queue.admission import try_again
+from placement.queue.admission import set_aside, try_again
 from placement.queue.entry import Entry, Status
 
 
@@ -27,10 +26,7 @@ def on_refused(state: State, event: TasksRefused) -> None:
     if event.instead:
         _rebook(state, entry, event.instead)
     else:
-        entry.reason = f"the cluster refuses it: {event.reason}"
-        entry.backoff_until = -math.inf  # No time ends this.
-        entry.note(state.now, entry.reason)
-        queue.withdraw(entry, Status.BACKOFF)
+        set_aside(queue, entry, f"the cluster refuses it: {event.reason}")
         state.refused[entry.id] = None
 
 

@@ -75,7 +75,7 @@ class Backfill:
                             break
         order = queue.ranking.own_order
         lines = {account: heapq.merge(*each, key=order) for account, each in lists.items()}
-        return queue.ranking.order(plan.now, plan.allowance, lines)
+        return queue.ranking.order(plan.now, plan.allowance, plan.ranks, lines)
 
     def _may_fit(self, entry: Entry) -> bool:
         plan, shape = self._plan, self._shape_of[entry]

@@ -100,7 +100,7 @@ class Claims:
                 lists.setdefault(alike[0].account, []).append(takewhile(self._guarantor, alike))
         order = queue.ranking.own_order
         lines = {account: heapq.merge(*each, key=order) for account, each in lists.items()}
-        for entry in queue.ranking.order(plan.now, plan.allowance, lines):
+        for entry in queue.ranking.order(plan.now, plan.allowance, {}, lines):
             if entry.job.preempts and not (entry in plan.placements or plan.is_claiming(entry)):
                 yield entry
 

@@ -92,7 +92,8 @@ class Displaceable:
         return sorted(self._in_order_of_going(((job, 0) for job in going), Ground.PRIORITY))
 
     def backfilled(self, head: Entry, hosts: Mask | None) -> list[Victim]:
-        due_for_upgrade = {*takewhile(lambda job: job is not head, self._plan.ranked())}
+        ahead = takewhile(lambda job: job is not head, self._plan.ranked())
+        due_for_upgrade = {job for job in ahead if not self._plan.has_passed(job, head)}
         jobs: Iterable[Entry] = self._queue.backfilled
         if hosts is not None:
             jobs = filter(self._queue.backfilled.__contains__, self._held_on(hosts))

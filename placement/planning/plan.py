@@ -14,7 +14,7 @@ from placement.planning.placer import Placer, Slot, both
 from placement.planning.pool import Guard, Pool
 from placement.planning.timeline import Timeline
 from placement.queue.allowance import Allowance
-from placement.queue.entry import Entry
+from placement.queue.entry import Entry, Rank
 from placement.queue.runnable import Runnable
 from placement.rules.request import Moment, Request
 
@@ -51,6 +51,8 @@ class Plan:
         self.now = moment.now
         self.allowance = Allowance()
         self.runnable = Runnable(pool.queue, moment, self.allowance)
+        self.ranks: dict[Entry, Rank] = {}
+        """Of the jobs that have been read from the queue."""
         self._unread: Iterator[Entry] | None = None
         self.free_cpus = fleet.offered_cpus
         """On all hosts together: a cheap way to pass over jobs that cannot fit."""
@@ -79,9 +81,14 @@ class Plan:
     def ranked(self) -> Iterator[Entry]:
         """The queue from its start, ranked lazily and only once. It must not change meanwhile."""
         if self._unread is None:
-            order = self.pool.queue.order(self.now, self.allowance)
+            order = self.pool.queue.order(self.now, self.allowance, self.ranks)
             [self._unread] = tee(self.runnable.among(order), 1)
         return self._unread.__copy__()  # type: ignore[attr-defined,no-any-return]
+
+    def has_passed(self, backfilled: Entry, head: Entry | None) -> bool:
+        """By the rank that it started with. Its owner's falling usage does not make that good."""
+        started_with, ahead = backfilled.rank_at_launch, head and self.ranks.get(head)
+        return bool(started_with and ahead and ahead < started_with)
 
     def unplaced(self) -> Iterator[Entry]:
         return filterfalse(self.placements.__contains__, filterfalse(_TASKS, self.ranked()))

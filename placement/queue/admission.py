@@ -1,5 +1,6 @@
 """The way into the queue, and the two ways out of it short of running: backoff and parking."""
 
+import math
 from collections.abc import Sequence
 from itertools import islice
 
@@ -119,6 +120,13 @@ def park(queue: Queue, entry: Entry, hints: tuple[Hint, ...], reason: str) -> No
 def back_off(queue: Queue, entry: Entry, reason: str) -> None:
     _set_back(queue, entry, Status.BACKOFF, reason)
     queue.effects.alarms.set(Alarm.BACKOFF, entry, entry.backoff_until)
+
+
+def set_aside(queue: Queue, entry: Entry, reason: str) -> None:
+    """A backoff that no time ends."""
+    entry.reason, entry.backoff_until = reason, -math.inf
+    entry.note(queue.effects.now, reason)
+    queue.withdraw(entry, Status.BACKOFF)
 
 
 def back_off_after_failure(queue: Queue, entry: Entry, tries: int, reason: str) -> None:

@@ -41,6 +41,8 @@ class Status(IntEnum):
     """Only where its peers run keeps it from every host."""
 
 
+Rank = tuple[int, float]
+"""A job's class and its due time."""
 RANKED = frozenset({Status.QUEUED, Status.BACKFILLED})
 
 
@@ -55,6 +57,8 @@ class Entry(Request):
 
     head_time = 0.0
     """Seconds for which it has been the head, up to the last change of head."""
+    rank_at_launch: Rank | None = None
+    """If it was backfilled. Forgotten once someone has said where the job belongs."""
     fronted_at: float | None = None
     """When an operator moved it to the front of the queue."""
     unprepared_on: tuple[str, ...] = ()

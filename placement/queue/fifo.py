@@ -8,7 +8,7 @@ from sortedcontainers import SortedKeyList
 
 from placement.queue.accounts import Account
 from placement.queue.allowance import Allowance
-from placement.queue.entry import Entry
+from placement.queue.entry import Entry, Rank
 
 
 class FifoRanking:
@@ -32,6 +32,7 @@ class FifoRanking:
         self,
         now: float,
         allowance: Allowance,
+        ranks: dict[Entry, Rank],
         among: Mapping[Account, Iterable[Entry]] | None = None,
     ) -> Iterator[Entry]:
         if among is None:

@@ -17,7 +17,7 @@ from placement.model.resources import NOTHING, total
 from placement.plugins import Plugin
 from placement.queue.accounts import Account, Accounts
 from placement.queue.allowance import Allowance
-from placement.queue.entry import RANKED, Entry, Status
+from placement.queue.entry import RANKED, Entry, Rank, Status
 from placement.queue.fifo import FifoRanking
 from placement.queue.groups import Members
 from placement.queue.parking import Parking
@@ -89,8 +89,8 @@ class Queue:
         """Parked jobs count: they must not suppress the offers that would wake them."""
         return self.queued > 0 or any(_set_aside(self.counts))
 
-    def order(self, now: float, allowance: Allowance) -> Iterator[Entry]:
-        ranked = self.ranking.order(now, allowance)
+    def order(self, now: float, allowance: Allowance, ranks: dict[Entry, Rank]) -> Iterator[Entry]:
+        ranked = self.ranking.order(now, allowance, ranks)
         return chain(self.front, ranked) if self.front else ranked
 
     def refresh(self) -> None:
@@ -175,6 +175,9 @@ class Queue:
             members.version += 1
         self.move(entry, _BACKFILLED if backfilled else _RUNNING)
 
+    def keep_rank(self, backfilled: Entry, rank: Rank | None) -> None:
+        backfilled.rank_at_launch = rank
+
     def end_task(self, entry: Entry, task: LiveTask) -> None:
         """A gang counts in full until its last member has ended."""
         if len(entry.tasks) > 1:
@@ -214,7 +217,7 @@ class Queue:
 
     def set_priority(self, entry: Entry, priority: int) -> None:
         self._refile(entry, entry.status, Status.NONE)
-        entry.priority = priority
+        entry.priority, entry.rank_at_launch = priority, None
         self._refile(entry, Status.NONE, entry.status)
         self._changes.note()
 
@@ -228,7 +231,7 @@ class Queue:
     def move_to_front(self, entry: Entry, fronted: JobRecord) -> None:
         self._refile(entry, entry.status, Status.NONE)
         entry.update(fronted)
-        entry.fronted_at = fronted.fronted_at
+        entry.fronted_at, entry.rank_at_launch = fronted.fronted_at, None
         self._refile(entry, Status.NONE, entry.status)
         self._changes.note()
 

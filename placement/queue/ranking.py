@@ -11,7 +11,7 @@ from operator import itemgetter
 from placement.cluster.fleet import Fleet
 from placement.queue.accounts import Account, Accounts
 from placement.queue.allowance import Allowance
-from placement.queue.entry import Entry, own_order
+from placement.queue.entry import Entry, Rank, own_order
 from placement.queue.line import Line
 from placement.queue.rank import Ranked, Usage, by_rank, by_team_rank, earliest_rank, with_dru
 from placement.queue.shares import Shares
@@ -82,11 +82,12 @@ class DruRanking:
         self,
         now: float,
         allowance: Allowance,
+        ranks: dict[Entry, Rank],
         among: Mapping[Account, Iterable[Entry]] | None = None,
     ) -> Iterator[Entry]:
-        """`among` stands in for the lines, as if no other job were queued."""
+        """`ranks` gets those read. `among` stands in for the lines, as if no other job waited."""
         if not self.lines:
-            return iter(())
+            return
         shares, lookahead = self._shares(), self._accounts.settings.window.max
         wanted = None if among is None else {each for user in among for each in user.path}
 
@@ -109,7 +110,9 @@ class DruRanking:
             lines = [ranked(each) for each in siblings.accounts if wanted is None or each in wanted]
             return lines[0] if len(lines) == 1 else iter(heapq.merge(*lines))
 
-        return map(_JOB, merged(self._accounts.root))
+        for its_class, due, _, _, entry in merged(self._accounts.root):
+            ranks.setdefault(entry, (its_class, due))
+            yield entry
 
     def owners(self) -> Collection[Account]:
         return self.lines

@@ -64,6 +64,11 @@ def test_a_whole_host_job_starts_among_eight_users_streams_that_overfill_the_clu
     assert waits(run(jobs, hosts(4)))["big"] < 1200  # The streams go on for twice as long.
 
 
+def test_tasks_that_passed_it_stay_reclaimable_though_their_owners_usage_falls():
+    jobs = [*stream(Random(1), 240, 30, 8), job("big", "new", 1200, 600, 8)]
+    assert waits(run(jobs, hosts(2)))["big"] < 1500
+
+
 def test_users_who_arrive_together_hardly_preempt_each_other():
     random = Random(1)
     jobs = [

@@ -70,7 +70,8 @@ def test_questions_between_events_change_no_action(seed, monkeypatch):
                 view.why(job.id, later)
             for pool in view.pools(later):
                 view.queue(pool.name, 100), view.estimates(pool.name, later, 100)
-            view.hosts(later), view.users(), view.teams(later), view.borrowing(), view.demand()
+            view.hosts(later), view.users(), view.teams(later), view.demand()
+            view.borrowing([job.id for job in view.waiting()])
         return handle(engine, event, now)
 
     random = Random(seed)
