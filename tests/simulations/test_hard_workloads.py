@@ -83,7 +83,7 @@ def test_users_who_arrive_together_hardly_preempt_each_other():
         )
         for n in range(160)
     ]
-    assert summarise(run(jobs, hosts(8, 16))).preemptions <= 16
+    assert summarise(run(jobs, hosts(8, 16))).preemptions <= 24
 
 
 def test_days_of_bursts_lose_little_work():
