@@ -69,6 +69,7 @@ def test_no_route_lets_a_user_change_or_read_what_is_anothers(routes, api, opera
         ("DELETE", "/v1/tokens/{token_id}"): 404,
         ("POST", "/signin"): 401,
         ("GET", "/supplies/{ticket}/{name}"): 404,
+        ("GET", "/v1/pods/{namespace}/{name}"): 404,
         ("GET", "/v1/secrets"): 403,
         ("GET", "/v1/uploads/{digest}"): 403,
     }
