@@ -49,8 +49,10 @@ def on_offer_expiry(state: State, offers: OfferSet) -> None:
     pool = state.pools[agent.pool]
     until = offers.received_at + rules.hold_for_head
     # What gathers for a job is kept longer, or other frameworks would take it. Several roles'
-    # offers are not, since they may come back as one.
-    gathers = agent.claims or (len(agent.offers) == 1 and agent.row in _gathering(state, pool))
+    # offers that are each too small are not, since they may come back as one.
+    head = pool.queue.head
+    will_do = len(agent.offers) == 1 or (head and offers.resources.covers(head.need))
+    gathers = agent.claims or (will_do and agent.row in _gathering(state, pool))
     if not gathers:
         until = min(
             until, offers.received_at + len(state.fleets[agent.pool].by_id) / _EXPIRIES_PER_SECOND

@@ -20,7 +20,8 @@ router = APIRouter(tags=["files"])
 for_agents = APIRouter(include_in_schema=False)
 
 _SILENCE_SECONDS = 60
-_TAKES_TAR = {"requestBody": {"required": True, "content": {"application/x-tar": {}}}}
+_BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_TAKES_TAR = {"requestBody": {"required": True, "description": "A tar archive", "content": _BYTES}}
 
 
 @router.get("/uploads/{digest}", status_code=204)

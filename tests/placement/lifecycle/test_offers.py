@@ -168,6 +168,20 @@ def test_offers_of_the_host_nearest_to_fitting_the_head_are_kept_up_to_a_limit()
     assert declined(cluster) == [gathering]
 
 
+def test_one_roles_offer_that_holds_a_member_is_kept_while_the_gang_gathers(cluster):
+    for name in "ab":
+        cluster.add_host(name, 4)
+    cluster.withheld.update("ab")
+    for offer_id in [*cluster.offers]:
+        del cluster.offers[offer_id]
+        cluster.send(OfferRescinded(offer_id))
+    cluster.submit(job("gang", 3, 100, gang=2))
+    roomy = cluster.offer("a", Part(Resources.of(3, 100), (), "x"), role="x")
+    small = cluster.offer("a", Part(Resources.of(1, 100), (), "y"), role="y")
+    cluster.wait(16)
+    assert small in declined(cluster) and roomy not in declined(cluster)
+
+
 def test_a_rescinded_offer_is_neither_used_nor_declined(cluster):
     gone, kept = cluster.offer("a", part(2)), cluster.offer("a", part(1))
     cluster.send(JobsSubmitted((job("wide", 3), job("narrow", 1))))

@@ -31,6 +31,8 @@ def start(request, tmp_path):
         arguments[1] = arguments[1].replace(f"<{ADDRESSES_FOLDER}/", f"<{tmp_path}/")
         arguments[1] = arguments[1].replace("/bin/sh", " ".join(shell))
         argv = [*launcher, *shell, *arguments]
+        # A kubelet ignores no signal, but a test run in the background does.
+        argv = ["env", "--default-signal", *argv]
         task = subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, start_new_session=True)
         assert task.stdout.readline() == f"{FIRST_LINE}\n"
         return task
