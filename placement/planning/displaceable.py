@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from enum import Enum, auto
 from functools import cached_property
 from itertools import takewhile
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -85,19 +85,20 @@ class Displaceable:
 
     def less_urgent(self, claimant: Entry) -> list[Victim]:
         own = self._queue.running.get(claimant.account, ())
-        lower = [job for job in own if job.priority < claimant.priority]
-        if not lower:
+        if min(map(attrgetter("priority"), own), default=math.inf) >= claimant.priority:
             return []
+        lower = (job for job in own if job.priority < claimant.priority)
         going = (job for job in _first_to_go(lower) if job.job.preemptible is not Preemptible.NO)
         return sorted(self._in_order_of_going(((job, 0) for job in going), Ground.PRIORITY))
 
-    def backfilled(self, head: Entry, hosts: Mask | None) -> list[Victim]:
+    def backfilled(self, head: Entry, hosts: Mask | None) -> Iterator[Victim]:
+        """Lazily, since most claims save too little to be worth a look at their victims."""
         ahead = takewhile(lambda job: job is not head, self._plan.ranked())
         due_for_upgrade = {job for job in ahead if not self._plan.has_passed(job, head)}
         jobs: Iterable[Entry] = self._queue.backfilled
         if hosts is not None:
             jobs = filter(self._queue.backfilled.__contains__, self._held_on(hosts))
-        return sorted(
+        yield from sorted(
             self._victim(job, head.fronted_at is None, Ground.BACKFILLED)
             for job in jobs
             if job.job.preemptible is Preemptible.YES and not job.tasks[0].dying
