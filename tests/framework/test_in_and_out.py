@@ -125,9 +125,13 @@ def test_outputs_are_kept_however_a_task_ends_or_its_job_says_why_not(start, tmp
         "large": {"command": "head -c 1100000 /dev/zero >out"},
         "unwatched": {"command": "echo ready; sleep 2; echo kept >out"},
     }
-    server.submit(*({"id": name, "cpus": 0.1, "outputs": ["out"]} | jobs[name] for name in jobs))
-    for name in ("stubborn", "unwatched"):
-        until_printed(server, name, "ready")
+    # One at a time, since a copy that the kill cuts short stays until it is pruned.
+    for name, spec in jobs.items():
+        server.submit({"id": name, "cpus": 0.1, "outputs": ["out"]} | spec)
+        if "ready" in spec["command"]:
+            until_printed(server, name, "ready")
+        else:
+            settled(server, name)
     server.http.delete("/v1/jobs/stubborn").raise_for_status()
     server.kill()
     server.start()

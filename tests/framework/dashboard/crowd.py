@@ -15,6 +15,8 @@ from placement.events import AgentsReported, OffersReceived, Subscribed, TaskUpd
 
 
 class Crowd:
+    sandboxes = None
+
     def __init__(self, size):
         shape = Resources.of(16, 65536)
         self._hosts = [Host(f"node{n:04}", shape, (("rack", f"r{n // 40}"),)) for n in range(size)]

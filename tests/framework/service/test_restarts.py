@@ -56,6 +56,8 @@ async def test_teams_outlive_a_restart_and_a_user_who_moves_leaves_their_usage(r
     await rig.service.controls.change_team("new", {"guarantee": {"cpus": 1}})
     await rig.service.controls.change_team("old", {"members": []})
     await rig.start(settings)
+    # A guarantee is scaled to the pool, so it shows only once the host is known.
+    await eventually(lambda: rig.service.view.teams(rig.service.now())[1].guarantee.cpus)
     old, new = rig.service.view.teams(rig.service.now())
     assert (new.weight, new.guarantee.cpus, new.remembered.cpus) == (2, 1000, 0)
     assert 50 < old.remembered.cpus < 60
