@@ -94,7 +94,9 @@ class Displaceable:
     def backfilled(self, head: Entry, hosts: Mask | None) -> Iterator[Victim]:
         """Lazily, since most claims save too little to be worth a look at their victims."""
         ahead = takewhile(lambda job: job is not head, self._plan.ranked())
-        due_for_upgrade = {job for job in ahead if not self._plan.has_passed(job, head)}
+        due_for_upgrade = {
+            job for job in ahead if job.tasks and not self._plan.has_passed(job, head)
+        }
         jobs: Iterable[Entry] = self._queue.backfilled
         if hosts is not None:
             jobs = filter(self._queue.backfilled.__contains__, self._held_on(hosts))

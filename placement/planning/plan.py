@@ -87,7 +87,9 @@ class Plan:
 
     def has_passed(self, backfilled: Entry, head: Entry | None) -> bool:
         """By the rank that it started with. Its owner's falling usage does not make that good."""
-        started_with, ahead = backfilled.rank_at_launch, head and self.ranks.get(head)
+        if head is None or head.queued_at > backfilled.tasks[0].launched_at:
+            return False
+        started_with, ahead = backfilled.rank_at_launch, self.ranks.get(head)
         return bool(started_with and ahead and ahead < started_with)
 
     def unplaced(self) -> Iterator[Entry]:

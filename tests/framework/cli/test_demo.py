@@ -30,6 +30,7 @@ def test_the_demo_shows_each_rule_in_order_and_leaves_nothing_behind(tmp_path, p
         "window halves, 2 -> 1",
         "big    launched in turn",
         "small  upgraded",
+        "big    finished",
         "late   finished, and printed 'I ran as process",
     ]
     places = [run.stdout.index(line) for line in story]
