@@ -1,5 +1,6 @@
 """Gives a job the best host, under every hard and soft rule. `pack` and the engine both use it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -47,6 +48,8 @@ class Placer:
         self.moment = moment
         self._unjudged = {} if unjudged is None else unjudged
         self._tables = tables
+        self._too_large: defaultdict[tuple[int, bool], list[Resources]] = defaultdict(list)
+        """For each choice of hosts, the least needs that found no room there. Room only shrinks."""
         self._shared: Mask | None = None
         """The rows with no exclusive job placed. None if that is all."""
 
@@ -72,6 +75,7 @@ class Placer:
 
     def take_back(self, request: Request, slots: Iterable[Slot]) -> None:
         job = request.job
+        self._too_large.clear()
         for member, (row, role, held) in enumerate(slots):
             self._tables[role].give_back(row, held)
             self.moment.remove(job, row, held, member)
@@ -153,9 +157,14 @@ class Placer:
     ) -> Slot | None:
         choices = self._choices(request.need, allowed)
         if wishes is None:
-            for among in choices:
-                if slot := self._take(request, among, None):
-                    return slot
+            need = request.need
+            for choice, among in enumerate(choices):
+                known = self._too_large[choice, not need.gpus]
+                if not any(map(need.covers, known)):
+                    if slot := self._take(request, among, None):
+                        return slot
+                    if allowed is None:
+                        known[:] = [need, *(each for each in known if not each.covers(need))]
             return None
         # Its own wishes count for more than the order of the choices, and fitness for less.
         by_choice = np.zeros(len(wishes))
