@@ -5,6 +5,9 @@ from collections import Counter
 
 import pytest
 
+from framework.cli import demo
+from framework.client import Client
+
 pytestmark = pytest.mark.mesos
 
 
@@ -123,6 +126,20 @@ def test_a_big_head_reclaims_its_host_and_no_small_job_slips_in(mesos, site):
     assert run.attempts("big", "backfilled") == [False]
     run.release()
     run.server.until(lambda: len(run.server.jobs("succeeded")) == 1 + len(smalls))
+
+
+def test_the_demos_jobs_show_the_halving_the_backfill_the_upgrade_and_the_reset(
+    mesos, site, tmp_path, capsys
+):
+    # Cycles at the default pace, as in the demo.
+    server = site(mesos("cpus:4;mem:4096").url, "window.max=8", "cycle.interval=1").server
+    with Client(server.url, server.token) as client:
+        demo._play(demo._Stage(client, tmp_path))
+    story = capsys.readouterr().out
+    lines = "halves, 8 -> 4", "small  launched out of turn", "big    launched in turn"
+    places = [story.index(line) for line in (*lines, "small  upgraded", "late   launched")]
+    assert places == sorted(places)
+    assert "halves, 2 -> 1" in story and "window resets, 1 -> 8" in story
 
 
 def test_a_hung_extender_holds_back_only_the_jobs_that_it_manages(mesos, site):
