@@ -1,6 +1,5 @@
 """Starting jobs while an earlier one cannot: they go around the guards."""
 
-import heapq
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
@@ -73,9 +72,7 @@ class Backfill:
                         lists.setdefault(alike[0].account, []).append(alike[:1])
                         if shape not in self.open:
                             break
-        order = queue.ranking.own_order
-        lines = {account: heapq.merge(*each, key=order) for account, each in lists.items()}
-        return queue.ranking.order(plan.now, plan.allowance, plan.ranks, lines)
+        return queue.order_among(lists, plan.now, plan.allowance, plan.ranks)
 
     def _may_fit(self, entry: Entry) -> bool:
         plan, shape = self._plan, self._shape_of[entry]

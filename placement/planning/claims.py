@@ -1,6 +1,5 @@
 """The claims of one plan. Each owner's jobs may claim in turn, until one is refused."""
 
-import heapq
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice, takewhile
@@ -98,9 +97,7 @@ class Claims:
         for alike in (alike for shape in queue.shapes for alike in shape.alike.values()):
             if alike[0].account in owed and self._guarantor(alike[0]):
                 lists.setdefault(alike[0].account, []).append(takewhile(self._guarantor, alike))
-        order = queue.ranking.own_order
-        lines = {account: heapq.merge(*each, key=order) for account, each in lists.items()}
-        for entry in queue.ranking.order(plan.now, plan.allowance, {}, lines):
+        for entry in queue.order_among(lists, plan.now, plan.allowance, {}):
             if entry.job.preempts and not (entry in plan.placements or plan.is_claiming(entry)):
                 yield entry
 

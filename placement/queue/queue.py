@@ -1,5 +1,6 @@
 """One pool's jobs by status, with their order and their owners' usage."""
 
+import heapq
 from bisect import insort
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -92,6 +93,18 @@ class Queue:
     def order(self, now: float, allowance: Allowance, ranks: dict[Entry, Rank]) -> Iterator[Entry]:
         ranked = self.ranking.order(now, allowance, ranks)
         return chain(self.front, ranked) if self.front else ranked
+
+    def order_among(
+        self,
+        lists: Mapping[Account, Iterable[Iterable[Entry]]],
+        now: float,
+        allowance: Allowance,
+        ranks: dict[Entry, Rank],
+    ) -> Iterator[Entry]:
+        """Only these jobs, by rank. Each list is in its owner's order."""
+        order = self.ranking.own_order
+        lines = {account: heapq.merge(*each, key=order) for account, each in lists.items()}
+        return self.ranking.order(now, allowance, ranks, lines)
 
     def refresh(self) -> None:
         self._fit_guarantees()
