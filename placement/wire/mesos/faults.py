@@ -47,13 +47,11 @@ def task_update(
     message: str = "",
     exit_code: int | None = None,
 ) -> TaskUpdated:
-    fault = _BY_STATE.get(state, Fault.CLUSTER)
-    if reason or message:
-        fault = _fault_of(state, reason.replace("_SLAVE_", "_AGENT_"), message) or fault
+    fault = _fault_of(state, reason.replace("_SLAVE_", "_AGENT_"), message)
     return TaskUpdated(task_id, state, agent_id, uuid, reason, message, exit_code, fault)
 
 
-def _fault_of(state: TaskState, reason: str, message: str) -> Fault | None:
+def _fault_of(state: TaskState, reason: str, message: str) -> Fault:
     if reason in _HOST_AT_FAULT:
         return Fault.SETUP if _NOT_TO_BE_HAD.search(message) else Fault.HOST
     if reason in _CLUSTER_AT_FAULT:
@@ -65,4 +63,4 @@ def _fault_of(state: TaskState, reason: str, message: str) -> Fault | None:
         return Fault.LIMIT
     if reason == "REASON_RECONCILIATION" and state is TaskState.FAILED:
         return Fault.UNTOLD
-    return None
+    return _BY_STATE.get(state, Fault.CLUSTER)
