@@ -45,8 +45,9 @@ def on_rescind(state: State, event: OfferRescinded) -> None:
 
 
 def on_offer_expiry(state: State, offers: OfferSet) -> None:
-    agent, rules = offers.agent, state.fleets[offers.agent.pool].settings.offers
+    agent = offers.agent
     pool = state.pools[agent.pool]
+    rules = pool.settings.offers
     until = offers.received_at + rules.hold_for_head
     # What gathers for a job is kept longer, or other frameworks would take it. Several roles'
     # offers that are each too small are not, since they may come back as one.
@@ -54,9 +55,7 @@ def on_offer_expiry(state: State, offers: OfferSet) -> None:
     will_do = len(agent.offers) == 1 or (head and offers.resources.covers(head.need))
     gathers = agent.claims or (will_do and agent.row in _gathering(state, pool))
     if not gathers:
-        until = min(
-            until, offers.received_at + len(state.fleets[agent.pool].by_id) / _EXPIRIES_PER_SECOND
-        )
+        until = min(until, offers.received_at + len(pool.fleet.by_id) / _EXPIRIES_PER_SECOND)
     if pool.changes.untried and pool.changes.cycle_due and rules.hold < pool.changes.interval:
         until = max(until, offers.received_at + 2 * pool.changes.interval)  # Or none is ever tried.
     if state.now < until:
