@@ -1,14 +1,14 @@
 """Gives a job the best host, under every hard and soft rule. `pack` and the engine both use it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from placement.cluster.attributes import SOFT_WEIGHT, Scores
 from placement.model.constraints import Group, GroupRule
-from placement.model.resources import Resources
+from placement.model.resources import MILLI, Resources
 from placement.packing.amounts import Mask
 from placement.packing.table import HostTable
 from placement.rules.eligibility import capable, is_static, static_mask
@@ -48,7 +48,7 @@ class Placer:
         self.moment = moment
         self._unjudged = {} if unjudged is None else unjudged
         self._tables = tables
-        self._too_large: defaultdict[tuple[int, bool], list[Resources]] = defaultdict(list)
+        self._too_large: defaultdict[Hashable, list[Resources]] = defaultdict(list)
         """For each choice of hosts, the least needs that found no room there. Room only shrinks."""
         self._shared: Mask | None = None
         """The rows with no exclusive job placed. None if that is all."""
@@ -158,8 +158,10 @@ class Placer:
         choices = self._choices(request.need, allowed)
         if wishes is None:
             need = request.need
+            # A whole gpu may find room where a part finds none, since plain gpus are not shared.
+            kind = need.gpus > 0, need.gpus % MILLI > 0
             for choice, among in enumerate(choices):
-                known = self._too_large[choice, not need.gpus]
+                known = self._too_large[choice, kind]
                 if not any(map(need.covers, known)):
                     if slot := self._take(request, among, None):
                         return slot

@@ -1,7 +1,11 @@
-"""Ordinary jobs leave what is scarce for last."""
+"""Ordinary jobs leave what is scarce for last, and none is left out that has room."""
+
+import random
 
 import pytest
 
+from placement.model.devices import fit
+from placement.model.resources import total
 from tests.fixtures.cluster import Cluster, job, jobs_of
 
 
@@ -51,3 +55,28 @@ def test_they_do_take_the_last_cpus_if_there_are_no_others(cluster):
     cluster.add_host("a", 4, gpus=2)
     cluster.submit(*jobs_of("ann", 4))
     assert len(cluster.live()) == 4
+
+
+def test_a_part_of_a_gpu_that_finds_no_room_keeps_no_whole_one_from_a_plain_gpu(cluster):
+    cluster.add_host("shared", 8, gpus=1, scalars={"gpu0": 1})
+    cluster.add_host("plain", 8, gpus=1)
+    cluster.submit(job("first", gpus=0.6), job("second", gpus=0.6), job("whole", gpus=1))
+    assert cluster.live() == {"first": "shared", "whole": "plain"}
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_no_job_is_left_waiting_that_some_host_has_room_for(seed):
+    draw, cluster = random.Random(seed), Cluster(policy="greedy")
+    for name in "abcdef":
+        shared, plain = draw.choice([0, 1, 2]), draw.choice([0, 1, 2])
+        devices = {f"gpu{number}": 1 for number in range(shared)}
+        cluster.add_host(name, draw.choice([4, 16]), 8, gpus=shared + plain, scalars=devices)
+    sizes = [1, 2, 3], [1, 2, 4], [0, 0.3, 0.6, 0.6, 1, 2]
+    needs = ([*map(draw.choice, sizes)] for _ in range(30))
+    jobs = [job(f"j{n}", cpus, mem, gpus=gpus) for n, (cpus, mem, gpus) in enumerate(needs)]
+    cluster.submit(*jobs)
+    waiting = [each.resources for each in jobs if each.id not in cluster.live()]
+    assert waiting
+    for name, (size, _) in cluster.hosts.items():
+        free = size.minus(total(held for host, held in cluster.tasks.values() if host == name))
+        assert not [need for need in waiting if fit(free, need)]
