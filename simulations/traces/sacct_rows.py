@@ -45,7 +45,7 @@ _READ = (
     (("reqmem",), r"[\d.]+[KMGTP]?[nc?]?"),
     (("state",), r"[A-Z_]+(?: by \d+)?\+?"),
     (TRES_FIELDS, r"\S+=\S+"),
-    (("allocgres", "reqgres", "gres", "user", "partition"), r"\S+"),
+    (("allocgres", "reqgres", "gres", "user", "account", "partition"), r"\S+"),
     (("nodelist",), r"\S+|None assigned"),
 )
 _UNREAD = (

@@ -234,3 +234,13 @@ def test_the_real_wait_and_the_date_are_kept_even_for_pieces(saved):
     assert [trace.waits[row.job.id] for row in trace.jobs] == [300, 300]
     assert trace.origin == 1709294400
     assert one_job(saved, NCPUS=1).waits == {}
+
+
+def test_a_bar_in_a_jobs_name_changes_nothing_that_is_read(saved):
+    cells = {"JobID": "1", "User": "ann", "Account": "lab", "Partition": "gpu", "Submit": NOON}
+    cells |= {"Start": NOON, "Elapsed": "10:00", "Timelimit": "30:00", "AllocTRES": "cpu=2,mem=1G"}
+    log = f"JobName|{'|'.join(cells)}\nNAME|{'|'.join(cells.values())}\n"
+    plain, barred = (
+        read_jobs(saved(log.replace("NAME", name)), partitioned=True).jobs for name in ("a", "a|b")
+    )
+    assert barred == plain and plain[0].job.team == "lab"
