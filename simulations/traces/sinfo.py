@@ -27,8 +27,12 @@ _GPUS = re.compile(r"(?:\bgpu|\b7696487)((?::[^:,]+)*)(?:,|$)")
 
 def gres_gpus(cell: str) -> int:
     """Of `gpu`, `gpu:2`, `gpu:a100:4(S:0-1)` and lists of such."""
-    ends = (kind.rpartition(":")[2] for kind in _GPUS.findall(re.sub(r"\([^()]*\)", "", cell)))
-    return sum(cells.count(end) if end.isdigit() else 1 for end in ends)
+    return sum(cells.count(end) if end.isdigit() else 1 for end in _gpu_counts(cell))
+
+
+def _gpu_counts(cell: str) -> list[str]:
+    """The last part of each kind. A column of fixed width may end within the brackets."""
+    return [kind.rpartition(":")[2] for kind in _GPUS.findall(re.sub(r"\([^()]*\)?", "", cell))]
 
 
 def read_sinfo(text: Text) -> list[Host] | None:
@@ -83,6 +87,9 @@ def _host(row: dict[str, str]) -> Host:
     if not name or "[" in name or "," in name or name.lower() in TOTALS:
         raise InputError(f"expected one node in each row; run {SINFO_COMMAND}")
     cpus, memory = cells.plain_count(row["cpus"]), cells.plain_count(row["memory"])
-    size = Resources.of(cpus, memory, gpus=gres_gpus(row.get("gres", "")))
+    gres = row.get("gres", "")
+    if not all(map(str.isdigit, _gpu_counts(gres))):
+        raise InputError(f"GRES is cut short before the number of gpus; run {SINFO_COMMAND}")
+    size = Resources.of(cpus, memory, gpus=gres_gpus(gres))
     partition = cells.label(row.get("partition", "")).removesuffix("*")
     return Host(name, size, ((PARTITION, partition),) if partition else ())

@@ -35,9 +35,15 @@ def test_the_long_listing_is_read_with_a_warning_that_it_has_no_gpus(saved, capl
     assert "no node has gpus" in caplog.text
 
 
+def test_gpus_are_counted_though_their_sockets_are_cut_off(saved):
+    [node] = read_hosts(saved("NODELIST CPUS MEMORY GRES\ng 32 9000 gpu:tesla_v100:4(S:0\n"))
+    assert node.resources == Resources.of(32, 9000, gpus=4)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        (NODES.replace("gpu:2|idle", "gpu:nvidia_a100-sxm4|idle"), "line 5: GRES is cut short"),
         (NODES.replace("b|", "b[1-4]|"), "line 4: expected one node in each row; run sinfo -N"),
         (NODES.replace("long|16", "long|8"), "line 3: a has another size above"),
         (NODES.replace("|9000", "|lots"), "line 4: 'lots' is not a number"),
