@@ -1,15 +1,15 @@
 """A model of a cluster autoscaler, which is shown the same jobs as a real one would be."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from placement.explain.view import EngineView
 from placement.model.hosts import Host
-from placement.model.jobs import DEFAULT_POOL, Job
+from placement.model.jobs import Job
 from placement.model.resources import Resources, total
 from placement.rules.gangs import most_per_host
+from simulations.capacity.shapes import hosts_like, model_host, pool_of
 from simulations.cluster.clock import Clock
 from simulations.cluster.master import Master
 from simulations.settings import SimulationSettings
@@ -31,11 +31,11 @@ class Autoscaler:
         clock: Clock,
         provide: Callable[[Sequence[Host]], None],
     ) -> None:
-        """Those of the commonest size become one group of like hosts. The others stay."""
+        """Those of the commonest kind become one group of like hosts. The others stay."""
         self._rules, self._host_takes = simulation.autoscale, simulation.latency.host
-        [(size, _)] = Counter(host.resources for host in given).most_common(1)
-        self._model = model = next(host for host in given if host.resources == size)
-        self._fixed = [host for host in given if host.resources != size]
+        self._model = model = model_host(given, None)
+        alike = {*hosts_like(model, given, view.pool_attribute)}
+        self._fixed = [host for host in given if host not in alike]
         names = (f"{model.name}+{number + 1}" for number in range(self._rules.max or 0))
         group = [model._replace(name=name) for name in names]
         self.hosts = self._fixed + group
@@ -114,9 +114,8 @@ class Autoscaler:
         return None
 
     def _suits(self, job: Job, host: Host, room: Resources) -> bool:
-        pool = next(iter(host.values(self._view.pool_attribute)), DEFAULT_POOL)
         return (
-            pool == job.pool
+            pool_of(host, self._view.pool_attribute) == job.pool
             and (room == host.resources or not job.exclusive)
             and all(test.soft or test.allows(host) for test in job.constraints)
         )

@@ -24,7 +24,7 @@ class Latency(Section):
 
 
 class Autoscale(Section):
-    """Of the hosts of the commonest size. With no `max`, the cluster stays as it is given."""
+    """Of the hosts of the commonest kind. With no `max`, the cluster stays as it is given."""
 
     min: int = Field(default=0, ge=0)
     max: int | None = Field(default=None, ge=1, le=100_000)

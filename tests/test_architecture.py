@@ -39,7 +39,7 @@ LAYERS = {
     "framework": """tls addresses store broker clusters extenders settings service api cook
         dashboard server client cli""",
     "simulations": """garbage workers settings traces workloads cluster faults results lulls
-        autoscaler shell simulate fidelity capacity report study benchmarks""",
+        capacity autoscaler shell simulate fidelity report study benchmarks""",
 }
 
 

@@ -12,7 +12,15 @@ import numpy as np
 
 from placement.model.hosts import Host
 from simulations.capacity import reasons
-from simulations.capacity.shapes import copies, model_host, pool_of, resized, shapes, size_of
+from simulations.capacity.shapes import (
+    copies,
+    hosts_like,
+    model_host,
+    pool_of,
+    resized,
+    shapes,
+    size_of,
+)
 from simulations.capacity.starts import Cause, Starts
 from simulations.results.advice import Advice, Purchase, Trial
 from simulations.results.run import Run
@@ -185,10 +193,11 @@ class _Pool:
 
     def _surplus(self, advice: Advice, goal: Goal) -> Advice:
         model = model_host(self._hosts, None)
-        alike = sum(host.resources == model.resources for host in self._hosts)
-        if alike > 1 and not self._affordable:
+        alike = hosts_like(model, self._hosts, self._run.settings.pool_attribute)
+        most = min(len(alike), len(self._hosts) - 1)
+        if most and not self._affordable:
             return replace(advice, spare_hosts=None)
-        fewest = self._narrowed(model, goal, Trial(-alike, 0, 0, 0), self._now)[-1]
+        fewest = self._narrowed(model, goal, Trial(-most - 1, 0, 0, 0), self._now)[-1]
         if not fewest.add_hosts:
             return advice
         trials = fewest, self._now

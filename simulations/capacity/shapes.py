@@ -10,6 +10,7 @@ from placement.model.devices import number_of
 from placement.model.hosts import HOSTNAME, Host
 from placement.model.jobs import DEFAULT_POOL, Job
 from placement.model.units import format_amount
+from simulations.traces.trace import PARTITION
 
 
 def pool_of(host: Host, pool_attribute: str) -> str:
@@ -64,21 +65,30 @@ def described(like: str, size: dict[str, float]) -> str:
 
 
 def model_host(hosts: Sequence[Host], like: str | None) -> Host:
-    """The named host, or else one of the commonest size."""
+    """The named host, or else one of the commonest kind."""
     if like is None:
-        [(size, _)] = Counter(host.resources for host in hosts).most_common(1)
-        return next(host for host in hosts if host.resources == size)
+        [(kind, _)] = Counter(map(_kind, hosts)).most_common(1)
+        return next(host for host in hosts if _kind(host) == kind)
     if named := [host for host in hosts if host.name == like]:
         return named[0]
     raise InputError(f"--like: there is no host named {like}")
 
 
+def hosts_like(model: Host, hosts: Iterable[Host], pool_attribute: str) -> list[Host]:
+    """Those of its size, partitions and pool, which can stand in for each other."""
+    kind = _kind(model), pool_of(model, pool_attribute)
+    return [host for host in hosts if (_kind(host), pool_of(host, pool_attribute)) == kind]
+
+
+def _kind(host: Host) -> object:
+    return host.resources, host.values(PARTITION)
+
+
 def resized(hosts: Sequence[Host], more: int, model: Host, pool_attribute: str) -> list[Host]:
-    """With copies of the model, or without the last hosts of its size and pool."""
+    """With copies of the model, or without the last hosts like it."""
     if more >= 0:
         return [*hosts, *copies(model, more, hosts)]
-    kind = model.resources, pool_of(model, pool_attribute)
-    alike = [host.name for host in hosts if (host.resources, pool_of(host, pool_attribute)) == kind]
+    alike = [host.name for host in hosts_like(model, hosts, pool_attribute)]
     if -more > len(alike) or -more == len(hosts):
         raise InputError(
             f"--add-hosts: cannot take away {-more}: {len(alike)} of {len(hosts)} hosts are like "

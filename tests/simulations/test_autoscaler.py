@@ -12,7 +12,7 @@ from tests.fixtures.cluster import job
 HOSTS = [Host("n", Resources.of(4, 1000))]
 
 
-def run(*jobs, least=0, most=8, **settings):
+def run(*jobs, least=0, most=8, hosts=HOSTS, **settings):
     """Each job comes with its time of submission and its run time. A host takes 300 s."""
     trace = Trace(
         "t", "csv", [TraceJob(each, submit, runtime, False) for each, submit, runtime in jobs]
@@ -20,7 +20,7 @@ def run(*jobs, least=0, most=8, **settings):
     scaling = {"autoscale": {"min": least, "max": most}, "latency": {"host": 300}}
     simulation = SimulationSettings.model_validate(scaling)
     return summarise(
-        simulate(trace, HOSTS, Settings(**settings), simulation=simulation, validate=True)
+        simulate(trace, hosts, Settings(**settings), simulation=simulation, validate=True)
     )
 
 
@@ -45,3 +45,15 @@ def test_a_quota_and_the_maximum_each_bound_the_hosts():
 def test_a_gang_too_large_for_the_maximum_buys_nothing_and_is_reported():
     summary = run((job("gang", 4, gang=9), 0, 60))
     assert (summary.unplaceable, summary.host_hours) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("attribute", "wish"),
+    [
+        ("pool", lambda name: {"pool": name}),
+        ("partition", lambda name: {"where": f"partition={name}"}),
+    ],
+)
+def test_hosts_of_the_same_size_in_another_pool_or_partition_stay(attribute, wish):
+    hosts = [HOSTS[0]._replace(name=name, attributes=((attribute, name),)) for name in "ab"]
+    assert run(*((job(name, **wish(name)), 0, 60) for name in "ab"), hosts=hosts).finished == 2

@@ -106,6 +106,19 @@ def test_each_pool_has_its_own_answer():
     ]
 
 
+def test_hosts_that_could_go_are_of_the_partition_of_the_one_that_is_named():
+    hosts = [host(name, partition=name[0]) for name in ("a", "b1", "b2", "b3", "c")]
+    jobs = [entry(name, constraints=(Constraint.parse(f"partition={name}"),)) for name in "abc"]
+    [advice] = advice_for(jobs, hosts)
+    assert (advice.spare_hosts, advice.like) == (2, "b1")
+    assert [one.name for one in resized(hosts, -2, hosts[1], "pool")] == ["a", "b1", "c"]
+
+
+def test_every_host_of_a_size_could_go_if_the_others_are_enough():
+    [advice] = advice_for(burst(2), [host("a"), host("b"), host("large", cpus=8)])
+    assert (advice.spare_hosts, advice.like) == (2, "a")
+
+
 def test_a_pool_that_waits_for_another_is_not_sold_hosts():
     jobs = [*burst(1, "a", pool="a"), *burst(1, "b", pool="b", after=("a0",))]
     _, second = advice_for(jobs, [host("a", pool="a"), host("b", pool="b")])
