@@ -79,13 +79,14 @@ def _promised(teams: Mapping[str, Team], name: str | None, resource: str, where:
     children = [child for child, team in teams.items() if (team.parent or None) == name]
     parts = {child: _promised(teams, child, resource, where) for child in children}
     own: float | None = getattr(teams[name].guarantee, resource) if name else None
-    if own is not None and sum(parts.values()) > own:
+    whole = round(sum(parts.values()), 3)  # Amounts count in thousandths.
+    if own is not None and whole > round(own, 3):
         names = listed([child for child, amount in parts.items() if amount])
-        has, given = (format_amount(resource, amount) for amount in (own, sum(parts.values())))
+        has, given = (format_amount(resource, amount) for amount in (own, whole))
         raise InputError(
             f"{where}teams.{name}.guarantee: {has} is less than the {given} of {names}"
         )
-    return sum(parts.values()) if own is None else own
+    return whole if own is None else own
 
 
 class Roster:

@@ -359,3 +359,8 @@ def test_nothing_is_borrowed_in_a_pool_that_lacks_what_is_guaranteed():
     assert not cluster.view.borrowing(["j"])
     assert [team.borrowed.cpus for team in cluster.view.teams(0, "cpu")] == [0, 0]
     assert [team.promised.gpus for team in cluster.view.teams(0, "without-hosts")] == [4000, 0]
+
+
+def test_parts_of_a_guarantee_may_add_up_to_the_whole():
+    parts = {n: {"parent": "lab", "guarantee": {"gpus": x}} for n, x in (("a", 0.1), ("b", 0.2))}
+    Cluster(teams={"lab": {"guarantee": {"gpus": 0.3}}} | parts)
