@@ -84,7 +84,7 @@ def digest(label: str, run: Run, summary: Summary) -> Digest:
         waits_by_size=users.waits_by_size(columns, scarce),
         waits_by_user=users.waits_by_user(columns, scarce),
         waits_by_team=waits_by_team,
-        usage=usage(columns, scarce, supply, run.settings),
+        usage=usage(columns, scarce, supply, run),
         timeline=picture,
         lookup=lookup(run, columns, drawn),
     )

@@ -1,15 +1,19 @@
 """Who waited how long, and who used what against their share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from placement.model.resources import total
 from placement.model.units import format_amount
+from placement.queue.accounts import Accounts
 from placement.settings import Settings, Share
-from placement.teams import downwards, lineage
+from placement.teams import downwards, lineage, teams_in
+from simulations.capacity.shapes import pool_of
 from simulations.report.levels import Intervals, Level, Steps, fraction, level_of_steps
-from simulations.results.columns import Columns, Floats, Indices, Mask
+from simulations.results.columns import Columns, Floats, Indices, Mask, amounts
+from simulations.results.run import Run
 from simulations.results.summary import CHARTED
 
 _MAX_USERS = 8
@@ -67,9 +71,7 @@ def waits_by_user(columns: Columns, resource: int) -> list[WaitsRow]:
     return sorted(rows, key=lambda row: -row.mean) + rest
 
 
-def usage(
-    columns: Columns, scarce: int, supply: Sequence[Steps], settings: Settings
-) -> list[UsageLines]:
+def usage(columns: Columns, scarce: int, supply: Sequence[Steps], run: Run) -> list[UsageLines]:
     """Over the whole cluster, by the shares that hold for every pool."""
     span = columns.span
     present_from, present_until, present_user = _presence(columns)
@@ -82,7 +84,7 @@ def usage(
         resource = int(fraction(work, had.mean(axis=1)).argmax())
         running = Intervals(columns.start[rows], columns.end[rows], span)
         used = running.part_of(supply[resource], columns.size[rows, resource])
-        shares = (settings.shares.get(owner, Share()) for owner in (name, "default"))
+        shares = (run.settings.shares.get(owner, Share()) for owner in (name, "default"))
         fixed = next(filter(None, (getattr(share, CHARTED[resource]) for share in shares)), None)
         share = fraction(np.full_like(active, fixed), had[resource]) if fixed else 1 / active
         here = Intervals(present_from[own], present_until[own], span).level().mean > 1e-6
@@ -96,12 +98,12 @@ def waits_by_team(columns: Columns, resource: int, settings: Settings) -> list[W
 
 
 def team_usage(
-    columns: Columns, scarce: int, supply: Sequence[Steps], settings: Settings
+    columns: Columns, scarce: int, supply: Sequence[Steps], run: Run
 ) -> list[UsageLines]:
-    """In what is guaranteed to each in every pool, or else in the scarce resource."""
-    span, result = columns.span, []
-    for name, rows in _heaviest_teams(columns, scarce, settings, _MAX_USERS).items():
-        promised = [getattr(settings.teams[name].guarantee, each) or 0 for each in CHARTED]
+    """In what is guaranteed to each, or else in the scarce resource."""
+    span, result, pools = columns.span, [], [*_accounts_by_pool(run)]
+    for name, rows in _heaviest_teams(columns, scarce, run.settings, _MAX_USERS).items():
+        promised = amounts(pool.teams[name].guarantee for pool in pools).sum(axis=0)
         resource = max(range(len(CHARTED)), key=lambda r: (promised[r] > 0, r == scarce))
         running = Intervals(columns.start[rows], columns.end[rows], span)
         used = running.part_of(supply[resource], columns.size[rows, resource])
@@ -109,6 +111,16 @@ def team_usage(
         line = fraction(np.full_like(had, promised[resource] or np.nan), had)
         result.append(UsageLines(name, CHARTED[resource], used, Level.of_bins(line, span)))
     return result
+
+
+def _accounts_by_pool(run: Run) -> Iterator[Accounts]:
+    """With the guarantees that hold there: a pool may have its own, or be too small for them."""
+    sizes = [(pool_of(host, run.settings.pool_attribute), host.resources) for host in run.hosts]
+    for pool in dict(sizes):
+        accounts = Accounts(pool, run.settings, {}, {})
+        accounts.reload(teams_in(pool, run.settings, {}), run.start)
+        accounts.fit_guarantees(total(size for where, size in sizes if where == pool))
+        yield accounts
 
 
 def _heaviest_teams(

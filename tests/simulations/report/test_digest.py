@@ -116,3 +116,11 @@ def test_a_gpu_host_goes_by_gpus_and_has_a_lane_for_its_other_tasks():
         ("gpus", "train", [(0, 1)]),
         ("cpus", "plain", [(0, 0.25)]),
     ]
+
+
+def test_a_teams_line_is_what_its_pools_really_guarantee_it():
+    hosts = [host(name, pool=name) for name in "abc"]
+    own = {name: {"teams": {"lab": {"guarantee": {"cpus": n}}}} for name, n in (("b", 1), ("c", 9))}
+    settings = {"teams": {"lab": {"guarantee": {"cpus": 2}}}, "pools": own}
+    [lab] = digest_of(simulated([entry("j", team="lab", pool="a")], hosts, settings)).usage
+    assert lab.share.peak == pytest.approx((2 + 1 + 4) / 12)
