@@ -64,7 +64,7 @@ def team_views(accounts: Accounts, pool: Pool | None, now: float) -> Iterator[Te
 def borrowing(pool: Pool, running: Sequence[Entry]) -> list[Entry]:
     """Those of these jobs that run in the pool, if it has guarantees, and that none covers."""
     queue, jobs = pool.queue, [job for job in running if job.job.pool == pool.name]
-    if not (jobs and _has_guarantees(queue.accounts)):
+    if not (jobs and has_guarantees(queue.accounts)):
         return []
     tops = {job.account.path[-1] for job in jobs}
     kin = {user: theirs for user, theirs in queue.running.items() if user.path[-1] in tops}
@@ -105,8 +105,9 @@ def of_accounts(pool: Pool, entry: Entry) -> list[str]:
         if each is not account:
             details.append(_of_team(each, shares))
         if caps := each.quota.model_dump(exclude_none=True):
-            details.append(f"Their quota is {listed([quota_amount(*cap) for cap in caps.items()])}")
-    if entry.tasks and not entry.tasks[0].dying and _has_guarantees(pool.queue.accounts):
+            amounts = [quota_amount(*cap) for cap in caps.items()]
+            details.append(f"The quota of {each.title} is {listed(amounts)}")
+    if entry.tasks and not entry.tasks[0].dying and has_guarantees(pool.queue.accounts):
         details.append(_of_room(pool, entry))
     return details
 
@@ -120,7 +121,7 @@ def _of_room(pool: Pool, entry: Entry) -> str:
     return "It runs within a guarantee, but may have to go in place of its team's borrowed tasks"
 
 
-def _has_guarantees(accounts: Accounts) -> bool:
+def has_guarantees(accounts: Accounts) -> bool:
     """One of gpus, set for every pool, is none in a pool without gpus."""
     return any(team.guarantee != NOTHING for team in accounts.teams.values())
 
@@ -131,7 +132,7 @@ def _of_team(team: Account, shares: Shares) -> str:
         used, promised, kept = (
             getattr(each, name) / MILLI for each in (team.used, team.promised, team.guarantee)
         )
-        if promised:
+        if kept:
             gap = (
                 format_amount(name, abs(used - kept))
                 .removesuffix("s")
@@ -162,7 +163,7 @@ def _borrowed_by_team(accounts: Accounts) -> dict[Account, Resources]:
     """A team with no guarantee of its own is covered by those of the teams in it."""
     borrowed = dict.fromkeys(accounts.teams.values(), NOTHING)
     covered = dict.fromkeys((accounts.root, *borrowed), NOTHING)
-    for team in reversed(accounts.teams.values()) if _has_guarantees(accounts) else ():
+    for team in reversed(accounts.teams.values()) if has_guarantees(accounts) else ():
         borrowed[team] = _beyond(
             team, covered[team] if team.promised == NOTHING else team.guarantee
         )

@@ -1,5 +1,6 @@
 """A job's place by the terms of the rank, and its claim by the terms of the test."""
 
+from placement.explain.accounts import has_guarantees
 from placement.model.phrases import counted
 from placement.model.units import format_duration
 from placement.planning.claimant import Claimant
@@ -21,30 +22,34 @@ def of_rank(pool: Pool, entry: Entry, now: float, most: int) -> list[str]:
     if not isinstance(ranking, DruRanking) or not (found := ranking.explain(entry, now, most)):
         return []
     dru, remembered = found
-    expected = entry.expected_runtime()
-    first = (
-        "the jobs of owners below 100% go first"
-        if dru >= WHOLE_SHARE
-        else "it goes before the jobs of owners at 100% or more"
-    )
-    guess = " (a guess)" * entry.is_runtime_a_guess()
+    expected, guess = entry.expected_runtime(), " (a guess)" * entry.is_runtime_a_guess()
     details = [
-        f"With their tasks and their jobs ahead of it, its owner is at {dru:.0%} of their share, "
-        f"so {first}",
-        "After that, the longest wait goes first: "
-        f"its own counts as {format_duration(max(0.0, now - clock(entry, now)))}, "
-        f"less {format_duration(delay_for_length(expected))} "
-        f"for its expected run time of {format_duration(expected)}{guess}, "
-        f"less {format_duration(delay_for_usage(dru, remembered))} "
-        f"for that {dru:.0%} and the {remembered:.0%} that its owner has used lately",
+        "The queue goes by time of submission, but long jobs and heavy users are moved back",
+        f"It is moved back {format_duration(delay_for_length(expected))} "
+        f"for its expected run time of {format_duration(expected)}{guess}",
     ]
+    if (for_usage := delay_for_usage(dru, remembered)) >= 1:
+        details.append(
+            f"It is moved back {format_duration(for_usage)} for its owner's usage: "
+            f"their jobs that run or are ahead of it come to {dru:.0%} of their share, "
+            f"and lately they have used {remembered:.0%} on average"
+        )
+    if dru >= WHOLE_SHARE:
+        details.append("With that share used up, it stays behind the jobs of owners within theirs")
+    if (forgotten := clock(entry, now) - entry.record.submitted_at) >= 1:
+        details.append(
+            f"It is moved back {format_duration(forgotten)} "
+            "because only so much waiting behind its owner's other jobs counts"
+        )
     if ranking.lines[entry.account].entries[0].priority > entry.priority:
         details.append("It stays behind its owner's jobs of a higher priority")
     if entry.job.team:
         details.append(
-            f"That is its place in team {entry.job.team}, "
-            "whose own usage and guarantee rank its jobs among the others"
+            f"That gives its place in team {entry.job.team}. "
+            "Against jobs from outside, the team's usage counts in place of its owner's"
         )
+    if has_guarantees(pool.queue.accounts):
+        details.append("Jobs that fit in their team's guarantee go first")
     return details
 
 

@@ -15,6 +15,12 @@ def shortages(
         unit = 1 if resource == "ports" else MILLI
         column = amounts.room(resource, round(wanted * unit))
         short = among & (column < round(wanted * unit))
+        if resource == "gpus" and wanted % 1:
+            plain = short & (column <= 0) & (amounts.column(resource) > 0)
+            if plain.any():
+                reason = "needs part of a gpu, but only whole ones are to be had"
+                found.append(RuledOut(int(plain.sum()), reason))
+                short, among = short & ~plain, among & ~plain
         if wanted and short.any():
             most = format_amount(resource, max(0, int(column[short].max())) / unit)
             reason = f"needs {format_amount(resource, wanted)}, {best} {most}"

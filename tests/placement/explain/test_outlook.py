@@ -85,9 +85,19 @@ def test_why_gives_the_terms_of_the_rank():
     cluster.add_host("h", 4)
     cluster.submit(job("running", 4, user="ann"), job("next", user="ann", max_runtime=600))
     told = " ".join(cluster.why("next").details)
-    assert "its owner is at 200% of their share, so the jobs of owners below 100% go first" in told
-    assert "less 30 min for its expected run time of 10 min, less 24 h for that 200%" in told
-    assert "higher priority" not in told and "place in team" not in told
+    assert "moved back 30 min for its expected run time of 10 min." in told
+    assert "moved back 24 h for its owner's usage" in told and "come to 200% of their" in told
+    assert "it stays behind the jobs of owners within theirs" in told
+    assert not any(words in told for words in ("higher priority", "team", "so much waiting"))
+
+
+def test_why_says_that_a_guarantee_goes_first_and_that_an_old_backlog_loses_its_credit():
+    cluster = Cluster(teams={"lab": {"guarantee": {"cpus": 1}}})
+    cluster.add_host("h", 1)
+    cluster.submit(*(job(name, user="ann") for name in "abc"))
+    told = " ".join(cluster.view.why("c", 3 * 86400).details)
+    assert "moved back 24 h because only so much waiting behind its owner's other jobs" in told
+    assert "Jobs that fit in their team's guarantee go first." in told
 
 
 def test_why_says_when_a_priority_or_a_team_has_a_say_in_the_rank():

@@ -42,17 +42,16 @@ def test_a_queued_job_hears_of_its_place_the_window_the_head_and_its_owners_shar
     assert why.summary == "No host that it may use has 1 cpu and 6 GB free."
     assert why.details == (
         "It is number 2 of 2 in the queue of pool default.",
-        "With their tasks and their jobs ahead of it, its owner is at 80% of their share, "
-        "so it goes before the jobs of owners at 100% or more.",
-        "After that, the longest wait goes first: its own counts as 0 s, "
-        "less 3 h for its expected run time of 60 min (a guess), "
-        "less 11.7 h for that 80% and the 0% that its owner has used lately.",
+        "The queue goes by time of submission, but long jobs and heavy users are moved back.",
+        "It is moved back 3 h for its expected run time of 60 min (a guess).",
+        "It is moved back 11.7 h for its owner's usage: their jobs that run or are ahead of it "
+        "come to 80% of their share, and lately they have used 0% on average.",
         f"The window has shrunk to {cluster.pool().window} of 1,000 jobs, "
         "so that room gathers for the head.",
         "The head, job head, has waited 10 s for 4 cpus and 4 GB on one host.",
         "Its start is a guess: it waits for jobs whose run time is not known.",
         "Its owner, ann, runs 3 cpus and 4 GB in 1 task: 80% of their share of 6 cpus and 5 GB.",
-        "Their quota is 5 tasks and 16 GB.",
+        "The quota of ann is 5 tasks and 16 GB.",
     )
     assert ruled_out(cluster, "mine") == [
         (1, "needs 6 GB, the largest has 2 GB"),
@@ -95,6 +94,22 @@ def test_each_host_is_counted_once_under_the_reason_that_matters(cluster):
         (1, "no zone, which its group goes by"),
         (1, "its group needs a zone that no other member has"),
     ]
+
+
+def test_a_gpu_that_cannot_be_shared_is_not_said_to_be_missing(cluster):
+    cluster.add_host("plain", 4, gpus=1)
+    cluster.add_host("without", 4)
+    cluster.submit(job("j", gpus=0.5))
+    assert ruled_out(cluster, "j") == [
+        (1, "needs part of a gpu, but only whole ones are to be had"),
+        (1, "needs 0.5 gpus, the largest has 0 gpus"),
+    ]
+
+
+def test_a_guarantee_of_what_the_pool_lacks_is_not_said_to_be_used_up():
+    cluster = one_host(teams={"lab": {"members": ["ann"], "guarantee": {"gpus": 8}}})
+    cluster.submit(job("j", 2, user="ann"))
+    assert "Team lab uses 50% of its share." in cluster.why("j").details
 
 
 def test_reasons_that_differ_for_every_host_are_cut_short_and_still_add_up():
