@@ -115,7 +115,7 @@ class Claimant:
                     f"{account.title} gets {dru:.0%} of their fair share, from those beyond theirs"
                 )
                 self._grounds.setdefault(Ground.FAIR_SHARE, words)
-            if less_urgent := self._displaceable.less_urgent(entry):
+            if less_urgent := [*self._displaceable.less_urgent(entry)]:
                 lists.append(less_urgent)
                 words = (
                     f"{entry.job.user}'s tasks make way for their job of priority {entry.priority}"

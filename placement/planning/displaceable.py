@@ -3,10 +3,11 @@
 import heapq
 import math
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from copy import copy
 from enum import Enum, auto
 from functools import cached_property
-from itertools import takewhile
-from operator import attrgetter, itemgetter
+from itertools import takewhile, tee
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,10 @@ class Victim(NamedTuple):
     ground: Ground
 
 
+_Excess = tuple[Victim, float, Account]
+"""A job beyond a share, its account's DRU without it, and that account."""
+
+
 class _Hosts(NamedTuple):
     """Who has what on some hosts."""
 
@@ -54,8 +59,8 @@ class _Hosts(NamedTuple):
     jobs: Mapping[Account, Collection[Entry]]
     used: dict[Account, Resources]
     """For teams too."""
-    beyond_share: dict[tuple[Account, Divisors], list[tuple[Victim, float, Account]]]
-    """By parent and split, each with its account there, and that one's DRU without it."""
+    beyond_share: dict[tuple[Account, Divisors], Iterator[_Excess]]
+    """By parent and split. Each claimant reads a copy."""
 
 
 class Displaceable:
@@ -67,6 +72,7 @@ class Displaceable:
         self._plan, self._queue = plan, plan.pool.queue
         self._supply = plan.fleet.supply()
         self.shares = Shares(self._queue.accounts, self._supply)
+        self._safe_dru = self._queue.settings.rebalancer.safe_dru_threshold * WHOLE_SHARE
         self._by_hosts: dict[bytes, _Hosts] = {}
         self.by_host: dict[Hashable, list[Victim]] = {}
         """For the teams and shapes that have found borrowed room too scattered."""
@@ -83,13 +89,11 @@ class Displaceable:
         vars(self).pop("_guaranteed", None)
         self._by_hosts.clear()
 
-    def less_urgent(self, claimant: Entry) -> list[Victim]:
+    def less_urgent(self, claimant: Entry) -> Iterator[Victim]:
         own = self._queue.running.get(claimant.account, ())
-        if min(map(attrgetter("priority"), own), default=math.inf) >= claimant.priority:
-            return []
         lower = (job for job in own if job.priority < claimant.priority)
         going = (job for job in _first_to_go(lower) if job.job.preemptible is not Preemptible.NO)
-        return sorted(self._in_order_of_going(((job, 0) for job in going), Ground.PRIORITY))
+        yield from sorted(self._in_order_of_going(((job, 0) for job in going), Ground.PRIORITY))
 
     def backfilled(self, head: Entry, hosts: Mask | None) -> Iterator[Victim]:
         """Lazily, since most claims save too little to be worth a look at their victims."""
@@ -128,35 +132,45 @@ class Displaceable:
             if 0 < ours * WHOLE_SHARE <= 1:  # At 0 no share counts it, and victims would be free.
                 key = account.parent, shares.split(account.parent)
                 if key not in there.beyond_share:
-                    there.beyond_share[key] = sorted(self._beyond(there, account.parent, shares))
-                if there.beyond_share[key]:
-                    yield account, ours, _priced(there.beyond_share[key], account, ours)
+                    [there.beyond_share[key]] = tee(self._beyond(there, account.parent, shares), 1)
+                if any(copy(there.beyond_share[key])):
+                    yield account, ours, _priced(copy(there.beyond_share[key]), account, ours)
 
-    def _beyond(
-        self, there: _Hosts, parent: Account, shares: Shares
-    ) -> Iterator[tuple[Victim, float, Account]]:
-        safe = self._queue.settings.rebalancer.safe_dru_threshold * WHOLE_SHARE
-        for account, used in there.used.items():
-            if account.parent is not parent or (share := shares.of(account)).dru(used) <= safe:
-                continue
-            users = (
-                [account]
-                if account in there.jobs
-                else [user for user in there.jobs if account in user.path]
-            )
-            dying = (job for user in users for job in there.jobs[user] if job.tasks[0].dying)
-            used, theirs = used.minus(total(job.total for job in dying)), {}
+    def _beyond(self, there: _Hosts, parent: Account, shares: Shares) -> Iterator[_Excess]:
+        rivals = (
+            account
+            for account, used in there.used.items()
+            if account.parent is parent and shares.of(account).dru(used) > self._safe_dru
+        )
+        return iter(heapq.merge(*(self._excess_of(each, there, shares) for each in rivals)))
+
+    def _excess_of(self, account: Account, there: _Hosts, shares: Shares) -> Iterator[_Excess]:
+        """Cheapest first. The DRU only falls, so it reads on only while one could cost less."""
+        users = (
+            [user for user in there.jobs if account in user.path] if account.is_team else [account]
+        )
+        jobs = [job for user in users for job in there.jobs[user]]
+        least = min(loss(job, self._supply, self._plan.now) for job in jobs)
+        used = there.used[account].minus(total(job.total for job in jobs if job.tasks[0].dying))
+        share, drus, read = shares.of(account), dict[Entry, float](), list[_Excess]()
+
+        def not_needed(used: Resources) -> Iterator[tuple[Entry, float]]:
             for job in self._most_used_first(there, users, shares):
                 self.steps += 1
                 dru = share.dru(without := used.minus(job.total))
-                spared = (
-                    job.job.preemptible is not Preemptible.YES or job.record.attempts[-1].protected
-                )
-                if dru >= safe and dru > 0 and not spared and self._yields_to(parent, job):
-                    used, theirs[job] = without, dru
-            weighted = ((job, 1 / dru) for job, dru in theirs.items())
-            for victim in self._in_order_of_going(weighted, Ground.FAIR_SHARE):
-                yield victim, theirs[victim.job], account
+                if dru >= self._safe_dru and dru > 0 and self._may_go(job, account.parent):
+                    used, drus[job] = without, dru
+                    yield job, 1 / dru
+
+        for victim in self._in_order_of_going(not_needed(used), Ground.FAIR_SHARE):
+            heapq.heappush(read, (victim, dru := drus[victim.job], account))
+            while read and read[0][0].cost < least * (1 / dru):
+                yield heapq.heappop(read)
+        yield from sorted(read)
+
+    def _may_go(self, job: Entry, under: Account) -> bool:
+        protected = job.job.preemptible is not Preemptible.YES or job.record.attempts[-1].protected
+        return not protected and self._yields_to(under, job)
 
     def _most_used_first(
         self, there: _Hosts, users: list[Account], shares: Shares
@@ -241,9 +255,7 @@ class Displaceable:
         return found
 
 
-def _priced(
-    victims: list[tuple[Victim, float, Account]], own: Account, ours: float
-) -> Iterator[Victim]:
+def _priced(victims: Iterable[_Excess], own: Account, ours: float) -> Iterator[Victim]:
     for victim, theirs, account in victims:
         if account is not own and theirs >= ours * WHOLE_SHARE:
             yield Victim(victim.cost * ours, *victim[1:])
