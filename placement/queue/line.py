@@ -48,7 +48,7 @@ class Line:
 
     def refresh(self, became_first: Callable[[Entry], float]) -> None:
         if self._changes * _JOBS_PER_CHANGE > len(self.entries):
-            self.shortest, self._changes = min(map(Entry.expected_runtime, self.entries)), 0
+            self.shortest, self._changes = self._find_shortest(), 0
         for entry in self.within_quota(Allowance()) if self.account.queued else ():
             if not entry.tasks:
                 if entry.first_since == math.inf:
@@ -60,6 +60,15 @@ class Line:
 
     def within_quota(self, allowance: Allowance) -> Iterable[Entry]:
         return self._within_quota(allowance) if self.account.capped else self.entries
+
+    def _find_shortest(self) -> float:
+        least = math.inf
+        for seconds in map(Entry.expected_runtime, self.entries):
+            if seconds <= self.shortest:
+                return seconds
+            if seconds < least:
+                least = seconds
+        return least
 
     def _within_quota(self, allowance: Allowance) -> Iterator[Entry]:
         account, smallest = self.account, None

@@ -81,14 +81,13 @@ def by_rank(
             priority, base, floor = entry.priority, -inf, nextafter(latest, inf)
         beyond = dru >= WHOLE_SHARE
         base = max(base, clock(entry, now) + delay_for_usage(dru, remembered))
-        if read:
-            soonest = beyond, max(base + least_delay, floor), entry.number
-            while read and (read[0] < soonest or len(read) >= lookahead):
-                yield heappop(read)
         due = max(base + delay_for_length(entry.expected_runtime()), floor)
         if due > latest:
             latest = due
         heappush(read, (beyond, due, entry.number, entry.id, entry))
+        any_later = beyond, max(base + least_delay, floor), entry.number + 1
+        while read and (read[0] < any_later or len(read) >= lookahead):
+            yield heappop(read)
     while read:
         yield heappop(read)
 
