@@ -1,8 +1,9 @@
 """Makes an archive of a folder, less what git would ignore."""
 
 import os
+import re
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -13,8 +14,12 @@ from placement.errors import InputError
 _NEVER_SENT = (".git", ".offerpack")
 # A folder's own time changes with the files that are left out, and must not change the digest.
 _FOLDERS_TIME = 10**9
+# pathspec applies a pattern to all below what it matches, and git to that alone. So both the
+# pattern and the path end in what no name holds.
+_END = "\0"
 
-_Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
+_Rules = tuple[tuple[Path, GitIgnoreSpec, GitIgnoreSpec], ...]
+"""Each folder, with its patterns for files and those for folders."""
 
 
 def pack(folder: Path, target: IO[bytes]) -> None:
@@ -41,9 +46,10 @@ def _contents(folder: Path, rules: _Rules) -> Iterator[Path]:
 
 
 def _is_ignored(path: Path, is_folder: bool, rules: _Rules) -> bool:
-    for folder, patterns in reversed(rules):
-        name = path.relative_to(folder).as_posix() + "/" * is_folder
-        if (verdict := patterns.check_file(name).include) is not None:
+    for folder, for_files, for_folders in reversed(rules):
+        name = path.relative_to(folder).as_posix() + _END
+        verdict = (for_folders if is_folder else for_files).check_file(name).include
+        if verdict is not None:
             return verdict
     return False
 
@@ -53,7 +59,7 @@ def _rules_above(folder: Path) -> _Rules:
     rules: _Rules = ()
     for each in reversed([folder, *folder.parents]):
         if (each / ".git").exists():
-            rules = ((each, GitIgnoreSpec.from_lines([])),)
+            rules = ((each, _patterns([]), _patterns([])),)
         elif _is_ignored(each, True, rules):
             rules = ()
         if rules and each != folder:
@@ -69,9 +75,15 @@ def _rules_of(folder: Path) -> _Rules:
         text = file.read_text("utf-8-sig", "surrogateescape")
         if "\0" in text:
             raise ValueError("it is not in UTF-8, so git cannot read it either")
-        return ((folder, GitIgnoreSpec.from_lines(text.split("\n"))),)
+        lines = [re.sub(r"(?<!\\) +$", "", line) for line in text.split("\n")]
+        for_files = _patterns(line for line in lines if not line.endswith("/"))
+        return ((folder, for_files, _patterns(line.removesuffix("/") for line in lines)),)
     except ValueError as error:
         raise InputError(f"{file}: {error}") from None
+
+
+def _patterns(lines: Iterable[str]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(re.sub(r"/\*\*$", "/**/*", line) + _END for line in lines)
 
 
 def _impersonal(member: tarfile.TarInfo) -> tarfile.TarInfo:

@@ -21,6 +21,11 @@ def files_in(folder):
     return {name for name, content in unpacked(packed(folder)).items() if content is not None}
 
 
+def seen_by_git(folder):
+    listing = ["git", "ls-files", "--others", "--exclude-per-directory=.gitignore"]
+    return set(subprocess.check_output(listing, cwd=folder, text=True).split())
+
+
 @pytest.fixture
 def project(tmp_path):
     for name in FILES.split():
@@ -38,9 +43,26 @@ def project(tmp_path):
 @pytest.mark.parametrize("folder", [".", "src"])
 def test_it_sends_what_git_would_add(project, folder, start, line_end):
     (project / ".gitignore").write_text(start + IGNORED, "utf-8", newline=line_end)
-    listing = ["git", "ls-files", "--others", "--exclude-per-directory=.gitignore"]
-    expected = subprocess.check_output(listing, cwd=project / folder, text=True).split()
-    assert files_in(project / folder) == set(expected)
+    assert files_in(project / folder) == seen_by_git(project / folder)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "data,!src/",
+        "src/**,!src/c.log",
+        "src/*,!src",
+        "docs/**/",
+        "/docs,!docs/**",
+        "*,!*/,!*.py",
+        "**,!src,!src/**",
+        "train.py  ,keep.log/,link/,",
+    ],
+)
+def test_a_pattern_decides_only_the_path_that_it_matches_as_in_git(project, lines):
+    (project / "docs/index.md").touch()
+    (project / ".gitignore").write_text(lines.replace(",", "\n"))
+    assert files_in(project) == seen_by_git(project)
 
 
 def test_a_folder_that_its_repository_ignores_is_sent_when_it_is_named(project):
