@@ -1,6 +1,7 @@
 """Copies part of a sandbox to this machine."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from uuid import uuid4
@@ -10,6 +11,10 @@ from framework.client.connection import ApiError
 from placement.errors import InputError
 
 _CHUNK_BYTES = 2**23
+_LAPS = 6
+
+_Above = tuple[tuple[str, object], ...]
+"""The folders that lead to an entry, each with its listing."""
 
 
 class Fetched(NamedTuple):
@@ -28,7 +33,7 @@ def fetch(
     """As `cp -r` would. `read` takes a path, an offset and a length."""
     fetched = Fetched([], [])
 
-    def copy(entry: FileInfo, into: Path, above: tuple[object, ...] = ()) -> None:
+    def copy(entry: FileInfo, into: Path, above: _Above = ()) -> None:
         try:
             copied = copy_if_plain(entry, into, above)
         except ApiError as error:
@@ -40,7 +45,7 @@ def fetch(
         if not copied:
             fetched.skipped.append(entry.path)
 
-    def copy_if_plain(entry: FileInfo, into: Path, above: tuple[object, ...]) -> bool:
+    def copy_if_plain(entry: FileInfo, into: Path, above: _Above) -> bool:
         name, kind = PurePosixPath(entry.path).name, entry.mode[:1]
         if name in ("", "..") or kind not in ("d", "-"):
             return False
@@ -49,13 +54,19 @@ def fetch(
             fetched.files.append(into / name)
             return True
         inside = browse(entry.path)
-        listing = [(Path(each.path).name, each.mode, each.modified_at) for each in inside]
-        if listing in above:  # On Mesos, only this shows a link that leads in a circle.
+        listing = _listing(inside)
+        if any(is_circle(entry.path, start, listing) for start, it in above if it == listing):
             return False
         (into / name).mkdir(exist_ok=True)
         for inner in inside:
-            copy(inner, into / name, (*above, listing))
+            copy(inner, into / name, (*above, (entry.path, listing)))
         return True
+
+    def is_circle(end: str, start: str, listing: object) -> bool:
+        """Mesos shows a link as a folder. Real ones may look alike too, but not lap after lap."""
+        with suppress(ApiError):
+            return _listing(browse(end + end.removeprefix(start) * _LAPS)) == listing
+        return False
 
     wanted = PurePosixPath(path)
     entries = browse(str(wanted.parent) if len(wanted.parts) > 1 or wanted.root else "")
@@ -73,6 +84,10 @@ def fetch(
         place = error.filename2 or error.filename or folder
         raise InputError(f"cannot write {place}: {error.strerror}") from None
     return fetched
+
+
+def _listing(entries: list[FileInfo]) -> object:
+    return [(PurePosixPath(each.path).name, each.mode, each.modified_at) for each in entries]
 
 
 def _download(read: Callable[[str, int, int], bytes], entry: FileInfo, target: Path) -> None:

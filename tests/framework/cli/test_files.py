@@ -21,6 +21,12 @@ def test_a_sandbox_is_listed_and_fetched_but_not_its_links(offerpack, alice, tmp
     assert sorted(os.listdir(tmp_path / "all")) == ["empty", "out", "stderr", "stdout"]
 
 
+def test_folders_that_look_like_their_parents_are_fetched(offerpack, alice, tmp_path):
+    command = "mkdir -p out/run/run; echo a >out/run/run/a; touch -t 203001010000 out/run out/run/*"
+    done = offerpack("fetch", alice.ended_job(command, outputs=["out"]), "--to", tmp_path)
+    assert (done.stderr, (tmp_path / "out/run/run/a").read_text()) == ("", "a\n")
+
+
 def test_fetching_says_what_is_missing_or_in_the_way(offerpack, alice, tmp_path):
     job = alice.ended_job()
     (tmp_path / "stdout").mkdir()
