@@ -75,6 +75,7 @@ Reference = Annotated[
 _Milliseconds = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=1, le=2**63)]
 _Equals = Annotated[Literal["EQUALS"], BeforeValidator(_upper)]
 _GPU_MODEL_LABEL = "gpu-type"
+_TEAM_LABEL = "offerpack/team"  # Cook's clients can send no field of ours.
 _NO_EXECUTOR = "it needs Cook's own executor"
 
 
@@ -179,6 +180,7 @@ class CookJob(CookBody):
             id=self.uuid,
             resources=Resources.of(self.cpus, self.mem, disk, self.gpus, self.ports),
             user=user,
+            team=(self.labels or {}).get(_TEAM_LABEL, ""),
             command=self.command,
             name=self.name,
             priority=self.priority,

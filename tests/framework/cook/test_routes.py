@@ -6,6 +6,7 @@ from uuid import uuid4
 import pytest
 
 from framework.client import QuotaSpec
+from framework.cook.submissions import CookJob
 
 DOCKER = {"type": "docker", "docker": {"image": "debian"}}
 
@@ -229,3 +230,8 @@ def test_a_gpu_job_goes_only_to_hosts_with_the_model_that_it_names(cook, operato
     job = spec(gpus=gpus, env={"COOK_GPU_MODEL": "nvidia-t4"})
     submit(cook, job)
     assert list(map(str, operator.job(job["uuid"]).constraints)) == ["rack=nowhere", *added]
+
+
+def test_a_label_names_the_jobs_team():
+    job = CookJob.model_validate(spec(labels={"offerpack/team": "vision", "team": "theirs"}))
+    assert job.to_job("ann", "default", None).team == "vision"
