@@ -4,27 +4,32 @@ It is started as `fetcher.py SPEC_FILE FAILURE_FILE`, with none of the job's var
 URIs from the file, since they may hold secrets that a process listing would show.
 """
 
+import errno
 import json
 import os
 import shutil
 import signal
-import socket
 import sys
 import tarfile
 import time
 from contextlib import suppress
-from http.client import IncompleteRead
 from importlib import import_module
 from typing import Any, BinaryIO
-from urllib import request
-from urllib.error import ContentTooShortError, HTTPError
 from urllib.parse import unquote, urlsplit
 
 _ARCHIVES = (".tar", ".tgz", ".tar.gz", ".tbz2", ".tar.bz2", ".txz", ".tar.xz", ".zip")
 _TIMEOUT_SECONDS = 60
 _POLL_SECONDS = 0.02
 # The owner's account may be unable to read Python's own files.
-_IMPORTED_LATE = ("bz2", "encodings.cp437", "encodings.idna", "gzip", "lzma", "zipfile")
+_IMPORTED_LATE = (
+    "bz2",
+    "encodings.cp437",
+    "encodings.idna",
+    "gzip",
+    "lzma",
+    "urllib.request",
+    "zipfile",
+)
 
 
 def _file_name(uri: str) -> str:
@@ -32,6 +37,12 @@ def _file_name(uri: str) -> str:
 
 
 def _download(url: str, name: str) -> None:
+    # These would double the start of every task that has files.
+    import socket
+    from http.client import IncompleteRead
+    from urllib import request
+    from urllib.error import ContentTooShortError, HTTPError
+
     parts = urlsplit(url)
     url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
     logins = request.HTTPPasswordMgrWithPriorAuth()
@@ -40,15 +51,16 @@ def _download(url: str, name: str) -> None:
         logins.add_password(None, url, user, password, is_authenticated=True)
     request.install_opener(request.build_opener(request.HTTPBasicAuthHandler(logins)))
     socket.setdefaulttimeout(_TIMEOUT_SECONDS)
-    request.urlretrieve(url, name)
+    try:
+        request.urlretrieve(url, name)
+    except HTTPError as error:
+        raise OSError(errno.EIO, f"HTTP status {error.code}") from None
+    except (ContentTooShortError, IncompleteRead):
+        raise OSError(errno.EIO, "the download was cut off") from None
 
 
 def _cause(error: Exception) -> str:
     """Everyone may read this, and an error's own text may quote the URI."""
-    if isinstance(error, HTTPError):
-        return f"HTTP status {error.code}"
-    if isinstance(error, ContentTooShortError | IncompleteRead):
-        return "the download was cut off"
     return getattr(getattr(error, "reason", error), "strerror", None) or "see its standard error"
 
 
