@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 import subprocess
 import termios
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -15,7 +14,7 @@ from placement.model.records import Attempt
 
 _PLAIN = ("/bin/sh", "-c", 'exec "$@"', "offerpack")
 # The leader of a session makes a terminal its own by opening it.
-_ON_A_TERMINAL = ("/bin/sh", "-c", 'exec "$@" <>"$0" >&0 2>&0')
+_ON_A_TERMINAL = ("/bin/sh", "-c", 'export TERM="${TERM:-xterm}"; exec "$@" <>"$0" >&0 2>&0')
 _CHUNK_BYTES = 2**16
 
 
@@ -43,7 +42,7 @@ class _Process:
     def __init__(
         self, task: LocalTask, command: Sequence[str], terminal: bool, held: ExitStack
     ) -> None:
-        sandbox, variables, account = task.surroundings()
+        account = task.account()
         self._task, self._terminal = task, terminal
         if terminal:
             ours, theirs = os.openpty()
@@ -53,20 +52,11 @@ class _Process:
                 os.fchown(theirs, account.uid, -1)
             command = [*_ON_A_TERMINAL, os.ttyname(theirs), *command]
         wiring = subprocess.DEVNULL if terminal else subprocess.PIPE
+        leash, handle = os.pipe()
+        held.callback(os.close, leash)
+        self._leash = held.enter_context(os.fdopen(handle, "wb"))
         self._child = held.enter_context(
-            subprocess.Popen(
-                command if terminal else [*_PLAIN, *command],
-                bufsize=0,
-                stdin=wiring,
-                stdout=wiring,
-                stderr=wiring,
-                cwd=sandbox,
-                env={"TERM": "xterm"} | variables if terminal else variables,
-                start_new_session=True,
-                user=account.uid if account else None,
-                group=account.gid if account else None,
-                extra_groups=account.groups if account else None,
-            )
+            task.start_beside(command if terminal else [*_PLAIN, *command], leash, wiring)
         )
         pipes = self._child.stdin, self._child.stdout, self._child.stderr
         self._input, *outputs = [pipe.fileno() for pipe in pipes if pipe] or [ours, ours]
@@ -92,9 +82,7 @@ class _Process:
     async def output(self) -> AsyncIterator[tuple[int, bytes]]:
         loop = asyncio.get_running_loop()
         while True:
-            has_ended, was_quiet = self._has_ended(), True
-            if has_ended:
-                self._kill()
+            has_ended, was_quiet = self._child.poll() is not None, True
             for channel, pipe in list(self._outputs.items()):
                 with suppress(BlockingIOError):
                     if data := os.read(pipe, _CHUNK_BYTES):
@@ -110,24 +98,13 @@ class _Process:
     async def end_with_task(self) -> None:
         while self._task.is_alive():
             await asyncio.sleep(10 * POLL_SECONDS)
-        self._kill()
+        self._leash.close()
 
     async def end(self) -> None:
-        self._kill()
+        self._leash.close()
         while (status := self._child.poll()) is None:
             await asyncio.sleep(POLL_SECONDS)
         self.status = status if status >= 0 else 128 - status
-
-    def _has_ended(self) -> bool:
-        """Without reaping it, so that the id of its group stays its own."""
-        return (
-            os.waitid(os.P_PID, self._child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
-        )
-
-    def _kill(self) -> None:
-        if self._child.returncode is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._child.pid, signal.SIGKILL)
 
 
 async def _until_ready(

@@ -3,6 +3,8 @@
 It is started in the sandbox, as `supervisor.py TASK_FOLDER`, with the task's control pipe as its
 input. It imports only the standard library, to start quickly. No process id is ever stored, so a
 recycled one can never be signalled.
+
+As `supervisor.py TASK_FOLDER SANDBOX LEASH COMMAND...` it runs a command beside that task instead.
 """
 
 import json
@@ -54,7 +56,12 @@ class _Task:
                 self._stop("memory", 0)
         if self._status is None and self._stopped_by is None:
             self._stopped_by = "limit"
-        self._leave_nothing()
+        _signal_group(self._group, signal.SIGKILL)
+        if self._status is None:
+            with suppress(PermissionError):
+                os.kill(self._pid, signal.SIGKILL)
+            self._wait(self._pid, 0)
+        _leave_nothing({self._group})
         return {"status": self._status, "stopped_by": self._stopped_by}
 
     def _is_over(self) -> bool:
@@ -90,16 +97,15 @@ class _Task:
             self._last_beat = beat, time.monotonic()
         return time.monotonic() - self._last_beat[1] > self._patience
 
-    def _leave_nothing(self) -> None:
-        _signal_group(self._group, signal.SIGKILL)
-        doomed = {self._group} | ({self._pid} if self._status is None else set())
-        # Whatever left the group becomes our child as its parents die.
-        while doomed:
-            for pid in doomed:
-                with suppress(PermissionError):
-                    os.kill(pid, signal.SIGKILL)
-                self._wait(pid, 0)
-            doomed = _children()
+
+def _leave_nothing(doomed: set[int]) -> None:
+    """Whatever left a process group becomes our child as its parents die."""
+    while doomed := doomed | _children():
+        for pid in doomed:
+            with suppress(PermissionError):
+                os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+        doomed = set()
 
 
 def _signal_group(group: int, number: int) -> None:
@@ -223,5 +229,40 @@ def main(folder: str) -> None:
         time.sleep(_HEARTBEAT_CHECK_SECONDS)
 
 
+def run_beside(folder: str, sandbox: str, leash: str, *argv: str) -> int:
+    """Until the command ends, or the pipe `leash` closes. Returns its status as a shell does."""
+    import subprocess
+
+    _adopt_orphans()
+    wakeup = _wake_on_child_exit()
+    try:
+        with open(os.path.join(folder, SPEC)) as file:
+            spec = json.load(file)
+        account = spec.get("account") or {}
+        child = subprocess.Popen(
+            argv,
+            cwd=sandbox,
+            env=spec["environment"],
+            start_new_session=True,
+            user=account.get("uid"),
+            group=account.get("gid"),
+            extra_groups=account.get("groups"),
+        )
+    except OSError as error:
+        sys.exit(f"offerpack: cannot start the command: {error.strerror}")
+    held = os.dup(int(leash))  # The server's number for it may be too high for `select`.
+    while held not in select.select([held, wakeup], [], [])[0]:
+        os.read(wakeup, 65536)
+        # Not reaped yet, so that the id of its group stays its own.
+        if os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            break
+    _signal_group(child.pid, signal.SIGKILL)
+    status = child.wait()
+    _leave_nothing(set())
+    return status if status >= 0 else 128 - status
+
+
 if __name__ == "__main__":
+    if sys.argv[2:]:
+        sys.exit(run_beside(*sys.argv[1:]))
     main(sys.argv[1])

@@ -17,6 +17,7 @@ import stat
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -103,11 +104,26 @@ class LocalTask:
             resources = Resources._make([*amounts, tuple(map(tuple, scalars))])
             self.held = Part(resources, tuple(map(tuple, ports)))
 
-    def surroundings(self) -> tuple[Path, dict[str, str], UnixAccount | None]:
-        """Its sandbox, variables and account. Raises `FileNotFoundError` once it is forgotten."""
-        spec = self._read(supervisor.SPEC)
-        account = spec.get("account")
-        return self._sandbox, spec["environment"], UnixAccount(**account) if account else None
+    def start_beside(
+        self, command: Sequence[str], leash: int, wiring: int
+    ) -> subprocess.Popen[bytes]:
+        """All that it starts is killed once the pipe `leash` closes, as when the server dies."""
+        where = self._folder, self._sandbox
+        return subprocess.Popen(
+            [*_PYTHON, _HERE / "supervisor.py", *where, str(leash), *command],
+            bufsize=0,
+            stdin=wiring,
+            stdout=wiring,
+            stderr=wiring,
+            pass_fds=[leash],
+            env=_from_our_environment(_NEEDED_BY_PYTHON),
+            start_new_session=True,
+        )
+
+    def account(self) -> UnixAccount | None:
+        """Raises `FileNotFoundError` once it is forgotten."""
+        account = self._read(supervisor.SPEC).get("account")
+        return UnixAccount(**account) if account else None
 
     @property
     def has_started(self) -> bool:

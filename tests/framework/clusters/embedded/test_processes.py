@@ -8,10 +8,13 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from framework.client import Client
+from framework.client.execution import Execution
 from framework.clusters.connect import stop_embedded_tasks
 from framework.clusters.embedded.tasks import find_tasks
 from placement.actions import Acknowledge, Kill, Reconcile
@@ -93,6 +96,31 @@ def test_nothing_outlives_a_finished_task(probe, lock):
     host.start(f"{lock.take}; sleep 600 & setsid sh -c 'sleep 600 &'")
     assert host.follow("job.1").state is TaskState.FINISHED
     assert lock.is_free()
+
+
+@on_linux
+def test_nothing_that_exec_started_outlives_the_command_its_caller_the_task_or_the_server(
+    server, lock
+):
+    server.submit(*({"id": job_id, "command": "sleep 600"} for job_id in "ab"))
+    server.until(
+        lambda: (
+            [[it["state"] for it in job["attempts"]] for job in server.jobs()] == [["running"]] * 2
+        )
+    )
+    script = f"{lock.take}; setsid sh -c 'sleep 600 & touch {lock.ready}'; read _"
+    with Client(server.url, server.token) as client, ExitStack() as caller:
+        for job_id, end in [
+            ("a", Execution.close_input),
+            ("a", lambda _: caller.close()),
+            ("a", lambda _: client.kill(["a"])),
+            ("b", lambda _: server.kill()),
+        ]:
+            execution = caller.enter_context(client.execute(job_id, ["sh", "-c", script]))
+            lock.wait_until_taken()
+            lock.ready.unlink()
+            end(execution)
+            wait_until(lock.is_free)
 
 
 @on_linux
