@@ -65,8 +65,8 @@ class Executor(concurrent.futures.Executor):
         """The id of the group."""
         group = GroupSpec(id=self.group, max_running=max_workers or 0)
         command = worker_command(python, has_chdir=bool(job.get("chdir")))
-        job["outputs"] = (*job.get("outputs", ()), worker.OUTCOME)
-        self._template = JobSpec(command=command, group=group, **job)
+        spec = JobSpec(command=command, group=group, **job)
+        self._template = spec.model_copy(update={"outputs": (*spec.outputs, worker.OUTCOME)})
         self._connect = partial(Client, url, token)
         self._patience = patience
         self._client = self._connect(patience)

@@ -128,6 +128,8 @@ def test_what_cannot_be_sent_is_refused_at_once(executor):
         pool.submit(abs, 1)
     with pytest.raises(TypeError, match="command"):
         executor(command="ls")
+    with pytest.raises(ValueError, match="outputs"):
+        executor(outputs="out")
 
 
 @pytest.mark.slow
