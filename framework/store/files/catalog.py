@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, ScalarSelect, exists, select
+from sqlalchemy import ColumnElement, Connection, ScalarSelect, exists, func, select
 
 from framework.store.tables import archives, jobs
 
@@ -46,6 +46,12 @@ def upload(db: Connection, owner: str, digest: str) -> str | None:
     found = select(archives.c.key).where(archives.c.owner == owner, archives.c.digest == digest)
     key: str | None = db.scalar(found.where(_WHOLE).order_by(archives.c.used_at.desc()).limit(1))
     return key
+
+
+def uploaded(db: Connection, owner: str) -> int:
+    """The bytes of all their uploads."""
+    theirs = archives.c.owner == owner, archives.c.digest.is_not(None)
+    return int(db.scalar(select(func.sum(archives.c.size)).where(*theirs)) or 0)
 
 
 def use(db: Connection, owner: str, digest: str, now: float) -> str | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
@@ -20,6 +21,8 @@ from framework.store.store import Store
 from placement.errors import InputError
 from placement.model.jobs import Job
 from placement.model.records import Attempt
+
+_log = logging.getLogger(__name__)
 
 _Result = TypeVar("_Result")
 
@@ -53,6 +56,12 @@ class Depot:
         """Raises `InputError`."""
         row = catalog.Row(f"upload-{uuid4().hex}.tar", owner, digest=digest)
         async with self._uploading:
+            held, most = await self._read(catalog.uploaded, owner), self.settings.max_uploads
+            if held >= most * 2**20:
+                raise InputError(
+                    f"{owner}'s uploads have reached files.max_uploads, which is {most:,g} MB; "
+                    "each is deleted with the last job that names it"
+                )
             await self._add(row, _verified(archive, digest), self.settings.max_upload, (".",))
 
     async def keep_output(self, job: Job, attempt: Attempt, archive: AsyncIterable[bytes]) -> None:
@@ -67,8 +76,12 @@ class Depot:
         return found is not None and found[1] == attempt.task_id
 
     async def output(self, job_id: str, member: int) -> Output | None:
-        found = await self._read(catalog.output, job_id, member)
-        return Output(*found, await self.files.contents(found[0])) if found else None
+        if found := await self._read(catalog.output, job_id, member):
+            try:
+                return Output(*found, await self.files.contents(found[0]))
+            except FileNotFoundError:  # A restored store may name one that was since replaced.
+                _log.warning("the outputs of task %s are missing from the file store", found[1])
+        return None
 
     async def inputs(self, job: Job, member: int) -> Stream:
         """One archive of the job's upload, with its last outputs in place of what is there."""

@@ -7,6 +7,7 @@ from collections import namedtuple
 import pytest
 
 from framework.store.files import depot, file_store
+from placement.errors import InputError
 from placement.model.jobs import Job
 from placement.model.resources import Resources
 from tests.fixtures.archives import tar_of
@@ -17,14 +18,14 @@ pytestmark = pytest.mark.anyio
 JOB = Job("job", Resources.of(1, 32), "ann", "echo once >>out", outputs=("out",))
 
 
-async def upload(rig, content=b"text"):
+async def upload(rig, content=b"text", owner="ann"):
     archive = tar_of(("sent", content))
 
     async def chunks():
         yield archive
 
     digest = hashlib.sha256(archive).hexdigest()
-    await rig.service.depot.add_upload("ann", digest, chunks())
+    await rig.service.depot.add_upload(owner, digest, chunks())
     return digest
 
 
@@ -62,6 +63,29 @@ async def test_an_attempt_that_never_got_its_files_leaves_the_last_outputs_alone
     assert (await rig.reaches("job", "failed")).reason.endswith("missing from the file store")
     assert (await rig.service.depot.output("job", 0)).task_id == "job.1"
     assert not await rig.service.depot.has_upload("ann", job.upload)
+
+
+async def test_a_job_whose_last_outputs_have_gone_starts_without_them(rig, caplog):
+    """As after a restore, if a later attempt had replaced those that the backup knows."""
+    await rig.jobs.submit([JOB._replace(command="echo once >>out; exit 1")])
+    await rig.reaches("job", "failed")
+    for file in rig.folder.glob("files/output*"):
+        file.unlink()
+    await rig.jobs.retry(["job"])
+    assert (await rig.reaches("job", "failed")).attempts[-1].exit_code == 1
+    output = await rig.service.depot.output("job", 0)
+    assert (output.task_id, output.contents.members["out"].size) == ("job.2", len("once\n"))
+    assert "the outputs of task job.1 are missing" in caplog.text
+
+
+async def test_one_users_uploads_cannot_fill_the_file_store(rig):
+    await rig.start(files={"max_uploads": 2})
+    for content in (b"a", b"b"):
+        await upload(rig, content * 2**20)
+    with pytest.raises(InputError, match=r"ann's uploads have reached files\.max_uploads"):
+        await upload(rig, b"c" * 2**20)
+    await upload(rig, b"c" * 2**20, "bob")
+    assert len(list(rig.folder.glob("files/*.tar"))) == 3
 
 
 async def test_only_what_no_job_has_is_pruned(rig, monkeypatch):
