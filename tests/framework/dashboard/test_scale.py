@@ -1,5 +1,6 @@
-"""With `-s`, this also prints how long each page takes."""
+"""With `-s`, this also prints how long each page takes, as the median of `LOADS` loads."""
 
+import os
 import statistics
 import sys
 import time
@@ -11,7 +12,7 @@ from playwright.sync_api import expect
 from tests.fixtures.server import Server
 
 HOSTS, JOBS, USERS, BATCH = 5000, 100_000, 300, 5000
-REPEATS = 3
+REPEATS = int(os.environ.get("LOADS", 1))
 
 
 @pytest.fixture

@@ -58,8 +58,24 @@ def test_a_second_server_and_a_teardown_are_refused_while_the_first_runs(server)
     assert (server.state / "url").read_text().strip() == server.url
 
 
-def test_what_stops_a_start_is_said_in_one_line(tmp_path):
-    server = Server(tmp_path / "state")
+@pytest.fixture
+def refusal_here(run_main, tmp_path, monkeypatch, caplog):
+    """As `refusal`, in this process, which has imported the server already."""
+    monkeypatch.setenv("OFFERPACK_STATE", str(tmp_path / "state"))
+    for lasting in ("framework.service.logs.log_to_stderr", "gc.set_threshold", "signal.signal"):
+        monkeypatch.setattr(lasting, lambda *_: None)
+    for logger in ("framework", "offerpack"):
+        caplog.set_level("INFO", logger)
+
+    def run(*args):
+        status, printed = run_main(*args)
+        assert (len(printed.err.splitlines()), caplog.text) == (1, ""), printed.err
+        return status, printed.err
+
+    return run
+
+
+def test_what_stops_a_start_is_said_in_one_line(refusal_here, tmp_path):
     (tmp_path / "file").write_text("x" * 200)
     with socket.create_server(("127.0.0.1", 0)) as taken, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -75,10 +91,9 @@ def test_what_stops_a_start_is_said_in_one_line(tmp_path):
             ("--set=plugins=no_such:Plugin", 2, "no_such"),
             (f"--db={nowhere}", 1, "Connection refused"),
         ]:
-            status, line = refusal(server, "serve", "--port=0", argument)
-            assert (status, cause in line, "swordfish" in line) == (expected_status, True, False), (
-                line
-            )
+            status, line = refusal_here("serve", "--port=0", argument)
+            assert (status, cause in line) == (expected_status, True), line
+            assert "swordfish" not in line
 
 
 def test_it_serves_https_and_takes_a_renewed_certificate(
