@@ -53,7 +53,7 @@ def read_request(path: str, script: str, given: Flags, pools: _Names, teams: _Na
         "constraint": _hosts(lines),
     }
     flags = given | {name: value for name, value in asked.items() if _is_unset(given.get(name))}
-    exported = lines.take("export", _exported) or []
+    exported = lines.take("export", partial(_exported, notes)) or []
     flags["env"] = (*_variables(path, flags, layout).items(), *exported, *given["env"])
     _check_steps(path, script, layout)
     if layout.nodes > 1:
@@ -146,10 +146,12 @@ def _first_known(names: str, known: Collection[str]) -> str | None:
     return next((name for name in names.split(",") if name in known), None)
 
 
-def _exported(text: str) -> list[tuple[str, str]] | None:
+def _exported(notes: list[str], text: str) -> list[tuple[str, str]]:
     """Only values that the line itself gives. A job inherits nothing."""
     pairs = [part.partition("=") for part in text.split(",") if part.upper() != "NONE"]
-    return [(name, value) for name, _, value in pairs] if all(it[1] for it in pairs) else None
+    if inherited := ",".join(name for name, equals, _ in pairs if not equals):
+        notes.append(f"--export={inherited} is passed over; pass on yours with --env NAME")
+    return [(name, value) for name, equals, value in pairs if equals]
 
 
 def _variables(path: str, flags: Flags, layout: _Layout) -> dict[str, str]:

@@ -47,6 +47,12 @@ def test_a_time_is_read_in_each_of_slurms_forms():
     assert {form: read(f"-t {form}").flags["max_runtime"] for form in forms} == forms
 
 
+def test_the_values_of_an_export_are_set_though_nothing_is_inherited():
+    flags, notes = read("--mem=1 --export=ALL,A=1,HOME")
+    assert dict(flags["env"])["A"] == "1"
+    assert [note for note in notes if "--export=ALL,HOME is passed over" in note] == notes != []
+
+
 def test_flags_win_and_the_variables_follow_them():
     header = "-J fit -N 2 -c 4 --mem-per-cpu=100 --gres=gpu:2 --export=A=1,B=2"
     flags = read(header, "--gang=3", "--cpus=2", "--gpus=0", "--name=mine", "--env=B=3").flags
