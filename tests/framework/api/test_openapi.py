@@ -8,6 +8,13 @@ from framework.client import Client, JobSpec
 from framework.store.codec import instance_id
 from tests.fixtures.api import Person
 
+# It keeps most of what it makes, and would spend much of its time looking for garbage.
+SCHEMATHESIS = """
+import gc, runpy
+gc.set_threshold(200_000, 20, 100)
+runpy.run_module("schemathesis.cli", run_name="__main__")
+"""
+
 
 def test_the_schema_says_that_every_route_but_health_needs_a_token(api):
     schema = api.http.get("/openapi.json").json()
@@ -46,6 +53,7 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(serv
     instance = instance_id(operator.job(ended).attempts[0].task_id)
     (tmp_path / "schemathesis.toml").write_text(f"""
         generation.max-examples = 6
+        generation.database = "none"
         [dictionaries]
         jobs.values = ["{ended}", "{smallest}", "{group}", "{instance}"]
         paths.values = ["stdout", "", "/sandboxes/{instance}/stdout", "/sandboxes/{instance}/.."]
@@ -68,7 +76,7 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(serv
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
     run = subprocess.run(
         [
-            *(sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"),
+            *(sys.executable, "-c", SCHEMATHESIS, "run", f"{server.url}/openapi.json"),
             *("--header", f"Authorization: Bearer {server.token}", "--checks", checks),
             *("--phases=fuzzing", "--seed=1"),
             *("--suppress-health-check=all", "--no-color"),
