@@ -1,5 +1,6 @@
 """Finds the command, and turns every expected failure into one line and an exit status."""
 
+import gc
 import os
 import sys
 from difflib import get_close_matches
@@ -115,6 +116,8 @@ def cli() -> None:
 
 def main() -> NoReturn:
     """Exit with 0 if done, 1 if the work failed, 2 on bad input."""
+    # Modules and jobs live long. By default, collecting would be a fifth of a server's start.
+    gc.set_threshold(50_000, 20, 100)
     try:
         sys.exit(cli.main(prog_name="offerpack", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

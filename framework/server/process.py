@@ -35,8 +35,6 @@ _log = logging.getLogger(__name__)
 
 _FLAGS: dict[str, str] = {ClusterKind.MESOS: "--master", ClusterKind.KUBERNETES: "--kubernetes"}
 _THIS_MACHINE = (None, "localhost", "127.0.0.1", "::1")
-# Jobs are long-lived tuples without cycles. By default, collecting would cost more than storing.
-_GC_THRESHOLDS = (50_000, 20, 100)
 
 
 LoadSettings = Callable[[], tuple[Settings, ServiceSettings]]
@@ -59,7 +57,6 @@ def serve(load: LoadSettings, *, state: Path, db: str | None, target: Target) ->
         http = HttpServer(create_app(service), own.server)
         reload = partial(_reload_on, hangup, load, service, http)
         gc.freeze()
-        gc.set_threshold(*_GC_THRESHOLDS)
         asyncio.run(_run(service, http, listener, folder, reload))
 
 

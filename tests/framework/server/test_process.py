@@ -62,7 +62,7 @@ def test_a_second_server_and_a_teardown_are_refused_while_the_first_runs(server)
 def refusal_here(run_main, tmp_path, monkeypatch, caplog):
     """As `refusal`, in this process, which has imported the server already."""
     monkeypatch.setenv("OFFERPACK_STATE", str(tmp_path / "state"))
-    for lasting in ("framework.service.logs.log_to_stderr", "gc.set_threshold", "signal.signal"):
+    for lasting in ("framework.service.logs.log_to_stderr", "signal.signal"):
         monkeypatch.setattr(lasting, lambda *_: None)
     for logger in ("framework", "offerpack"):
         caplog.set_level("INFO", logger)
