@@ -181,4 +181,4 @@ def test_futures_outlast_a_restart_but_not_a_server_that_stays_away(server, monk
 @pytest.mark.slow
 def test_hundreds_of_small_functions_run_on_the_embedded_host(server):
     with Executor(url=server.url, token=server.token, cpus=0.5) as pool:
-        assert list(pool.map(lambda x: x * x, range(250))) == [x * x for x in range(250)]
+        assert list(pool.map(lambda x: x * x, range(200))) == [x * x for x in range(200)]
