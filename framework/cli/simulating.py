@@ -52,7 +52,7 @@ _study_options = stacked(
     click.option(
         "--autoscale",
         metavar="MIN:MAX",
-        help="Have as many hosts of the commonest size as the work calls for.",
+        help="Have as many hosts of the commonest kind as the work calls for.",
     ),
     click.option("--seed", default=0, show_default=True, help="Decides which launches fail."),
     click.option("--instant", is_flag=True, help="No delays, and no offer expiry."),
@@ -163,7 +163,7 @@ def _command_line() -> str:
 @click.option("--fitness", metavar="A,B", help="Fitness rules to try.")
 @click.option("--vary", metavar="KEY=A,B", multiple=True, help="Values of any setting to try.")
 @click.option("--add-hosts", metavar="N,M", help="Also try with this many more hosts, or fewer.")
-@click.option("--like", metavar="HOST", help="The host to copy.  [default: the commonest size]")
+@click.option("--like", metavar="HOST", help="The host to copy.  [default: the commonest kind]")
 @configurable
 def compare(
     jobs: str,
