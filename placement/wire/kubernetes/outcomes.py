@@ -121,6 +121,13 @@ def read_trouble(pod: Json) -> Trouble | None:
     return Trouble(Snag.STARTING, Ending(TaskState.FAILED, Fault.SETUP, "StartTimeout", message))
 
 
+def turned_away(reason: str, message: str, fault: Fault) -> Ending:
+    """A node whose devices are broken would take pod after pod, so that counts against it."""
+    fault = Fault.HOST if reason == "UnexpectedAdmissionError" else fault
+    told = f"the kubelet turned its pod away ({reason}): {message}".removesuffix(": ")
+    return Ending(TaskState.DROPPED, fault, reason, told)
+
+
 def _stopped_from_outside(pod: Json) -> Ending | None:
     status = pod.get("status", {})
     reason, message = status.get("reason", ""), status.get("message", "")
@@ -137,8 +144,5 @@ def _stopped_from_outside(pod: Json) -> Ending | None:
             told = f"its pod was evicted: {condition.get('message', reason)}"
             return Ending(TaskState.KILLED, Fault.EVICTED, reason, told)
     if reason:
-        # A node whose devices are broken would take pod after pod, so that counts against it.
-        fault = Fault.HOST if reason == "UnexpectedAdmissionError" else Fault.EVICTED
-        told = f"the kubelet turned its pod away ({reason}): {message}".removesuffix(": ")
-        return Ending(TaskState.DROPPED, fault, reason, told)
+        return turned_away(reason, message, Fault.EVICTED)
     return DELETED if "deletionTimestamp" in pod["metadata"] else None

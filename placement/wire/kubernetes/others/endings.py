@@ -2,7 +2,7 @@
 
 from placement.model.lifecycle import Fault, TaskState
 from placement.wire.kubernetes.others.disruptions import DISRUPTION_TARGET
-from placement.wire.kubernetes.outcomes import Ending
+from placement.wire.kubernetes.outcomes import Ending, turned_away
 from placement.wire.mesos.fields import Json, listed
 
 
@@ -21,7 +21,7 @@ def disruption_of(pod: Json) -> Json | None:
 def read_ending(pod: Json) -> Ending:
     """Of one that has ended, or is gone."""
     status = pod.get("status", {})
-    phase, reason, message = status.get("phase"), status.get("reason", ""), status.get("message")
+    phase, reason = status.get("phase"), status.get("reason", "")
     if phase == "Succeeded":
         return Ending(TaskState.FINISHED, Fault.JOB, "", "", 0)
     if reason == "DeadlineExceeded":
@@ -37,6 +37,5 @@ def read_ending(pod: Json) -> Ending:
             told = f"container {each['name']} exited with status {code}"
             return Ending(TaskState.FAILED, Fault.JOB, ended.get("reason", ""), told, code)
     if reason:
-        told = f"the kubelet turned its pod away ({reason}): {message}"
-        return Ending(TaskState.DROPPED, Fault.CLUSTER, reason, told)
+        return turned_away(reason, status.get("message", ""), Fault.CLUSTER)
     return Ending(TaskState.FAILED, Fault.JOB, "", "its pod failed")
