@@ -32,6 +32,8 @@ _NOBODY = 65534
 _VISIBLE_GPUS = "NVIDIA_VISIBLE_DEVICES"
 _MAX_SECRET_BYTES = 2**20
 _LONGEST_DEADLINE = 2**31 - 1
+_LARGEST_GANG = 8000
+"""Linux runs no program with a variable over 128 KiB, and an IPv4 address takes up to 16 bytes."""
 
 _SET_BY_US = "offerpack sets it for each task"
 _NEEDS_SCHEDULER = "only kube-scheduler can honour it"
@@ -274,6 +276,8 @@ class PodTemplate:
     def _refusal_of_content(self, job: Job) -> tuple[str, str] | None:
         if job.uris:
             return "uris", "Kubernetes fetches no files; have the command do it, or use an image"
+        if job.gang > _LARGEST_GANG:
+            return "gang", f"OFFERPACK_HOSTS can hold the addresses of {_LARGEST_GANG:,} pods"
         if not (job.image or self.image):
             return "image", "a pod needs one; name it, or have the operator set kubernetes.image"
         for name in (*dict(job.env), *job.secrets):

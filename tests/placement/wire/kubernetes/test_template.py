@@ -175,6 +175,7 @@ def test_the_template_is_kept_and_not_changed_by_one_pod_for_the_next():
         (needing(cpus=0.25), "cpus", "own containers take 0.25 cpus"),
         (needing(mem=20), "mem", "own containers take 28 MB"),
         (JOB._replace(uris=(Uri("file:///x"),)), "uris", "fetches no files"),
+        (JOB._replace(gang=8001), "gang", "addresses of 8,000 pods"),
         (JOB._replace(env=(("SITE", "x"),)), "env", "SITE is the cluster's"),
         (JOB._replace(env=(("NVIDIA_VISIBLE_DEVICES", "all"),)), "env", "the cluster's"),
         (JOB._replace(env=(("É", "x"),)), "env", "printable ASCII"),
