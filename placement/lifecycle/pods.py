@@ -1,6 +1,9 @@
 """Pods that others create: as jobs that arrive and change, and as neighbours."""
 
+import math
+
 from placement.actions import Save
+from placement.alarms import Alarm
 from placement.events import CensusTaken, PodsQueued
 from placement.lifecycle.jobs import take_in
 from placement.lifecycle.state import State
@@ -65,6 +68,7 @@ def _revise(state: State, entry: Entry, job: Job) -> list[JobRecord]:
     if entry.tasks:
         workload = old.workload._replace(preemptible=job.workload.preemptible)
         entry.update(entry.record._replace(job=old._replace(workload=workload)))
+        _put_off_limit(state, entry, _limited(state, job._replace(pool=old.pool)).max_runtime)
         state.queue_of(entry).fleet.changes.request_cycle()
         return []
     workload = job.workload._replace(preemptions=old.workload.preemptions)
@@ -77,6 +81,19 @@ def _revise(state: State, entry: Entry, job: Job) -> list[JobRecord]:
     state.queue_of(entry).forget(entry)
     del state.jobs[job.id]
     return [entry.record._replace(job=job)]
+
+
+def _put_off_limit(state: State, entry: Entry, limit: float | None) -> None:
+    """A Job's deadline can be changed while it runs. The cluster itself enforces an earlier one."""
+    if (limit or math.inf) <= (entry.job.max_runtime or math.inf):
+        return
+    state.save(entry, entry.record._replace(job=entry.job._replace(max_runtime=limit)))
+    for task in (each for each in entry.tasks if not each.dying):
+        began_at = entry.record.attempt_of(task.member).started_at or task.launched_at
+        state.fleets[task.agent.pool].limit(task, began_at + (limit or math.inf))
+        state.alarms.cancel(Alarm.RUN_LIMIT, task)
+        if limit:
+            state.alarms.set(Alarm.RUN_LIMIT, task, task.ends_by)
 
 
 def _limited(state: State, job: Job) -> Job:

@@ -96,6 +96,13 @@ def test_a_budget_shields_a_running_pod_for_as_long_as_it_says(cluster):
     assert cluster.killed() == ["db"]
 
 
+def test_a_running_pod_whose_deadline_is_taken_away_runs_on(cluster):
+    cluster.queue(pod("p", activeDeadlineSeconds=100))
+    cluster.queue(pod("p"))
+    cluster.wait(600)
+    assert not cluster.killed()
+
+
 def test_a_waiting_pod_that_changes_keeps_its_place_and_the_priority_given_here():
     cluster = PodCluster()
     cluster.add_node("a", taints=[{"key": "gpu", "effect": "NoSchedule"}])

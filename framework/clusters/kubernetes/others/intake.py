@@ -15,6 +15,7 @@ from placement.wire.kubernetes.others.gangs import Gang, choose_minimum, gang_of
 from placement.wire.kubernetes.others.jobs import (
     counts_as_placed,
     read_job,
+    read_limit,
     read_preemptible,
     waits_for_a_node,
 )
@@ -46,7 +47,6 @@ class Intake:
         self._units: dict[_Unit, dict[str, Json]] = {}
         self._unit_of: dict[str, _Unit] = {}
         self._job_of: dict[str, str] = {}
-        self._doomed: set[str] = set()
         self._in_namespace: dict[str, dict[str, Json]] = {}
         self._shielded: dict[str, set[str]] = {}
         self._stale: dict[_Unit, None] = {}
@@ -68,7 +68,6 @@ class Intake:
             del self.pods[uid], self._units[unit][uid]
         if deleted:
             self._in_namespace.get(namespace, {}).pop(uid, None)
-            self._doomed.discard(uid)
             self.held.pop(uid, None)
         else:
             unit = self._unit_of[uid] = gang_of(pod) or uid
@@ -115,11 +114,12 @@ class Intake:
     def _check(self, job: Job) -> list[Event]:
         record, pods = self._view().record(job.id), [*map(self.pods.get, uids_of(job))]
         if record is None:
-            if self._view().ending(job.id) is JobState.KILLED:
-                for pod in filter(waits_for_a_node, filter(None, pods)):
-                    self._doomed.add(pod["metadata"]["uid"])
+            waiting = [*filter(waits_for_a_node, filter(None, pods))]
+            if waiting and self._view().ending(job.id) is JobState.KILLED:
+                for pod in waiting:  # The job is kept until they go, or they would be queued anew.
                     self._delete(pod)
-            self._forget(job)
+            else:
+                self._forget(job)
         elif record.live_attempt is None:
             for each in pods:
                 if each is None or not waits_for_a_node(each):
@@ -143,8 +143,7 @@ class Intake:
         waiting = {uid: pod for uid, pod in pods.items() if waits_for_a_node(pod)}
         for uid in pods:
             self.held.pop(uid, None)
-        free = [pod for uid, pod in waiting.items() if uid not in launched]
-        free = sorted((pod for pod in free if _uid(pod) not in self._doomed), key=_age)
+        free = sorted((pod for uid, pod in waiting.items() if uid not in launched), key=_age)
         # A gang that is being bound may yet come back, so those beyond its minimum wait.
         binding = any(self.jobs[self._job_of[uid]].gang > 1 for uid in launched & waiting.keys())
         wanted = []
@@ -195,7 +194,8 @@ class Intake:
         pods = [*filter(None, map(self.pods.get, uids_of(job)))]
         assert job.workload
         preemptible = read_preemptible(pods, self._catalog, self._shielded_with(pods[0]))
-        return job._replace(workload=job.workload._replace(preemptible=preemptible))
+        workload = job.workload._replace(preemptible=preemptible)
+        return job._replace(workload=workload, max_runtime=read_limit(pods, self._catalog))
 
     def _report(self, job: Job, news: list[Job]) -> None:
         known = self.jobs.get(job.id)

@@ -38,7 +38,7 @@ def read_job(
     """Raises `HeldError`, or one of `MALFORMED`."""
     members = sorted((read_pod(pod, catalog) for pod in pods), key=_largest_first)
     first, gang = pods[0], gang_of(pods[0])
-    owner, limit = controller_of(first), max(_limit(pod, catalog) for pod in pods)
+    owner = controller_of(first)
     grace = max(pod["spec"].get("terminationGracePeriodSeconds", 0) for pod in pods)
     workload = Workload(
         tuple(members),
@@ -53,7 +53,7 @@ def read_job(
         user=first["metadata"]["namespace"],
         name=gang.name if gang and len(pods) > 1 else first["metadata"]["name"],
         priority=min(pod["spec"].get("priority", 0) for pod in pods),
-        max_runtime=None if limit == math.inf else limit,
+        max_runtime=read_limit(pods, catalog),
         gang=len(members),
         grace=min(grace, _LONGEST_GRACE),
         workload=workload,
@@ -65,6 +65,11 @@ def read_preemptible(pods: Sequence[Json], catalog: Catalog, shielded: Set[str])
         return Preemptible.NO
     replaced = all(would_be_replaced(pod, catalog) for pod in pods)
     return Preemptible.YES if replaced else Preemptible.IF_STATED
+
+
+def read_limit(pods: Sequence[Json], catalog: Catalog) -> float | None:
+    limit = max(_limit(pod, catalog) for pod in pods)
+    return None if limit == math.inf else limit
 
 
 def has_deadline_within(pod: Json, seconds: float, catalog: Catalog) -> bool:
