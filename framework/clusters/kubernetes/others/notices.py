@@ -15,6 +15,7 @@ from framework.clusters.kubernetes.others.intake import Intake, uids_of
 from framework.clusters.kubernetes.times import timestamp
 from placement.explain.view import EngineView
 from placement.model.phrases import sentence
+from placement.model.units import DAY
 from placement.wire.kubernetes.others.jobs import waits_for_a_node
 from placement.wire.kubernetes.others.writes import (
     QUEUED,
@@ -32,6 +33,8 @@ _AT_ONCE = 8
 _MOST_EVENTS = 50_000
 _ASKING_SECONDS = 0.05
 """Of each round. Explaining holds up the engine, so in a long queue jobs take turns."""
+_FURTHEST_START = 300 * DAY
+"""The date has no year."""
 _NUMBERS = re.compile(r"\S*\d\S*( (s|min|h|d)\b)?\s*")
 
 
@@ -93,8 +96,10 @@ class Notices:
         start, gist = why.estimate and why.estimate.start, _NUMBERS.sub("", why.summary)
         if last and last.gist == gist and not _has_moved(last.start, start, now):
             return last
-        when = start and f"{datetime.fromtimestamp(start, UTC):%H:%M UTC on %-d %B}"
-        outlook = f" It should start at about {when}." if when else ""
+        outlook = ""
+        if start and start < now + _FURTHEST_START:
+            when = f"{datetime.fromtimestamp(start, UTC):%H:%M UTC on %-d %B}"
+            outlook = f" It should start at about {when}."
         return _Wait(f"{why.summary}{outlook} (offerpack why {job_id})", gist, start)
 
     def _writes(self, wanting_nodes: Set[str]) -> Iterator[tuple[str, str, Json]]:

@@ -1,5 +1,6 @@
 """Pods that name us, on a real API server with the real Job controller."""
 
+import signal
 from collections import Counter
 
 import pytest
@@ -163,6 +164,18 @@ def test_a_kill_deletes_the_pod_and_a_deletion_ends_the_job(tenants):
     assert "its controller retries" in server.cli("retry", f"{ns}/d").stderr
 
 
+def test_absurd_sizes_and_deadlines_keep_no_other_pod_from_being_explained(tenants):
+    server, ns = tenants.serve(), tenants.add("a")
+    tenants.home.add_node()
+    tenants.create(pod("stray", "1E", namespace=ns, nodeName=tenants.home.add_node("b")))
+    tenants.create_job(pod("endless", 4, namespace=ns), activeDeadlineSeconds=10**12)
+    server.until(lambda: running(server)[ns] == 1)
+    for name, cpus in (("huge", "1E"), ("next", 4)):
+        tenants.until_told(tenants.create(pod(name, cpus, namespace=ns)), "offerpack why")
+        assert server.cli("why", f"{ns}/{name}").returncode == 0
+    assert "Traceback" not in server.log
+
+
 def test_a_restart_keeps_the_order_and_takes_in_what_happened_meanwhile(tenants):
     server, ns = tenants.serve(), tenants.add("a")
     tenants.home.add_node()
@@ -183,6 +196,37 @@ def test_a_restart_keeps_the_order_and_takes_in_what_happened_meanwhile(tenants)
     server.until(
         lambda: Counter(j["state"] for j in server.jobs()) == {"succeeded": 4, "killed": 1}
     )
+
+
+@pytest.mark.slow
+def test_a_standby_takes_over_and_hands_back_with_each_pod_in_its_place(
+    tenants, postgres, start_server
+):
+    def bind_in_turn(*names):
+        for name in names:
+            tenants.until_bound(pods[name])
+            tenants.finish(pods.pop(name))
+            tenants.server.until(lambda: len(tenants.server.jobs("succeeded")) == 4 - len(pods))
+
+    first, ns = tenants.serve("--db", postgres.new_database()), tenants.add("a")
+    second = start_server(*first.args, wait=False)
+    second.until(lambda: "standby" in second.http.get("/health").text)
+    tenants.home.add_node()
+    pods = {}
+    for name in "dcba":
+        pods[name] = tenants.create(pod(name, 4, namespace=ns))
+        tenants.job_of(pods[name])
+    tenants.until_bound(pods["d"])
+    first.process.send_signal(signal.SIGSTOP)
+    tenants.server = second
+    second.until(second.healthy)
+    first.process.send_signal(signal.SIGCONT)
+    bind_in_turn("d", "c")
+    second.kill()
+    tenants.server = first
+    first.until(first.healthy)
+    bind_in_turn("b", "a")
+    assert len(first.jobs()) == 4
 
 
 def test_pods_are_left_as_they_are_once_we_no_longer_answer_to_the_name(tenants):
