@@ -20,6 +20,7 @@ from placement.wire.kubernetes.pods import Holding
 from placement.wire.kubernetes.selection import Selection
 
 PodKey = tuple[str, str]
+_SHUNNED_SECONDS = 2
 
 
 @dataclass(slots=True)
@@ -66,6 +67,10 @@ class Allocator(OfferBook):
         if holding:
             self._touch(holding.node).holdings[key] = holding
             self._node_of_pod[key] = holding.node
+
+    def shun(self, name: str) -> None:
+        """For a while after a pod was refused there, so that its job tries another node."""
+        self.withhold(name, time.monotonic() + _SHUNNED_SECONDS)
 
     def has_room(self, name: str, need: Resources) -> bool:
         return name in self._rooms and self._free(self._rooms[name]).resources.covers(need)

@@ -111,9 +111,9 @@ class Api:
         """At the least cost to the server. The template's fields were checked at the start."""
         return _decoded(await self.call("POST", self.pods, pod, fieldValidation="Ignore"))
 
-    async def create_secret(self, secret: Json) -> None:
+    async def create_secret(self, secret: Json, **query: str) -> None:
         try:
-            await self.call("POST", f"/api/v1/namespaces/{self.namespace}/secrets", secret)
+            await self.call("POST", f"/api/v1/namespaces/{self.namespace}/secrets", secret, **query)
         except ApiError as error:
             if error.reason != "AlreadyExists":
                 raise

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from http import HTTPStatus
 
 import tenacity
@@ -134,6 +133,9 @@ class Launcher:
             uid = await self._post(task, pod)
         except ApiError as error:
             self._reviews.note_refusal(task, error)
+            # A dry run differs only in its node.
+            if not isinstance(await self._reviews.judge(task), ApiError):
+                self._allocator.shun(launch.agent_id)
             return error
         if needs_secret(task):
             self._chores.start(self._give_variables(task, uid))
@@ -148,9 +150,11 @@ class Launcher:
                 await self._api.create_secret(write_secret(task, name, pod["metadata"]["uid"]))
 
         if uid:  # At once, since a kubelet that misses it looks again only seconds later.
-            with suppress(ApiError):
+            try:
                 await self._api.create_secret(write_secret(task, name, uid))
                 return
+            except ApiError as error:
+                self._reviews.note_refusal(task, error)
         await self._chores.keep_trying(f"create the Secret of {name}", look_and_give)
 
     async def _post(self, task: Task, pod: Json) -> str | None:

@@ -38,6 +38,7 @@ class Placeholders:
         self._slots = asyncio.Semaphore(_AT_ONCE)
         self._refused_until: dict[str, float] = {}
         """By job."""
+        self._away_until = 0.0
 
     def note(self, pod: Json, *, deleted: bool) -> None:
         metadata = pod["metadata"]
@@ -51,7 +52,7 @@ class Placeholders:
         """These, and no others."""
         now, count, shown = time.monotonic(), 0, dict[Job, list[str]]()
         self._refused_until = {key: at for key, at in self._refused_until.items() if at > now}
-        for job in jobs:
+        for job in jobs if now > self._away_until else ():
             if count < _MOST and job.id not in self._refused_until:
                 shown[job] = placeholder_names(job, self._owner)
                 count += len(shown[job])
@@ -64,6 +65,10 @@ class Placeholders:
                     writes += self._writes_for(job, members, pool_attribute)
             await asyncio.gather(*writes)
             self._shown = {job.id: self._shown[job.id] for job in shown if job.id in self._shown}
+
+    def make_way(self) -> None:
+        """They count against the namespace's quota, which a job that has a node needs more."""
+        self._away_until = time.monotonic() + _REFUSED_SECONDS
 
     async def withdraw(self, jobs: Iterable[Job]) -> None:
         """Before their pods take the new room, or an autoscaler would add as much again."""

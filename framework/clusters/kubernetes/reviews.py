@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
+from operator import itemgetter
 
 from framework.clusters.kubernetes.api import Api, ApiError
 from placement.actions import Task
@@ -16,6 +17,7 @@ from placement.wire.kubernetes import admission
 from placement.wire.kubernetes.admission import Additions, Excess
 from placement.wire.kubernetes.names import try_of
 from placement.wire.kubernetes.template import TRIAL, PodTemplate
+from placement.wire.kubernetes.variables import needs_secret, write_secret
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +34,7 @@ def likeness(job: Job) -> Hashable:
 
 
 def _key(task: Task) -> Hashable:
-    return try_of(task) if task.job.gang > 1 else likeness(task.job)
+    return try_of(task) if task.job.gang > 1 else (likeness(task.job), needs_secret(task))
 
 
 def _holds_for_all(verdict: Verdict) -> bool:
@@ -99,7 +101,7 @@ class Reviews:
         raise RefusedError(job.id, "its pod was refused", refusal)
 
     def note_refusal(self, task: Task, error: ApiError) -> None:
-        """Of a pod that was to be created, whatever its dry run said."""
+        """Of a pod or Secret that was to be created, whatever its dry run said."""
         job = task.job
         self._reviews.pop(_key(task), None)
         if job.gang > 1 and (excess := admission.read_excess(admission.read_refusal(str(error)))):
@@ -118,8 +120,11 @@ class Reviews:
         pod, keeper = template.write_pod(task, self._owner, TRIAL, 1), template.keeper
         try:
             async with self._slots:
-                admitted = await self._api.try_pod(pod)
                 await self._check_quota(task.job)
+                admitted = await self._api.try_pod(pod)
+                if needs_secret(task):
+                    secret = write_secret(task, *itemgetter("name", "uid")(admitted["metadata"]))
+                    await self._api.create_secret(secret, dryRun="All")
         except ApiError as error:
             refusal = admission.read_refusal(str(error))
             if admission.wants_confinement(refusal) and template.confine(task.job.user):

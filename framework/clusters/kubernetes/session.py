@@ -24,8 +24,9 @@ from framework.clusters.kubernetes.reviews import Reviews
 from framework.clusters.kubernetes.settings import KubernetesSettings
 from framework.clusters.kubernetes.tasks import Tasks, unknown_task
 from placement.actions import Acknowledge, Decline, Fence, Kill, Launch, Reconcile, Revive, Suppress
-from placement.events import Event, KillRequested, TaskUpdated
+from placement.events import Event, KillRequested, TasksRefused, TaskUpdated
 from placement.model.lifecycle import TaskState
+from placement.wire.kubernetes.admission import read_excess
 from placement.wire.kubernetes.names import pod_name
 from placement.wire.kubernetes.nodes import read_node
 from placement.wire.kubernetes.others.catalog import CUSTOM_KINDS, Kind
@@ -42,7 +43,6 @@ _TICK_SECONDS = 0.2
 _GATHER_SECONDS = 0.02  # Many changes to a node then make one offer.
 _NEW_KIND_SECONDS = 3
 _LAUNCH_WAIT_SECONDS = 1
-_REFUSING_NODE_SECONDS = 2
 
 
 class Session:
@@ -210,12 +210,14 @@ class Session:
         yield from self._allocator.events(now)
 
     def _emit(self, event: Event) -> None:
+        if isinstance(event, TasksRefused) and read_excess(event.reason):
+            self._demand.placeholders.make_way()
         self._events.append(event)
         self._stirred.set()
 
     def _tell(self, update: TaskUpdated) -> None:
         if update.state is TaskState.DROPPED:  # The kubelet counts something that we do not.
-            self._allocator.withhold(update.agent_id, time.monotonic() + _REFUSING_NODE_SECONDS)
+            self._allocator.shun(update.agent_id)
             self._reviews.doubt()
         self._launcher.tell(update)
 

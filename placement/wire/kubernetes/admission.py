@@ -15,7 +15,7 @@ from placement.wire.kubernetes.quantities import pod_request, read_amounts, read
 from placement.wire.kubernetes.selection import read_selection
 from placement.wire.mesos.fields import Json
 
-_NAME_OF_THE_POD = re.compile(r'^pods "[^"]*" is forbidden: ')
+_NAME_OF_THE_POD = re.compile(r'^(pods|secrets) "[^"]*" is forbidden: ')
 _OUT_OF_RANGE = re.compile(r"^(maximum|minimum|\S+ max limit to request) .* per \w+ is \S+, but ")
 _MAY_BE_THE_KEEPER = re.compile(r"per Container is \S+, but [\w ]*(request is 0|limit is 1)\b")
 _LEAST = re.compile(r"minimum (cpu|memory) usage per Container is (\S+), but request is 0\b")

@@ -207,17 +207,12 @@ def test_a_limit_range_fails_no_job_for_the_container_that_keeps_its_outputs(
 
 def test_what_exceeds_a_quota_waits_and_holds_nobody_up(namespace, start_server):
     def set_quota(cpus):
-        hard = {"hard": {"requests.cpu": str(cpus)}}
-        namespace.api.call("PATCH", f"{quotas}/q", {"spec": hard})
-        used = {"used": {"requests.cpu": str(len(namespace.pods()))}}
-        namespace.api.call("PATCH", f"{quotas}/q/status", {"status": hard | used})
+        namespace.set_quota("requests.cpu", cpus, used=len(namespace.pods()))
 
     def gang_is_held():
         set_quota(3)  # As the quota's controller would, when the gang's first pods have gone.
         return "room for all 4 members" in why(server, "gang")
 
-    quotas = f"/api/v1/namespaces/{namespace.name}/resourcequotas"
-    namespace.api.call("POST", quotas, {"metadata": {"name": "q"}})
     set_quota(3)
     for name in "abc":
         namespace.add_node(name)
@@ -226,6 +221,7 @@ def test_what_exceeds_a_quota_waits_and_holds_nobody_up(namespace, start_server)
         server.submit({"id": "large", "command": "true", "cpus": 4})
         server.until(lambda: "exceeded quota: q" in why(server, "large"))
         server.submit({"id": "gang", "command": "sleep 600", "gang": 4})
+        server.until(lambda: any(each["outcome"] for each in job(server, "gang")["attempts"]))
         server.until(lambda: gang_is_held() and not namespace.pods())
         set_quota(3)
         server.submit({"id": "small", "command": "true"})
@@ -235,6 +231,35 @@ def test_what_exceeds_a_quota_waits_and_holds_nobody_up(namespace, start_server)
         server.until(lambda: job(server, "large")["state"] == "succeeded")
         server.until(lambda: len(job(server, "gang")["attempts"]) == 8)
         assert namespace.pod_of(job(server, "gang")["attempts"][-1]["task_id"])
+
+
+def test_a_job_whose_secret_is_refused_waits_with_the_clusters_words(
+    namespace, stand_in, start_server
+):
+    namespace.set_quota("secrets", 0)
+    namespace.add_node()
+    server = start_server(*namespace.flags())
+    server.submit(
+        {"id": "plain", "command": "true"}, {"id": "job", "command": "true", "env": {"A": "b"}}
+    )
+    server.until(lambda: job(server, "plain")["state"] == "succeeded")
+    assert not stand_in.started["job"]
+    server.until(lambda: "refuses it: exceeded quota: q, requested: secrets" in why(server, "job"))
+    namespace.set_quota("secrets", 1)
+    server.until(lambda: job(server, "job")["state"] == "succeeded")
+
+
+def test_a_job_goes_elsewhere_when_admission_objects_to_its_node(namespace, stand_in, start_server):
+    def judge(pod):
+        refusal = {"allowed": False, "status": {"code": 403, "message": "not there"}}
+        return refusal if pod["spec"].get("nodeName") == tightest else {}
+
+    tightest, other = namespace.add_node("a", cpu="1", memory="1Gi"), namespace.add_node("b")
+    server = start_server(*namespace.flags())
+    with webhook(namespace, judge):
+        server.submit({"id": "job", "command": "true"})
+        server.until(lambda: job(server, "job")["state"] == "succeeded")
+    assert [each["host"] for each in job(server, "job")["attempts"]] == [other]
 
 
 def test_the_operators_job_is_confined_where_pod_security_is_restricted(namespace, start_probe):

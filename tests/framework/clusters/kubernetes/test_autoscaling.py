@@ -102,3 +102,18 @@ def test_gangs_take_a_pool_from_nothing_and_back_and_work_that_must_wait_buys_no
         server.until(lambda: len(server.jobs("succeeded")) == 3)
     server.until(lambda: autoscaler.scan(down=True) == 0)
     assert autoscaler.added == 5
+
+
+def test_placeholders_give_up_the_quota_that_a_job_with_a_node_needs(tenants):
+    def count_and_look():
+        used = sum(pod_request(each).cpus for each in namespace.pods()) // 1000
+        namespace.set_quota("requests.cpu", 8, used)
+        return [each for each in namespace.pods() if "nodeName" in each["spec"]]
+
+    server, namespace = tenants.serve(autoscale=True), tenants.home
+    namespace.add_node()
+    server.submit({"id": "large", "command": "true", "cpus": 8})
+    server.until(namespace.pods)
+    count_and_look()
+    server.submit({"id": "small", "command": "true"})
+    server.until(count_and_look)

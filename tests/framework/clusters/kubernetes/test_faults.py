@@ -127,10 +127,7 @@ def test_a_task_ends_with_its_container_though_a_sidecar_runs_on(namespace, node
 
 
 def test_a_quota_refuses_only_the_pods_that_exceed_it(namespace, node, probe_in):
-    quotas = f"/api/v1/namespaces/{namespace.name}/resourcequotas"
-    hard = {"hard": {"pods": "1"}}
-    namespace.api.call("POST", quotas, {"metadata": {"name": "q"}, "spec": hard})
-    namespace.api.call("PATCH", f"{quotas}/q/status", {"status": hard | {"used": {"pods": "0"}}})
+    namespace.set_quota("pods", 1)
     probe = probe_in(namespace)
     probe.send(probe.accept(probe.offer(), *(Job(name, SMALL, command="true") for name in "ab")))
     refusal, staging = probe.take(TasksRefused), probe.take(TaskUpdated)
