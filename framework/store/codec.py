@@ -37,6 +37,8 @@ def encode_progress(record: JobRecord) -> str:
         fields["team"] = job.team
     if job.overhead != NOTHING:  # A cluster may add to it when it is launched.
         fields["size"] = {"resources": _by_name(job.resources), "overhead": _by_name(job.overhead)}
+    if job.workload:  # Its Job's deadline may be put off.
+        fields["max_runtime"] = job.max_runtime
     return _to_json(fields)
 
 
@@ -46,6 +48,8 @@ def decode_record(job: str, progress: str) -> JobRecord:
     changed["start_by"] = fields.pop("start_by", None)
     changed["team"] = fields.pop("team", "")
     changed |= fields.pop("size", {})
+    if "max_runtime" in fields:
+        changed["max_runtime"] = fields.pop("max_runtime")
     return _RECORD.validate_python(fields | {"job": json.loads(job) | changed})
 
 

@@ -245,3 +245,11 @@ def test_any_text_and_number_is_stored_as_plain_ascii(text, number):
     stored = encode_job(record.job), encode_progress(record)
     assert all(each.isascii() and each.isprintable() for each in stored)
     assert decode_record(*stored) == record
+
+
+@pytest.mark.parametrize("limit", [7200.0, None])
+def test_a_pods_limit_that_was_put_off_is_kept(limit):
+    pod = Pod("p", "u", FULL.job.resources)
+    job = FULL.job._replace(max_runtime=60.0, workload=Workload((pod,), 0))
+    later = FULL._replace(job=job._replace(max_runtime=limit))
+    assert decode_record(encode_job(job), encode_progress(later)) == later
