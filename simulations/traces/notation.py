@@ -35,6 +35,7 @@ _WHOLE_DATE = re.compile(
 )
 """dateutil would take what a date lacks from today's."""
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d\d")
+_YEAR_AT_EITHER_END = re.compile(r"\d\d-(?:0?[1-9]|1[012])-\d\d(?!\d)")
 
 
 def decimal_marks(cells: Iterable[str]) -> DecimalMarks | None:
@@ -85,6 +86,8 @@ def parse_date(cell: str, day_first: bool | None = None) -> datetime:
     """An ISO date and time, or one as a spreadsheet shows it."""
     with suppress(ValueError):
         return datetime.fromisoformat(cell)  # A hundred times as fast.
+    if _YEAR_AT_EITHER_END.match(cell):
+        raise InputError(f"{quote(cell)} could have the year first or last; write 2024-03-31")
     day = None
     if numbers := _YEAR_LAST.match(cell):
         day_first = is_day_first([cell]) if day_first is None else day_first
