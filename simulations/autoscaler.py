@@ -1,7 +1,7 @@
 """A model of a cluster autoscaler, which is shown the same jobs as a real one would be."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
 from placement.explain.view import EngineView
@@ -9,7 +9,7 @@ from placement.model.hosts import Host
 from placement.model.jobs import Job
 from placement.model.resources import Resources, total
 from placement.rules.gangs import most_per_host
-from simulations.capacity.shapes import hosts_like, model_host, pool_of
+from simulations.capacity.shapes import hosts_like, kinds, model_host, pool_of
 from simulations.cluster.clock import Clock
 from simulations.cluster.master import Master
 from simulations.settings import SimulationSettings
@@ -25,6 +25,7 @@ class Autoscaler:
     def __init__(
         self,
         given: Sequence[Host],
+        jobs: Iterable[Job],
         simulation: SimulationSettings,
         view: EngineView,
         master: Master,
@@ -33,8 +34,9 @@ class Autoscaler:
     ) -> None:
         """Those of the commonest kind become one group of like hosts. The others stay."""
         self._rules, self._host_takes = simulation.autoscale, simulation.latency.host
-        self._model = model = model_host(given, None)
-        alike = {*hosts_like(model, given, view.pool_attribute)}
+        commonest, *_ = kinds(hosts_like(model_host(given, None), given, view.pool_attribute), jobs)
+        self._model = model = commonest[0]
+        alike = {*commonest}
         self._fixed = [host for host in given if host not in alike]
         names = (f"{model.name}+{number + 1}" for number in range(self._rules.max or 0))
         group = [model._replace(name=name) for name in names]

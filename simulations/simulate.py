@@ -91,8 +91,9 @@ def simulate(
             if simulation.autoscale.max is None:
                 provide(hosts)
             else:
+                wishes = (entry.job for entry in played.jobs)
                 autoscaler = Autoscaler(
-                    hosts, simulation, running.view, shell.master, clock, provide
+                    hosts, wishes, simulation, running.view, shell.master, clock, provide
                 )
                 hosts, shell.on_turnover = autoscaler.hosts, autoscaler.stir
         _feed(shell, clock, _batches(played.jobs), shell.submit)

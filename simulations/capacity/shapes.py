@@ -18,7 +18,12 @@ def pool_of(host: Host, pool_attribute: str) -> str:
 
 
 def shapes(hosts: Sequence[Host], jobs: Iterable[Job]) -> list[Host]:
-    """One host of each size, and of each kind that the jobs tell apart. Commonest first."""
+    """One host of each kind."""
+    return [kind[0] for kind in kinds(hosts, jobs)]
+
+
+def kinds(hosts: Sequence[Host], jobs: Iterable[Job]) -> list[list[Host]]:
+    """The hosts by size, and by all else that the jobs tell apart. Commonest first."""
     tests: set[Constraint] = set()
     attributes = set()
     for job in jobs:
@@ -35,7 +40,7 @@ def shapes(hosts: Sequence[Host], jobs: Iterable[Job]) -> list[Host]:
     for host in hosts:
         kind = host.resources, *map(host.values, asked), *(test.allows(host) for test in patterns)
         alike.setdefault(kind, []).append(host)
-    return [kind[0] for kind in sorted(alike.values(), key=len, reverse=True)]
+    return sorted(alike.values(), key=len, reverse=True)
 
 
 def copies(model: Host, count: int, beside: Iterable[Host] = ()) -> list[Host]:

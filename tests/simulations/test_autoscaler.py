@@ -52,8 +52,9 @@ def test_a_gang_too_large_for_the_maximum_buys_nothing_and_is_reported():
     [
         ("pool", lambda name: {"pool": name}),
         ("partition", lambda name: {"where": f"partition={name}"}),
+        ("model", lambda name: {"where": f"model={name}"}),
     ],
 )
-def test_hosts_of_the_same_size_in_another_pool_or_partition_stay(attribute, wish):
+def test_hosts_of_the_same_size_that_jobs_tell_apart_stay(attribute, wish):
     hosts = [HOSTS[0]._replace(name=name, attributes=((attribute, name),)) for name in "ab"]
     assert run(*((job(name, **wish(name)), 0, 60) for name in "ab"), hosts=hosts).finished == 2
