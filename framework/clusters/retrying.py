@@ -43,9 +43,10 @@ async def stay_connected(
         await hold_session()
         return time.monotonic() - began
 
+    half = _FIRST_PAUSE / 2, longest / 2
     retrying = AsyncRetrying(
         retry=retry_if_exception_type(passing) | retry_if_result(lambda s: s < _STEADY_SECONDS),
-        wait=wait_random_exponential(_FIRST_PAUSE, longest, min=min(_FIRST_PAUSE, longest) / 2),
+        wait=wait_exponential(*half) + wait_random_exponential(*half),
         before_sleep=_warning(what),
     )
     while True:
