@@ -104,8 +104,8 @@ def test_jobs_wait_with_the_clusters_words_while_admission_refuses_them(
         ids = server.submit(*({"command": "true", "user": user} for user in ["ann"] * 8 + ["cat"]))
         server.submit({"id": "other", "command": "true", "user": "bob"})
         server.until(lambda: job(server, "other")["state"] == "succeeded")
-        assert all("frozen for the release" in why(server, each) for each in ids[:-1])
-        assert "out of order" in why(server, ids[-1])
+        server.until(lambda: all("frozen for the release" in why(server, one) for one in ids[:-1]))
+        server.until(lambda: "out of order" in why(server, ids[-1]))
         answers["all"] = broken
         server.submit({"id": "spoilt", "command": "true", "user": "dan"})
         server.until(lambda: "is invalid" in why(server, "spoilt"))
