@@ -13,6 +13,7 @@ from framework.clusters.kubernetes.chores import Chores
 from framework.clusters.kubernetes.launcher import AT_ONCE
 from framework.clusters.kubernetes.others.intake import Intake
 from framework.clusters.kubernetes.others.notices import Notices
+from framework.clusters.kubernetes.others.survey import Survey
 from framework.clusters.kubernetes.others.volumes import Volumes
 from placement.actions import Task
 from placement.events import Event, KillRequested, RefusalsLifted, TasksRefused, TaskUpdated
@@ -92,9 +93,10 @@ class Binder:
         if len(gathered) == task.job.gang:
             self._chores.start(self._bind_all([*self._gathering.pop(task.job.id)]))
 
-    def resume(self, record: JobRecord, stragglers_until: float) -> None:
+    def resume(self, record: JobRecord, survey: Survey, stragglers_until: float) -> None:
         """Pick up a job that an earlier session launched, before any room is offered."""
-        members = []
+        assert record.job.workload
+        members, pods = [], record.job.workload.pods
         for attempt in (each for each in record.latest if each.live):
             member = self._add(attempt.task_id, record.job, attempt.member, attempt.agent_id)
             members.append(member)
@@ -106,11 +108,13 @@ class Binder:
                 self._fail([member], "its pod was deleted")
             elif not waits_for_a_node(pod):
                 self.note(pod, deleted=False)
-            elif self._allocator.has_room(member.node, record.job.size_of(attempt.member)):
+            elif not self._allocator.has_room(member.node, record.job.size_of(attempt.member)):
+                self._fail([member], "its room was taken while no server watched")
+            elif refusal := pods[attempt.member].rules.refusal(survey.nodes[member.node]):
+                self._fail([member], f"its node now {refusal}")
+            else:
                 self._book(member, attempt.member)
                 member.sent = True
-            else:
-                self._fail([member], "its room was taken while no server watched")
         if not self.unbound.isdisjoint(members):
             self._chores.start(self._finish(record, members, stragglers_until))
 

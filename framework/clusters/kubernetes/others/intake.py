@@ -11,9 +11,8 @@ from placement.model.lifecycle import JOB_ENDS, JobState
 from placement.model.records import JobRecord
 from placement.wire.kubernetes.others.catalog import Catalog, HeldError, Kind
 from placement.wire.kubernetes.others.disruptions import shielded
-from placement.wire.kubernetes.others.gangs import Gang, choose_minimum, gang_of
+from placement.wire.kubernetes.others.gangs import Gang, choose_minimum, counts_as_placed, gang_of
 from placement.wire.kubernetes.others.jobs import (
-    counts_as_placed,
     read_job,
     read_limit,
     read_preemptible,
@@ -165,7 +164,8 @@ class Intake:
         singles = [([pod], created_at(pod)) for pod in free]
         if not (isinstance(unit, Gang) and free):
             return singles
-        placed = [*filter(counts_as_placed, self._units[unit].values())]
+        members = self._units[unit].values()
+        placed = [pod for pod in members if counts_as_placed(pod, unit, self._catalog)]
         try:
             minimum = choose_minimum(unit, free, placed, self._catalog)
         except (HeldError, *MALFORMED) as error:

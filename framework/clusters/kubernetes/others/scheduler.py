@@ -59,7 +59,7 @@ class PodScheduler:
         records = self._view().workloads()
         self._intake.resume(records)
         for record in records:
-            self.binder.resume(record, stragglers_until)
+            self.binder.resume(record, self._survey, stragglers_until)
 
     def set_node(self, name: str, node: Node | None) -> None:
         self._survey.set_node(name, node)

@@ -42,6 +42,15 @@ def awaits_admission(group: Json) -> bool:
     return group.get("status", {}).get("phase") in (None, "", "Pending")
 
 
+def counts_as_placed(pod: Json, gang: Gang, catalog: Catalog) -> bool:
+    """Towards the minimum. So does one that has succeeded, since nothing will replace it."""
+    status, leaving = pod.get("status", {}), "deletionTimestamp" in pod["metadata"]
+    if status.get("phase") == "Succeeded":
+        group = catalog.get(gang.kind, gang.name, gang.namespace) if gang.kind else None
+        return not (group and _bound_before(status, group))
+    return "nodeName" in pod["spec"] and status.get("phase") != "Failed" and not leaving
+
+
 def choose_minimum(
     gang: Gang, waiting: Sequence[Json], placed: Sequence[Json], catalog: Catalog
 ) -> list[Json]:
@@ -77,6 +86,15 @@ def _minimum(gang: Gang, member: Json, catalog: Catalog) -> tuple[int, Counter[s
         raise HeldError(f"its PodGroup {gang.name} does not exist")
     spec = group.get("spec", {})
     return int(spec.get("minMember", 1)), Counter(spec.get("minTaskMember", {}))
+
+
+def _bound_before(status: Json, group: Json) -> bool:
+    """Then it ran in an earlier group of that name."""
+    made = group["metadata"]["creationTimestamp"]
+    return any(
+        each["type"] == "PodScheduled" and (each.get("lastTransitionTime") or made) < made
+        for each in status.get("conditions", ())
+    )
 
 
 def _task(pod: Json) -> str:

@@ -26,12 +26,6 @@ def waits_for_a_node(pod: Json) -> bool:
     return not ("nodeName" in spec or spec.get("schedulingGates") or leaving or has_ended(pod))
 
 
-def counts_as_placed(pod: Json) -> bool:
-    """Towards its gang's minimum. So does one that has succeeded, which nothing will replace."""
-    phase, leaving = pod.get("status", {}).get("phase"), "deletionTimestamp" in pod["metadata"]
-    return phase == "Succeeded" or ("nodeName" in pod["spec"] and phase != "Failed" and not leaving)
-
-
 def read_job(
     job_id: str, pods: Sequence[Json], created_at: float, catalog: Catalog, shielded: Set[str]
 ) -> Job:

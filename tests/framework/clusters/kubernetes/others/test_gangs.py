@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 
 import pytest
 from aiohttp import web
@@ -109,19 +110,37 @@ def test_competing_gangs_finish_though_the_server_is_killed_between_bindings(ten
     assert "3 x (3 cpus) + 1 x (1 cpu)" in server.cli("show", f"{winner}/launcher").stdout
 
 
-def test_a_gang_is_completed_even_if_its_one_bound_member_ended_before_the_restart(tenants, proxy):
+def half_bound_gang(tenants, proxy, **settings):
+    """With the server that was killed after it bound the launcher."""
+
     async def stall(request, forward):
         if is_binding(request) and "/launcher/" not in request.path:
             await asyncio.Event().wait()
 
     proxy.fault = stall
-    server, ns = tenants.serve(), tenants.add("a")
+    server, ns = tenants.serve(**settings), tenants.add("a")
     tenants.home.add_node()
     launcher, worker = add_gang(tenants, ns, sizes={"launcher": 1, "worker": 3})
     tenants.until_bound(launcher)
     server.kill()
-    tenants.finish(launcher)
     proxy.fault = None
+    return server, launcher, worker
+
+
+def test_a_gang_is_not_completed_on_a_node_that_was_tainted_before_the_restart(tenants, proxy):
+    server, launcher, worker = half_bound_gang(tenants, proxy, call_timeout=2)
+    taints = [{"key": "broken", "effect": "NoSchedule"}]
+    node = f"/api/v1/nodes/{tenants.node_of(launcher)}"
+    tenants.api.call("PATCH", node, {"spec": {"taints": taints}})
+    server.start()
+    server.until(lambda: disruption_of(tenants.fresh(launcher)) or tenants.node_of(worker))
+    assert not tenants.node_of(worker)
+    assert "has the taint broken" in disruption_of(tenants.fresh(launcher))["message"]
+
+
+def test_a_gang_is_completed_even_if_its_one_bound_member_ended_before_the_restart(tenants, proxy):
+    server, launcher, worker = half_bound_gang(tenants, proxy)
+    tenants.finish(launcher)
     server.start()
     tenants.until_bound(worker)
     tenants.finish(worker)
@@ -153,6 +172,29 @@ def test_nothing_is_bound_until_the_minimum_is_there_and_the_rest_follow(tenants
     tenants.finish(next(filter(tenants.node_of, workers)), "Failed")
     tenants.until_bound(extra)
     assert "deletionTimestamp" not in tenants.fresh(head)["metadata"]
+
+
+def test_those_that_succeeded_count_only_for_the_group_that_they_ran_in(tenants):
+    server, ns, kind = tenants.serve(), tenants.add("a"), Kind.POD_GROUP
+    tenants.home.add_node()
+
+    def member(name):
+        return tenants.create(pod(name, namespace=ns, **marks(kind, "train", 2)))
+
+    def run(*members):
+        for each in members:
+            tenants.until_bound(each)
+        for each in members:
+            tenants.finish(each)
+
+    group = add_group(tenants.api, kind, ns, "train", minMember=2)
+    run(member("a"), member("b"))
+    run(member("c"))
+    second = int(time.time())
+    server.until(lambda: time.time() >= second + 1)  # Kubernetes keeps whole seconds.
+    tenants.api.call("DELETE", kind.path_of(group))
+    add_group(tenants.api, kind, ns, "train", minMember=2)
+    tenants.until_told(member("d"), "waits for 1 more pod")
 
 
 @pytest.mark.parametrize("trial_passes", [False, True])
