@@ -3,10 +3,10 @@
 import math
 
 from placement.actions import Save
-from placement.alarms import Alarm
 from placement.events import CensusTaken, PodsQueued
 from placement.lifecycle.jobs import take_in
 from placement.lifecycle.state import State
+from placement.lifecycle.updates import set_limit
 from placement.model.jobs import DEFAULT_POOL, Job
 from placement.model.pods import Workload
 from placement.model.records import JobRecord
@@ -88,12 +88,9 @@ def _put_off_limit(state: State, entry: Entry, limit: float | None) -> None:
     if (limit or math.inf) <= (entry.job.max_runtime or math.inf):
         return
     state.save(entry, entry.record._replace(job=entry.job._replace(max_runtime=limit)))
-    for task in (each for each in entry.tasks if not each.dying):
+    for task in entry.tasks:
         began_at = entry.record.attempt_of(task.member).started_at or task.launched_at
-        state.fleets[task.agent.pool].limit(task, began_at + (limit or math.inf))
-        state.alarms.cancel(Alarm.RUN_LIMIT, task)
-        if limit:
-            state.alarms.set(Alarm.RUN_LIMIT, task, task.ends_by)
+        set_limit(state, task, began_at + (limit or math.inf))
 
 
 def _limited(state: State, job: Job) -> Job:

@@ -54,10 +54,14 @@ def on_update(state: State, update: TaskUpdated) -> None:
 
 
 def watch_limit(state: State, task: LiveTask, started_at: float) -> None:
-    limit = task.job.max_runtime
-    if limit is not None and not task.dying:
-        state.alarms.set(Alarm.RUN_LIMIT, task, started_at + limit)
-        state.fleets[task.agent.pool].limit(task, started_at + limit)
+    if task.job.max_runtime is not None:
+        set_limit(state, task, started_at + task.job.max_runtime)
+
+
+def set_limit(state: State, task: LiveTask, ends_by: float) -> None:
+    if not task.dying:
+        state.alarms.set(Alarm.RUN_LIMIT, task, ends_by)
+        state.fleets[task.agent.pool].limit(task, ends_by)
 
 
 def watch_unreachable(state: State, task: LiveTask) -> None:

@@ -363,4 +363,6 @@ def test_nothing_is_borrowed_in_a_pool_that_lacks_what_is_guaranteed():
 
 def test_parts_of_a_guarantee_may_add_up_to_the_whole():
     parts = {n: {"parent": "lab", "guarantee": {"gpus": x}} for n, x in (("a", 0.1), ("b", 0.2))}
-    Cluster(teams={"lab": {"guarantee": {"gpus": 0.3}}} | parts)
+    cluster = Cluster(teams={"lab": {"guarantee": {"gpus": 0.3}}} | parts)
+    teams = cluster.view.teams(0, "default")
+    assert sorted(team.promised.gpus for team in teams) == [100, 200, 300]

@@ -100,12 +100,12 @@ class _Task:
 
 def _leave_nothing(doomed: set[int]) -> None:
     """Whatever left a process group becomes our child as its parents die."""
-    while doomed := doomed | _children():
+    while doomed:
         for pid in doomed:
             with suppress(PermissionError):
                 os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
-        doomed = set()
+        doomed = _children()
 
 
 def _signal_group(group: int, number: int) -> None:
@@ -258,7 +258,7 @@ def run_beside(folder: str, sandbox: str, leash: str, *argv: str) -> int:
             break
     _signal_group(child.pid, signal.SIGKILL)
     status = child.wait()
-    _leave_nothing(set())
+    _leave_nothing(_children())
     return status if status >= 0 else 128 - status
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from placement.model.phrases import counted
 from placement.model.resources import Resources
 from placement.wire.kubernetes.others.catalog import Catalog, HeldError, Kind
+from placement.wire.kubernetes.others.writes import scheduled_condition
 from placement.wire.kubernetes.quantities import pod_request
 from placement.wire.mesos.fields import Json
 
@@ -44,11 +45,11 @@ def awaits_admission(group: Json) -> bool:
 
 def counts_as_placed(pod: Json, gang: Gang, catalog: Catalog) -> bool:
     """Towards the minimum. So does one that has succeeded, since nothing will replace it."""
-    status, leaving = pod.get("status", {}), "deletionTimestamp" in pod["metadata"]
-    if status.get("phase") == "Succeeded":
+    phase, leaving = pod.get("status", {}).get("phase"), "deletionTimestamp" in pod["metadata"]
+    if phase == "Succeeded":
         group = catalog.get(gang.kind, gang.name, gang.namespace) if gang.kind else None
-        return not (group and _bound_before(status, group))
-    return "nodeName" in pod["spec"] and status.get("phase") != "Failed" and not leaving
+        return not (group and _bound_before(pod, group))
+    return "nodeName" in pod["spec"] and phase != "Failed" and not leaving
 
 
 def choose_minimum(
@@ -88,13 +89,10 @@ def _minimum(gang: Gang, member: Json, catalog: Catalog) -> tuple[int, Counter[s
     return int(spec.get("minMember", 1)), Counter(spec.get("minTaskMember", {}))
 
 
-def _bound_before(status: Json, group: Json) -> bool:
+def _bound_before(pod: Json, group: Json) -> bool:
     """Then it ran in an earlier group of that name."""
-    made = group["metadata"]["creationTimestamp"]
-    return any(
-        each["type"] == "PodScheduled" and (each.get("lastTransitionTime") or made) < made
-        for each in status.get("conditions", ())
-    )
+    bound_at = scheduled_condition(pod).get("lastTransitionTime")
+    return bool(bound_at and bound_at < group["metadata"]["creationTimestamp"])
 
 
 def _task(pod: Json) -> str:

@@ -34,10 +34,15 @@ def write_binding(pod: Json, node: str, job_id: str) -> Json:
     }
 
 
+def scheduled_condition(pod: Json) -> Json:
+    """Empty if it has none."""
+    conditions = listed(pod.get("status", {}), "conditions")
+    return next((each for each in conditions if each["type"] == _SCHEDULED), {})
+
+
 def read_wait(pod: Json) -> tuple[str, str]:
     """The reason and the message that it shows now."""
-    conditions = listed(pod.get("status", {}), "conditions")
-    condition: Json = next((each for each in conditions if each["type"] == _SCHEDULED), {})
+    condition = scheduled_condition(pod)
     return condition.get("reason", ""), condition.get("message", "")
 
 
