@@ -146,7 +146,7 @@ def _adopt(state: State, entry: Entry) -> None:
         if attempt.stop:
             fleet.mark_dying(task)
         if attempt.started_at is not None:
-            watch_limit(state, task, attempt.started_at)
+            watch_limit(state, entry, task, attempt.started_at)
         if attempt.state is AttemptState.UNREACHABLE:
             watch_unreachable(state, task)
     backfilled = entry.record.attempts[-1].flagged and entry.record.state is JobState.WAITING

@@ -15,6 +15,7 @@ from placement.model.phrases import counted
 from placement.model.records import Stop, StopCause
 from placement.model.units import format_duration
 from placement.model.uris import without_uris
+from placement.queue.entry import Entry
 from placement.rules.eligibility import capable
 
 _SHORTEST_RECHECK = 1.0
@@ -53,9 +54,10 @@ def on_update(state: State, update: TaskUpdated) -> None:
         state.emit(Acknowledge(update.task_id, update.agent_id, update.uuid))
 
 
-def watch_limit(state: State, task: LiveTask, started_at: float) -> None:
-    if task.job.max_runtime is not None:
-        set_limit(state, task, started_at + task.job.max_runtime)
+def watch_limit(state: State, entry: Entry, task: LiveTask, started_at: float) -> None:
+    """By the entry's job, since a pod's limit may have been put off after its launch."""
+    if entry.job.max_runtime is not None:
+        set_limit(state, task, started_at + entry.job.max_runtime)
 
 
 def set_limit(state: State, task: LiveTask, ends_by: float) -> None:
@@ -72,7 +74,7 @@ def watch_unreachable(state: State, task: LiveTask) -> None:
 def on_run_limit(state: State, task: LiveTask) -> None:
     entry = state.jobs[task.job.id]
     if task not in state.untold:
-        stop_tasks(state, entry, entry.tasks, Stop(StopCause.LIMIT, _past_limit(task)))
+        stop_tasks(state, entry, entry.tasks, Stop(StopCause.LIMIT, _past_limit(entry)))
 
 
 def on_cause_untold(state: State, task: LiveTask) -> None:
@@ -124,7 +126,7 @@ def _mark_alive(state: State, task: LiveTask, reported: TaskState) -> None:
         started_at = attempt.started_at
         if started_at is None:
             started_at = max(state.now, attempt.launched_at)
-            watch_limit(state, task, started_at)
+            watch_limit(state, entry, task, started_at)
         state.save(entry, entry.record.with_latest(attempt.moved(_RUNNING, started_at)))
     state.queue_of(entry).fleet.release(entry.id)
     entry.came_alive()
@@ -151,7 +153,7 @@ def _end_badly(state: State, task: LiveTask, update: TaskUpdated, fault: Fault) 
     message = without_uris(update.message, task.job)
     reason = message[:1000] or " ".join(filter(None, (update.state, update.reason)))
     if fault is Fault.LIMIT:
-        reason = _past_limit(task)
+        reason = _past_limit(entry)
     elif fault is Fault.SETUP:
         entry.failed_to_prepare(task.agent)
         hosts, tries = len(set(entry.unprepared_on)), len(entry.unprepared_on)
@@ -167,5 +169,5 @@ def _end_badly(state: State, task: LiveTask, update: TaskUpdated, fault: Fault) 
     end_attempt(state, task, _OUTCOMES[fault], reason, exit_code, futile=fault is Fault.INVALID)
 
 
-def _past_limit(task: LiveTask) -> str:
-    return f"it ran past its limit of {format_duration(task.job.max_runtime or 0)}"
+def _past_limit(entry: Entry) -> str:
+    return f"it ran past its limit of {format_duration(entry.job.max_runtime or 0)}"

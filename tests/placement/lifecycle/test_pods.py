@@ -103,6 +103,17 @@ def test_a_running_pod_whose_deadline_is_taken_away_runs_on(cluster):
     assert not cluster.killed()
 
 
+def test_a_deadline_that_is_put_off_while_the_pod_is_being_bound_holds(cluster):
+    cluster.answers_launches = False
+    cluster.queue(pod("p", activeDeadlineSeconds=100))
+    cluster.queue(pod("p", activeDeadlineSeconds=600))
+    cluster.answers_launches = True
+    cluster.wait(590)
+    assert not cluster.killed()
+    cluster.wait(20)
+    assert cluster.attempt("p").stop.reason == "it ran past its limit of 10 min"
+
+
 def test_a_waiting_pod_that_changes_keeps_its_place_and_the_priority_given_here():
     cluster = PodCluster()
     cluster.add_node("a", taints=[{"key": "gpu", "effect": "NoSchedule"}])
